@@ -1,0 +1,1 @@
+"""The transactional sink, the checkpoint log, topics and schema stores."""

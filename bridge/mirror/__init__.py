@@ -1,0 +1,1 @@
+"""The exactly-once protocol. It knows other systems only through `ports`."""

@@ -1,0 +1,71 @@
+"""The stored position of one vgroup, and its format."""
+
+import json
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal, Self
+
+from bridge.mirror.errors import StopError
+
+FORMAT = 1
+
+State = Literal["running", "paused", "stopped"]
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    """The systems in which an offset has its meaning."""
+
+    tdengine_cluster: str
+    database: str
+    kafka_cluster: str
+
+
+@dataclass(frozen=True, slots=True)
+class Checkpoint:
+    identity: Identity
+    offset: int
+    """The next WAL version to read. Every row before it is in Kafka."""
+    founders: tuple[int, ...]
+    """The vgroups at the mapping's first start. `start` applies to these; later ones are read whole."""
+    sequence: int = 0
+    """Grows with every commit, rewinds included."""
+    state: State = "running"
+    reason: str | None = None
+    written_after: float | None = None
+    """A Unix time at which the WAL had not passed `offset`, so no unread entry is older."""
+
+    def next(self, **changes: Any) -> Self:
+        return replace(self, sequence=self.sequence + 1, **changes)
+
+    def dumps(self) -> bytes:
+        return json.dumps({"format": FORMAT, **asdict(self)}, separators=(",", ":")).encode()
+
+    @classmethod
+    def loads(cls, data: bytes, where: str) -> Self:
+        try:
+            fields = json.loads(data)
+            version = fields.pop("format")
+            if version > FORMAT:
+                raise StopError(
+                    f"The checkpoint in {where} has format {version}, and this release reads up to {FORMAT}. "
+                    "Run the release that wrote it, or a later one."
+                )
+            fields["identity"] = Identity(**fields["identity"])
+            fields["founders"] = tuple(fields["founders"])
+            checkpoint = cls(**fields)
+            if not (isinstance(checkpoint.offset, int) and isinstance(checkpoint.sequence, int)):
+                raise TypeError("not a number")
+        except (ValueError, TypeError, KeyError, AttributeError):
+            raise StopError(
+                f"The checkpoint in {where} cannot be read: something else wrote there. "
+                "Remove that entry, and keep other writers away from it."
+            ) from None
+        return checkpoint
+
+
+@dataclass(frozen=True, slots=True)
+class Stored:
+    """A committed checkpoint, and its offset in the checkpoint topic."""
+
+    checkpoint: Checkpoint
+    location: int

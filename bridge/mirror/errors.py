@@ -1,0 +1,21 @@
+"""Errors, named for their remedy. Adapters translate their library's errors into these, with no secret."""
+
+
+class BridgeError(Exception):
+    """A failure whose text is fit for a user."""
+
+
+class RetryError(BridgeError):
+    """A service is down or busy. Try again later; nobody needs to act on the bridge."""
+
+
+class ResubscribeError(RetryError):
+    """TMQ has dropped this consumer. Make a new one."""
+
+
+class ReacquireError(BridgeError):
+    """The transaction failed, was fenced or has an unknown outcome. Acquiring again settles which."""
+
+
+class StopError(BridgeError):
+    """Going on would break the promise or cannot work. The text names the cause and what a person can do."""

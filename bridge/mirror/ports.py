@@ -1,0 +1,158 @@
+"""What the protocol needs from TDengine, Kafka and Redis.
+
+An offset is a WAL version of one vgroup, and a position is the next offset to read.
+Every call may raise the errors of `bridge.mirror.errors`, and no other.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+from bridge.mirror.checkpoint import Checkpoint, Stored
+
+
+@dataclass(frozen=True, slots=True)
+class Topic:
+    """A TMQ topic as the catalog describes it."""
+
+    name: str
+    kind: Literal["query", "stable", "database"]
+    cluster: str
+    database: str
+    table: str | None
+    """The supertable or table that it reads, where its SQL tells."""
+    sql: str
+    with_meta: bool
+    precision: int
+    """0 for milliseconds, 1 for microseconds, 2 for nanoseconds."""
+    vgroups: tuple[int, ...]
+    wal_retention_s: int
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """The WAL range [start, end) of one vgroup."""
+
+    vgroup: int
+    start: int
+    end: int
+    payload: bytes = b""
+    """Raw row blocks. Empty in a meta message, which stands for the one entry before `end`."""
+    meta: bytes = b""
+    """TMQ's JSON for the DDL or delete in this range, if any."""
+
+
+@dataclass(frozen=True, slots=True)
+class WalRange:
+    begin: int
+    end: int
+
+
+class Source(Protocol):
+    """One subscribed TMQ consumer, used by one thread. It starts at the WAL's beginning and never commits.
+
+    It shows TMQ as it is: stale messages, skipped WAL and rebalances are the reader's to detect.
+    """
+
+    def poll(self, timeout_s: float) -> Message | None: ...
+
+    def assignment(self) -> dict[int, WalRange | None]:
+        """This consumer's vgroups, each with its WAL as of the last reply, or None while that is unknown."""
+
+    def positions(self, vgroups: Sequence[int]) -> dict[int, int]:
+        """The client's positions. A vgroup that has moved, or whose WAL is unknown, is left out."""
+
+    def seek(self, vgroup: int, offset: int) -> bool:
+        """False if the vgroup has moved, its WAL is unknown, or the offset lies outside it."""
+
+    def committed(self, vgroups: Sequence[int]) -> dict[int, int]:
+        """The group's own committed offsets, for the vgroups that have one."""
+
+    def close(self) -> None:
+        """Leave the group. Never raises."""
+
+
+Record = tuple[str, bytes | None, bytes, int]
+"""Topic, key, value, and a timestamp in milliseconds or 0 for the time of producing."""
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """Records that share their headers. They can be iterated more than once."""
+
+    records: Iterable[Record]
+    headers: list[tuple[str, str | bytes | None]]
+
+
+@dataclass(slots=True)
+class Output:
+    """What one or more messages put into a transaction."""
+
+    batches: list[Batch] = field(default_factory=list)
+    rows: int = 0
+    size: int = 0
+    dead_letters: int = 0
+    gaps: int = 0
+
+    def extend(self, other: "Output") -> None:
+        self.batches += other.batches
+        self.rows += other.rows
+        self.size += other.size
+        self.dead_letters += other.dead_letters
+        self.gaps += other.gaps
+
+
+class Converter(Protocol):
+    """Turns one vgroup's messages into records. Their topics and schemas exist when a call returns."""
+
+    def convert(self, message: Message) -> Output: ...
+
+    def gap(self, start: int, end: int) -> Output:
+        """The record of a WAL range that expired unread."""
+
+
+class Sink(Protocol):
+    """The only live producer of one vgroup. Opening it fences the last one and settles its transaction."""
+
+    def commit(self, batches: Sequence[Batch], checkpoint: Checkpoint) -> Stored:
+        """Write the records and then the checkpoint in one transaction."""
+
+    def forget(self) -> None:
+        """Delete the vgroup's checkpoint."""
+
+    def close(self) -> None:
+        """Abort what is open, if that is quick. Never raises."""
+
+
+class Log(Protocol):
+    """One mapping's side of Kafka."""
+
+    def cluster(self) -> str:
+        """Kafka's cluster id, once the checkpoint topic is known to keep checkpoints."""
+
+    def open_sink(self, vgroup: int) -> Sink: ...
+
+    def peek(self) -> dict[int, Stored]:
+        """Every vgroup's checkpoint without waiting for open transactions, so possibly an old one."""
+
+    def read(self, vgroup: int, hint: Stored | None) -> Stored | None:
+        """The last committed checkpoint, read to the log's true end: from `hint`, if the log holds that."""
+
+
+@dataclass(frozen=True, slots=True)
+class Saved:
+    """What Redis holds for a mapping."""
+
+    checkpoints: Mapping[int, Stored] = field(default_factory=dict)
+    offsets: Mapping[int, int] = field(default_factory=dict)
+
+
+class OffsetStore(Protocol):
+    """One mapping's side of Redis."""
+
+    def load(self) -> Saved: ...
+
+    def save(self, vgroup: int, stored: Stored) -> None:
+        """Write offset and checkpoint at once, unless a higher sequence number is there."""
+
+    def forget(self, vgroup: int) -> None: ...

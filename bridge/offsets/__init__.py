@@ -1,0 +1,1 @@
+"""Offsets and live status in Redis."""

@@ -1,0 +1,1 @@
+"""From raw payloads to Kafka records: scan, resolve, encode."""

@@ -1,0 +1,1 @@
+"""TDengine's two transports, and its catalog."""

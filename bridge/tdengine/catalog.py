@@ -1,0 +1,131 @@
+"""Every question that the bridge asks TDengine in SQL."""
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from bridge.mirror.errors import RetryError, StopError
+from bridge.mirror.ports import Topic
+from bridge.records.cells import rows_of
+from bridge.records.columns import Column, Description
+from bridge.records.scan import Scan, scan_block
+from bridge.tdengine.errors import MissingError
+from bridge.tdengine.sql import Block, SqlConnection, identifier, literal, literal_lists
+from bridge.tdengine.topic_sql import source_table
+
+_PRECISIONS = ("ms", "us", "ns")
+
+
+class Catalog:
+    """Safe to share between threads. It connects on first use, and again after a failure."""
+
+    def __init__(self, connect: Callable[[], SqlConnection]) -> None:
+        self._connect = connect
+        self._connection: SqlConnection | None = None
+        self._lock = threading.Lock()
+
+    def blocks(self, sql: str) -> list[Block]:
+        with self._lock:
+            if self._connection is None:
+                self._connection = self._connect()
+            try:
+                return self._connection.query(sql)
+            except MissingError:
+                raise
+            except RetryError:
+                self._disconnect()
+                raise
+
+    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        return [row for block in self.blocks(sql) for row in rows_of(scan_block(block.data, block.precision))]
+
+    def close(self) -> None:
+        with self._lock:
+            self._disconnect()
+
+    def _disconnect(self) -> None:
+        if self._connection is not None:
+            self._connection.close()
+            self._connection = None
+
+    def _system(self, table: str, columns: Sequence[str], **equal: str) -> list[tuple[Any, ...]]:
+        sql = f"SELECT {', '.join(map(identifier, columns))} FROM information_schema.{table}"
+        if equal:
+            sql += " WHERE " + " AND ".join(f"{identifier(k)} = {literal(v)}" for k, v in equal.items())
+        return self.rows(sql)
+
+    def probe(self) -> None:
+        """Polls stay empty and report success while the server is down, so health needs a real question."""
+        self._system("ins_cluster", ["id"])
+
+    def topic(self, name: str) -> Topic:
+        found = self._system("ins_topics", ["db_name", "sql", "meta", "type"], topic_name=name)
+        if not found:
+            raise StopError(
+                f"The TMQ topic {name!r} does not exist: it was dropped or never made. "
+                "Create it with CREATE TOPIC, or correct `tmq_topic`."
+            )
+        database, sql, meta, kind = found[0]
+        if meta not in ("yes", "no"):
+            raise StopError(f"The TMQ topic {name!r} is ONLY META and has no rows. Create it WITH META.")
+        cluster = self._system("ins_cluster", ["id"])
+        settings = self._system("ins_databases", ["precision", "wal_retention_period"], name=database)
+        vgroups = self._system("ins_vgroups", ["vgroup_id"], db_name=database)
+        if not (cluster and settings and vgroups):
+            raise RetryError(f"TDengine does not list the database {database!r} or its vgroups yet")
+        table = None if kind == "db" else source_table(sql)
+        if kind == "stable" and table is None:
+            raise StopError(f"The SQL of topic {name!r} names no supertable. Create it again, in plain form.")
+        return Topic(
+            name=name,
+            kind="query" if kind == "column" else "stable" if kind == "stable" else "database",
+            cluster=str(cluster[0][0]),
+            database=database,
+            table=table,
+            sql=sql,
+            with_meta=meta == "yes",
+            precision=_PRECISIONS.index(settings[0][0]),
+            vgroups=tuple(sorted(vgroup for (vgroup,) in vgroups)),
+            wal_retention_s=settings[0][1],
+        )
+
+    def describe(self, database: str, table: str) -> Description | None:
+        try:
+            rows = self.rows(f"DESCRIBE {identifier(database, table)}")
+        except MissingError:
+            return None
+        return Description(
+            columns=tuple(Column.parse(row[0], row[1]) for row in rows if row[3] != "TAG"),
+            tags=tuple(Column.parse(row[0], row[1]) for row in rows if row[3] == "TAG"),
+        )
+
+    def columns_by_id(self, database: str, table: str) -> dict[int, Column]:
+        rows = self._system("ins_columns", ["col_id", "col_name", "col_type"], db_name=database, table_name=table)
+        return {id_: Column.parse(name, type_) for id_, name, type_ in rows}
+
+    def stables(self, database: str) -> list[str]:
+        return [name for (name,) in self._system("ins_stables", ["stable_name"], db_name=database)]
+
+    def stables_of(self, database: str, tables: list[str]) -> dict[str, str | None]:
+        found: dict[str, str | None] = {}
+        for names in literal_lists(tables):
+            found.update(
+                self.rows(
+                    "SELECT `table_name`, `stable_name` FROM information_schema.ins_tables "
+                    f"WHERE `db_name` = {literal(database)} AND `table_name` IN {names}"
+                )
+            )
+        return found
+
+    def tags(self, database: str, stable: str, tags: Sequence[str], tables: list[str]) -> list[Scan] | None:
+        columns = ", ".join(["tbname", *map(identifier, tags)])
+        try:
+            return [
+                scan_block(block.data, block.precision)
+                for names in literal_lists(tables)
+                for block in self.blocks(
+                    f"SELECT TAGS {columns} FROM {identifier(database, stable)} WHERE tbname IN {names}"
+                )
+            ]
+        except MissingError:
+            return None
