@@ -1,0 +1,84 @@
+"""A small client that runs write statements on a real TDengine or on the simulator."""
+
+import json
+from contextlib import ExitStack
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+from websockets.sync.client import connect
+
+_REPLY_TIMEOUT_S = 120
+
+
+class StatementError(Exception):
+    """The server refused a statement or the login."""
+
+    def __init__(self, code: int, text: str) -> None:
+        self.code = code & 0xFFFF
+        self.text = text
+        super().__init__(f"{text} (0x{self.code:04X})")
+
+
+class Admin:
+    """One connection, for one thread. `USE` lasts as long as it does."""
+
+    def __init__(self, url: str, user: str = "root", password: str = "taosdata") -> None:
+        parts = urlsplit(url)
+        self._native: Any = None
+        with ExitStack() as stack:
+            if parts.scheme == "taos":
+                self._native = _connect_native(parts.hostname, parts.port or 6030, user, password)
+                stack.callback(self._native.close)
+            else:
+                address = parts._replace(path="/ws").geturl()
+                self._socket = stack.enter_context(
+                    connect(address, proxy=None, max_size=None, compression=None, close_timeout=1)
+                )
+                self._call("conn", user=user, password=password)
+            self._stack = stack.pop_all()
+
+    def execute(self, sql: str) -> None:
+        if self._native is not None:
+            _execute_native(self._native, sql)
+            return
+        reply = self._call("query", sql=sql)
+        if not reply["is_update"]:
+            self._send("free_result", id=reply["id"])
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _send(self, action: str, **args: object) -> None:
+        self._socket.send(json.dumps({"action": action, "args": {"req_id": 0, **args}}))
+
+    def _call(self, action: str, **args: object) -> Any:
+        self._send(action, **args)
+        reply = json.loads(self._socket.recv(_REPLY_TIMEOUT_S))
+        if reply["code"]:
+            raise StatementError(reply["code"], reply["message"])
+        return reply
+
+
+# taospy loads libtaos on import, so only a taos:// URL may import it.
+def _connect_native(host: str | None, port: int, user: str, password: str) -> Any:
+    import taos
+
+    try:
+        return taos.connect(host=host, port=port, user=user, password=password)
+    except taos.Error as error:
+        raise StatementError(error.errno, error.msg) from None
+
+
+def _execute_native(connection: Any, sql: str) -> None:
+    import taos
+
+    try:
+        connection.execute(sql)
+    except taos.Error as error:
+        raise StatementError(error.errno, error.msg) from None
