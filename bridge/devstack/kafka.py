@@ -82,6 +82,10 @@ class Kafka(Service):
     def pids(self) -> list[int]:
         return [broker.process.pid for broker in self._brokers if broker.process]
 
+    def fetch(self) -> Path:
+        """The folder of this version's jars, downloaded on first use."""
+        return maven.jars(f"org.apache.kafka:kafka_2.13:{self.version}", "org.slf4j:slf4j-simple:1.7.36")
+
     def admin(self) -> AdminClient:
         """A new client. Keep a reference to it while waiting for its futures."""
         return AdminClient(self.admin_properties | {"reconnect.backoff.max.ms": 200}, logger=_quiet)
@@ -118,9 +122,7 @@ class Kafka(Service):
             self._await_broker(index, process)
 
     def _open(self) -> None:
-        self._jars = maven.jars(
-            f"org.apache.kafka:kafka_2.13:{self.version}", "org.slf4j:slf4j-simple:1.7.36"
-        )
+        self._jars = self.fetch()
         for index in range(self._size):
             broker = _Broker(self.folder / str(index), {name: free_port() for name in self._listeners})
             broker.folder.mkdir()

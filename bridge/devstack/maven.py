@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -52,6 +53,7 @@ def _cached(name: str, fetch: Callable[[Path], None]) -> Path:
     with (cache / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not folder.exists():
+            print(f"Downloading {name} into {cache}", file=sys.stderr)
             with tempfile.TemporaryDirectory(dir=cache) as work:
                 fetch(Path(work))
                 # Renamed into place, so that an interrupted download never looks complete.

@@ -1,5 +1,6 @@
 """Apicurio Registry, in memory, through its Confluent-compatible API."""
 
+from pathlib import Path
 from typing import Any
 
 from confluent_kafka.schema_registry import SchemaRegistryClient
@@ -32,6 +33,10 @@ class Registry(Service):
     def pids(self) -> list[int]:
         return [self._process.pid] if self._process else []
 
+    def fetch(self) -> Path:
+        """The runnable jar, downloaded on first use."""
+        return next(maven.unpacked(_ARCHIVE).glob("*-runner.jar"))
+
     def client(self) -> SchemaRegistryClient:
         """A new client, so with nothing cached."""
         settings: dict[str, Any] = {"url": self.url, "timeout": 60}
@@ -44,7 +49,7 @@ class Registry(Service):
         return SchemaRegistryClient(settings)
 
     def _open(self) -> None:
-        runner = next(maven.unpacked(_ARCHIVE).rglob("*-runner.jar"))
+        runner = self.fetch()
         properties: dict[str, object] = {
             "java.io.tmpdir": self.folder,
             "java.net.preferIPv4Stack": "true",

@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+COMPILED := $(wildcard bridge/records/*.pyx bridge/records/*.pxd bridge/records/*.pxi)
+
+.PHONY: help test lint demo bench install services system
+
+help: ## List these commands
+	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 10
+
+test: services ## Run the tests, or some: make test ARGS="-k reader"
+	$(BIN)/pytest -n 2 $(ARGS)
+
+lint: install ## Check style, types and layering
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+demo: services ## Mirror sample data through a crash, and compare
+	$(BIN)/tmq-bridge demo $(ARGS)
+
+bench: services ## Run the benchmarks
+	$(BIN)/python -m bench $(ARGS)
+
+install: $(INSTALLED) ## Build the package into .venv
+
+services: install ## Download Kafka and the schema registry, once
+	@$(BIN)/python -m bridge.devstack.prefetch
+
+system: ## Install missing system programs: Java, Maven, Redis, a C++ compiler
+	@PYTHON="$(PYTHON)" .ci/system
+
+$(BIN)/pip: | system
+	$(PYTHON) -m venv .venv
+
+$(INSTALLED): pyproject.toml setup.py $(COMPILED) | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check -e '.[dev]'
+	touch $@
