@@ -56,8 +56,11 @@ class Source(Protocol):
 
     def poll(self, timeout_s: float) -> Message | None: ...
 
-    def assignment(self) -> dict[int, WalRange | None]:
-        """This consumer's vgroups, each with its WAL as of the last reply, or None while that is unknown."""
+    def assignment(self) -> dict[int, WalRange | None] | None:
+        """This consumer's vgroups, each with its WAL as of the last reply, or None while that is unknown.
+
+        The whole answer is None if a vgroup has moved and the client has not caught up with that.
+        """
 
     def positions(self, vgroups: Sequence[int]) -> dict[int, int]:
         """The client's positions. A vgroup that has moved, or whose WAL is unknown, is left out."""

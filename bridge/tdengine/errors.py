@@ -3,10 +3,11 @@
 from bridge.mirror.errors import BridgeError, ResubscribeError, RetryError, StopError
 
 NO_COMMITTED_OFFSET = 0x4011
+VGROUP_MOVED = {0x4001, 0x4008}
 # The vgroup has moved, the offset is outside the WAL, or the WAL's range is not known yet.
 NOT_NOW = {0x4001, 0x4007, 0x4008, 0x4009, 0x4010}
 
-_NO_SUCH_OBJECT = {0x0362, 0x0388, 0x0603, 0x2602, 0x2603, 0x2662}
+_NO_SUCH_OBJECT = {0x0362, 0x0388, 0x0618, 0x061A, 0x2602, 0x2603, 0x2662}
 _CONSUMER_LOST = {0x03E6, 0x03E8}
 _LOGIN = "Correct `tdengine.user` and `tdengine.password`."
 _GRANT = "Grant the user SUBSCRIBE on the topic, READ on its database, and SYSINFO 1."

@@ -1,0 +1,179 @@
+"""Settings of one mapping from a TMQ topic to Kafka."""
+
+import codecs
+import re
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, ByteSize, Field, field_validator, model_validator
+
+from bridge.config.base import KafkaTopic, Lowered, OneOrMany, Section, Text
+
+_PLACEHOLDER = re.compile(r"\{(topic|stable|name|database)\}")
+_AVRO_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
+
+
+class Patterns(Section):
+    include: Annotated[tuple[Text, ...], OneOrMany] = Field(
+        ("*",), min_length=1, description="Names to mirror, with `*`, `?` and `[a-z]`. Case matters."
+    )
+    exclude: Annotated[tuple[Text, ...], OneOrMany] = Field((), description="Names to leave out of those.")
+
+    def allows(self, name: str) -> bool:
+        return _matches(name, self.include) and not _matches(name, self.exclude)
+
+    @property
+    def allows_all(self) -> bool:
+        return "*" in self.include and not self.exclude
+
+
+def _matches(name: str, patterns: tuple[str, ...]) -> bool:
+    return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
+
+
+class Columns(Patterns):
+    rename: dict[Text, Text] = Field({}, description="Field names, by TDengine name.")
+
+    @field_validator("rename")
+    @classmethod
+    def _distinct(cls, rename: dict[str, str]) -> dict[str, str]:
+        if len(set(rename.values())) < len(rename):
+            raise ValueError("two columns get the same name. Give each its own")
+        if {"tbname", "_unset"} & set(rename.values()):
+            raise ValueError("`tbname` and `_unset` are the bridge's own fields. Choose another name")
+        return rename
+
+
+class TopicSettings(Section):
+    partitions: int | None = Field(None, ge=1, description="The broker's default if unset.")
+    replication_factor: int | None = Field(None, ge=1, description="`kafka.replication_factor` if unset.")
+    config: dict[str, str] = Field({}, description="Kafka topic settings, such as `retention.ms`.")
+    allow_compaction: bool = Field(False, description="Accept a compacted topic, which keeps one row a key.")
+
+    @model_validator(mode="after")
+    def _keeps_rows(self) -> Self:
+        if "compact" in self.config.get("cleanup.policy", "") and not self.allow_compaction:
+            raise ValueError("a compacted topic keeps one row a key. Set `allow_compaction: true` to accept that")
+        return self
+
+
+def _key(value: Any) -> Any:
+    if isinstance(value, str):
+        if value.lower() not in ("table", "none"):
+            raise ValueError("use `table`, `none`, or a list of fields such as [site, tbname]")
+        return value.lower()
+    if not (isinstance(value, list | tuple) and value and all(isinstance(v, str) and v for v in value)):
+        raise ValueError("use `table`, `none`, or a list of fields such as [site, tbname]")
+    return value
+
+
+class MappingSettings(Section):
+    tmq_topic: Text = Field(description="The TMQ topic to read.")
+    name: Text = Field(
+        "", description="Names the mapping's group and stored state. Default: the TMQ topic's name."
+    )
+    kafka_topic: Text | None = Field(
+        None,
+        description="Template with `{topic}`, `{stable}`, `{database}` and `{name}`. "
+        "Default `{topic}`, or `{topic}.{stable}` for a database topic.",
+    )
+    start: Annotated[Literal["earliest", "latest", "none"], Lowered] = Field(
+        "earliest", description="Where the first start begins; `none` refuses to start without a checkpoint."
+    )
+    key: Annotated[Literal["table", "none"] | tuple[str, ...], BeforeValidator(_key)] = Field(
+        "table", description="The table's name, no key, or a list of columns, tags and constant fields."
+    )
+    format: Annotated[Literal["avro", "json"], Lowered] = Field("avro", description="Encoding of the value.")
+    fields: dict[Text, str] = Field({}, description="Text constants added to each record.")
+    tags: bool = Field(True, description="Add the child table's tags.")
+    tag_refresh_s: float = Field(300, gt=0, description="Longest time for which a looked-up table is reused.")
+    tag_cache_tables: int = Field(100_000, ge=1, description="Most tables cached for one vgroup.")
+    tables: Patterns = Field(Patterns(), description="Which child and normal tables to mirror.")
+    stables: Patterns = Field(
+        Patterns(), description="Which supertables to mirror. A normal table stands for itself."
+    )
+    columns: Columns = Field(Columns(), description="Which columns and tags to mirror, and their names.")
+    charset: Annotated[str, Lowered] = Field(
+        "utf-8", description="Encoding of VARCHAR values, such as `gbk`; `bytes` leaves them undecoded."
+    )
+    timestamps: Annotated[Literal["logical", "long"], Lowered] = Field(
+        "logical", description="`long` gives plain counts in the database's precision."
+    )
+    kafka_timestamp: Annotated[Literal["produce", "row"], Lowered] = Field(
+        "produce", description="The Kafka record's own timestamp."
+    )
+    source_header: bool = Field(True, description="Add the `tmq.source` header.")
+    record_name: Text | None = Field(
+        None, description="Full name of the Avro record; may hold `{stable}`. Default `tdengine.{stable}`."
+    )
+    subject_strategy: Annotated[Literal["topic_name", "record_name", "topic_record_name"] | None, Lowered] = Field(
+        None, description="Default `topic_name`, or `topic_record_name` if record types share a Kafka topic."
+    )
+    auto_register: bool = Field(True, description="Register new schemas; if false, stop until they are there.")
+    topic: TopicSettings = Field(TopicSettings(), description="For the Kafka topics that the mapping creates.")
+    meta_topic: KafkaTopic | None = Field(None, description="Kafka topic for the events of a `WITH META` topic.")
+    on_bad_row: Annotated[Literal["stop", "dead_letter"], Lowered] = Field(
+        "stop", description="What a row that cannot be converted, or is too large, leads to."
+    )
+    max_dead_letter_share: float = Field(
+        0.1, gt=0, le=1, description="Stop when more than this share of 10,000 rows of a vgroup is bad."
+    )
+    on_gap: Annotated[Literal["stop", "skip"], Lowered] = Field(
+        "stop", description="What WAL that expired unread leads to."
+    )
+    dead_letter_topic: KafkaTopic | None = Field(
+        None, description="For bad rows and skipped gaps. Default `tmq-bridge.<name>.dead-letters`."
+    )
+    commit_interval_ms: int = Field(100, ge=0, le=60_000, description="Least time between small transactions.")
+    commit_bytes: ByteSize = Field(
+        ByteSize(4 << 20), ge=1, description="Size at which a transaction is committed at once."
+    )
+    queue_bytes: ByteSize = Field(ByteSize(4 << 20), ge=1, description="Payload read ahead for one vgroup.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_name(cls, data: Any) -> Any:
+        if isinstance(data, dict) and data.get("name") is None and data.get("tmq_topic"):
+            return data | {"name": data["tmq_topic"]}
+        return data
+
+    @field_validator("name")
+    @classmethod
+    def _plain_name(cls, name: str) -> str:
+        if not re.fullmatch(r"[A-Za-z0-9_-]{1,100}", name):
+            raise ValueError(
+                "a mapping's name, by default its TMQ topic's, has up to 100 letters, digits, '_' or '-'. Set `name`"
+            )
+        return name
+
+    @field_validator("kafka_topic")
+    @classmethod
+    def _template(cls, template: str) -> str:
+        if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", _PLACEHOLDER.sub("x", template)) or not template.strip("."):
+            raise ValueError("use letters, digits, '.', '_', '-', {topic}, {stable}, {database} and {name}")
+        return template
+
+    @field_validator("record_name")
+    @classmethod
+    def _record_name(cls, name: str) -> str:
+        if not re.fullmatch(rf"{_AVRO_NAME}(\.{_AVRO_NAME})*", name.replace("{stable}", "x")):
+            raise ValueError("use an Avro name such as plant.Reading or plant.{stable}")
+        return name
+
+    @field_validator("fields")
+    @classmethod
+    def _own_fields(cls, fields: dict[str, str]) -> dict[str, str]:
+        if {"tbname", "_unset"} & set(fields):
+            raise ValueError("`tbname` and `_unset` are the bridge's own fields. Choose another name")
+        return fields
+
+    @field_validator("charset")
+    @classmethod
+    def _codec(cls, charset: str) -> str:
+        if charset == "bytes":
+            return charset
+        try:
+            "a".encode(charset)
+        except (LookupError, ValueError):
+            raise ValueError("unknown charset. Use a name such as utf-8, gbk or latin-1, or `bytes`") from None
+        return codecs.lookup(charset).name

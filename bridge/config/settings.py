@@ -1,0 +1,89 @@
+"""The whole configuration, and the names that follow from it."""
+
+import re
+
+from pydantic import Field, field_validator
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+
+from bridge.config.mapping import MappingSettings
+from bridge.config.services import (
+    HttpSettings,
+    KafkaSettings,
+    LogSettings,
+    RedisSettings,
+    RegistrySettings,
+    TDengineSettings,
+)
+
+ENV_PREFIX = "TMQ_BRIDGE_"
+
+
+class Settings(BaseSettings):
+    """Configuration of tmq-bridge."""
+
+    model_config = SettingsConfigDict(
+        env_prefix=ENV_PREFIX,
+        env_nested_delimiter="__",
+        env_ignore_empty=True,
+        extra="forbid",
+        frozen=True,
+        hide_input_in_errors=True,
+    )
+
+    name: str = Field(description="This site's name: the prefix of groups, transactional ids and stored state.")
+    tdengine: TDengineSettings = Field(TDengineSettings(), description="The source.")
+    kafka: KafkaSettings = Field(KafkaSettings(), description="The destination, which also keeps checkpoints.")
+    redis: RedisSettings = Field(RedisSettings(), description="Keeps offsets and live status.")
+    schema_registry: RegistrySettings | None = Field(None, description="Without one, schemas go to a topic.")
+    http: HttpSettings = Field(HttpSettings(), description="Health, metrics and status routes.")
+    log: LogSettings = Field(LogSettings(), description="Logs, written to standard error.")
+    mappings: tuple[MappingSettings, ...] = Field(description="The topics to mirror.")
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings
+
+    @field_validator("name")
+    @classmethod
+    def _plain_name(cls, name: str) -> str:
+        if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
+            raise ValueError("use up to 64 letters, digits, '_' or '-', and no dots")
+        return name
+
+    @field_validator("mappings")
+    @classmethod
+    def _distinct(cls, mappings: tuple[MappingSettings, ...]) -> tuple[MappingSettings, ...]:
+        names = [mapping.name for mapping in mappings]
+        for name in names:
+            if names.count(name) > 1:
+                raise ValueError(f"two mappings are named {name!r}. Remove one, or give each its own `name`")
+        return mappings
+
+    @property
+    def checkpoint_topic(self) -> str:
+        return self.kafka.checkpoint_topic or f"tmq-bridge.{self.name}.checkpoints"
+
+    @property
+    def schemas_topic(self) -> str:
+        return self.kafka.schemas_topic or f"tmq-bridge.{self.name}.schemas"
+
+    @property
+    def kafka_group(self) -> str:
+        return self.kafka.group_id or f"tmq-bridge.{self.name}"
+
+    @property
+    def transactional_id_prefix(self) -> str:
+        return self.kafka.transactional_id_prefix or f"tmq-bridge.{self.name}"
+
+    def dead_letter_topic(self, mapping: MappingSettings) -> str:
+        return mapping.dead_letter_topic or f"tmq-bridge.{self.name}.dead-letters"
+
+    def tmq_group(self, mapping: MappingSettings) -> str:
+        return f"{self.name}.{mapping.name}"

@@ -1,0 +1,48 @@
+"""SQL through the native client."""
+
+from ctypes import byref, c_int, c_void_p, string_at
+from urllib.parse import urlsplit
+
+from bridge.config.services import TDengineSettings
+from bridge.mirror.errors import RetryError
+from bridge.tdengine.errors import translate
+from bridge.tdengine.libtaos import library
+from bridge.tdengine.sql import Block
+
+
+class NativeSql:
+    def __init__(self, settings: TDengineSettings) -> None:
+        self._lib = lib = library()
+        url = urlsplit(settings.url)
+        self._connection = lib.taos_connect(
+            str(url.hostname).encode(), settings.user.encode(), settings.secret().encode(), None, url.port
+        )
+        if not self._connection:
+            error = lib.error(lib.taos_errno(None))
+            if isinstance(error, RetryError):
+                raise RetryError(f"TDengine at {settings.url} is unreachable. {error}")
+            raise error
+
+    def query(self, sql: str) -> list[Block]:
+        lib = self._lib
+        result = lib.taos_query(self._connection, sql.encode())
+        try:
+            blocks = []
+            rows, data = c_int(), c_void_p()
+            code = lib.taos_errno(result)
+            while not code and lib.taos_field_count(result):
+                code = lib.taos_fetch_raw_block(result, byref(rows), byref(data)) or lib.taos_errno(result)
+                if code or not rows.value:
+                    break
+                length = int.from_bytes(string_at(data, 8)[4:], "little")
+                blocks.append(Block(string_at(data, length), lib.taos_result_precision(result)))
+            if code:
+                raise translate(code, lib.taos_errstr(result).decode(errors="replace"))
+            return blocks
+        finally:
+            lib.taos_free_result(result)
+
+    def close(self) -> None:
+        if self._connection:
+            self._lib.taos_close(self._connection)
+            self._connection = None

@@ -1,0 +1,122 @@
+"""One WebSocket to taosAdapter, with one request in flight and a deadline on each."""
+
+import json
+import logging
+import ssl
+import struct
+from contextlib import ExitStack, suppress
+from typing import Any
+from urllib.parse import quote
+
+from websockets.exceptions import InvalidStatus, WebSocketException
+from websockets.sync.client import connect
+
+from bridge.config.services import TDengineSettings
+from bridge.mirror.errors import BridgeError, RetryError, StopError
+from bridge.tdengine.errors import translate
+
+# The library's debug log shows frames and the URL, so the password and the token.
+_SILENT = logging.Logger("websockets", logging.CRITICAL + 1)
+
+
+class Socket:
+    def __init__(self, settings: TDengineSettings, route: str) -> None:
+        self._url = settings.url
+        self._timeout_s = settings.request_timeout_s
+        self._request_id = 0
+        self._stack = ExitStack()
+        token = settings.cloud_token()
+        try:
+            self._socket = self._stack.enter_context(
+                connect(
+                    settings.url + route + (f"?token={quote(token, safe='')}" if token else ""),
+                    ssl=settings.tls.context() if settings.tls else None,
+                    proxy=None,
+                    compression=None,
+                    max_size=None,
+                    open_timeout=min(self._timeout_s, 10),
+                    close_timeout=0.2,
+                    ping_interval=None,
+                    logger=_SILENT,
+                )
+            )
+        except ssl.SSLCertVerificationError as error:
+            raise StopError(
+                f"TDengine at {self._url} has an untrusted certificate ({error.verify_message}). "
+                "Set `tdengine.tls.ca_file`, and use the host name that the certificate has."
+            ) from None
+        except InvalidStatus as error:
+            status = error.response.status_code
+            if status in (401, 403):
+                raise StopError(
+                    f"TDengine at {self._url} refused the connection (HTTP {status}). Correct `tdengine.token`."
+                ) from None
+            raise RetryError(f"TDengine at {self._url} answered HTTP {status}, and no WebSocket") from None
+        except (OSError, WebSocketException) as error:
+            raise self._unreachable(error) from None
+
+    def next_id(self) -> int:
+        self._request_id += 1
+        return self._request_id
+
+    def ask(self, action: str, timeout_s: float | None = None, **args: Any) -> dict[str, Any]:
+        """The reply, whatever its code."""
+        return self._json(self._request(action, args, timeout_s))
+
+    def call(self, action: str, **args: Any) -> dict[str, Any]:
+        return checked(self.ask(action, **args))
+
+    def fetch(self, action: str, **args: Any) -> bytes:
+        return self._binary(self._request(action, args, None))
+
+    def send_binary(self, frame: bytes) -> bytes:
+        return self._binary(self._exchange(frame, None))
+
+    def unpack(self, layout: str, frame: bytes, at: int) -> tuple[Any, ...]:
+        try:
+            return struct.unpack_from(layout, frame, at)
+        except struct.error:
+            raise self.confused() from None
+
+    def confused(self) -> BridgeError:
+        return RetryError(f"TDengine at {self._url} sent a reply that is not taosAdapter's protocol")
+
+    def close(self) -> None:
+        with suppress(OSError, WebSocketException):
+            self._stack.close()
+
+    def _request(self, action: str, args: dict[str, Any], timeout_s: float | None) -> str | bytes:
+        return self._exchange(json.dumps({"action": action, "args": {"req_id": self.next_id(), **args}}), timeout_s)
+
+    def _exchange(self, frame: str | bytes, timeout_s: float | None) -> str | bytes:
+        try:
+            self._socket.send(frame)
+            return self._socket.recv(timeout_s or self._timeout_s)
+        except (OSError, WebSocketException) as error:
+            # A late reply would be taken for the answer to the next request.
+            self.close()
+            raise self._unreachable(error) from None
+
+    def _json(self, frame: str | bytes) -> dict[str, Any]:
+        with suppress(ValueError):
+            reply = json.loads(frame)
+            if isinstance(reply, dict) and reply.get("req_id") == self._request_id and "code" in reply:
+                return reply
+        raise self.confused()
+
+    def _binary(self, frame: str | bytes) -> bytes:
+        if isinstance(frame, str):
+            checked(self._json(frame))
+            raise self.confused()
+        return frame
+
+    def _unreachable(self, error: Exception) -> RetryError:
+        # The library's own texts can quote the URL with its token.
+        cause = "no reply in time" if isinstance(error, TimeoutError) else getattr(error, "strerror", None)
+        return RetryError(f"TDengine at {self._url} is unreachable: {cause or type(error).__name__}")
+
+
+def checked(reply: dict[str, Any]) -> dict[str, Any]:
+    if reply["code"]:
+        raise translate(reply["code"], reply.get("message", ""))
+    return reply

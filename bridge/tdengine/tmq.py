@@ -1,0 +1,41 @@
+"""What the two TMQ transports share."""
+
+import struct
+
+from bridge.config.services import TDengineSettings
+from bridge.mirror.errors import StopError
+from bridge.mirror.ports import Message, WalRange
+
+DATA, META, DATA_AND_META = 1, 2, 3
+
+_OFFSETS = struct.Struct("<BiBqBq")
+_WAL_OFFSET = 0x11
+
+
+def consumer_config(settings: TDengineSettings, group: str) -> dict[str, str]:
+    return {
+        "group.id": group,
+        "client.id": "tmq-bridge",
+        # A moved vgroup must restart at the WAL's beginning: only that can be told from a jump forward.
+        "auto.offset.reset": "earliest",
+        "enable.auto.commit": "false",
+        "session.timeout.ms": str(round(settings.session_timeout_s * 1000)),
+        "heartbeat.interval.ms": "2000",
+        "fetch.max.wait.ms": "100",
+    }
+
+
+def data_message(vgroup: int, start: int, payload: bytes, meta: bytes) -> Message:
+    """A poll reports only the start: the end is in the payload."""
+    if len(payload) >= _OFFSETS.size:
+        mark, _, start_kind, stated_start, end_kind, end = _OFFSETS.unpack_from(payload)
+        if mark >= 100 and start_kind == end_kind == _WAL_OFFSET and start == stated_start < end:
+            return Message(vgroup, start, end, payload, meta)
+    raise StopError(
+        f"The payload of vgroup {vgroup} at offset {start} is damaged: it states no WAL range. "
+        "Check the network, and that TDengine is 3.3.6 or later."
+    )
+
+
+def wal_range(begin: int, end: int) -> WalRange | None:
+    return WalRange(begin, end) if begin >= 0 and end >= 0 else None

@@ -1,0 +1,93 @@
+"""A TMQ consumer over taosAdapter's `/rest/tmq`."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+
+from bridge.config.services import TDengineSettings
+from bridge.mirror.errors import BridgeError
+from bridge.mirror.ports import Message, WalRange
+from bridge.tdengine.errors import NOT_NOW, VGROUP_MOVED
+from bridge.tdengine.socket import Socket, checked
+from bridge.tdengine.tmq import DATA, META, consumer_config, data_message, wal_range
+from bridge.tdengine.ws_sql import WebSocketSql
+
+_REBALANCE_TIMEOUT_S = 130
+_ADAPTER_ERROR = 0xFFFF
+
+
+class WebSocketSource:
+    def __init__(self, settings: TDengineSettings, topic: str, group: str) -> None:
+        self._topic = topic
+        self._socket = Socket(settings, "/rest/tmq")
+        try:
+            reply = self._socket.ask(
+                "subscribe",
+                _REBALANCE_TIMEOUT_S,
+                user=settings.user,
+                password=settings.secret(),
+                topics=[topic],
+                group_id=group,
+                offset_reset="earliest",
+                auto_commit="false",
+                config=consumer_config(settings, group),
+            )
+            if reply["code"] == _ADAPTER_ERROR:
+                # A wrong password and a server that is down look the same here. A login tells them apart.
+                WebSocketSql(settings).close()
+            checked(reply)
+        except BridgeError:
+            self._socket.close()
+            raise
+
+    def poll(self, timeout_s: float) -> Message | None:
+        reply = self._socket.ask("poll", blocking_time=round(timeout_s * 1000))
+        if reply["code"] in VGROUP_MOVED or not checked(reply)["have_message"]:
+            return None
+        vgroup, offset, kind = reply["vgroup_id"], reply["offset"], reply["message_type"]
+        meta = b""
+        if kind != DATA:
+            events = self._socket.call("fetch_json_meta", message_id=reply["message_id"])["data"]
+            meta = json.dumps(events).encode() if events else b""
+        if kind == META:
+            return Message(vgroup, offset - 1, offset, meta=meta)
+        frame = self._socket.fetch("fetch_raw", message_id=reply["message_id"])
+        (length,) = self._socket.unpack("<I", frame, 32)
+        return data_message(vgroup, offset, frame[38 : 38 + length], meta)
+
+    def assignment(self) -> dict[int, WalRange | None] | None:
+        reply = self._socket.ask("assignment", topic=self._topic)
+        if reply["code"] in VGROUP_MOVED:
+            return None
+        entries = checked(reply)["assignment"] or []
+        return {entry["vgroup_id"]: wal_range(entry["begin"], entry["end"]) for entry in entries}
+
+    def positions(self, vgroups: Sequence[int]) -> dict[int, int]:
+        return self._offsets("position", vgroups)
+
+    def committed(self, vgroups: Sequence[int]) -> dict[int, int]:
+        return self._offsets("committed", vgroups)
+
+    def _offsets(self, action: str, vgroups: Sequence[int]) -> dict[int, int]:
+        if not vgroups:
+            return {}
+        reply = self._socket.ask(action, topic_vgroup_ids=[{"topic": self._topic, "vgroup_id": v} for v in vgroups])
+        if reply["code"] not in NOT_NOW:
+            return {v: offset for v, offset in zip(vgroups, checked(reply)[action], strict=True) if offset >= 0}
+        if len(vgroups) == 1:
+            return {}
+        # One vgroup fails the whole call.
+        return {v: offset for vgroup in vgroups for v, offset in self._offsets(action, [vgroup]).items()}
+
+    def seek(self, vgroup: int, offset: int) -> bool:
+        reply = self._socket.ask("seek", topic=self._topic, vgroup_id=vgroup, offset=offset)
+        if reply["code"] in NOT_NOW:
+            return False
+        checked(reply)
+        return True
+
+    def close(self) -> None:
+        # The adapter also unsubscribes when the socket closes, but then we would not know when it has.
+        with suppress(BridgeError):
+            self._socket.ask("unsubscribe", 5)
+        self._socket.close()

@@ -1,0 +1,43 @@
+"""SQL over taosAdapter's `/ws`, which keeps NaN and reports a failed fetch. REST does neither."""
+
+import struct
+
+from bridge.config.services import TDengineSettings
+from bridge.mirror.errors import BridgeError
+from bridge.tdengine.errors import translate
+from bridge.tdengine.socket import Socket
+from bridge.tdengine.sql import Block
+
+_FETCH_BLOCK = 7
+
+
+class WebSocketSql:
+    def __init__(self, settings: TDengineSettings) -> None:
+        self._socket = Socket(settings, "/ws")
+        try:
+            self._socket.call("conn", user=settings.user, password=settings.secret(), db="")
+        except BridgeError:
+            self.close()
+            raise
+
+    def query(self, sql: str) -> list[Block]:
+        result = self._socket.call("query", sql=sql)
+        blocks = []
+        while not result["is_update"] and (data := self._fetch(result["id"])) is not None:
+            blocks.append(Block(data, result["precision"]))
+        return blocks
+
+    def _fetch(self, result_id: int) -> bytes | None:
+        socket = self._socket
+        frame = socket.send_binary(struct.pack("<QQQH", socket.next_id(), result_id, _FETCH_BLOCK, 1))
+        code, text_length = socket.unpack("<II", frame, 34)
+        if code:
+            raise translate(code, frame[42 : 42 + text_length].decode(errors="replace"))
+        (finished,) = socket.unpack("<B", frame, 50 + text_length)
+        if finished:
+            return None
+        (length,) = socket.unpack("<I", frame, 51 + text_length)
+        return frame[55 + text_length : 55 + text_length + length]
+
+    def close(self) -> None:
+        self._socket.close()
