@@ -1,0 +1,260 @@
+"""The native client's side of a subscription: its cached view, its requests in flight, and their replies."""
+
+import time
+from dataclasses import dataclass, replace
+
+from bridge.devstack.simulator.cluster import Cluster
+from bridge.devstack.simulator.codes import Code
+from bridge.devstack.simulator.groups import Member
+from bridge.devstack.simulator.topics import Reply
+
+UNKNOWN = (-1, -1)
+
+# Sessions can run out while a poll waits, and nothing announces that.
+_LONGEST_WAIT_S = 0.2
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    offset_reset: str = "earliest"
+    session_timeout_s: float = 12
+    max_poll_interval_s: float = 300
+
+
+@dataclass(slots=True)
+class _View:
+    """What the client believes about one vgroup."""
+
+    position: int | None = None
+    last_start: int | None = None
+    wal: tuple[int, int] = UNKNOWN
+    waiting: bool = False
+    sought: bool = False
+    """A seek has come since the last request, so its reply must not move the position."""
+
+
+@dataclass(eq=False, slots=True)
+class _Request:
+    vgroup: int
+    offset: int | None
+    reply: Reply | None = None
+    failed: bool = False
+
+
+class Consumer:
+    """Its calls raise `StatementError` with the native client's codes."""
+
+    def __init__(self, cluster: Cluster, topic: str, group: str, options: Options) -> None:
+        self._cluster = cluster
+        self._reset = options.offset_reset
+        self._views: dict[int, _View] = {}
+        self._requests: list[_Request] = []
+        self._just_delivered: int | None = None
+        self._epoch = -1
+        with cluster.locked(wake=True):
+            cluster.require_running()
+            self.group = cluster.group(topic, group)
+            self.topic = self.group.topic
+            self.member = Member(options.session_timeout_s, options.max_poll_interval_s, cluster.now())
+            self.group.join(self.member)
+            self._catch_up()
+
+    def poll(self, timeout_s: float) -> Reply | None:
+        cluster = self._cluster
+        deadline = time.monotonic() + (0 if cluster.clock else timeout_s)
+        with cluster.locked():
+            self._just_delivered = None
+            while not (reply := self._step()):
+                left_s = deadline - time.monotonic()
+                if left_s <= 0:
+                    self._send()
+                    return None
+                cluster.changed.wait(min(left_s, _LONGEST_WAIT_S))
+                cluster.expire_sessions()
+            self._just_delivered = reply.vgroup
+            if reply.payload and cluster.damages:
+                return replace(reply, payload=cluster.damages.pop(0)(reply.payload))
+            return reply
+
+    def assignment(self) -> dict[int, tuple[int, int, int]]:
+        """Offset, begin and end. The vnodes are asked only while a vgroup has had no message and no seek."""
+        with self._cluster.locked():
+            if not self._lost and any(view.last_start is None for view in self._views.values()):
+                for vgroup in self._views:
+                    self._ask_vnode(vgroup)
+                for vgroup, view in self._views.items():
+                    wal = self.topic.database.wals[vgroup]
+                    view.wal = wal.begin, wal.end
+            return {
+                vgroup: (self._first(vgroup) if view.last_start is None else view.last_start, *view.wal)
+                for vgroup, view in self._views.items()
+            }
+
+    def position(self, vgroup: int) -> int:
+        with self._cluster.locked():
+            position = self._known(vgroup).position
+            if position is None:
+                self._cluster.require_running()
+                return self._first(vgroup)
+            return position
+
+    def committed(self, vgroup: int) -> int | None:
+        with self._cluster.locked():
+            self._view(vgroup)
+            self._cluster.require_running()
+            return self.group.committed.get(vgroup)
+
+    def commit(self, vgroup: int, offset: int) -> None:
+        with self._cluster.locked(wake=True):
+            self._within(vgroup, offset)
+            self._cluster.require_running()
+            self.group.commit(vgroup, offset)
+
+    def seek(self, vgroup: int, offset: int) -> None:
+        cluster = self._cluster
+        with cluster.locked():
+            view = self._within(vgroup, offset)
+            if cluster.stale and not view.waiting and vgroup != self._just_delivered:
+                view.waiting = True
+                self._requests.append(_Request(vgroup, view.position))
+            for request in self._requests:
+                if request.vgroup == vgroup:
+                    self._settle(request)
+            # The client moves its position before it hears whether the vgroup is still its own.
+            view.position = view.last_start = offset
+            view.sought = True
+            self._ask_vnode(vgroup)
+
+    def close(self) -> None:
+        with self._cluster.locked(wake=True):
+            self._views, self._requests = {}, []
+            if self._cluster.running:
+                self.group.leave(self.member)
+            else:
+                self.freeze()
+
+    def freeze(self) -> None:
+        with self._cluster.locked():
+            if self.member.silent_since is None:
+                self.member.silent_since = self._cluster.now()
+
+    def thaw(self) -> None:
+        with self._cluster.locked():
+            self.member.silent_since = None
+
+    @property
+    def _lost(self) -> bool:
+        return self.member not in self.group.members
+
+    def _by_chance(self) -> bool:
+        return self._cluster.vary and self._cluster.chance.random() < 0.5
+
+    def _step(self) -> Reply | None:
+        self.member.polled_at = self._cluster.now()
+        # News of a rebalance queues up with the replies, so it may come before or after them.
+        if not self._by_chance():
+            self._catch_up()
+        if reply := self._receive():
+            return reply
+        if self._lost and self._cluster.running:
+            raise Code.NO_CONSUMER()
+        self._catch_up()
+        self._send()
+        return self._receive()
+
+    def _catch_up(self) -> None:
+        if self._epoch != self.group.epoch and self._cluster.running and not self._lost:
+            self._epoch = self.group.epoch
+            self._views = {
+                vgroup: replace(self._views.get(vgroup, _View()), wal=UNKNOWN, sought=False)
+                for vgroup in self.group.vgroups_of(self.member)
+            }
+
+    def _send(self) -> None:
+        idle = [vgroup for vgroup, view in self._views.items() if not view.waiting]
+        if self._cluster.vary:
+            self._cluster.chance.shuffle(idle)
+        for vgroup in idle:
+            view = self._views[vgroup]
+            view.waiting, view.sought = True, False
+            request = _Request(vgroup, view.position)
+            self._requests.append(request)
+            # Otherwise the vnode is slow, and answers when the reply is next looked for.
+            if self._by_chance():
+                self._answer(request)
+
+    def _receive(self) -> Reply | None:
+        for request in list(self._requests):
+            self._answer(request)
+            reply, view = request.reply, self._views.get(request.vgroup)
+            if not (reply or request.failed):
+                continue
+            self._requests.remove(request)
+            if view is None:
+                continue
+            view.waiting = False
+            if reply is None:
+                continue
+            view.wal = reply.wal
+            if not view.sought:
+                view.position = reply.end
+                view.last_start = reply.start if reply.kind else view.last_start
+            if reply.kind:
+                self._cluster.stale_served += view.sought
+                return reply
+        return None
+
+    def _answer(self, request: _Request) -> None:
+        """The vnode's part. It leaves a query topic's request parked while there are no rows for it."""
+        cluster, vgroup = self._cluster, request.vgroup
+        if request.reply or request.failed:
+            return
+        unplaced = request.offset is None and vgroup not in self.group.committed
+        foreign = self.group.owners.get(vgroup) is not self.member
+        if not cluster.running or foreign or (unplaced and self._reset == "none"):
+            request.failed = True
+            return
+        start = self._first(vgroup) if request.offset is None else request.offset
+        entries = cluster.chance.randint(1, 8) if self._by_chance() else None
+        reply = self.topic.read(self.topic.database.wals[vgroup], start, cluster.max_rows, entries)
+        if reply.kind or self.topic.kind != "column" or (unplaced and self._reset == "latest"):
+            request.reply = reply
+
+    def _settle(self, request: _Request) -> None:
+        """A seek makes the vnode answer a parked request, with no rows and the offset that it asked for."""
+        if self._cluster.stale is False:
+            request.reply = None
+        else:
+            self._answer(request)
+        if not (request.reply or request.failed):
+            wal = self.topic.database.wals[request.vgroup]
+            offset = self._first(request.vgroup) if request.offset is None else request.offset
+            request.reply = Reply(request.vgroup, offset, offset, (wal.begin, wal.end))
+
+    def _first(self, vgroup: int) -> int:
+        wal = self.topic.database.wals[vgroup]
+        return self.group.committed.get(vgroup, wal.end if self._reset == "latest" else wal.begin)
+
+    def _ask_vnode(self, vgroup: int) -> None:
+        self._cluster.require_running()
+        if self._cluster.groups.get((self.topic.name, self.group.name)) is not self.group:
+            raise Code.NO_GROUP()
+        if self.group.owners.get(vgroup) is not self.member:
+            raise Code.MISMATCH()
+
+    def _view(self, vgroup: int) -> _View:
+        if vgroup not in self._views:
+            raise Code.NOT_ASSIGNED()
+        return self._views[vgroup]
+
+    def _known(self, vgroup: int) -> _View:
+        view = self._view(vgroup)
+        if view.wal == UNKNOWN:
+            raise Code.RANGE_UNKNOWN()
+        return view
+
+    def _within(self, vgroup: int, offset: int) -> _View:
+        view = self._known(vgroup)
+        if not view.wal[0] <= offset <= view.wal[1]:
+            raise Code.OUT_OF_RANGE()
+        return view

@@ -1,0 +1,54 @@
+"""What taosAdapter's two WebSocket routes share: the form of requests and replies."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from bridge.devstack.admin import StatementError
+from bridge.devstack.simulator.model import Model
+
+Args = dict[str, Any]
+Answer = dict[str, Any] | bytes | None
+
+VERSION = "3.3.7.5"
+
+
+class Endpoint(ABC):
+    """The state of one socket. Like the adapter, it gives no reply to a request that it cannot read."""
+
+    def __init__(self, model: Model, login: tuple[str, str]) -> None:
+        self._model = model
+        self._login = login
+
+    def answer(self, frame: str | bytes) -> str | bytes | None:
+        if isinstance(frame, bytes):
+            return self._binary(frame)
+        try:
+            request = json.loads(frame)
+            action = request["action"]
+            if action == "version":
+                return json.dumps({"code": 0, "message": "", "action": action, "version": VERSION})
+            args = request["args"]
+            head = {"code": 0, "message": "", "action": action, "req_id": args.get("req_id", 0), "timing": 0}
+            handler = self._actions()[action]
+        except (ValueError, KeyError, TypeError, AttributeError):
+            return None
+        try:
+            answer = handler(args)
+        except StatementError as error:
+            answer = {"code": error.code, "message": error.text}
+        return json.dumps(head | answer) if isinstance(answer, dict) else answer
+
+    @abstractmethod
+    def close(self) -> None:
+        """The socket is gone."""
+
+    @abstractmethod
+    def _actions(self) -> Mapping[str, Callable[[Args], Answer]]: ...
+
+    def _binary(self, frame: bytes) -> bytes | None:
+        return None
+
+    def _admits(self, args: Args) -> bool:
+        return (args.get("user"), args.get("password")) == self._login

@@ -1,0 +1,166 @@
+"""Select lists and conditions: columns, `tbname`, constants, JSON members, arithmetic and comparisons."""
+
+import operator
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from typing import Any
+
+from bridge.devstack.simulator.columns import DECIMALS, PACKED, Column, Type
+from bridge.devstack.simulator.storage import Schema
+from bridge.devstack.simulator.tokens import Tokens, is_text, unquote
+from bridge.devstack.simulator.values import to_bytes
+
+Cells = Mapping[int, Any]
+"""A row's columns and tags by id, with the table's name under `TBNAME`. A missing one is NULL."""
+Condition = Callable[[Cells], bool]
+
+TBNAME = -1
+
+_ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+_COMPARISONS = {
+    "=": operator.eq,
+    "!=": operator.ne,
+    "<>": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Expression:
+    column: Column
+    value: Callable[[Cells], Any]
+
+    def comparable(self, cells: Cells) -> Any:
+        value = self.value(cells)
+        if value is not None and self.column.type in DECIMALS:
+            return float(Decimal(value).scaleb(-self.column.scale))
+        return to_bytes(value) if isinstance(value, str) else value
+
+
+class Expressions:
+    """Parses expressions over one table, and notes the columns that they use."""
+
+    def __init__(self, tokens: Tokens, schema: Schema) -> None:
+        self._tokens = tokens
+        self._schema = schema
+        self.used: set[int] = set()
+
+    def select_list(self, *, star_has_tags: bool) -> list[Expression]:
+        def item() -> list[Expression]:
+            if not self._tokens.take("*"):
+                return [self._named()]
+            return [self._cell(c) for c in self._schema.columns + self._schema.tags * star_has_tags]
+
+        return [expression for items in self._tokens.listed(item) for expression in items]
+
+    def where(self) -> Condition:
+        return self._any() if self._tokens.take("where") else lambda _: True
+
+    def _named(self) -> Expression:
+        tokens, start = self._tokens, self._tokens.at
+        expression = self._arithmetic()
+        name = expression.column.name or tokens.text_since(start)
+        if tokens.take("as") or tokens.peek() not in (",", "from"):
+            name = tokens.name()
+        return replace(expression, column=replace(expression.column, name=name))
+
+    def _arithmetic(self) -> Expression:
+        """At most one operator, so that there is no precedence to get wrong."""
+        left = self._operand()
+        if self._tokens.peek() not in _ARITHMETIC:
+            return left
+        apply, right = _ARITHMETIC[self._tokens.next()], self._operand()
+        if any(e.column.type not in PACKED.keys() - DECIMALS - {Type.TIMESTAMP} for e in (left, right)):
+            raise self._tokens.refusal()
+
+        def value(cells: Cells) -> float | None:
+            a, b = left.value(cells), right.value(cells)
+            return (
+                None
+                if a is None or b is None or (apply is operator.truediv and not b)
+                else float(apply(a, b))
+            )
+
+        return Expression(Column("", Type.DOUBLE), value)
+
+    def _operand(self) -> Expression:
+        tokens = self._tokens
+        word = tokens.peek()
+        if word in ("null", "true", "false") or is_text(word) or word.lstrip("+-")[:1].isdigit():
+            column, constant = self._constant()
+            return Expression(column, lambda _: constant)
+        if tokens.take("tbname"):
+            return self._cell(Column("tbname", Type.VARCHAR, 270, id=TBNAME))
+        column = self._schema.find(tokens.name())
+        whole = self._cell(column)
+        if column.type != Type.JSON or not tokens.take("->"):
+            return whole
+        key = unquote(tokens.next())
+        return Expression(Column("", Type.JSON), lambda cells: (whole.value(cells) or {}).get(key))
+
+    def _constant(self) -> tuple[Column, Any]:
+        token = self._tokens.next()
+        word = token.lower()
+        if is_text(token):
+            text = to_bytes(unquote(token))
+            return Column("", Type.VARCHAR, len(text)), text
+        if word == "null":
+            return Column("", Type.NULL), None
+        if word in ("true", "false"):
+            return Column("", Type.BOOL), word == "true"
+        if word.lstrip("+-").isdigit():
+            return Column("", Type.BIGINT), int(word)
+        try:
+            return Column("", Type.DOUBLE), float(word)
+        except ValueError:
+            raise self._tokens.refusal() from None
+
+    def _cell(self, column: Column) -> Expression:
+        self.used.add(column.id)
+        return Expression(column, lambda cells: cells.get(column.id))
+
+    def _any(self) -> Condition:
+        parts = [self._all()]
+        while self._tokens.take("or"):
+            parts.append(self._all())
+        return parts[0] if len(parts) == 1 else lambda cells: any(part(cells) for part in parts)
+
+    def _all(self) -> Condition:
+        parts = [self._test()]
+        while self._tokens.take("and"):
+            parts.append(self._test())
+        return parts[0] if len(parts) == 1 else lambda cells: all(part(cells) for part in parts)
+
+    def _test(self) -> Condition:
+        tokens = self._tokens
+        if tokens.take("("):
+            inner = self._any()
+            tokens.expect(")")
+            return inner
+        left = self._arithmetic()
+        if tokens.take("is null"):
+            return lambda cells: left.value(cells) is None
+        if tokens.take("is not null"):
+            return lambda cells: left.value(cells) is not None
+        if tokens.take("in"):
+            allowed = {value for _, value in tokens.bracketed(self._constant)} - {None}
+            return lambda cells: left.comparable(cells) in allowed
+        if tokens.peek() not in _COMPARISONS:
+            raise tokens.refusal()
+        compare, right = _COMPARISONS[tokens.next()], self._arithmetic()
+        types = {left.column.type, right.column.type}
+        # The real server would cast one side.
+        if Type.JSON not in types and len({t in PACKED or t in DECIMALS for t in types}) > 1:
+            raise tokens.refusal()
+
+        def test(cells: Cells) -> bool:
+            a, b = left.comparable(cells), right.comparable(cells)
+            if a is None or b is None or isinstance(a, bytes) != isinstance(b, bytes):
+                return False
+            return bool(compare(a, b))
+
+        return test

@@ -1,0 +1,49 @@
+"""The simulator's SQL: a fixed list of statements. It refuses every other."""
+
+from collections.abc import Callable
+
+from bridge.devstack.simulator.cluster import Cluster
+from bridge.devstack.simulator.sql import alter, databases, rows, select, tables, topics
+from bridge.devstack.simulator.sql.statement import Result, Statement
+
+_STATEMENTS: dict[str, Callable[[Statement], Result | None]] = {
+    "insert into": rows.insert,
+    "delete from": rows.delete,
+    "select": select.select,
+    "describe": select.describe,
+    "create database": databases.create,
+    "alter database": databases.alter,
+    "drop database": databases.drop,
+    "flush database": databases.flush,
+    "create stable": tables.create,
+    "create table": tables.create,
+    "alter stable": alter.alter,
+    "alter table": alter.alter,
+    "drop stable": tables.drop,
+    "drop table": tables.drop,
+    "create topic": topics.create,
+    "drop topic": topics.drop,
+    "drop consumer group": topics.drop_group,
+}
+
+
+class Connection:
+    def __init__(self, cluster: Cluster, log: Callable[[str], None]) -> None:
+        self._cluster = cluster
+        self._log = log
+        self.database: str | None = None
+
+    def execute(self, sql: str) -> Result:
+        statement = Statement(sql, self._cluster, self.database)
+        with self._cluster.locked(wake=True):
+            self._cluster.require_running()
+            self._log(sql)
+            if statement.take("use"):
+                name = statement.name()
+                statement.end()
+                self.database = self._cluster.database(name).name
+                return Result()
+            for opening, run in _STATEMENTS.items():
+                if statement.take(opening):
+                    return run(statement) or Result()
+            raise statement.refusal()

@@ -1,0 +1,88 @@
+"""ALTER STABLE and ALTER TABLE."""
+
+from dataclasses import replace
+
+from bridge.devstack.simulator import events
+from bridge.devstack.simulator.codes import Code
+from bridge.devstack.simulator.columns import DECIMALS, SIZED, Column, parse_column
+from bridge.devstack.simulator.sql.statement import Statement
+from bridge.devstack.simulator.sql.tables import check_columns
+from bridge.devstack.simulator.storage import Change, Database, Schema, Table
+
+_ALTER_TYPES = {
+    "add tag": 1,
+    "drop tag": 2,
+    "rename tag": 3,
+    "add column": 5,
+    "drop column": 6,
+    "modify column": 7,
+    "modify tag": 8,
+    "rename column": 10,
+}
+
+
+def alter(statement: Statement) -> None:
+    database, name = statement.table_name()
+    schema = database.schema(name)
+    if statement.take("set tag"):
+        _set_tag(statement, database, database.table(name))
+        return
+    action = next((action for action in _ALTER_TYPES if statement.take(action)), None)
+    if action is None:
+        raise statement.refusal()
+    verb, part = action.split()
+    if schema.name != name or (action == "rename column" if schema.tags else part == "tag"):
+        raise Code.INVALID_ALTER()
+    members = list(schema.tags if part == "tag" else schema.columns)
+    column, details = _change(statement, schema, verb, members)
+    statement.end()
+    columns, tags = (list(schema.columns), members) if part == "tag" else (members, list(schema.tags))
+    check_columns(columns, tags)
+    if schema.tags and not tags:
+        raise Code.INVALID_ALTER()
+    if any(topic.schema is schema and column.id in topic.used for topic in statement.cluster.topics.values()):
+        raise Code.COLUMN_IN_TOPIC()
+    schema.columns, schema.tags = tuple(columns), tuple(tags)
+    schema.next_id += verb == "add"
+    schema.version += part == "column"
+    change = Change(schema, events.altered(schema, _ALTER_TYPES[action], column, **details))
+    if schema.tags:
+        database.broadcast(change)
+    else:
+        database.wal_of(name).append([change])
+
+
+def _change(
+    statement: Statement, schema: Schema, verb: str, members: list[Column]
+) -> tuple[Column, events.Event]:
+    """Edits `members`, and gives the column concerned with the details of its event."""
+    if verb == "add":
+        new = parse_column(statement)
+        flags = 0x80 if schema.tags or new.type in DECIMALS else 0
+        members.append(replace(new, id=schema.next_id, flags=flags))
+        return members[-1], events.typed(new)
+    if verb == "modify":
+        new = parse_column(statement)
+        old = schema.find(new.name, tuple(members))
+        if new.type != old.type or old.type not in SIZED or new.length <= old.length or old.key:
+            raise Code.INVALID_ALTER()
+        members[members.index(old)] = replace(old, length=new.length)
+        return old, events.typed(new)
+    old = schema.find(statement.name(), tuple(members))
+    if verb == "rename":
+        name = statement.name()
+        members[members.index(old)] = replace(old, name=name)
+        return old, {"colNewName": name}
+    if old.key or old is schema.columns[0]:
+        raise Code.INVALID_ALTER()
+    members.remove(old)
+    return old, {}
+
+
+def _set_tag(statement: Statement, database: Database, table: Table) -> None:
+    tag = table.schema.find(statement.name(), table.schema.tags)
+    statement.expect("=")
+    value = statement.reader(database, tag)(statement.literal())
+    statement.end()
+    table.tags[tag.id] = value
+    table.wal.append([Change(table.schema, events.tag_set(table, tag))])

@@ -1,0 +1,65 @@
+"""DESCRIBE, SELECT TAGS, and SELECT from `information_schema`. Stored rows cannot be selected."""
+
+from collections.abc import Iterable
+
+from bridge.devstack.simulator.codes import Code
+from bridge.devstack.simulator.columns import SIZED, Column, Type
+from bridge.devstack.simulator.expressions import Cells, Expressions
+from bridge.devstack.simulator.sql.statement import Result, Statement
+from bridge.devstack.simulator.sql.system import SYSTEM_TABLES
+from bridge.devstack.simulator.topics import table_cells
+from bridge.devstack.simulator.values import Row, to_bytes
+
+_DESCRIPTION = (
+    Column("field", Type.VARCHAR, 64),
+    Column("type", Type.VARCHAR, 20),
+    Column("length", Type.INT),
+    Column("note", Type.VARCHAR, 16),
+)
+
+
+def describe(statement: Statement) -> Result:
+    database, name = statement.table_name()
+    statement.end()
+    schema = database.schema(name)
+    notes = [(column, "COMPOSITE KEY" if column.key else "") for column in schema.columns]
+    notes += [(tag, "TAG") for tag in schema.tags]
+    return Result(_DESCRIPTION, [_stored((c.name, c.type_name, _length(c), note)) for c, note in notes])
+
+
+def select(statement: Statement) -> Result:
+    of_tags = statement.take("tags")
+    start = statement.at
+    statement.skip_to("from")
+    source: Iterable[Cells]
+    if of_tags:
+        statement.next()
+        database, name = statement.table_name()
+        schema, precision = database.schema(name), database.precision
+        source = map(table_cells, database.tables_under(name))
+    else:
+        statement.expect("from information_schema .")
+        name = statement.name()
+        if name not in SYSTEM_TABLES:
+            raise Code.SYNTAX(name)
+        (schema, rows), precision = SYSTEM_TABLES[name], 0
+        source = (dict(enumerate(_stored(row))) for row in rows(statement.cluster))
+    after, statement.at = statement.at, start
+    parser = Expressions(statement, schema)
+    items = parser.select_list(star_has_tags=True)
+    statement.expect("from")
+    statement.at = after
+    where = parser.where()
+    statement.end()
+    if of_tags and any(column.id in parser.used for column in schema.columns):
+        raise Code.SYNTAX("SELECT TAGS takes only tags")
+    found = [tuple(item.value(cells) for item in items) for cells in source if where(cells)]
+    return Result([item.column for item in items], found, precision)
+
+
+def _length(column: Column) -> int:
+    return column.length if column.type in SIZED else 4095 if column.type == Type.JSON else column.width
+
+
+def _stored(row: Row) -> Row:
+    return tuple(to_bytes(value) if isinstance(value, str) else value for value in row)

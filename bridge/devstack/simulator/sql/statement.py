@@ -1,0 +1,48 @@
+"""A statement being read, and its result. Each is read to its end before it changes anything."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from bridge.devstack.simulator.blocks import Layout
+from bridge.devstack.simulator.cluster import Cluster
+from bridge.devstack.simulator.codes import Code
+from bridge.devstack.simulator.columns import Column
+from bridge.devstack.simulator.storage import Database
+from bridge.devstack.simulator.tokens import Tokens
+from bridge.devstack.simulator.values import Row, reader
+
+# Far below the real server's, so that small tests meet results of several blocks.
+_BLOCK_ROWS = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    columns: Sequence[Column] = ()
+    rows: Sequence[Row] = ()
+    precision: int = 0
+    affected: int = 0
+
+    def blocks(self) -> Iterator[bytes]:
+        layout = Layout(self.columns, tmq=False)
+        for first in range(0, len(self.rows), _BLOCK_ROWS):
+            yield layout.block(self.rows[first : first + _BLOCK_ROWS])
+
+
+class Statement(Tokens):
+    def __init__(self, sql: str, cluster: Cluster, database: str | None) -> None:
+        super().__init__(sql)
+        self.cluster = cluster
+        self.now_ns = cluster.wall_ns()
+        self._database = database
+
+    def table_name(self) -> tuple[Database, str]:
+        name = self.name()
+        if self.take("."):
+            return self.cluster.database(name), self.name()
+        if self._database is None:
+            raise Code.NO_DATABASE_CHOSEN()
+        return self.cluster.database(self._database), name
+
+    def reader(self, database: Database, column: Column) -> Callable[[str], Any]:
+        return reader(column, database.precision, self.now_ns)

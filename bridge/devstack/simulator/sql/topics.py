@@ -1,0 +1,89 @@
+"""CREATE TOPIC, DROP TOPIC and DROP CONSUMER GROUP."""
+
+from bridge.devstack.simulator.codes import Code
+from bridge.devstack.simulator.expressions import Expressions
+from bridge.devstack.simulator.groups import Group
+from bridge.devstack.simulator.sql.statement import Statement
+from bridge.devstack.simulator.topics import Topic
+
+
+def create(statement: Statement) -> None:
+    cluster = statement.cluster
+    optional, name = statement.take("if not exists"), statement.name()
+    with_meta = statement.take("with meta")
+    if statement.take("as database"):
+        topic = Topic(name, "db", cluster.database(statement.name()), statement.sql, with_meta)
+    elif statement.take("as stable"):
+        topic = _stable_topic(statement, name, with_meta)
+    elif not with_meta and statement.take("as select"):
+        topic = _query_topic(statement, name)
+    else:
+        raise statement.refusal()
+    statement.end()
+    if name not in cluster.topics:
+        cluster.topics[name] = topic
+        if topic.table and not topic.table.stable:
+            topic.database.broadcast()  # The vnodes note which columns must stay.
+    elif not optional:
+        raise Code.TOPIC_EXISTS()
+
+
+def _stable_topic(statement: Statement, name: str, with_meta: bool) -> Topic:
+    database, stable = statement.table_name()
+    schema = database.stable(stable)
+    parser = Expressions(statement, schema)
+    where = parser.where() if statement.peek() else None
+    if any(column.id in parser.used for column in schema.columns):
+        raise Code.SYNTAX("a supertable topic can only test tags")
+    return Topic(name, "stable", database, statement.sql, with_meta, schema, where=where, used=parser.used)
+
+
+def _query_topic(statement: Statement, name: str) -> Topic:
+    # The select list can only be read once the table is known.
+    start = statement.at
+    statement.skip_to("from")
+    statement.next()
+    database, source = statement.table_name()
+    schema, after = database.schema(source), statement.at
+    parser = Expressions(statement, schema)
+    statement.at = start
+    select = parser.select_list(star_has_tags=source in database.stables)
+    statement.expect("from")
+    statement.at = after
+    table, where = database.tables.get(source), parser.where()
+    return Topic(name, "column", database, statement.sql, False, schema, table, select, where, parser.used)
+
+
+def drop(statement: Statement) -> None:
+    cluster = statement.cluster
+    optional, force, name = statement.take("if exists"), statement.take("force"), statement.name()
+    statement.end()
+    if optional and name not in cluster.topics:
+        return
+    topic = cluster.topic(name)
+    groups = [group for group in cluster.groups.values() if group.topic is topic]
+    if not force and any(group.members for group in groups):
+        raise Code.TOPIC_IN_USE()
+    for group in groups:
+        _remove(statement, group)
+    del cluster.topics[name]
+
+
+def drop_group(statement: Statement) -> None:
+    optional, force, name = statement.take("if exists"), statement.take("force"), statement.name()
+    statement.expect("on")
+    group = statement.cluster.groups.get((statement.name(), name))
+    statement.end()
+    if group is None:
+        if not optional:
+            raise Code.NO_GROUP()
+    elif group.members and not force:
+        raise Code.GROUP_IN_USE()
+    else:
+        _remove(statement, group)
+
+
+def _remove(statement: Statement, group: Group) -> None:
+    group.members, group.owners = [], {}
+    group.topic.database.broadcast()
+    del statement.cluster.groups[group.topic.name, group.name]

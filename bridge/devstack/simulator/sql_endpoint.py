@@ -1,0 +1,77 @@
+"""taosAdapter's `/ws`."""
+
+import struct
+from collections.abc import Callable, Iterator, Mapping
+from itertools import count
+
+from bridge.devstack.simulator.codes import Code, adapter_error
+from bridge.devstack.simulator.columns import SIZED
+from bridge.devstack.simulator.endpoint import Answer, Args, Endpoint
+from bridge.devstack.simulator.model import Model
+from bridge.devstack.simulator.sql import Connection
+
+_FETCH = struct.Struct("<QQQH")
+_FETCH_BLOCK = 7
+
+
+class SqlEndpoint(Endpoint):
+    def __init__(self, model: Model, login: tuple[str, str]) -> None:
+        super().__init__(model, login)
+        self._connection: Connection | None = None
+        self._results: dict[int, Iterator[bytes]] = {}
+        self._ids = count(1)
+
+    def close(self) -> None:
+        self._results.clear()
+
+    def _actions(self) -> Mapping[str, Callable[[Args], Answer]]:
+        return {"conn": self._connect, "query": self._query, "free_result": self._free}
+
+    def _connect(self, args: Args) -> Answer:
+        self._model.require_running()
+        if not self._admits(args):
+            raise Code.LOGIN()
+        connection = self._model.connection()
+        if args.get("db"):
+            connection.database = self._model.database(args["db"]).name
+        self._connection = connection
+        return {}
+
+    def _query(self, args: Args) -> Answer:
+        if self._connection is None:
+            raise adapter_error("server not connected")
+        result = self._connection.execute(args.get("sql", ""))
+        columns, result_id = result.columns, 0
+        if columns:
+            result_id = next(self._ids)
+            self._results[result_id] = result.blocks()
+        return {
+            "id": result_id,
+            "is_update": not columns,
+            "affected_rows": result.affected,
+            "fields_count": len(columns),
+            "fields_names": [column.name for column in columns],
+            "fields_types": [int(column.type) for column in columns],
+            "fields_lengths": [c.length if c.type in SIZED else c.width for c in columns],
+            "fields_precisions": [column.precision for column in columns],
+            "fields_scales": [column.scale for column in columns],
+            "precision": result.precision,
+        }
+
+    def _free(self, args: Args) -> None:
+        self._results.pop(args.get("id", 0), None)
+
+    def _binary(self, frame: bytes) -> bytes | None:
+        if len(frame) < _FETCH.size:
+            return None
+        request_id, result_id, action, _ = _FETCH.unpack_from(frame)
+        if action != _FETCH_BLOCK:
+            return None
+        code, text = (0, b"") if result_id in self._results else (0xFFFF, b"result is nil")
+        block = None if code else next(self._results[result_id], None)
+        head = struct.pack("<QQHQQII", 2**64 - 1, action, 1, 0, request_id, code, len(text)) + text
+        head += struct.pack("<Q?", result_id, block is None)
+        if block is None:
+            self._results.pop(result_id, None)
+            return head
+        return head + struct.pack("<I", len(block)) + block

@@ -1,0 +1,137 @@
+"""Databases, their tables, and the write-ahead log of each vgroup."""
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from bridge.devstack.simulator.codes import Code
+from bridge.devstack.simulator.columns import Column
+from bridge.devstack.simulator.values import Row
+
+PRECISIONS = ("ms", "us", "ns")
+
+
+@dataclass(eq=False, slots=True)
+class Schema:
+    """The columns of a supertable or a normal table. A change replaces the tuple, so old rows keep theirs."""
+
+    name: str
+    uid: int
+    columns: tuple[Column, ...]
+    tags: tuple[Column, ...]
+    next_id: int
+    version: int = 1
+
+    def find(self, name: str, among: tuple[Column, ...] | None = None) -> Column:
+        for column in self.columns + self.tags if among is None else among:
+            if column.name == name:
+                return column
+        raise Code.NO_COLUMN(name)
+
+
+@dataclass(eq=False, slots=True)
+class Table:
+    name: str
+    uid: int
+    schema: Schema
+    wal: "Wal"
+    tags: dict[int, Any] = field(default_factory=dict)
+    """By column id."""
+    timestamps: set[int] = field(default_factory=set)
+    """All that is kept of the rows outside the WAL: a delete reports the range that it found."""
+    dropped: bool = False
+
+    @property
+    def stable(self) -> str | None:
+        return self.schema.name if self.schema.tags else None
+
+
+@dataclass(frozen=True, slots=True)
+class Creation:
+    """A child table that an insert made, with its tags at that time."""
+
+    event: dict[str, Any]
+    record: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Write:
+    """Rows of one table that supply the same columns."""
+
+    table: Table
+    columns: tuple[Column, ...]
+    rows: list[Row]
+    creation: Creation | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """DDL or a delete, as JSON meta."""
+
+    schema: Schema
+    event: dict[str, Any]
+
+
+Entry = list[Write] | list[Change] | None
+"""None is an entry that no topic shows, such as a subscription or a commit."""
+
+
+class Wal:
+    def __init__(self, vgroup: int) -> None:
+        self.vgroup = vgroup
+        self.begin = 0
+        # A new vnode's first entry is that of its election.
+        self._entries: list[Entry] = [None]
+
+    @property
+    def end(self) -> int:
+        return self.begin + len(self._entries)
+
+    def append(self, entry: Entry = None) -> None:
+        self._entries.append(entry)
+
+    def read(self, start: int) -> Iterator[tuple[int, Entry]]:
+        for offset in range(max(start, self.begin), self.end):
+            yield offset, self._entries[offset - self.begin]
+
+    def expire(self, before: int) -> None:
+        before = min(max(before, self.begin), self.end)
+        del self._entries[: before - self.begin]
+        self.begin = before
+
+
+@dataclass(eq=False, slots=True)
+class Database:
+    name: str
+    precision: int
+    wal_retention_s: int
+    wals: dict[int, Wal]
+    stables: dict[str, Schema] = field(default_factory=dict)
+    tables: dict[str, Table] = field(default_factory=dict)
+
+    def wal_of(self, table: str) -> Wal:
+        return list(self.wals.values())[zlib.crc32(table.encode()) % len(self.wals)]
+
+    def table(self, name: str) -> Table:
+        if name not in self.tables:
+            raise Code.NO_TABLE(name)
+        return self.tables[name]
+
+    def stable(self, name: str) -> Schema:
+        if name not in self.stables:
+            raise Code.NO_TABLE(name)
+        return self.stables[name]
+
+    def schema(self, name: str) -> Schema:
+        return self.stables.get(name) or self.table(name).schema
+
+    def tables_under(self, name: str) -> list[Table]:
+        """A supertable's children, or the one table of that name."""
+        if name in self.stables:
+            return [table for table in self.tables.values() if table.schema is self.stables[name]]
+        return [self.table(name)]
+
+    def broadcast(self, change: Change | None = None) -> None:
+        for wal in self.wals.values():
+            wal.append([change] if change else None)

@@ -1,0 +1,109 @@
+"""Topics, and what a vnode answers when one is read from an offset."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from bridge.devstack.simulator.columns import DECIMALS, Column
+from bridge.devstack.simulator.events import merged
+from bridge.devstack.simulator.expressions import TBNAME, Cells, Condition, Expression
+from bridge.devstack.simulator.payload import Part, data_payload
+from bridge.devstack.simulator.storage import Change, Creation, Database, Schema, Table, Wal, Write
+
+DATA, META, DATA_AND_META = 1, 2, 3
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    vgroup: int
+    start: int
+    end: int
+    wal: tuple[int, int]
+    payload: bytes = b""
+    event: dict[str, Any] | None = None
+
+    @property
+    def kind(self) -> int:
+        """The message type, or 0 for a reply that only moves the position."""
+        return DATA * bool(self.payload) + META * bool(self.event)
+
+
+@dataclass(eq=False, slots=True)
+class Topic:
+    name: str
+    kind: Literal["column", "stable", "db"]
+    database: Database
+    sql: str
+    with_meta: bool = False
+    schema: Schema | None = None
+    table: Table | None = None
+    """Set if a query reads one table and no supertable."""
+    select: Sequence[Expression] = ()
+    where: Condition | None = None
+    used: set[int] = field(default_factory=set)
+
+    def read(self, wal: Wal, start: int, max_rows: int, max_entries: int | None) -> Reply:
+        """Whole entries, until either limit is reached."""
+        parts: list[Part] = []
+        created: list[Creation] = []
+        span = wal.begin, wal.end
+        end, rows, entries = max(start, wal.end), 0, 0
+        for offset, entry in wal.read(start):
+            changes = [item.event for item in entry or () if isinstance(item, Change) and self._shows(item)]
+            if changes and not parts:
+                return Reply(wal.vgroup, offset, offset + 1, span, event=merged(changes))
+            if changes:
+                end = offset
+                break
+            writes = [item for item in entry or () if isinstance(item, Write) and self._covers(item.table)]
+            found = [part for part in map(self._part, writes) if part.rows]
+            parts += found
+            created += [write.creation for write in writes if write.creation and self.with_meta]
+            rows += sum(len(part.rows) for part in found)
+            entries += bool(found)
+            if found and (rows >= max_rows or entries == max_entries):
+                end = offset + 1
+                break
+        if not parts:
+            return Reply(wal.vgroup, start, end, span)
+        if self.kind == "column":
+            start = max(start, wal.begin)
+        payload = data_payload(start, end, self.database.precision, parts, [c.record for c in created])
+        event = merged([c.event for c in created]) if created else None
+        return Reply(wal.vgroup, start, end, span, payload, event)
+
+    def _shows(self, change: Change) -> bool:
+        return self.with_meta and self.schema in (None, change.schema)
+
+    def _covers(self, table: Table) -> bool:
+        if table.dropped or self.schema not in (None, table.schema) or self.table not in (None, table):
+            return False
+        return self.kind != "stable" or self.where is None or self.where(table_cells(table))
+
+    def _part(self, write: Write) -> Part:
+        if self.kind != "column":
+            return Part(_as_labelled(write), write.rows, write.table.name)
+        ids, shared = [column.id for column in write.columns], table_cells(write.table)
+        rows = [
+            tuple(expression.value(cells) for expression in self.select)
+            for cells in (dict(zip(ids, row, strict=True)) | dict(shared) for row in write.rows)
+            if self.where is None or self.where(cells)
+        ]
+        return Part(tuple(expression.column for expression in self.select), rows, None)
+
+
+def table_cells(table: Table) -> Cells:
+    return {TBNAME: table.name.encode(), **table.tags}
+
+
+def _as_labelled(write: Write) -> tuple[Column, ...]:
+    """Copies a server bug: a decimal gets the precision and scale that its index has in today's schema."""
+    today = write.table.schema.columns
+    if write.columns is today:
+        return today
+
+    def label(at: int, column: Column) -> Column:
+        precision, scale = (today[at].precision, today[at].scale) if at < len(today) else (0, 0)
+        return replace(column, precision=precision, scale=scale)
+
+    return tuple(label(at, c) if c.type in DECIMALS else c for at, c in enumerate(write.columns))

@@ -1,0 +1,175 @@
+"""TDengine for tests: the server at TDENGINE_URL if that is set, and else the simulator."""
+
+import os
+import time
+import uuid
+import zlib
+from contextlib import closing, contextmanager
+
+import pytest
+
+from bridge.config.services import TDengineSettings
+from bridge.devstack.admin import Admin
+from bridge.devstack.simulator import Model, Simulator
+from bridge.tdengine.catalog import Catalog
+from bridge.tdengine.connect import open_catalog, open_source
+from bridge.tdengine.socket import Socket
+from bridge.tdengine.sql import identifier
+from tests.support.waiting import eventually
+
+REAL_URL = os.environ.get("TDENGINE_URL")
+
+
+def unique(prefix):
+    return f"{prefix}{uuid.uuid4().hex[:10]}"
+
+
+class TDengine:
+    """One test's use of a server. With a model and no URL, nothing goes through a socket."""
+
+    def __init__(self, url=None, sim=None, server=None):
+        self.url = url
+        self.sim = sim
+        self.server = server
+        self.real = sim is None
+        self._admin = Admin(url) if self.real else sim.connection()
+        self._databases = []
+        self._opened = []
+
+    def execute(self, *statements):
+        for sql in statements:
+            self._admin.execute(sql)
+
+    def database(self, vgroups=1, precision="ms", **options):
+        """A new database, which becomes the current one."""
+        name = unique("db")
+        self._databases.append(name)
+        options = {"vgroups": vgroups, "precision": f"'{precision}'", "buffer": 16} | options
+        self.execute(
+            f"CREATE DATABASE {name} " + " ".join(f"{k} {v}" for k, v in options.items()), f"USE {name}"
+        )
+        return name
+
+    def topic(self, definition, with_meta=False):
+        """`definition` is what follows AS: `STABLE m`, `DATABASE d` or `SELECT ...`."""
+        name = unique("topic")
+        self.execute(f"CREATE TOPIC {name} {'WITH META ' * with_meta}AS {definition}")
+        return name
+
+    def settings(self, **changes):
+        return TDengineSettings(**{"url": self.url, "session_timeout_s": 6} | changes)
+
+    def source(self, topic, group="g"):
+        """A `Source` that is closed after the test."""
+        source = open_source(self.settings(), topic, group) if self.url else self.sim.subscribe(topic, group)
+        self._opened.append(source)
+        return source
+
+    def catalog(self):
+        """A `Catalog` that is closed after the test."""
+        catalog = open_catalog(self.settings()) if self.url else Catalog(self.sim.connect)
+        self._opened.append(catalog)
+        return catalog
+
+    def vgroups(self, database):
+        """Each table's vgroup."""
+        sql = f"SELECT table_name, vgroup_id FROM information_schema.ins_tables WHERE db_name = '{database}'"
+        return dict(self.catalog().rows(sql))
+
+    def commit(self, topic, group, offsets):
+        """Commit an offset for each vgroup, as an earlier consumer would. The group must have no member."""
+        if not self.real:
+            for vgroup, offset in offsets.items():
+                self.sim.commit(topic, group, vgroup, offset)
+        elif self.settings().native:
+            _commit_natively(self.settings(), topic, group, offsets)
+        else:
+            with closing(Socket(self.settings(), "/rest/tmq")) as socket:
+                socket.call("subscribe", user="root", password="taosdata", topics=[topic], group_id=group)
+                socket.call("assignment", topic=topic)
+                for vgroup, offset in offsets.items():
+                    socket.call("commit_offset", topic=topic, vgroup_id=vgroup, offset=offset)
+                socket.call("unsubscribe")
+
+    def expire_wal(self, database):
+        """Remove from every vgroup's WAL all that has been written so far. What follows is kept."""
+        if not self.real:
+            self.sim.expire_wal(database)
+            return
+        catalog, topic = self.catalog(), self.topic(f"DATABASE {database}")
+        retention_s = catalog.topic(topic).wal_retention_s
+        # It never polls, so each `assignment` asks the vnodes.
+        with closing(open_source(self.settings(), topic, "expiry")) as watcher:
+            ends = {vgroup: wal.end for vgroup, wal in watcher.assignment().items()}
+            self.execute(f"ALTER DATABASE {database} WAL_RETENTION_PERIOD 1")
+
+            def expired():
+                # Only a flush that has something to write removes old files. This shows in no data topic.
+                self.execute(
+                    f"CREATE STABLE {database}.expiry (ts TIMESTAMP, v INT) TAGS (g INT)",
+                    f"DROP STABLE {database}.expiry",
+                    f"FLUSH DATABASE {database}",
+                )
+                time.sleep(0.5)  # Paces the flushes: each leaves a file that must age in turn.
+                return all(wal.begin >= ends[vgroup] for vgroup, wal in watcher.assignment().items())
+
+            eventually(expired)
+        self.execute(
+            f"ALTER DATABASE {database} WAL_RETENTION_PERIOD {retention_s}", f"DROP TOPIC FORCE {topic}"
+        )
+
+    def close(self):
+        for opened in self._opened:
+            opened.close()
+        if not self.real:
+            return
+        with closing(self._admin), closing(open_catalog(self.settings())) as catalog:
+            for topic, database in catalog.rows(
+                "SELECT topic_name, db_name FROM information_schema.ins_topics"
+            ):
+                if database in self._databases:
+                    self.execute(f"DROP TOPIC IF EXISTS FORCE {identifier(topic)}")
+            for database in self._databases:
+                self.execute(f"DROP DATABASE IF EXISTS {database}")
+
+
+def _commit_natively(settings, topic, group, offsets):
+    # taospy loads libtaos on import.
+    from taos.tmq import Consumer, TopicPartition
+
+    host, port = settings.url.removeprefix("taos://").split(":")
+    config = {
+        "group.id": group,
+        "enable.auto.commit": "false",
+        "td.connect.ip": host,
+        "td.connect.port": port,
+    }
+    with closing(Consumer(config)) as consumer:
+        consumer.subscribe([topic])
+        consumer.assignment()
+        consumer.commit(offsets=[TopicPartition(topic, vgroup, offset) for vgroup, offset in offsets.items()])
+
+
+@contextmanager
+def open_tdengine(kind, request):
+    """`kind` is "real", "socket" or "model". A test always gets the same seed."""
+    model = Model(seed=zlib.crc32(request.node.nodeid.encode()))
+    if kind == "socket":
+        with Simulator(model) as server, closing(TDengine(server.url, model, server)) as tdengine:
+            yield tdengine
+    else:
+        with closing(TDengine(REAL_URL) if kind == "real" else TDengine(sim=model)) as tdengine:
+            yield tdengine
+
+
+@pytest.fixture
+def tdengine(request):
+    with open_tdengine("real" if REAL_URL else "socket", request) as tdengine:
+        yield tdengine
+
+
+@pytest.fixture
+def simulator(request):
+    """Always simulated, for faults that a real server cannot be made to show. `.server` is the socket."""
+    with open_tdengine("socket", request) as tdengine:
+        yield tdengine
