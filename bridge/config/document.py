@@ -42,7 +42,9 @@ def read_document(path: Path) -> dict[str, Any]:
         raise ConfigError(f"{path}: not YAML text. Remove control characters and directives.") from None
     documents = [value for root in roots if (value := _Builder(path).build(root, 0)) is not None]
     if len(documents) > 1:
-        raise ConfigError(f"{path}: holds several YAML documents. Put each in a file of its own, in one folder.")
+        raise ConfigError(
+            f"{path}: holds several YAML documents. Put each in a file of its own, in one folder."
+        )
     if documents and not isinstance(documents[0], dict):
         raise ConfigError(f"{path}: must hold keys and values, such as `name: plant-a`.")
     return documents[0] if documents else {}
@@ -81,7 +83,9 @@ class _Builder:
     def build(self, node: Node, depth: int) -> Any:
         self._values += 1
         if depth > MAX_DEPTH:
-            raise self._error(node, f"nested more than {MAX_DEPTH} levels deep, or an alias holds itself. Flatten it")
+            raise self._error(
+                node, f"nested more than {MAX_DEPTH} levels deep, or an alias holds itself. Flatten it"
+            )
         if self._values > MAX_VALUES:
             raise self._error(node, f"more than {MAX_VALUES:,} values once aliases are expanded. Use fewer")
         if not str(node.tag).startswith("tag:yaml.org,2002:"):

@@ -49,18 +49,26 @@ def load_settings(path: Path) -> Settings:
     problems = [_unknown(origins[key,][0], (key,)) for key in merged if key not in Settings.model_fields]
     problems += _misspelt_variables()
     try:
-        settings = Settings(**{k: v for k, v in merged.items() if k in Settings.model_fields and v is not None})
+        settings = Settings(
+            **{k: v for k, v in merged.items() if k in Settings.model_fields and v is not None}
+        )
     except ValidationError as error:
         problems += [_explain(detail, path, origins) for detail in error.errors(include_input=False)]
     except SettingsError:
-        problems.append(f"A {ENV_PREFIX} variable names a whole section. Name one key: {ENV_PREFIX}KAFKA__TLS__CA_FILE.")
+        problems.append(
+            f"A {ENV_PREFIX} variable names a whole section. Name one key: {ENV_PREFIX}KAFKA__TLS__CA_FILE."
+        )
     if problems:
         raise ConfigError("\n".join(problems))
     return settings
 
 
 def _merge(
-    into: dict[str, Any], new: dict[str, Any], at: Location, file: Path, origins: dict[Location, tuple[Path, Location]]
+    into: dict[str, Any],
+    new: dict[str, Any],
+    at: Location,
+    file: Path,
+    origins: dict[Location, tuple[Path, Location]],
 ) -> None:
     for key, value in new.items():
         here = (*at, key)
@@ -124,5 +132,7 @@ def _model_in(annotation: Any) -> type[BaseModel] | None:
 
 def _spell(location: Location) -> str:
     # `{password:x}` with no space after the colon is one key, and holds the secret.
-    steps = (f"[{s}]" if isinstance(s, int) else "." + s.partition(":")[0].partition("=")[0] for s in location)
+    steps = (
+        f"[{s}]" if isinstance(s, int) else "." + s.partition(":")[0].partition("=")[0] for s in location
+    )
     return "".join(steps).lstrip(".")

@@ -53,7 +53,9 @@ class TopicSettings(Section):
     @model_validator(mode="after")
     def _keeps_rows(self) -> Self:
         if "compact" in self.config.get("cleanup.policy", "") and not self.allow_compaction:
-            raise ValueError("a compacted topic keeps one row a key. Set `allow_compaction: true` to accept that")
+            raise ValueError(
+                "a compacted topic keeps one row a key. Set `allow_compaction: true` to accept that"
+            )
         return self
 
 
@@ -106,12 +108,21 @@ class MappingSettings(Section):
     record_name: Text | None = Field(
         None, description="Full name of the Avro record; may hold `{stable}`. Default `tdengine.{stable}`."
     )
-    subject_strategy: Annotated[Literal["topic_name", "record_name", "topic_record_name"] | None, Lowered] = Field(
-        None, description="Default `topic_name`, or `topic_record_name` if record types share a Kafka topic."
+    subject_strategy: Annotated[Literal["topic_name", "record_name", "topic_record_name"] | None, Lowered] = (
+        Field(
+            None,
+            description="Default `topic_name`, or `topic_record_name` if record types share a Kafka topic.",
+        )
     )
-    auto_register: bool = Field(True, description="Register new schemas; if false, stop until they are there.")
-    topic: TopicSettings = Field(TopicSettings(), description="For the Kafka topics that the mapping creates.")
-    meta_topic: KafkaTopic | None = Field(None, description="Kafka topic for the events of a `WITH META` topic.")
+    auto_register: bool = Field(
+        True, description="Register new schemas; if false, stop until they are there."
+    )
+    topic: TopicSettings = Field(
+        TopicSettings(), description="For the Kafka topics that the mapping creates."
+    )
+    meta_topic: KafkaTopic | None = Field(
+        None, description="Kafka topic for the events of a `WITH META` topic."
+    )
     on_bad_row: Annotated[Literal["stop", "dead_letter"], Lowered] = Field(
         "stop", description="What a row that cannot be converted, or is too large, leads to."
     )
@@ -124,7 +135,9 @@ class MappingSettings(Section):
     dead_letter_topic: KafkaTopic | None = Field(
         None, description="For bad rows and skipped gaps. Default `tmq-bridge.<name>.dead-letters`."
     )
-    commit_interval_ms: int = Field(100, ge=0, le=60_000, description="Least time between small transactions.")
+    commit_interval_ms: int = Field(
+        100, ge=0, le=60_000, description="Least time between small transactions."
+    )
     commit_bytes: ByteSize = Field(
         ByteSize(4 << 20), ge=1, description="Size at which a transaction is committed at once."
     )
@@ -149,7 +162,9 @@ class MappingSettings(Section):
     @field_validator("kafka_topic")
     @classmethod
     def _template(cls, template: str) -> str:
-        if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", _PLACEHOLDER.sub("x", template)) or not template.strip("."):
+        if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", _PLACEHOLDER.sub("x", template)) or not template.strip(
+            "."
+        ):
             raise ValueError("use letters, digits, '.', '_', '-', {topic}, {stable}, {database} and {name}")
         return template
 
@@ -175,5 +190,7 @@ class MappingSettings(Section):
         try:
             "a".encode(charset)
         except (LookupError, ValueError):
-            raise ValueError("unknown charset. Use a name such as utf-8, gbk or latin-1, or `bytes`") from None
+            raise ValueError(
+                "unknown charset. Use a name such as utf-8, gbk or latin-1, or `bytes`"
+            ) from None
         return codecs.lookup(charset).name

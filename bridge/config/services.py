@@ -58,7 +58,10 @@ def _split_url(data: Any, schemes: dict[str, str], ports: dict[str, int]) -> Any
         raise ValueError(f"`url` must start with one of {', '.join(f'{name}://' for name in schemes)}")
     scheme = schemes[url.scheme]
     query = parse_qs(url.query)
-    found = {"user": url.username and unquote(url.username), "password": url.password and unquote(url.password)}
+    found = {
+        "user": url.username and unquote(url.username),
+        "password": url.password and unquote(url.password),
+    }
     if "token" in query:
         found["token"] = query.pop("token")[0]
     if query or url.fragment:
@@ -77,7 +80,8 @@ def _needs_scheme(tls: object, url: str, scheme: str) -> None:
 
 class TDengineSettings(Login):
     url: str = Field(
-        "ws://localhost:6041", description="taosAdapter as `ws://` or `wss://`, or `taos://` for the native client."
+        "ws://localhost:6041",
+        description="taosAdapter as `ws://` or `wss://`, or `taos://` for the native client.",
     )
     user: Text = Field("root", description="User name.")
     password: SecretStr | None = Field(None, description="Password; TDengine's default if unset.")
@@ -143,9 +147,9 @@ def _brokers(value: Any) -> Any:
 
 
 class KafkaSettings(Section):
-    bootstrap_servers: Annotated[
-        str, BeforeValidator(_brokers, json_schema_input_type=str | list[str])
-    ] = Field("localhost:9092", description="Brokers, as a list or with commas.")
+    bootstrap_servers: Annotated[str, BeforeValidator(_brokers, json_schema_input_type=str | list[str])] = (
+        Field("localhost:9092", description="Brokers, as a list or with commas.")
+    )
     tls: OptionalTls = Field(None, description="`true`, or certificates, to connect with TLS.")
     sasl: Sasl | None = Field(None, description="SASL login.")
     properties: dict[str, SecretStr] = Field(
@@ -158,13 +162,17 @@ class KafkaSettings(Section):
     checkpoint_topic: KafkaTopic | None = Field(None, description="Default `tmq-bridge.<name>.checkpoints`.")
     schemas_topic: KafkaTopic | None = Field(None, description="Default `tmq-bridge.<name>.schemas`.")
     group_id: Text | None = Field(
-        None, description="Group that reads those two topics; it commits nothing. Default `tmq-bridge.<name>`."
+        None,
+        description="Group that reads those two topics; it commits nothing. Default `tmq-bridge.<name>`.",
     )
     transactional_id_prefix: Text | None = Field(
         None, description="Followed by `.<mapping>.<vgroup>`. Default `tmq-bridge.<name>`."
     )
     transaction_timeout_s: float = Field(
-        30, ge=1, le=120, description="Longest transaction, and so the longest that a dead bridge holds up readers."
+        30,
+        ge=1,
+        le=120,
+        description="Longest transaction, and so the longest that a dead bridge holds up readers.",
     )
 
     @field_validator("properties")

@@ -30,9 +30,13 @@ class Settings(BaseSettings):
         hide_input_in_errors=True,
     )
 
-    name: str = Field(description="This site's name: the prefix of groups, transactional ids and stored state.")
+    name: str = Field(
+        description="This site's name: the prefix of groups, transactional ids and stored state."
+    )
     tdengine: TDengineSettings = Field(TDengineSettings(), description="The source.")
-    kafka: KafkaSettings = Field(KafkaSettings(), description="The destination, which also keeps checkpoints.")
+    kafka: KafkaSettings = Field(
+        KafkaSettings(), description="The destination, which also keeps checkpoints."
+    )
     redis: RedisSettings = Field(RedisSettings(), description="Keeps offsets and live status.")
     schema_registry: RegistrySettings | None = Field(None, description="Without one, schemas go to a topic.")
     http: HttpSettings = Field(HttpSettings(), description="Health, metrics and status routes.")

@@ -27,6 +27,8 @@ class Topic:
     """0 for milliseconds, 1 for microseconds, 2 for nanoseconds."""
     vgroups: tuple[int, ...]
     wal_retention_s: int
+    aliases: frozenset[str] = frozenset()
+    """The names that its select list gives to something else."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,13 +7,11 @@ from typing import Any
 from bridge.mirror.errors import RetryError, StopError
 from bridge.mirror.ports import Topic
 from bridge.records.cells import rows_of
-from bridge.records.columns import Column, Description
+from bridge.records.columns import PRECISIONS, Column, Description
 from bridge.records.scan import Scan, scan_block
 from bridge.tdengine.errors import MissingError
 from bridge.tdengine.sql import Block, SqlConnection, identifier, literal, literal_lists
-from bridge.tdengine.topic_sql import source_table
-
-_PRECISIONS = ("ms", "us", "ns")
+from bridge.tdengine.topic_sql import aliases, source_table
 
 
 class Catalog:
@@ -84,9 +82,10 @@ class Catalog:
             table=table,
             sql=sql,
             with_meta=meta == "yes",
-            precision=_PRECISIONS.index(settings[0][0]),
+            precision=PRECISIONS.index(settings[0][0]),
             vgroups=tuple(sorted(vgroup for (vgroup,) in vgroups)),
             wal_retention_s=settings[0][1],
+            aliases=aliases(sql),
         )
 
     def describe(self, database: str, table: str) -> Description | None:
@@ -100,7 +99,9 @@ class Catalog:
         )
 
     def columns_by_id(self, database: str, table: str) -> dict[int, Column]:
-        rows = self._system("ins_columns", ["col_id", "col_name", "col_type"], db_name=database, table_name=table)
+        rows = self._system(
+            "ins_columns", ["col_id", "col_name", "col_type"], db_name=database, table_name=table
+        )
         return {id_: Column.parse(name, type_) for id_, name, type_ in rows}
 
     def stables(self, database: str) -> list[str]:

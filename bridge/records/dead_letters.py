@@ -1,0 +1,102 @@
+"""Rows that cannot be mirrored, and WAL that was skipped, as JSON from which they can be recovered."""
+
+import base64
+import json
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from bridge.mirror.ports import Batch
+from bridge.records import json_tag
+from bridge.records.cells import value_of
+from bridge.records.columns import PRECISIONS, Column, Type
+from bridge.records.encode import Table
+from bridge.records.scan import Scan
+from bridge.records.slots import written_columns
+from bridge.records.steps import Fault, Recipe
+
+# Room in a record for the key, the headers and Kafka's framing.
+_ENVELOPE_BYTES = 1024
+_WIDE = {Type.BIGINT, Type.BIGINT_UNSIGNED, Type.TIMESTAMP}
+
+
+@dataclass(frozen=True, slots=True)
+class BadRow:
+    scan: Scan
+    block: int
+    row: int
+    table: Table
+    recipe: Recipe
+    fault: Fault
+    detail: int
+
+    @property
+    def reason(self) -> str:
+        if self.fault is Fault.TOO_LARGE:
+            return (
+                f"its record has {self.detail:,} bytes, and the Kafka topic {self.recipe.topic} "
+                f"takes {self.recipe.max_bytes:,}"
+            )
+        step = self.recipe.step(self.detail)
+        if self.fault is Fault.MISSING:
+            return f"{step.name!r} is NULL, and its field is required"
+        return f"the {step.type.name} {step.name!r} is not valid text"
+
+    @property
+    def remedy(self) -> str:
+        if self.fault is Fault.TOO_LARGE:
+            return "Raise the topic's max.message.bytes and `message.max.bytes` in `kafka.properties`"
+        if self.fault is Fault.NOT_TEXT and self.recipe.step(self.detail).type is Type.VARCHAR:
+            return "Set the mapping's `charset` to the text's encoding or to `bytes`"
+        return "Leave the column out with `columns.exclude`"
+
+    @property
+    def table_name(self) -> str | None:
+        return self.scan.tables[self.block].decode(errors="backslashreplace") if self.scan.tables else None
+
+    def document(self) -> dict[str, Any]:
+        family, layout = self.table.family, self.scan.layout(self.block)
+        columns = written_columns(family, layout) if self.scan.tables else layout.columns
+        (cells,) = self.scan.cells(self.block, self.row, 1)
+        return {
+            "kind": "row",
+            "reason": self.reason,
+            "topic": self.recipe.topic,
+            "stable": family.name if self.scan.tables else None,
+            "table": self.table_name,
+            "precision": PRECISIONS[layout.precision],
+            "columns": [_cell(column, cell, True) for column, cell in zip(columns, cells, strict=True)],
+            "tags": [
+                _cell(tag, cell, False) for tag, cell in zip(family.tags, self.table.cells(), strict=True)
+            ],
+        }
+
+
+def letters(topic: str, max_bytes: int, key: str, source: str, document: dict[str, Any]) -> list[Batch]:
+    """One record, or numbered parts of it if it is too large for one."""
+    text = json.dumps({"source": source, **document}, ensure_ascii=False, separators=(",", ":")).encode()
+    size = max(max_bytes - _ENVELOPE_BYTES, max_bytes // 4)
+    parts = [text[at : at + size] for at in range(0, len(text), size)]
+    return [
+        Batch([(topic, key.encode(), part, 0)], [("tmq.source", source), ("tmq.part", f"{n}/{len(parts)}")])
+        for n, part in enumerate(parts, 1)
+    ]
+
+
+def _cell(column: Column, cell: bytes | None, packed: bool) -> dict[str, Any]:
+    entry: dict[str, Any] = {"name": column.name, "type": column.type_text}
+    try:
+        value = value_of(
+            column, json_tag.from_packed(cell) if cell and packed and column.type is Type.JSON else cell
+        )
+    except UnicodeError:
+        value = cell
+    if isinstance(value, bytes):
+        return entry | {"base64": base64.b64encode(value).decode()}
+    if value is not None and column.is_decimal:
+        value = format(value, "f")
+    elif (value is not None and column.type in _WIDE) or (
+        isinstance(value, float) and not math.isfinite(value)
+    ):
+        value = json.dumps(value)
+    return entry | {"value": value}

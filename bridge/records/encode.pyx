@@ -1,0 +1,360 @@
+# cython: cdivision=True
+"""Runs plans over blocks, with no I/O and no Python object per value."""
+
+cimport cython
+from cpython.bytes cimport PyBytes_FromStringAndSize
+from cpython.ref cimport PyObject
+from libc.math cimport isinf, isnan
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdio cimport snprintf
+from libc.stdlib cimport free, realloc
+from libc.string cimport memchr, memcpy
+from libc.time cimport gmtime_r, time_t, tm
+from libcpp.vector cimport vector
+
+from bridge.records.scan cimport *
+
+from bridge.records.columns import DamagedError
+from bridge.records.steps import Fault
+
+include "buffer.pxi"
+include "values.pxi"
+include "avro.pxi"
+include "json.pxi"
+
+# As in steps.py.
+cdef enum:
+    COLUMN, TAG, TABLE, LITERAL
+cdef enum:
+    AVRO, JSON, PLAIN
+cdef enum:
+    FINE, NOT_TEXT, MISSING, TOO_LARGE
+
+cdef enum:
+    # The most that a value of fixed width takes, and that one byte of text grows to.
+    MAX_FIXED = 80
+    MAX_ESCAPE = 6
+
+cdef struct Op:
+    int origin
+    int index
+    int type
+    int scale
+    bint nullable
+    Cell literal
+    PyObject* to_utf8
+
+cdef struct Code:
+    const Op* ops
+    size_t count
+    int spelling
+
+cdef struct Route:
+    Code key
+    Code value
+    PyObject* topic
+    int64_t max_bytes
+    int time_column
+    int precision
+    int64_t max_age_ms
+    int64_t max_lead_ms
+
+cdef struct Row:
+    const Vector* columns
+    int64_t number
+    bint packed_json
+    Cell table
+    const uint8_t* tags
+
+cdef struct Task:
+    const Route* route
+    const uint8_t* tags
+
+cdef struct Entry:
+    PyObject* topic
+    int64_t timestamp
+    int32_t key_size  # -1 for no key
+    int32_t value_size
+
+cdef struct Bad:
+    size_t block
+    int64_t row
+    int fault
+    int64_t detail
+
+
+@cython.final
+@cython.no_gc
+cdef class Table:
+    cdef readonly object family
+    cdef bytes tags
+    cdef int count
+
+    def __cinit__(self, family, list tags not None):
+        # One object, since a plant has 100,000 of these: each tag's start and size, then the values.
+        cdef vector[int32_t] index
+        cdef int32_t at = 8 * len(tags)
+        for tag in tags:
+            index.push_back(at)
+            index.push_back(-1 if tag is None else len(tag))
+            at += max(index.back(), 0)
+        self.family, self.count = family, len(tags)
+        self.tags = b"".join([PyBytes_FromStringAndSize(<char*>index.data(), 8 * len(tags)), *filter(None, tags)])
+
+    def cells(self):
+        cdef Cell cell
+        cells = []
+        for i in range(self.count):
+            cell = tag_cell(self.tags, i)
+            cells.append(None if cell.data == NULL else cell.data[:cell.size])
+        return cells
+
+
+cdef inline Cell tag_cell(const uint8_t* tags, int index) noexcept nogil:
+    cdef Cell cell
+    cell.size = i32(tags + 8 * index + 4)
+    cell.data = tags + i32(tags + 8 * index)
+    if cell.size < 0:
+        cell.data = NULL
+    return cell
+
+
+@cython.final
+cdef class Plan:
+    cdef readonly object recipe
+    cdef vector[Op] key_ops, value_ops
+    cdef Route route
+    cdef int tag_count
+
+    def __cinit__(self, recipe):
+        # The recipe keeps alive what the ops point at.
+        self.recipe = recipe
+        self.route.value = self.compile(recipe.value, &self.value_ops)
+        if recipe.key is not None:
+            self.route.key = self.compile(recipe.key, &self.key_ops)
+        self.route.topic = <PyObject*>recipe.topic
+        self.route.max_bytes = min(recipe.max_bytes, 2**31 - 1)
+        self.route.time_column = -1 if recipe.time_column is None else recipe.time_column
+        self.route.precision = recipe.layout.precision
+        self.route.max_age_ms, self.route.max_lead_ms = recipe.max_age_ms, recipe.max_lead_ms
+
+    cdef Code compile(self, program, vector[Op]* ops) except *:
+        cdef Op op
+        cdef bytes literal
+        for step in program.steps:
+            literal = step.literal
+            op = Op(step.origin, step.index, step.type, step.scale, step.nullable, Cell(literal, len(literal)), NULL)
+            if step.to_utf8 is not None:
+                op.to_utf8 = <PyObject*>step.to_utf8
+            if op.origin == COLUMN and width_of(self.recipe.layout.columns[op.index].type) != width_of(op.type):
+                raise ValueError("a step reads a column as a type of another width")
+            if op.index < 0 or not 0 <= op.scale <= 38:
+                raise DamagedError("a decimal's scale is impossible")
+            if op.origin == TAG:
+                self.tag_count = max(self.tag_count, op.index + 1)
+            ops.push_back(op)
+        return Code(ops.data(), ops.size(), program.spelling)
+
+
+cdef int call_to_utf8(const Op* op, Cell* cell, Buffer* scratch) except -1 with gil:
+    cdef bytes text
+    try:
+        text = (<object>op.to_utf8)(cell.data[:cell.size])
+    except UnicodeError:
+        return NOT_TEXT
+    if text is None:
+        cell.data = NULL
+    else:
+        reserve(scratch, len(text) + 1)
+        put_bytes(scratch, <const char*>text, len(text))
+        cell.data, cell.size = scratch.data, scratch.size
+    return FINE
+
+
+cdef inline int make_utf8(const Op* op, Cell* cell, Buffer* scratch) except -1 nogil:
+    scratch.size = 0
+    if op.to_utf8 != NULL:
+        return call_to_utf8(op, cell, scratch)
+    if op.type != T_NCHAR:
+        return FINE if is_utf8(cell[0]) else NOT_TEXT
+    reserve(scratch, cell.size + 1)
+    if not put_utf32_as_utf8(scratch, cell[0]):
+        return NOT_TEXT
+    cell.data, cell.size = scratch.data, scratch.size
+    return FINE
+
+
+cdef int run(const Code* code, const Row* row, Buffer* out, Buffer* scratch, int64_t* failed) except -1 nogil:
+    cdef const Op* op
+    cdef Cell cell
+    cdef size_t i
+    for i in range(code.count):
+        op = &code.ops[i]
+        if op.origin == LITERAL:
+            reserve(out, op.literal.size + 1)
+            put_bytes(out, op.literal.data, op.literal.size)
+            continue
+        if op.origin == TAG:
+            cell = tag_cell(row.tags, op.index)
+        elif op.origin == TABLE:
+            cell = row.table
+        elif not read_cell(&row.columns[op.index], row.number, row.packed_json, &cell):
+            with gil:
+                raise DamagedError("a value leaves its column")
+        if cell.data != NULL and op.type in (T_VARCHAR, T_NCHAR, T_JSON):
+            if make_utf8(op, &cell, scratch) != FINE:
+                failed[0] = i
+                return NOT_TEXT
+        if cell.data == NULL:
+            if not op.nullable:
+                failed[0] = i
+                return MISSING
+            reserve(out, 4)
+            if code.spelling == AVRO:
+                put(out, 0)
+            elif code.spelling == JSON:
+                put_bytes(out, b"null", 4)
+        elif code.spelling == AVRO:
+            reserve(out, MAX_FIXED + cell.size)
+            if op.nullable:
+                put(out, 2)
+            put_avro(out, op.type, cell)
+        elif code.spelling == JSON:
+            reserve(out, MAX_FIXED + MAX_ESCAPE * cell.size)
+            put_json(out, op.type, op.scale, cell)
+        else:
+            reserve(out, cell.size + 1)
+            put_bytes(out, cell.data, cell.size)
+    return FINE
+
+
+cdef inline int64_t row_time_ms(const Route* route, const Row* row, int64_t now_ms) noexcept nogil:
+    """0, the time of producing, for a time that the broker would refuse."""
+    cdef Cell cell
+    cdef int64_t ms
+    if route.time_column < 0:
+        return 0
+    read_cell(&row.columns[route.time_column], row.number, False, &cell)
+    if cell.data == NULL:
+        return 0
+    ms = integer(T_TIMESTAMP, cell.data) // ticks_per_ms(route.precision)
+    return ms if ms > 0 and now_ms - ms <= route.max_age_ms and ms - now_ms <= route.max_lead_ms else 0
+
+
+@cython.final
+cdef class Records:
+    cdef Buffer out
+    cdef vector[Entry] entries
+    cdef list plans
+    cdef readonly list bad_rows
+
+    def __dealloc__(self):
+        free(self.out.data)
+
+    def __len__(self):
+        return self.entries.size()
+
+    @property
+    def size(self):
+        return self.out.size
+
+    def __iter__(self):
+        cdef const char* at = <const char*>self.out.data
+        cdef Entry* entry
+        cdef size_t i
+        for i in range(self.entries.size()):
+            entry = &self.entries[i]
+            key = None
+            if entry.key_size >= 0:
+                key = PyBytes_FromStringAndSize(at, entry.key_size)
+                at += entry.key_size
+            value = PyBytes_FromStringAndSize(at, entry.value_size)
+            at += entry.value_size
+            yield <object>entry.topic, key, value, entry.timestamp
+
+    cdef int fill(self, Scan scan, const Task* tasks, int64_t now_ms, Buffer* scratch, vector[Bad]* bad) except -1 nogil:
+        cdef vector[Vector] columns
+        cdef const Route* route
+        cdef Buffer* out = &self.out
+        cdef Row row
+        cdef Entry entry
+        cdef size_t block, start, key_end
+        cdef int64_t number, detail = 0
+        cdef int fault
+        row.packed_json = scan.packed_json
+        for block in range(scan.blocks.size()):
+            route = tasks[block].route
+            if route == NULL:
+                continue
+            columns.resize(scan.blocks[block].columns)
+            locate(&scan.blocks[block], columns.data())
+            row.columns, row.table, row.tags = columns.data(), scan.blocks[block].table, tasks[block].tags
+            entry.topic = route.topic
+            for number in range(scan.blocks[block].rows):
+                row.number, start = number, out.size
+                fault = run(&route.key, &row, out, scratch, &detail)
+                key_end = out.size
+                if fault == FINE:
+                    fault = run(&route.value, &row, out, scratch, &detail)
+                    detail += route.key.count
+                if fault == FINE and <int64_t>(out.size - start) > route.max_bytes:
+                    fault, detail = TOO_LARGE, out.size - start
+                if fault != FINE:
+                    bad.push_back(Bad(block, number, fault, detail))
+                    out.size = start
+                    continue
+                entry.key_size = <int32_t>(key_end - start) if route.key.count else -1
+                entry.value_size = out.size - key_end
+                entry.timestamp = row_time_ms(route, &row, now_ms)
+                self.entries.push_back(entry)
+        return 0
+
+
+def pairs(Scan scan not None, list tables not None):
+    cdef Table table
+    cdef size_t i
+    cdef int layout = -1
+    cdef dict found = {}
+    family = None
+    if <size_t>len(tables) != scan.blocks.size():
+        raise ValueError("one table is needed for each block")
+    for i in range(scan.blocks.size()):
+        table = <Table?>tables[i]
+        if table.family is not family or scan.blocks[i].layout != layout:
+            family, layout = table.family, scan.blocks[i].layout
+            found[family, scan.layouts[layout]] = None
+    return list(found)
+
+
+def encode(Scan scan not None, list tables not None, dict plans not None, int64_t now_ms):
+    cdef Records records = Records()
+    cdef vector[Task] tasks = vector[Task](scan.blocks.size())
+    cdef vector[Bad] bad
+    cdef Buffer scratch = Buffer(NULL, 0, 0)
+    cdef Table table
+    cdef Plan plan = None
+    cdef size_t i
+    cdef int layout = -1
+    family = None
+    if <size_t>len(tables) != scan.blocks.size():
+        raise ValueError("one table is needed for each block")
+    records.plans = list(plans.values())
+    for i in range(scan.blocks.size()):
+        table = <Table?>tables[i]
+        if table.family is not family or scan.blocks[i].layout != layout:
+            family, layout = table.family, scan.blocks[i].layout
+            plan = plans[family, scan.layouts[layout]]
+            if plan is not None and plan.recipe.layout is not scan.layouts[layout]:
+                raise ValueError("a plan is for another layout")
+        if plan is not None:
+            if table.count < plan.tag_count:
+                raise ValueError("a plan reads a tag that its table lacks")
+            tasks[i] = Task(&plan.route, table.tags)
+    records.entries.reserve(scan.rows)
+    try:
+        with nogil:
+            records.fill(scan, tasks.data(), now_ms, &scratch, &bad)
+    finally:
+        free(scratch.data)
+    records.bad_rows = [(bad[i].block, bad[i].row, Fault(bad[i].fault), bad[i].detail) for i in range(bad.size())]
+    return records

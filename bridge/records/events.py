@@ -1,0 +1,141 @@
+"""The DDL and deletes of a WITH META topic, as typed events."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from bridge.records.columns import DamagedError, Type
+from bridge.records.ports import Schema
+
+Event = dict[str, Any]
+
+RECORD = "tmq.Event"
+
+
+def _optional(name: str, type_: Any, doc: str) -> dict[str, Any]:
+    return {"name": name, "type": ["null", type_], "default": None, "doc": doc}
+
+
+_COLUMN = {
+    "type": "record",
+    "name": "Column",
+    "fields": [
+        {"name": "name", "type": "string"},
+        _optional("type", "string", "TDengine's name for it."),
+        _optional("length", "int", "Of a type of variable width."),
+        _optional("value", "string", "A tag's value as TMQ prints it. Integers beyond 2^53 lose digits."),
+    ],
+}
+SCHEMA: Schema = {
+    "type": "record",
+    "name": "Event",
+    "namespace": "tmq",
+    "fields": [
+        {"name": "site", "type": "string", "doc": "The bridge's name."},
+        {"name": "database", "type": "string"},
+        {"name": "vgroup", "type": "int"},
+        {
+            "name": "offset",
+            "type": "long",
+            "doc": "Rows of this vgroup whose range ends here or before came first.",
+        },
+        {"name": "kind", "type": "string", "doc": "create, alter, set_tag, drop or delete."},
+        _optional("table", "string", "Null if TMQ did not name it."),
+        _optional("table_type", "string", "super, child or normal."),
+        _optional("stable", "string", "Of a created child table."),
+        _optional("change", "string", "What an alter did, such as add_column."),
+        _optional("new_name", "string", "After a rename."),
+        {"name": "columns", "type": {"type": "array", "items": _COLUMN}, "default": []},
+        {"name": "tags", "type": {"type": "array", "items": "Column"}, "default": []},
+        _optional("from_time", "long", "First deleted timestamp."),
+        _optional("to_time", "long", "Last deleted timestamp."),
+        {"name": "precision", "type": "string", "doc": "Unit of those two: ms, us or ns."},
+        {"name": "json", "type": "string", "doc": "TMQ's own description."},
+    ],
+}
+
+_CHANGES = {
+    1: "add_tag",
+    2: "drop_tag",
+    3: "rename_tag",
+    4: "set_tag",
+    5: "add_column",
+    6: "drop_column",
+    7: "widen_column",
+    8: "widen_tag",
+    9: "set_options",
+    10: "rename_column",
+    11: "add_tag_index",
+    12: "drop_tag_index",
+    13: "compress_column",
+    14: "add_column",
+    15: "set_tag",
+}
+_DELETE = re.compile(r"delete from `(.*)` where `.*` >= (-?\d+) and `.*` <= (-?\d+)", re.DOTALL)
+# The client cuts a delete's text here, perhaps in the middle of a number.
+_MAX_DELETE_BYTES = 255
+_EMPTY: Event = dict.fromkeys(("table", "table_type", "stable", "change", "new_name", "from_time", "to_time"))
+
+
+def events_of(meta: bytes) -> list[Event]:
+    """One for each table. The caller adds where they come from."""
+    try:
+        root = json.loads(meta.decode(errors="replace"), strict=False)
+        return [event for entry in root.get("metas", [root]) for event in _events(entry)]
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise DamagedError("its description of a table change cannot be read") from None
+
+
+def _events(entry: dict[str, Any]) -> Iterator[Event]:
+    if created := entry.pop("createList", None):
+        entries = [{"type": "create", "tableType": "child", **child} for child in created]
+    elif dropped := entry.pop("tableNameList", None):
+        entries = [entry | {"tableName": name} for name in dropped]
+    else:
+        entries = [entry]
+    for one in entries:
+        event = _EMPTY | {
+            "kind": one.get("type", "unknown"),
+            "table": one.get("tableName"),
+            "table_type": one.get("tableType"),
+            "stable": one.get("using"),
+            "columns": [_column(column) for column in one.get("columns") or ()],
+            "tags": [_column(tag) for tag in one.get("tags") or ()],
+            "json": json.dumps(one, ensure_ascii=False, separators=(",", ":")),
+        }
+        if event["kind"] == "alter":
+            event |= _alter(one)
+        elif event["kind"] == "delete" and (found := _DELETE.fullmatch(one["sql"])):
+            whole = len(one["sql"].encode()) < _MAX_DELETE_BYTES
+            event |= {
+                "table": found[1],
+                "from_time": int(found[2]),
+                "to_time": int(found[3]) if whole else None,
+            }
+        yield event
+
+
+def _alter(entry: dict[str, Any]) -> Event:
+    change = _CHANGES.get(entry.get("alterType", 0), "other")
+    event: Event = {"change": change, "new_name": entry.get("colNewName")}
+    if change == "set_tag":
+        event["kind"] = "set_tag"
+    if "colName" in entry:
+        event["tags" if "tag" in change else "columns"] = [_column(entry)]
+    return event
+
+
+def _column(entry: dict[str, Any]) -> dict[str, Any]:
+    code = entry.get("type" if "name" in entry else "colType")
+    value = None if entry.get("colValueNull") else entry.get("value", entry.get("colValue"))
+    if isinstance(value, str) and len(value) > 1 and value[0] == value[-1] == '"':
+        value = value[1:-1]
+    return {
+        "name": entry.get("name") or entry["colName"],
+        "type": next(
+            (known.name.replace("_", " ").removesuffix("64") for known in Type if known == code), None
+        ),
+        "length": entry.get("length", entry.get("colLength")),
+        "value": value if value is None or isinstance(value, str) else json.dumps(value),
+    }

@@ -1,0 +1,161 @@
+"""Decides what a block's record holds: each field that it wants, and where the value comes from."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+from bridge.config.mapping import MappingSettings
+from bridge.mirror.ports import Topic
+from bridge.records import json_tag
+from bridge.records.columns import PRECISIONS, Column, Layout, Type
+from bridge.records.families import Family
+from bridge.records.fields import Field
+from bridge.records.names import avro_name
+from bridge.records.steps import Origin, Step
+
+_TIMESTAMPS = ("timestamp-millis", "timestamp-micros", "timestamp-nanos")
+_OWN_NAMES = ("tbname", "_unset")
+_MAX_DIGITS = 38
+_AVRO: dict[Type, Any] = {
+    Type.BOOL: "boolean",
+    Type.FLOAT: "float",
+    Type.DOUBLE: "double",
+    **dict.fromkeys(
+        (Type.TINYINT, Type.SMALLINT, Type.INT, Type.TINYINT_UNSIGNED, Type.SMALLINT_UNSIGNED), "int"
+    ),
+    **dict.fromkeys((Type.INT_UNSIGNED, Type.BIGINT), "long"),
+    Type.BIGINT_UNSIGNED: {"type": "bytes", "logicalType": "decimal", "precision": 20, "scale": 0},
+    **dict.fromkeys((Type.NULL, Type.VARCHAR, Type.NCHAR, Type.JSON), "string"),
+    **dict.fromkeys((Type.VARBINARY, Type.BLOB, Type.MEDIUMBLOB, Type.GEOMETRY), "bytes"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Slot:
+    field: Field
+    value: Step | str | None
+    """A cell, a constant text, or null."""
+    names: tuple[str, ...] = ()
+    """What `key` may call it."""
+    mirrored: bool = True
+    unset: bool = False
+    primary: bool = False
+
+
+class Slots:
+    def __init__(self, mapping: MappingSettings, topic: Topic) -> None:
+        self._mapping = mapping
+        self._topic = topic
+
+    def of(self, family: Family, layout: Layout) -> list[Slot]:
+        """In the order in which they claim a name."""
+        constants = [
+            Slot(Field.of(avro_name(name), "string", {"kind": "constant", "name": name}), text, (name,))
+            for name, text in self._mapping.fields.items()
+        ]
+        if self._topic.kind == "query":
+            return constants + self._selected(family, layout)
+        unset = Slot(Field.of("_unset", "string", {"kind": "unset"}), None)
+        table = _table_slot(Step(Origin.TABLE, nullable=False, name="tbname"))
+        tags = [
+            replace(
+                self._slot("tag", tag, layout, Origin.TAG, index),
+                mirrored=self._mapping.tags and self._mapping.columns.allows(tag.name),
+                unset=family.lacks_tags,
+            )
+            for index, tag in enumerate(family.tags)
+        ]
+        return [table, unset, *constants, *self._columns(family, layout), *tags]
+
+    def _columns(self, family: Family, layout: Layout) -> list[Slot]:
+        written = written_columns(family, layout)
+        slots = [
+            self._slot("column", column, layout, Origin.COLUMN, index) for index, column in enumerate(written)
+        ]
+        slots[0] = _as_primary(slots[0])
+        present = set(written)
+        slots += [
+            replace(self._slot("column", column, layout, Origin.COLUMN, 0), value=None, unset=True)
+            for column in family.description.columns[1:]
+            if column not in present
+        ]
+        # The table's order, whichever columns the first insert happened to write.
+        order = {column.name: place for place, column in enumerate(family.description.columns)}
+        return [slots[0], *sorted(slots[1:], key=lambda slot: order.get(slot.names[0], len(order)))]
+
+    def _selected(self, family: Family, layout: Layout) -> list[Slot]:
+        primary = family.description.columns[:1]
+        seen: Counter[str] = Counter()
+        slots = []
+        for index, column in enumerate(layout.columns):
+            seen[column.name] += 1
+            # An alias can give any value the name of the table or of its timestamp.
+            genuine = seen[column.name] == 1 and column.name not in self._topic.aliases
+            if seen[column.name] == 1 and column == Column("tbname", Type.VARCHAR):
+                slots.append(_table_slot(Step(Origin.COLUMN, index, nullable=not genuine, name="tbname")))
+                continue
+            slot = self._slot("column", column, layout, Origin.COLUMN, index, seen[column.name])
+            slots.append(_as_primary(slot) if genuine and column in primary else slot)
+        return slots
+
+    def _slot(
+        self, kind: str, column: Column, layout: Layout, origin: Origin, index: int, repeat: int = 1
+    ) -> Slot:
+        mapping = self._mapping
+        label = mapping.columns.rename.get(column.name, column.name) + (f"_{repeat}" if repeat > 1 else "")
+        properties = {"kind": kind, "name": column.name, "type": column.type_text}
+        if label != column.name:
+            properties["as"] = label
+        step = Step(origin, index, column.type, column.scale, name=column.name)
+        avro = _AVRO.get(column.type)
+        if column.is_decimal:
+            digits = column.digits or _MAX_DIGITS
+            avro = {"type": "bytes", "logicalType": "decimal", "precision": digits, "scale": column.scale}
+        elif column.type is Type.TIMESTAMP:
+            properties["precision"] = PRECISIONS[layout.precision]
+            if mapping.timestamps == "long":
+                avro, step = "long", replace(step, type=Type.BIGINT)
+            else:
+                avro = {"type": "long", "logicalType": _TIMESTAMPS[layout.precision]}
+                step = replace(step, scale=layout.precision)
+        elif column.type is Type.VARCHAR and mapping.charset == "bytes":
+            avro, step = "bytes", replace(step, type=Type.VARBINARY)
+        elif column.type is Type.VARCHAR and mapping.charset != "utf-8":
+            step = replace(step, to_utf8=_transcoder(mapping.charset))
+        elif column.type is Type.JSON and origin is Origin.COLUMN:
+            step = replace(step, to_utf8=json_tag.from_packed)
+        name = avro_name(label, reserved=label in _OWN_NAMES)
+        if column.is_decimal and not column.digits:
+            name += "_unscaled"
+        return Slot(
+            Field.of(name, avro, properties), step, (column.name, label), mapping.columns.allows(column.name)
+        )
+
+
+def _table_slot(step: Step) -> Slot:
+    return Slot(Field.of("tbname", "string", {"kind": "table"}, step.nullable), step, ("tbname",))
+
+
+def _as_primary(slot: Slot) -> Slot:
+    """A row means nothing without its time, so no pattern leaves it out."""
+    return replace(slot, field=replace(slot.field, nullable=False), mirrored=True, primary=True)
+
+
+def written_columns(family: Family, layout: Layout) -> tuple[Column, ...]:
+    """Those of a supertable or database topic's block, with each decimal's true scale."""
+    return tuple(map(_with_scale, layout.columns, map(family.decimals.get, layout.ids)))
+
+
+def _with_scale(column: Column, known: Column | None) -> Column:
+    if not column.is_decimal:
+        return column
+    if known is None or known.type is not column.type:
+        return Column(column.name, column.type)
+    return replace(known, name=column.name)
+
+
+@cache
+def _transcoder(charset: str) -> Callable[[bytes], bytes]:
+    return lambda cell: cell.decode(charset).encode()
