@@ -79,8 +79,10 @@ class MappingSettings(Section):
         description="Template with `{topic}`, `{stable}`, `{database}` and `{name}`. "
         "Default `{topic}`, or `{topic}.{stable}` for a database topic.",
     )
-    start: Annotated[Literal["earliest", "latest", "none"], Lowered] = Field(
-        "earliest", description="Where the first start begins; `none` refuses to start without a checkpoint."
+    start: Annotated[Literal["earliest", "latest", "history", "none"], Lowered] = Field(
+        "earliest",
+        description="Where the first start begins. `history` is `latest` with a copy of the stored rows; "
+        "`none` refuses to start without a checkpoint.",
     )
     key: Annotated[Literal["table", "none"] | tuple[str, ...], BeforeValidator(_key)] = Field(
         "table", description="The table's name, no key, or a list of columns, tags and constant fields."
@@ -129,8 +131,16 @@ class MappingSettings(Section):
     max_dead_letter_share: float = Field(
         0.1, gt=0, le=1, description="Stop when more than this share of 10,000 rows of a vgroup is bad."
     )
-    on_gap: Annotated[Literal["stop", "skip"], Lowered] = Field(
+    on_gap: Annotated[Literal["stop", "skip", "backfill"], Lowered] = Field(
         "stop", description="What WAL that expired unread leads to."
+    )
+    gap_window_s: float | None = Field(
+        None,
+        ge=0,
+        description="How late a row can be written. `on_gap: backfill` then leaves out older rows.",
+    )
+    history_rows_per_s: int | None = Field(
+        None, ge=1, description="Most rows a second that one vgroup copies from storage."
     )
     dead_letter_topic: KafkaTopic | None = Field(
         None, description="For bad rows and skipped gaps. Default `tmq-bridge.<name>.dead-letters`."
@@ -155,7 +165,8 @@ class MappingSettings(Section):
     def _plain_name(cls, name: str) -> str:
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,100}", name):
             raise ValueError(
-                "a mapping's name, by default its TMQ topic's, has up to 100 letters, digits, '_' or '-'. Set `name`"
+                "a mapping's name, by default its TMQ topic's, has up to 100 letters, digits, '_' or '-'. "
+                "Set `name`"
             )
         return name
 

@@ -52,7 +52,8 @@ def _split_url(data: Any, schemes: dict[str, str], ports: dict[str, int]) -> Any
         port = url.port
     except ValueError:
         raise ValueError(
-            f"`url` is not of the form {default}://host:port. Put a password in `password`, where it needs no escapes"
+            f"`url` is not of the form {default}://host:port. "
+            "Put a password in `password`, where it needs no escapes"
         ) from None
     if url.scheme not in schemes:
         raise ValueError(f"`url` must start with one of {', '.join(f'{name}://' for name in schemes)}")

@@ -21,6 +21,24 @@ class Identity:
 
 
 @dataclass(frozen=True, slots=True)
+class Backfill:
+    """A request to copy one vgroup's stored rows, and how far it has come."""
+
+    from_time: int | None = None
+    """The first timestamp to copy, in the database's precision."""
+    to_time: int | None = None
+    """The first timestamp to leave out."""
+    tables: tuple[str, ...] = ()
+    """Names or patterns of tables or supertables. None at all stands for every table."""
+    rows_per_s: float | None = None
+    cursor: str = ""
+    """Where the next chunk starts, in the copier's own terms. Empty at first."""
+    rows: int = 0
+    share: float = 0
+    """An estimate of how much is done, from 0 to 1."""
+
+
+@dataclass(frozen=True, slots=True)
 class Checkpoint:
     identity: Identity
     offset: int
@@ -33,6 +51,9 @@ class Checkpoint:
     reason: str | None = None
     written_after: float | None = None
     """A Unix time at which the WAL had not passed `offset`, so no unread entry is older."""
+    backfill: Backfill | None = None
+    command: str | None = None
+    """Names the last operator command, so that one whose outcome was unknown is not applied twice."""
 
     def next(self, **changes: Any) -> Self:
         return replace(self, sequence=self.sequence + 1, **changes)
@@ -52,6 +73,8 @@ class Checkpoint:
                 )
             fields["identity"] = Identity(**fields["identity"])
             fields["founders"] = tuple(fields["founders"])
+            if backfill := fields["backfill"]:
+                fields["backfill"] = Backfill(**backfill | {"tables": tuple(backfill["tables"])})
             checkpoint = cls(**fields)
             if not (isinstance(checkpoint.offset, int) and isinstance(checkpoint.sequence, int)):
                 raise TypeError("not a number")

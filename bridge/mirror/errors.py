@@ -17,5 +17,9 @@ class ReacquireError(BridgeError):
     """The transaction failed, was fenced or has an unknown outcome. Acquiring again settles which."""
 
 
+class TimedOutError(ReacquireError):
+    """The transaction did not end in time."""
+
+
 class StopError(BridgeError):
     """Going on would break the promise or cannot work. The text names the cause and what a person can do."""

@@ -5,10 +5,11 @@ Every call may raise the errors of `bridge.mirror.errors`, and no other.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
-from bridge.mirror.checkpoint import Checkpoint, Stored
+from bridge.mirror.checkpoint import Backfill, Checkpoint, Stored
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,6 +117,27 @@ class Converter(Protocol):
         """The record of a WAL range that expired unread."""
 
 
+@dataclass(frozen=True, slots=True)
+class Chunk:
+    output: Output
+    cursor: str | None
+    """Where the next chunk starts, or None after the last one."""
+    share: float
+
+
+class Copier(Protocol):
+    """Reads one vgroup's stored rows, as the records that the live stream would give for them."""
+
+    def chunk(self, backfill: Backfill) -> Chunk:
+        """A bounded part from `backfill.cursor`, with rows read during this call. It may be empty.
+
+        Any copier can go on from any cursor, and the last chunk may be asked for again.
+        """
+
+    def close(self) -> None:
+        """Never raises."""
+
+
 class Sink(Protocol):
     """The only live producer of one vgroup. Opening it fences the last one and settles its transaction."""
 
@@ -161,3 +183,47 @@ class OffsetStore(Protocol):
         """Write offset and checkpoint at once, unless a higher sequence number is there."""
 
     def forget(self, vgroup: int) -> None: ...
+
+
+class Converters(Protocol):
+    """What one subscription's workers convert with."""
+
+    def converter(self, vgroup: int) -> Converter: ...
+
+    def copier(self, vgroup: int) -> Copier: ...
+
+
+class Upstream(Protocol):
+    """One mapping's side of TDengine."""
+
+    def topic(self) -> Topic: ...
+
+    def subscribe(self) -> Source: ...
+
+    def converters(self, topic: Topic) -> Converters: ...
+
+
+class Clock(Protocol):
+    """The `time` module is one."""
+
+    def monotonic(self) -> float: ...
+
+    def time(self) -> float: ...
+
+
+class Observer(Protocol):
+    """One mapping's telemetry."""
+
+    def transaction(self, vgroup: int, output: Output, offset: int) -> AbstractContextManager[None]:
+        """Surrounds a commit, which has failed if it raises."""
+
+    def rebalanced(self) -> None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Ports:
+    upstream: Upstream
+    log: Log
+    offsets: OffsetStore
+    observer: Observer
+    clock: Clock

@@ -13,6 +13,7 @@ _OBJECT_HEADER = struct.Struct("<BHHi")
 
 @lru_cache(maxsize=4096)
 def from_packed(cell: bytes) -> bytes | None:
+    value: Any
     try:
         if cell[0] & _OBJECT:
             value = _object(cell) or None

@@ -105,8 +105,8 @@ class Planner:
             if slot.primary and isinstance(slot.value, Step):
                 return slot.value.index
         raise StopError(
-            "`kafka_timestamp: row` needs the primary timestamp, which the topic does not select under its own "
-            "name. Select it, or remove the setting."
+            "`kafka_timestamp: row` needs the primary timestamp, which the topic does not select under its "
+            "own name. Select it, or remove the setting."
         )
 
 

@@ -66,5 +66,6 @@ def _check_required(topic: str, record: str, fields: Sequence[Field], wanted: Se
             raise StopError(
                 f"The schema of {record} in the Kafka topic {topic} requires the field `{field.name}` as "
                 f"{field.avro}, and these rows have none: their timestamp has another name or precision, or "
-                "the mapping's settings have changed. Give the mapping another `kafka_topic` or `record_name`."
+                "the mapping's settings have changed. Give the mapping another `kafka_topic` or "
+                "`record_name`."
             )

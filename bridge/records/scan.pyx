@@ -117,7 +117,7 @@ cdef int read_blocks(Cursor* cursor, vector[Block]* blocks, vector[string]* layo
     named = take(cursor, 1)[0]
     if not take(cursor, 1)[0]:
         damaged("it has no schemas")
-    block.table.data, block.table.size = NULL, 0
+    block.table = Cell(NULL, 0)
     for i in range(count):
         size = varint(cursor)
         inner.at = take(cursor, size)
@@ -226,7 +226,7 @@ def scan_payload(bytes payload not None):
     with nogil:
         read_blocks(&cursor, &scan.blocks, &layouts)
     scan.payload, scan.packed_json = payload, True
-    scan.layouts = [_layout(<bytes>layouts[i]) for i in range(layouts.size())]
+    scan.layouts = [_layout(layouts[i].data()[: layouts[i].size()]) for i in range(layouts.size())]
     scan.tables = []
     for i in range(scan.blocks.size()):
         scan.rows += scan.blocks[i].rows
@@ -241,7 +241,8 @@ def scan_block(bytes block not None, int precision):
     cdef Block found
     cdef int i
     check_block(Cursor(data, data + len(block)), &found)
-    found.layout, found.table = 0, Cell(NULL, 0)
+    found.layout = 0
+    found.table = Cell(NULL, 0)
     scan.blocks.push_back(found)
     scan.payload, scan.rows, scan.tables = block, found.rows, []
     columns = [column_at(data + HEADER + 5 * i, "") for i in range(found.columns)]

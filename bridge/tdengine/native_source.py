@@ -45,7 +45,9 @@ class NativeSource:
         if not consumer:
             # A wrong password and a server that is down look the same here. A login tells them apart.
             NativeSql(settings).close()
-            raise RetryError(f"TDengine at {settings.url} gave no consumer: {text.value.decode(errors='replace')}")
+            raise RetryError(
+                f"TDengine at {settings.url} gave no consumer: {text.value.decode(errors='replace')}"
+            )
         return consumer
 
     def poll(self, timeout_s: float) -> Message | None:
@@ -92,7 +94,9 @@ class NativeSource:
         if code:
             raise self._lib.error(code)
         try:
-            return {entries[i].vgroup: wal_range(entries[i].begin, entries[i].end) for i in range(count.value)}
+            return {
+                entries[i].vgroup: wal_range(entries[i].begin, entries[i].end) for i in range(count.value)
+            }
         finally:
             self._lib.tmq_free_assignment(entries)
 

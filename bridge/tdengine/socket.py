@@ -49,7 +49,8 @@ class Socket:
             status = error.response.status_code
             if status in (401, 403):
                 raise StopError(
-                    f"TDengine at {self._url} refused the connection (HTTP {status}). Correct `tdengine.token`."
+                    f"TDengine at {self._url} refused the connection (HTTP {status}). "
+                    "Correct `tdengine.token`."
                 ) from None
             raise RetryError(f"TDengine at {self._url} answered HTTP {status}, and no WebSocket") from None
         except (OSError, WebSocketException) as error:
@@ -86,7 +87,9 @@ class Socket:
             self._stack.close()
 
     def _request(self, action: str, args: dict[str, Any], timeout_s: float | None) -> str | bytes:
-        return self._exchange(json.dumps({"action": action, "args": {"req_id": self.next_id(), **args}}), timeout_s)
+        return self._exchange(
+            json.dumps({"action": action, "args": {"req_id": self.next_id(), **args}}), timeout_s
+        )
 
     def _exchange(self, frame: str | bytes, timeout_s: float | None) -> str | bytes:
         try:

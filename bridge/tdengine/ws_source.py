@@ -71,9 +71,13 @@ class WebSocketSource:
     def _offsets(self, action: str, vgroups: Sequence[int]) -> dict[int, int]:
         if not vgroups:
             return {}
-        reply = self._socket.ask(action, topic_vgroup_ids=[{"topic": self._topic, "vgroup_id": v} for v in vgroups])
+        reply = self._socket.ask(
+            action, topic_vgroup_ids=[{"topic": self._topic, "vgroup_id": v} for v in vgroups]
+        )
         if reply["code"] not in NOT_NOW:
-            return {v: offset for v, offset in zip(vgroups, checked(reply)[action], strict=True) if offset >= 0}
+            return {
+                v: offset for v, offset in zip(vgroups, checked(reply)[action], strict=True) if offset >= 0
+            }
         if len(vgroups) == 1:
             return {}
         # One vgroup fails the whole call.
