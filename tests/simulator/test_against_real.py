@@ -9,16 +9,13 @@ from bridge.devstack.admin import StatementError
 from bridge.devstack.simulator import Model
 from bridge.records.scan import scan_payload
 from tests.source.reading import T0, poll_until
-from tests.support.tdengine import REAL_URL, TDengine
-
-pytestmark = pytest.mark.skipif(
-    not REAL_URL, reason="there is nothing to compare with unless TDENGINE_URL is set"
-)
+from tests.support.tdengine import TDengine
 
 STABLE = "CREATE STABLE m (ts TIMESTAMP, v INT, s VARCHAR(4)) TAGS (g INT, site NCHAR(4))"
 EVERY_TYPE = (
-    "b BOOL, i8 TINYINT, i16 SMALLINT, i64 BIGINT, u8 TINYINT UNSIGNED, u16 SMALLINT UNSIGNED, u32 INT UNSIGNED,"
-    " u64 BIGINT UNSIGNED, f FLOAT, d DOUBLE, vc VARCHAR(8), nc NCHAR(8), vb VARBINARY(8), t TIMESTAMP"
+    "b BOOL, i8 TINYINT, i16 SMALLINT, i64 BIGINT, u8 TINYINT UNSIGNED, u16 SMALLINT UNSIGNED,"
+    " u32 INT UNSIGNED, u64 BIGINT UNSIGNED, f FLOAT, d DOUBLE, vc VARCHAR(8), nc NCHAR(8), vb VARBINARY(8),"
+    " t TIMESTAMP"
 )
 SCRIPTS = {
     "repeated keys": [
@@ -88,7 +85,8 @@ SCRIPTS = {
     "types in meta": [
         f"CREATE TABLE p (ts TIMESTAMP, {EVERY_TYPE}, geo GEOMETRY(30), dec DECIMAL(20, 2), bl BLOB)",
         f"CREATE STABLE m (ts TIMESTAMP, v INT) TAGS ({EVERY_TYPE})",
-        f"CREATE TABLE d1 USING m TAGS (true, -1, 2, {2**62 + 1}, 4, 5, 6, 7, 0.5, 2.25, 'a', '北', '\\x0aff', {T0})",
+        f"CREATE TABLE d1 USING m TAGS (true, -1, 2, {2**62 + 1}, 4, 5, 6, 7, 0.5, 2.25,"
+        f" 'a', '北', '\\x0aff', {T0})",
         "ALTER TABLE d1 SET TAG b = false",
         "ALTER TABLE d1 SET TAG d = 1.5",
         "ALTER TABLE d1 SET TAG f = 1.5",

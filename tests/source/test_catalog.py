@@ -111,7 +111,8 @@ def test_tables_with_odd_names_are_found(server):
 def test_tags_are_exact_and_current(server):
     database = server.database()
     server.execute(
-        "CREATE STABLE m (ts TIMESTAMP, v INT) TAGS (n BIGINT UNSIGNED, d DOUBLE, s NCHAR(4), b VARBINARY(4))",
+        "CREATE STABLE m (ts TIMESTAMP, v INT)"
+        " TAGS (n BIGINT UNSIGNED, d DOUBLE, s NCHAR(4), b VARBINARY(4))",
         f"CREATE TABLE d1 USING m TAGS ({2**64 - 1}, {math.pi}, 'old', '\\x00ff') d2 USING m (n) TAGS (1)",
         "ALTER TABLE d1 SET TAG s = '北京'",
         "CREATE STABLE j (ts TIMESTAMP, v INT) TAGS (info JSON)",

@@ -222,9 +222,11 @@ class Consumer:
 
     def _settle(self, request: _Request) -> None:
         """A seek makes the vnode answer a parked request, with no rows and the offset that it asked for."""
-        if self._cluster.stale is False:
+        stale = self._cluster.stale
+        # A forced stale message must not be pre-empted by an empty reply from before the rows came.
+        if stale is False or (stale and request.reply and not request.reply.kind):
             request.reply = None
-        else:
+        if stale is not False:
             self._answer(request)
         if not (request.reply or request.failed):
             wal = self.topic.database.wals[request.vgroup]
