@@ -99,6 +99,8 @@ class Output:
     size: int = 0
     dead_letters: int = 0
     gaps: int = 0
+    history_rows: int = 0
+    """Those of `rows` that come from storage."""
 
     def extend(self, other: "Output") -> None:
         self.batches += other.batches
@@ -106,6 +108,7 @@ class Output:
         self.size += other.size
         self.dead_letters += other.dead_letters
         self.gaps += other.gaps
+        self.history_rows += other.history_rows
 
 
 class Converter(Protocol):

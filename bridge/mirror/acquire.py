@@ -1,0 +1,111 @@
+"""Takes a vgroup over: fences its last owner, and finds its checkpoint."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from bridge.mirror.checkpoint import Backfill, Checkpoint, Identity, Stored
+from bridge.mirror.errors import RetryError, StopError
+from bridge.mirror.policy import Policy
+from bridge.mirror.ports import Log, OffsetStore, Saved, Sink, Topic, WalRange
+
+
+@dataclass(frozen=True, slots=True)
+class Lease:
+    """The right to commit a vgroup's next checkpoint, until someone else acquires it."""
+
+    sink: Sink
+    identity: Identity
+    stored: Stored | None
+    """None at the vgroup's first start."""
+    founders: tuple[int, ...]
+
+
+def acquire(
+    log: Log, offsets: OffsetStore, topic: Topic, vgroup: int, remembered: Stored | None = None
+) -> Lease:
+    """`remembered` is the caller's own last checkpoint, a witness like Redis."""
+    identity = Identity(topic.cluster, topic.database, log.cluster())
+    saved, _ = _load(offsets)
+    # Before fencing, so that a copied `name` does not harm the site that owns it.
+    known = saved.checkpoints if vgroup in saved.checkpoints else {**saved.checkpoints, **log.peek()}
+    check_belongs(known, identity, topic)
+    sink = log.open_sink(vgroup)
+    try:
+        # Redis before Kafka, so that it can only be behind.
+        saved, outage = _load(offsets)
+        copy = newest(saved.checkpoints.get(vgroup), remembered)
+        stored = log.read(vgroup, copy)
+        check_agree(vgroup, stored, copy, saved.offsets.get(vgroup))
+        if stored is None and outage is not None:
+            raise RetryError(f"Kafka has no checkpoint, and only Redis can tell if one was lost. {outage}")
+        known = {vgroup: stored} if stored else {**log.peek(), **saved.checkpoints}
+        check_belongs(known, identity, topic)
+    except BaseException:
+        sink.close()
+        raise
+    founders = next((other.checkpoint.founders for other in known.values()), topic.vgroups)
+    return Lease(sink, identity, stored, founders)
+
+
+def first_checkpoint(policy: Policy, lease: Lease, vgroup: int, wal: WalRange) -> Checkpoint:
+    start = policy.start if vgroup in lease.founders else "earliest"
+    if start == "none":
+        raise StopError(
+            "It has no checkpoint, and `start` is none. "
+            f"Choose a position with `tmq-bridge offsets set {policy.name}` or `tmq-bridge offsets import`."
+        )
+    backfill = Backfill(rows_per_s=policy.history_rows_per_s) if start == "history" else None
+    offset = wal.begin if start == "earliest" else wal.end
+    return Checkpoint(lease.identity, offset, lease.founders, sequence=1, backfill=backfill)
+
+
+def newest(*copies: Stored | None) -> Stored | None:
+    return max(filter(None, copies), key=lambda copy: copy.checkpoint.sequence, default=None)
+
+
+def check_belongs(known: Mapping[int, Stored], identity: Identity, topic: Topic) -> None:
+    for vgroup, stored in known.items():
+        theirs = stored.checkpoint.identity
+        if (theirs.tdengine_cluster, theirs.database) != (identity.tdengine_cluster, identity.database):
+            raise StopError(
+                f"Its checkpoints belong to database {theirs.database!r} of TDengine cluster "
+                f"{theirs.tdengine_cluster}, not to {identity.database!r} of {identity.tdengine_cluster}. "
+                "Give each site its own `name`, or, if the old source is gone for good, start again with "
+                "`tmq-bridge offsets set --force`."
+            )
+        if theirs.kafka_cluster != identity.kafka_cluster:
+            raise StopError(
+                f"Its checkpoints were written to Kafka cluster {theirs.kafka_cluster}, not to "
+                f"{identity.kafka_cluster}. Correct `kafka.bootstrap_servers`, or carry the positions over "
+                "with `tmq-bridge offsets import`."
+            )
+        if gone := {vgroup, *stored.checkpoint.founders} - set(topic.vgroups):
+            raise StopError(
+                f"Vgroup {min(gone)} no longer exists: the database was made again, or the vgroup was split, "
+                "and its unread rows are not in TMQ. Start again with `tmq-bridge offsets set --force`, and "
+                "copy what is missing with `tmq-bridge backfill`."
+            )
+
+
+def check_agree(vgroup: int, stored: Stored | None, copy: Stored | None, plain_offset: int | None) -> None:
+    if stored is None:
+        lost = copy is not None or plain_offset is not None
+    else:
+        lost = (
+            copy is not None
+            and copy.checkpoint.sequence >= stored.checkpoint.sequence
+            and copy.checkpoint != stored.checkpoint
+        )
+    if lost:
+        raise StopError(
+            f"Redis has a position for vgroup {vgroup} that Kafka's checkpoint topic lacks, and it may be "
+            "behind what Kafka was sent. Restore the topic, or accept the position, and perhaps repeated rows, "
+            "with `tmq-bridge offsets import`."
+        )
+
+
+def _load(offsets: OffsetStore) -> tuple[Saved, RetryError | None]:
+    try:
+        return offsets.load(), None
+    except RetryError as error:
+        return Saved(), error

@@ -1,0 +1,70 @@
+"""Operator commands: acquire as a worker does, and commit the next checkpoint with a change."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
+
+from bridge.mirror.acquire import Lease, acquire, newest
+from bridge.mirror.checkpoint import Checkpoint, Identity, Stored
+from bridge.mirror.errors import ReacquireError, RetryError
+from bridge.mirror.ports import Log, OffsetStore, Topic
+
+_TRIES = 5
+
+Change = Callable[[Lease], Checkpoint]
+"""Gives the wanted checkpoint. Its identity, sequence number and command are filled in afterwards."""
+
+
+def amend(
+    log: Log,
+    offsets: OffsetStore,
+    topic: Topic,
+    vgroup: int,
+    change: Change,
+    command: str,
+    force: bool = False,
+) -> Stored:
+    """Safe beside a running bridge. `command` is unique; `force` overrules what would stop a worker."""
+    # Workers learn of the change through Redis, so nothing is done without it.
+    offsets.load()
+    for _ in range(_TRIES):
+        lease = (_seize if force else acquire)(log, offsets, topic, vgroup)
+        with closing(lease.sink):
+            last = lease.stored
+            if last is not None and last.checkpoint.command == command:
+                stored = last
+            else:
+                sequence = last.checkpoint.sequence + 1 if last else 1
+                wanted = replace(change(lease), identity=lease.identity, sequence=sequence, command=command)
+                try:
+                    stored = lease.sink.commit([], wanted)
+                except ReacquireError:
+                    continue
+        try:
+            offsets.save(vgroup, stored)
+        except RetryError as error:
+            raise RetryError(
+                f"{error}. Vgroup {vgroup} is changed in Kafka, but an idle bridge learns it only at a restart"
+            ) from None
+        return stored
+    raise RetryError(
+        f"Vgroup {vgroup} could not be changed in {_TRIES} tries. Look at `tmq-bridge offsets show`, and repeat"
+    )
+
+
+def forget(log: Log, offsets: OffsetStore, vgroup: int) -> None:
+    """Removes the checkpoint of a vgroup that no longer exists."""
+    with closing(log.open_sink(vgroup)) as sink:
+        sink.forget()
+    offsets.forget(vgroup)
+
+
+def _seize(log: Log, offsets: OffsetStore, topic: Topic, vgroup: int) -> Lease:
+    identity = Identity(topic.cluster, topic.database, log.cluster())
+    sink = log.open_sink(vgroup)
+    try:
+        copy = offsets.load().checkpoints.get(vgroup)
+        return Lease(sink, identity, newest(log.read(vgroup, None), copy), topic.vgroups)
+    except BaseException:
+        sink.close()
+        raise

@@ -1,0 +1,37 @@
+"""The choices that a mapping leaves to its user, and the protocol's own intervals."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Start = Literal["earliest", "latest", "history", "none"]
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    name: str
+    start: Start = "earliest"
+    on_gap: Literal["stop", "skip", "backfill"] = "stop"
+    gap_window_s: float | None = None
+    history_rows_per_s: float | None = None
+    commit_interval_s: float = 0.1
+    commit_bytes: int = 4 << 20
+    queue_bytes: int = 4 << 20
+
+    poll_s: float = 0.1
+    look_s: float = 0.5
+    """Between two looks at the positions of quiet vgroups."""
+    room_s: float = 0.5
+    """How long one full queue may hold up the other vgroups."""
+    idle_checkpoint_s: float = 60
+    nudge_s: float = 30
+    """Between two checks that a query topic's vgroup has only rows that the filter rejects."""
+    overrun_s: float = 10
+    """How long a position may lie beyond the WAL's end, which is known only as of the last reply."""
+    blind_s: float = 5
+    """How long to wait for a WAL range that a rebalance has wiped, when a seek needs it."""
+    stand_down_s: float = 1
+    """A fenced worker's wait, in which the operator command that fenced it can commit."""
+    retry_stop_s: float = 30
+    """Between two tries at a stop whose cause lies outside the rows, such as a missing topic."""
+    watch_s: float = 1
+    probe_s: float = 5

@@ -1,0 +1,67 @@
+"""What a mapping tells about itself. The field names are those of `/status`."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from bridge.mirror.checkpoint import Backfill
+from bridge.mirror.errors import BridgeError, StopError
+from bridge.mirror.worker import Worker
+
+State = Literal["stopped", "degraded", "starting", "running", "paused"]
+STATES: tuple[State, ...] = ("stopped", "degraded", "starting", "running", "paused")
+"""In the order in which one vgroup's state decides that of the whole."""
+
+
+@dataclass(frozen=True, slots=True)
+class VgroupStatus:
+    vgroup: int
+    state: State
+    reason: str | None
+    offset: int | None
+    lag: int | None
+    """In WAL versions, which are not rows."""
+    rows_per_s: float
+    wal_headroom_s: float | None
+    """The least time for which TDengine still keeps the oldest unread entry."""
+    backfill: Backfill | None
+
+
+@dataclass(frozen=True, slots=True)
+class MappingStatus:
+    name: str
+    state: State
+    reason: str | None
+    vgroups: tuple[VgroupStatus, ...]
+
+
+def state_of(error: BridgeError) -> State:
+    return "stopped" if isinstance(error, StopError) else "degraded"
+
+
+def headroom_s(retention_s: int, written_after: float | None, unix_time: float) -> float | None:
+    if written_after is None or retention_s < 0:
+        return None
+    return min(written_after + retention_s - unix_time, retention_s)
+
+
+def vgroup_status(worker: Worker, retention_s: int, rows_per_s: float, unix_time: float) -> VgroupStatus:
+    error, lane = worker.trouble.error, worker.lane
+    checkpoint = worker.stored.checkpoint if worker.stored else None
+    state: State = "running" if worker.running else "starting"
+    if error is not None:
+        state = state_of(error)
+    elif checkpoint is not None and checkpoint.state == "paused":
+        state = "paused"
+    written_after = (
+        (lane.written_after(checkpoint.offset) or checkpoint.written_after) if checkpoint else None
+    )
+    return VgroupStatus(
+        vgroup=lane.vgroup,
+        state=state,
+        reason=str(error) if error else None,
+        offset=checkpoint.offset if checkpoint else None,
+        lag=max(lane.wal.end - checkpoint.offset, 0) if checkpoint and lane.wal else None,
+        rows_per_s=rows_per_s,
+        wal_headroom_s=headroom_s(retention_s, written_after, unix_time),
+        backfill=checkpoint.backfill if checkpoint else None,
+    )

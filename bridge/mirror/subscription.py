@@ -1,0 +1,142 @@
+"""One membership of a TMQ group: polls it, and keeps a lane for each vgroup that it is given."""
+
+import logging
+import threading
+from collections.abc import Callable
+
+from bridge.mirror.errors import ResubscribeError, StopError
+from bridge.mirror.lane import Lane
+from bridge.mirror.nudge import Nudge
+from bridge.mirror.policy import Policy
+from bridge.mirror.ports import Message, Ports, Source, Topic, WalRange
+from bridge.mirror.track import Track
+
+log = logging.getLogger(__name__)
+
+
+class Subscription:
+    def __init__(
+        self,
+        source: Source,
+        topic: Topic,
+        policy: Policy,
+        ports: Ports,
+        wake: threading.Event,
+        assigned: Callable[[Lane], None],
+    ) -> None:
+        self.topic = topic
+        self.established = False
+        """TMQ has said which vgroups are ours."""
+        self._source = source
+        self._policy = policy
+        self._clock = ports.clock
+        self._observer = ports.observer
+        self._wake = wake
+        self._assigned = assigned
+        self._tracks: dict[int, Track] = {}
+        self._nudges: dict[int, Nudge] = {}
+        self._sighted_at: dict[int, float] = {}
+        self._looked_at = -policy.look_s
+        self._filling: tuple[Track, float] | None = None
+
+    def step(self) -> float:
+        now = self._clock.monotonic()
+        if wait_s := self._wait_for_room(now):
+            return wait_s
+        for track in self._tracks.values():
+            track.steer(now)
+        message = self._source.poll(self._policy.poll_s)
+        now = self._clock.monotonic()
+        whole = self._is_look_due(now)
+        if message or whole:
+            self._look(message, whole, now)
+        return 0
+
+    def close(self) -> None:
+        for track in self._tracks.values():
+            track.lane.close()
+        self._source.close()
+
+    def _wait_for_room(self, now: float) -> float:
+        if self._filling is None:
+            return 0
+        track, since = self._filling
+        if track.lane.fill >= 1:
+            if now - since < self._policy.room_s:
+                return self._policy.room_s - (now - since)
+            track.park()
+        self._filling = None
+        return 0
+
+    def _is_look_due(self, now: float) -> bool:
+        hurried = any(track.needs_seek for track in self._tracks.values()) or any(
+            nudge.awaits_reply(now) for nudge in self._nudges.values()
+        )
+        return now - self._looked_at >= (self._policy.poll_s / 2 if hurried else self._policy.look_s)
+
+    def _look(self, message: Message | None, whole: bool, now: float) -> None:
+        assignment = self._source.assignment()
+        if assignment is not None and assignment.keys() != self._tracks.keys():
+            self._reassign(assignment, now)
+        self.established |= assignment is not None
+        vgroups = (
+            list(self._tracks) if whole else [v for v in self._tracks if message and v == message.vgroup]
+        )
+        unix_time = self._clock.time()
+        for vgroup in vgroups:
+            self._tracks[vgroup].see(assignment[vgroup] if assignment else None, unix_time)
+        positions = self._source.positions([v for v in vgroups if self._tracks[v].wal])
+        for vgroup in vgroups:
+            track, nudge = self._tracks[vgroup], self._nudges.get(vgroup)
+            track.lane.confirmations += assignment is not None
+            if message and message.vgroup == vgroup:
+                track.take(message, positions.get(vgroup), now)
+                if track.following and track.lane.fill >= 1:
+                    self._filling = track, now
+                if nudge:
+                    nudge.disturb(now)
+            else:
+                track.rest(positions.get(vgroup))
+                if nudge:
+                    nudge.step(now)
+        if whole:
+            self._looked_at = now
+            self._check_sight(now)
+
+    def _reassign(self, assignment: dict[int, WalRange | None], now: float) -> None:
+        for vgroup in self._tracks.keys() - assignment.keys():
+            self._tracks.pop(vgroup).lane.close()
+            self._nudges.pop(vgroup, None)
+            self._sighted_at.pop(vgroup)
+        new = sorted(assignment.keys() - self._tracks.keys())
+        if not set(new) <= set(self.topic.vgroups):
+            raise ResubscribeError(f"The vgroups of {self.topic.database!r} have changed")
+        if self._source.committed(new):
+            raise StopError(
+                f"The mapping's consumer group on {self.topic.name!r} has committed offsets, so another program "
+                "uses it. Give the mapping another `name`, or remove the group with DROP CONSUMER GROUP."
+            )
+        log.info("%s has vgroups: %s", self._policy.name, ", ".join(map(str, sorted(assignment))) or "none")
+        self._observer.rebalanced()
+        for vgroup in new:
+            lane = Lane(vgroup, self._policy.queue_bytes, self._wake)
+            track = self._tracks[vgroup] = Track(lane, self._source, self._policy)
+            track.see(assignment[vgroup], self._clock.time())
+            self._sighted_at[vgroup] = now
+            if self.topic.kind == "query":
+                period_s = min(self._policy.nudge_s, max(self._retention_s / 20, 1))
+                self._nudges[vgroup] = Nudge(track, self._source, period_s, now)
+            self._assigned(lane)
+
+    @property
+    def _retention_s(self) -> float:
+        return self.topic.wal_retention_s if self.topic.wal_retention_s > 0 else 3600
+
+    def _check_sight(self, now: float) -> None:
+        # A rebalance wipes the WAL's range until the next reply, and a query topic may send none for hours.
+        for vgroup, track in self._tracks.items():
+            patience_s = self._policy.blind_s if track.needs_seek else max(self._retention_s / 4, 60)
+            if track.wal is not None:
+                self._sighted_at[vgroup] = now
+            elif now - self._sighted_at[vgroup] > patience_s:
+                raise ResubscribeError(f"TMQ does not tell the WAL range of vgroup {vgroup}")

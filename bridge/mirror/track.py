@@ -1,0 +1,141 @@
+"""Decides, for one vgroup, what TMQ's answers prove. docs/tmq.md has the behaviour behind each rule."""
+
+from bridge.mirror.lane import Gap, Idle, Lane, Overrun
+from bridge.mirror.policy import Policy
+from bridge.mirror.ports import Message, Source, WalRange
+
+# Each false sighting needs a rebalance of its own, between a seek and the reply that was in flight.
+_SIGHTINGS = 3
+_OVERRUN_SEEKS = 5
+
+
+class Track:
+    def __init__(self, lane: Lane, source: Source, policy: Policy) -> None:
+        self.lane = lane
+        self.wal: WalRange | None = None
+        """None while the client does not know it."""
+        self.next: int | None = None
+        """Everything before it has gone into the lane."""
+        self._source = source
+        self._policy = policy
+        self._order = lane.order
+        self._placed = False
+        """The client has been moved to `next`, or while parked to the WAL's end."""
+        self._full = False
+        self._ceiling: int | None = None
+        """The reply to a request from before a seek back would start here or later."""
+        self._sightings = 0
+        self._overrun: list[float] = []
+
+    @property
+    def following(self) -> bool:
+        return self._placed and not self._parked and self._order is self.lane.order
+
+    @property
+    def needs_seek(self) -> bool:
+        return self.lane.wal is None or not (self._placed or self._parked)
+
+    @property
+    def _parked(self) -> bool:
+        return self.next is None or self._full
+
+    def steer(self, now: float) -> None:
+        """Before each poll: moves the client to where the worker wants it."""
+        if self._order is not self.lane.order:
+            self._order = self.lane.order
+            self.next = self._order.offset
+            self._placed = self._full = False
+            self._overrun.clear()
+        if self._full and self.lane.fill <= 0.5:
+            self._placed = self._full = False
+        if not self._placed:
+            self._place(now, settled=False)
+
+    def park(self) -> None:
+        """TMQ cannot pause a vgroup, so the client waits at the WAL's end until the queue has room."""
+        self._full = True
+        self._placed = False
+
+    def see(self, wal: WalRange | None, unix_time: float) -> None:
+        """After a poll, and before anything that it brought is accepted."""
+        self.wal = wal
+        if wal is None:
+            return
+        self.lane.saw(wal, unix_time)
+        if self.next is not None and self.next < wal.begin:
+            self.lane.put(self._order, Gap(self.next, wal.begin))
+            self.next = wal.begin
+            self._placed = False
+        elif self.next is not None and self.next > wal.end:
+            self._placed = False
+
+    def take(self, message: Message, position: int | None, now: float) -> None:
+        if self._is_current(message, position):
+            self.lane.put(self._order, message)
+            self._reach(message.end)
+        else:
+            self._placed = False
+            # A poll that returns a message has sent no further request for its vgroup.
+            self._ceiling = None
+            self._place(now, settled=True)
+
+    def rest(self, position: int | None) -> None:
+        """The position of a vgroup for which the poll had no message."""
+        if not self.following or self.wal is None or position is None or self.next in (None, position):
+            return
+        if position < self.next:
+            self._placed = False
+        elif self._may_be_stale(position) and self._sightings + 1 < _SIGHTINGS:
+            self._sightings += 1
+            self._placed = False
+        else:
+            self.lane.put(self._order, Idle(position))
+            self._reach(position)
+
+    def skip_to(self, offset: int) -> None:
+        """The caller has shown that the WAL holds nothing for the topic before `offset`."""
+        self.lane.put(self._order, Idle(offset))
+        self.next = offset
+        self._placed = False
+
+    def _is_current(self, message: Message, position: int | None) -> bool:
+        if not self.following or self.next is None or self.wal is None:
+            return False
+        return (
+            message.end == position and message.start >= self.next and not self._may_be_stale(message.start)
+        )
+
+    def _may_be_stale(self, start: int) -> bool:
+        return self._ceiling is not None and start >= self._ceiling
+
+    def _reach(self, offset: int) -> None:
+        self.next = offset
+        self._ceiling = None
+        self._sightings = 0
+
+    def _place(self, now: float, settled: bool) -> None:
+        if self.wal is None:
+            return
+        if self.next is None or self._full:
+            self._placed = self._seek(self.wal.end, settled)
+        elif self.next <= self.wal.end:
+            self._overrun.clear()
+            self._placed = self._seek(self.next, settled)
+        elif not self._overrun or now - self._overrun[-1] >= self._policy.overrun_s / (_OVERRUN_SEEKS - 1):
+            # The end may only be out of date. A seek makes the vnode send a reply, which has a new one.
+            if self._seek(self.wal.end, settled):
+                self._overrun.append(now)
+            if len(self._overrun) > _OVERRUN_SEEKS:
+                self.lane.put(self._order, Overrun(self.wal.end))
+                self.next = None
+
+    def _seek(self, offset: int, settled: bool) -> bool:
+        vgroup = self.lane.vgroup
+        if not settled:
+            position = self._source.positions([vgroup]).get(vgroup)
+            if position is None:
+                return False
+            # A rebalance makes the client forget a seek, and then an old reply moves its position.
+            starts = [start for start in (self._ceiling, position) if start is not None and start > offset]
+            self._ceiling = min(starts, default=None)
+        return self._source.seek(vgroup, offset)

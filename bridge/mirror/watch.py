@@ -1,0 +1,62 @@
+"""The two slow loops of a mapping, which keep its reader and workers off a service that hangs."""
+
+from collections.abc import Callable, Sequence
+
+from bridge.mirror.errors import BridgeError, RetryError, StopError
+from bridge.mirror.loop import Loop, Trouble
+from bridge.mirror.policy import Policy
+from bridge.mirror.ports import Ports
+from bridge.mirror.reader import Reader
+from bridge.mirror.worker import Worker
+
+
+class RedisWatch(Loop):
+    """Tells workers of commands, and brings Redis up to date after an outage or a flush."""
+
+    def __init__(self, policy: Policy, ports: Ports, workers: Callable[[], Sequence[Worker]]) -> None:
+        super().__init__(f"{policy.name}/redis")
+        self.trouble = Trouble(policy.name, ports.clock)
+        self._policy = policy
+        self._offsets = ports.offsets
+        self._workers = workers
+
+    def step(self) -> float:
+        try:
+            saved = self._offsets.load()
+            for worker in self._workers():
+                vgroup, ours = worker.lane.vgroup, worker.stored
+                theirs = saved.checkpoints.get(vgroup)
+                sequence = theirs.checkpoint.sequence if theirs else 0
+                worker.announce(sequence)
+                if ours and (sequence < ours.checkpoint.sequence or vgroup not in saved.offsets):
+                    self._offsets.save(vgroup, ours)
+        except BridgeError as error:
+            self.trouble.note(RetryError(str(error)))
+        else:
+            self.trouble.clear()
+        return self._policy.watch_s
+
+
+class Probe(Loop):
+    """Polls stay empty while the server is down, so health, and a topic's end, need a real question."""
+
+    def __init__(self, policy: Policy, ports: Ports, reader: Reader) -> None:
+        super().__init__(f"{policy.name}/probe")
+        self.trouble = Trouble(policy.name, ports.clock)
+        self._policy = policy
+        self._upstream = ports.upstream
+        self._reader = reader
+
+    def step(self) -> float:
+        subscription = self._reader.subscription
+        try:
+            if subscription is not None:
+                self._reader.reconsider(subscription, self._upstream.topic())
+        except StopError:
+            if subscription is not None:
+                self._reader.reconsider(subscription, None)
+        except BridgeError as error:
+            self.trouble.note(error)
+        else:
+            self.trouble.clear()
+        return self._policy.probe_s
