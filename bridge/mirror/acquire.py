@@ -99,8 +99,8 @@ def check_agree(vgroup: int, stored: Stored | None, copy: Stored | None, plain_o
     if lost:
         raise StopError(
             f"Redis has a position for vgroup {vgroup} that Kafka's checkpoint topic lacks, and it may be "
-            "behind what Kafka was sent. Restore the topic, or accept the position, and perhaps repeated rows, "
-            "with `tmq-bridge offsets import`."
+            "behind what Kafka was sent. Restore the topic, or accept the position, and perhaps repeated "
+            "rows, with `tmq-bridge offsets import`."
         )
 
 

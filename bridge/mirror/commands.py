@@ -44,11 +44,11 @@ def amend(
             offsets.save(vgroup, stored)
         except RetryError as error:
             raise RetryError(
-                f"{error}. Vgroup {vgroup} is changed in Kafka, but an idle bridge learns it only at a restart"
+                f"{error}. Vgroup {vgroup} is changed in Kafka, but an idle bridge needs a restart"
             ) from None
         return stored
     raise RetryError(
-        f"Vgroup {vgroup} could not be changed in {_TRIES} tries. Look at `tmq-bridge offsets show`, and repeat"
+        f"Vgroup {vgroup} could not be changed in {_TRIES} tries. See `tmq-bridge offsets show`, and repeat"
     )
 
 

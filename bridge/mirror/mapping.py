@@ -65,7 +65,9 @@ class Mirror:
         states += [(v.state, v.reason and f"Vgroup {v.vgroup}: {v.reason}") for v in vgroups.values()]
         if not (subscription and subscription.established):
             states.append(("starting", None))
-        state, reason = min(states or [("running", None)], key=lambda pair: STATES.index(pair[0]))
+        elif not states:
+            states.append(("running", None))
+        state, reason = min(states, key=lambda pair: STATES.index(pair[0]))
         return MappingStatus(
             self.name, state, reason, tuple(sorted(vgroups.values(), key=lambda v: v.vgroup))
         )

@@ -18,7 +18,15 @@ class Nudge:
         self._track = track
         self._source = source
         self._period_s = period_s
-        self._restart(now)
+        self.restart(now)
+
+    def restart(self, now: float) -> None:
+        """Also when a message has come, even a stale one."""
+        self._at = now
+        self._position = self._track.next
+        self._end_before: int | None = None
+        self._candidate: int | None = None
+        self._rounds = 0
 
     def awaits_reply(self, now: float) -> bool:
         return self._end_before is not None and now - self._at <= _PROMPT_S
@@ -27,27 +35,16 @@ class Nudge:
         """After each look at the vgroup's WAL and position."""
         track = self._track
         if not track.following or track.wal is None or track.next is None or track.next != self._position:
-            self._restart(now)
+            self.restart(now)
         elif self.awaits_reply(now):
             if self._candidate is None and track.wal.end != self._end_before and track.wal.end > track.next:
                 self._candidate, self._rounds = track.wal.end, 0
         elif now - self._at >= self._period_s:
             if not self._source.seek(track.lane.vgroup, track.next):
-                self._restart(now)
+                self.restart(now)
                 return
             self._at, self._end_before = now, track.wal.end
             self._rounds += 1
             if self._candidate is not None and self._rounds >= _QUIET_ROUNDS:
                 track.skip_to(self._candidate)
-                self._restart(now)
-
-    def disturb(self, now: float) -> None:
-        """A message has come, even a stale one."""
-        self._restart(now)
-
-    def _restart(self, now: float) -> None:
-        self._at = now
-        self._position = self._track.next
-        self._end_before: int | None = None
-        self._candidate: int | None = None
-        self._rounds = 0
+                self.restart(now)

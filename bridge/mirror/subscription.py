@@ -94,7 +94,7 @@ class Subscription:
                 if track.following and track.lane.fill >= 1:
                     self._filling = track, now
                 if nudge:
-                    nudge.disturb(now)
+                    nudge.restart(now)
             else:
                 track.rest(positions.get(vgroup))
                 if nudge:
@@ -113,8 +113,8 @@ class Subscription:
             raise ResubscribeError(f"The vgroups of {self.topic.database!r} have changed")
         if self._source.committed(new):
             raise StopError(
-                f"The mapping's consumer group on {self.topic.name!r} has committed offsets, so another program "
-                "uses it. Give the mapping another `name`, or remove the group with DROP CONSUMER GROUP."
+                f"The mapping's consumer group on {self.topic.name!r} has committed offsets, so another "
+                "program uses it. Give the mapping another `name`, or run DROP CONSUMER GROUP."
             )
         log.info("%s has vgroups: %s", self._policy.name, ", ".join(map(str, sorted(assignment))) or "none")
         self._observer.rebalanced()

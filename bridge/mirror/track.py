@@ -45,6 +45,7 @@ class Track:
             self._order = self.lane.order
             self.next = self._order.offset
             self._placed = self._full = False
+            self._sightings = 0
             self._overrun.clear()
         if self._full and self.lane.fill <= 0.5:
             self._placed = self._full = False

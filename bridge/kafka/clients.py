@@ -1,0 +1,92 @@
+"""librdkafka's settings for each kind of client."""
+
+import re
+from typing import Any
+
+from confluent_kafka import KafkaException, Producer
+
+from bridge.config.base import ConfigError
+from bridge.config.services import KafkaSettings
+from bridge.config.settings import Settings
+
+DEFAULT_MAX_BYTES = 1_000_000
+
+_PRODUCER_DEFAULTS = {
+    # A commit sends at once, so this only lets the batches of a large transaction fill.
+    "linger.ms": 50,
+    "compression.type": "lz4",
+    "queue.buffering.max.messages": 30_000,
+    "retry.backoff.ms": 20,
+    "socket.nagle.disable": True,
+}
+_ALIASES = {"queue.buffering.max.ms": "linger.ms", "compression.codec": "compression.type"}
+
+
+def connection_properties(kafka: KafkaSettings) -> dict[str, Any]:
+    properties: dict[str, Any] = {
+        "bootstrap.servers": kafka.bootstrap_servers,
+        "client.id": "tmq-bridge",
+        "reconnect.backoff.max.ms": 1000,
+        "socket.keepalive.enable": True,
+        "enable.metrics.push": False,
+        # Failures reach the log through the calls that they break.
+        "log_level": 0,
+    }
+    if kafka.sasl:
+        properties |= {
+            "sasl.mechanism": kafka.sasl.mechanism.upper(),
+            "sasl.username": kafka.sasl.user,
+            "sasl.password": kafka.sasl.secret(),
+        }
+    if kafka.tls:
+        files = {"ca": kafka.tls.ca_file, "certificate": kafka.tls.cert_file, "key": kafka.tls.key_file}
+        properties |= {f"ssl.{kind}.location": str(path) for kind, path in files.items() if path}
+    properties["security.protocol"] = ("sasl_" if kafka.sasl else "") + ("ssl" if kafka.tls else "plaintext")
+    own = {_ALIASES.get(key, key): value.get_secret_value() for key, value in kafka.properties.items()}
+    return properties | own | {"allow.auto.create.topics": False}
+
+
+def consumer_properties(settings: Settings) -> dict[str, Any]:
+    return connection_properties(settings.kafka) | {
+        "group.id": settings.kafka_group,
+        "isolation.level": "read_committed",
+        "enable.auto.commit": False,
+        "enable.partition.eof": True,
+        "auto.offset.reset": "earliest",
+        "fetch.wait.max.ms": 20,
+        "fetch.queue.backoff.ms": 10,
+        "queued.max.messages.kbytes": 4096,
+    }
+
+
+def max_record_bytes(kafka: KafkaSettings) -> int:
+    limit = kafka.properties.get("message.max.bytes")
+    return DEFAULT_MAX_BYTES if limit is None else int(limit.get_secret_value())
+
+
+def producer_properties(kafka: KafkaSettings) -> dict[str, Any]:
+    return {
+        **_PRODUCER_DEFAULTS,
+        "queue.buffering.max.kbytes": max(8192, max_record_bytes(kafka) // 512),
+        **connection_properties(kafka),
+        "enable.idempotence": True,
+        "partitioner": "murmur2_random",
+    }
+
+
+def check_properties(kafka: KafkaSettings) -> None:
+    """Needs no broker. librdkafka's own errors quote the value, which may be a secret."""
+    own = {key: value.get_secret_value() for key, value in kafka.properties.items()}
+    for key, value in own.items():
+        # An unknown last key ends the set-up before a client is made.
+        try:
+            Producer({key: value, "end.of.check": ""})
+        except KafkaException as error:
+            text = error.args[0].str()
+        except (TypeError, ValueError):
+            text = ""
+        if "end.of.check" not in text:
+            fault = "has no such setting" if text.startswith("No such") else "refuses this value"
+            raise ConfigError(f"kafka.properties.{key}: librdkafka {fault}. See its CONFIGURATION.md.")
+    if not re.fullmatch(r"\d+", own.get("message.max.bytes", "0")):
+        raise ConfigError("kafka.properties.message.max.bytes: must be a number of bytes.")

@@ -1,0 +1,69 @@
+"""One mapping's checkpoints in Kafka, and the producers that write them."""
+
+from collections import Counter
+
+from bridge.config.settings import Settings
+from bridge.kafka.cluster import Cluster
+from bridge.kafka.sink import KafkaSink
+from bridge.kafka.state_topic import StateTopic
+from bridge.kafka.topics import DataTopics
+from bridge.mirror.checkpoint import Checkpoint, Stored
+from bridge.mirror.ports import Sink
+
+
+class KafkaLog:
+    def __init__(
+        self, cluster: Cluster, settings: Settings, mapping: str, checkpoints: StateTopic, topics: DataTopics
+    ) -> None:
+        self._cluster = cluster
+        self._settings = settings
+        self._mapping = mapping
+        self._checkpoints = checkpoints
+        self._topics = topics
+        self._refusals: Counter[int] = Counter()
+
+    def cluster(self) -> str:
+        cluster_id = self._cluster.id()
+        self._checkpoints.ensure()
+        return cluster_id
+
+    def open_sink(self, vgroup: int) -> Sink:
+        return KafkaSink(
+            self._settings, self._mapping, vgroup, self._key(vgroup), self._topics, self._refusals
+        )
+
+    def peek(self) -> dict[int, Stored]:
+        return {
+            vgroup: self._stored(offset, value)
+            for (mapping, vgroup), (offset, value) in entries(self._checkpoints).items()
+            if mapping == self._mapping
+        }
+
+    def read(self, vgroup: int, hint: Stored | None) -> Stored | None:
+        key, end = self._key(vgroup), self._checkpoints.settled_end()
+        # Whatever the hint is worth, the key's last record after it is the key's last record.
+        last = None
+        for record in self._checkpoints.scan(hint.location, end) if hint else ():
+            last = record if record[1] == key else last
+        if last is not None:
+            return None if last[2] is None else self._stored(last[0], last[2])
+        entry = self._checkpoints.view(end).get(key)
+        return self._stored(entry.offset, entry.value) if entry else None
+
+    def _key(self, vgroup: int) -> bytes:
+        return f"{self._mapping}/{vgroup}".encode()
+
+    def _stored(self, offset: int, value: bytes) -> Stored:
+        return Stored(
+            Checkpoint.loads(value, f"the topic {self._checkpoints.name} at offset {offset}"), offset
+        )
+
+
+def entries(checkpoints: StateTopic) -> dict[tuple[str, int], tuple[int, bytes]]:
+    """Offset and value by mapping and vgroup, without waiting for open transactions."""
+    found = {}
+    for key, entry in checkpoints.view(checkpoints.stable_end()).items():
+        mapping, _, vgroup = key.decode(errors="replace").rpartition("/")
+        if vgroup.isdecimal():
+            found[mapping, int(vgroup)] = entry.offset, entry.value
+    return found

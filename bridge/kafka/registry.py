@@ -1,0 +1,118 @@
+"""Schemas in a Confluent-compatible registry."""
+
+import json
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from confluent_kafka.schema_registry import Schema as RegistrySchema
+from confluent_kafka.schema_registry import SchemaRegistryClient
+from confluent_kafka.schema_registry.error import SchemaRegistryError
+
+from bridge.config.services import RegistrySettings
+from bridge.mirror.errors import BridgeError, RetryError, StopError
+from bridge.records.fields import full_name
+from bridge.records.ports import Schema, Version
+
+_NOT_FOUND = 404
+
+
+def registry_client(settings: RegistrySettings) -> SchemaRegistryClient:
+    config: dict[str, Any] = {"url": settings.url, "timeout": 15, "max.retries": 0}
+    if settings.user:
+        config["basic.auth.user.info"] = f"{settings.user}:{settings.secret() or ''}"
+    if tls := settings.tls:
+        files = {"ca": tls.ca_file, "certificate": tls.cert_file, "key": tls.key_file}
+        config |= {f"ssl.{kind}.location": str(path) for kind, path in files.items() if path}
+    return SchemaRegistryClient(config)
+
+
+class Registry:
+    """One mapping's `SchemaStore`."""
+
+    def __init__(self, settings: RegistrySettings, strategy: str, auto_register: bool) -> None:
+        self._settings = settings
+        self._strategy = strategy
+        self._auto_register = auto_register
+
+    def subject(self, topic: str, record: str) -> str:
+        return {"topic_name": f"{topic}-value", "record_name": record}.get(
+            self._strategy, f"{topic}-{record}"
+        )
+
+    def history(self, topic: str, record: str) -> list[Version]:
+        subject, versions = self.subject(topic, record), []
+        with self._client(subject) as client, _unless_missing():
+            for number in sorted(client.get_versions(subject)):
+                found = client.get_version(subject, number)
+                # A subject may also hold schemas that are not Avro.
+                with suppress(ValueError):
+                    if full_name(schema := json.loads(found.schema.schema_str or "")) == record:
+                        versions.append(_framed(schema, found.schema_id))
+        return versions
+
+    def publish(self, topic: str, record: str, schema: Schema) -> Version:
+        subject, text = self.subject(topic, record), json.dumps(schema, separators=(",", ":"))
+        with self._client(subject) as client:
+            if self._auto_register:
+                return _framed(schema, client.register_schema(subject, RegistrySchema(text, "AVRO")))
+            with _unless_missing():
+                return _framed(schema, client.lookup_schema(subject, RegistrySchema(text, "AVRO")).schema_id)
+        raise StopError(
+            f"`auto_register` is off, and the subject {subject} lacks a schema for these rows. "
+            f"Register this one, then run `tmq-bridge resume`: {text}"
+        )
+
+    def accepts(self, topic: str, record: str, schema: Schema) -> bool:
+        """Whether `publish` would pass the subject's compatibility check. It changes nothing."""
+        subject = self.subject(topic, record)
+        with self._client(subject) as client, _unless_missing():
+            return bool(client.test_compatibility(subject, RegistrySchema(json.dumps(schema), "AVRO")))
+        return True
+
+    @contextmanager
+    def _client(self, subject: str) -> Iterator[SchemaRegistryClient]:
+        """A new one each time: its cache would hide a registry that was emptied."""
+        try:
+            with registry_client(self._settings) as client:
+                yield client
+        except BridgeError:
+            raise
+        except SchemaRegistryError as error:
+            raise self._refusal(subject, error) from None
+        except Exception as error:
+            # The client lets its HTTP library's errors through, and that library differs between releases.
+            where = f"The schema registry at {self._settings.url}"
+            if "CERTIFICATE" in str(error):
+                raise StopError(f"{where} fails TLS: {error}. Correct `schema_registry.tls`.") from None
+            raise RetryError(f"{where} is unreachable: {type(error).__name__}") from None
+
+    def _refusal(self, subject: str, error: SchemaRegistryError) -> BridgeError:
+        status = error.http_status_code
+        said = f"The schema registry at {self._settings.url} answered {status} for the subject {subject}"
+        if status in (401, 403):
+            return StopError(f"{said}. Correct `schema_registry.user` and its password, or its privileges.")
+        if status == _NOT_FOUND:
+            return StopError(f"{said}. Correct the path in `schema_registry.url`.")
+        if status in (409, 422):
+            return StopError(
+                f"{said}: {error.error_message}. Choose another `kafka_topic` or `subject_strategy`, or set "
+                "the subject's compatibility to BACKWARD, then run `tmq-bridge resume`."
+            )
+        return RetryError(said)
+
+
+@contextmanager
+def _unless_missing() -> Iterator[None]:
+    try:
+        yield
+    except SchemaRegistryError as error:
+        if error.http_status_code != _NOT_FOUND:
+            raise
+
+
+def _framed(schema: Schema, schema_id: int | None) -> Version:
+    if schema_id is None:
+        raise RetryError("The schema registry gave no schema id")
+    return Version(schema, struct.pack(">BI", 0, schema_id))

@@ -1,0 +1,68 @@
+"""Schemas in a compacted topic, for values in Avro's single-object encoding."""
+
+import json
+from contextlib import suppress
+
+from confluent_kafka import KafkaError, KafkaException, Producer
+from fastavro.schema import fingerprint, to_parsing_canonical_form
+
+from bridge.config.services import KafkaSettings
+from bridge.kafka.clients import producer_properties
+from bridge.kafka.errors import create, translate
+from bridge.kafka.state_topic import StateTopic
+from bridge.records.fields import full_name
+from bridge.records.ports import Schema, Version
+
+_MARKER = b"\xc3\x01"
+_TIMEOUT_S = 15
+
+
+def framed(schema: Schema) -> Version:
+    return Version(
+        schema, _MARKER + bytes.fromhex(fingerprint(to_parsing_canonical_form(schema), "CRC-64-AVRO"))
+    )
+
+
+class SchemasTopic:
+    """A `SchemaStore`. With `read_only`, asking for the history changes nothing."""
+
+    def __init__(self, kafka: KafkaSettings, topic: StateTopic, read_only: bool = False) -> None:
+        self._kafka = kafka
+        self._topic = topic
+        self._read_only = read_only
+
+    def history(self, topic: str, record: str) -> list[Version]:
+        if not self._read_only:
+            self._topic.ensure()
+        elif not self._topic.exists():
+            return []
+        versions = []
+        for key, entry in self._topic.view(self._topic.settled_end()).items():
+            if key.rpartition(b":")[0] != topic.encode():
+                continue
+            # A fingerprint ignores logical types, so two racing schemas can share a key. The first one counts.
+            if entry.value != entry.first_value and not self._read_only:
+                self._write(key, entry.first_value)
+            with suppress(ValueError):
+                if full_name(schema := json.loads(entry.first_value)) == record:
+                    versions.append(framed(schema))
+        return versions
+
+    def publish(self, topic: str, record: str, schema: Schema) -> Version:
+        version = framed(schema)
+        if all(known.frame != version.frame for known in self.history(topic, record)):
+            key = f"{topic}:{version.frame.removeprefix(_MARKER).hex()}"
+            self._write(key.encode(), json.dumps(schema, ensure_ascii=False, separators=(",", ":")).encode())
+        return version
+
+    def _write(self, key: bytes, value: bytes) -> None:
+        properties = producer_properties(self._kafka) | {"message.timeout.ms": _TIMEOUT_S * 1000}
+        producer = create(Producer, properties, self._kafka)
+        outcomes: list[KafkaError | None] = []
+        try:
+            producer.produce(self._topic.name, value, key, 0, on_delivery=lambda e, _: outcomes.append(e))
+            producer.flush(_TIMEOUT_S + 5)
+            if outcomes != [None]:
+                raise KafkaException(outcomes[0] if outcomes else KafkaError(KafkaError._TIMED_OUT))
+        except KafkaException as error:
+            raise translate(error.args[0], f"writing to {self._topic.name}", self._kafka) from None

@@ -1,0 +1,151 @@
+"""One vgroup's transactional producer."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException, Producer
+
+from bridge.config.settings import Settings
+from bridge.kafka.clients import producer_properties
+from bridge.kafka.errors import create, translate
+from bridge.kafka.topics import DataTopics
+from bridge.mirror.checkpoint import Checkpoint, Stored
+from bridge.mirror.errors import BridgeError, ReacquireError, StopError, TimedOutError
+from bridge.mirror.ports import Batch
+
+_INIT_TIMEOUT_S = 20
+_BY_KEY = -1
+# A topic's limits may have changed since they were read. They are read again before these stop the mapping.
+_LIMITS = {KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE, KafkaError.INVALID_TIMESTAMP}
+_MAX_REFUSALS = 3
+
+
+class KafkaSink:
+    def __init__(
+        self,
+        settings: Settings,
+        mapping: str,
+        vgroup: int,
+        key: bytes,
+        topics: DataTopics,
+        refusals: Counter[int],
+    ) -> None:
+        self._kafka = settings.kafka
+        self._checkpoint_topic = settings.checkpoint_topic
+        self._vgroup = vgroup
+        self._key = key
+        self._topics = topics
+        self._refusals = refusals
+        self._partitions: dict[str, int] = {}
+        self._open = False
+        self._started = 0.0
+        properties = producer_properties(self._kafka)
+        properties |= {
+            "transactional.id": f"{settings.transactional_id_prefix}.{mapping}.{vgroup}",
+            "transaction.timeout.ms": round(self._kafka.transaction_timeout_s * 1000),
+            "batch.size": min(int(properties.get("batch.size", 1_000_000)), topics.batch_bytes),
+        }
+        self._producer: Producer | None = create(Producer, properties, self._kafka)
+        try:
+            self._producer.init_transactions(_INIT_TIMEOUT_S)
+        except KafkaException as error:
+            self.close()
+            raise translate(
+                error.args[0], f"starting {properties['transactional.id']}", self._kafka
+            ) from None
+
+    def commit(self, batches: Sequence[Batch], checkpoint: Checkpoint) -> Stored:
+        return Stored(checkpoint, self._transact(batches, checkpoint.dumps()))
+
+    def forget(self) -> None:
+        self._transact([], None)
+
+    def close(self) -> None:
+        producer, self._producer = self._producer, None
+        if producer is not None:
+            if self._open:
+                with suppress(KafkaException):
+                    producer.abort_transaction(1)
+            with suppress(KafkaException):
+                producer.purge(blocking=False)
+                producer.poll(0)
+
+    def _transact(self, batches: Sequence[Batch], value: bytes | None) -> int:
+        producer = self._producer
+        if producer is None:
+            raise ReacquireError("The producer is closed")
+        locations: list[int] = []
+        self._started = time.monotonic()
+        try:
+            producer.begin_transaction()
+            self._open = True
+            for batch in batches:
+                self._send(producer, batch)
+            self._insist(
+                producer,
+                (self._checkpoint_topic, value, self._key, 0),
+                on_delivery=lambda _, message: locations.append(message.offset() or 0),
+            )
+            producer.commit_transaction(max(self._left_s(), 0) + 5)
+        except KafkaException as error:
+            raise self._failure(error.args[0]) from None
+        self._open = False
+        self._refusals[self._vgroup] = 0
+        return max([0, *locations])
+
+    def _send(self, producer: Producer, batch: Batch) -> None:
+        # The bridge's hottest loop. Keyword arguments would cost a fifth more.
+        produce: Any = producer.produce
+        headers = batch.headers or None
+        for topic, key, value, timestamp in batch.records:
+            partition = _BY_KEY if key is not None else self._own_partition(topic)
+            try:
+                produce(topic, value, key, partition, None, None, timestamp, headers)
+            except BufferError:
+                self._insist(producer, (topic, value, key, partition, None, None, timestamp, headers))
+        producer.poll(0)
+
+    def _insist(self, producer: Producer, arguments: tuple[Any, ...], **options: Any) -> None:
+        while True:
+            try:
+                return producer.produce(*arguments, **options)
+            except BufferError:
+                if self._left_s() < 0:
+                    raise KafkaException(KafkaError(KafkaError._TIMED_OUT)) from None
+                # A full queue would otherwise wait out `linger.ms`.
+                producer.flush(0.01)
+
+    def _own_partition(self, topic: str) -> int:
+        if topic not in self._partitions:
+            self._partitions[topic] = self._vgroup % self._topics.partitions(topic)
+        return self._partitions[topic]
+
+    def _left_s(self) -> float:
+        return self._started + self._kafka.transaction_timeout_s - time.monotonic()
+
+    def _failure(self, error: KafkaError) -> BridgeError:
+        self._topics.forget()
+        error = self._first_cause(error)
+        cause = translate(error, "in a transaction", self._kafka)
+        if isinstance(cause, StopError):
+            return cause
+        if error.code() in _LIMITS:
+            self._refusals[self._vgroup] += 1
+            if self._refusals[self._vgroup] >= _MAX_REFUSALS:
+                return StopError(f"{cause}. Raise the topic's limits on the size and time of a record.")
+        # The broker answers a transaction that it has timed out as it does a fenced one.
+        if self._left_s() <= 0.1 or error.code() in (KafkaError._TIMED_OUT, KafkaError._MSG_TIMED_OUT):
+            return TimedOutError(f"A transaction timed out. {cause}")
+        return ReacquireError(str(cause))
+
+    def _first_cause(self, error: KafkaError) -> KafkaError:
+        """After a failed delivery, `produce` says only that the state is wrong. A transactional call says why."""
+        if error.code() == KafkaError._STATE and self._producer is not None:
+            try:
+                self._producer.begin_transaction()
+            except KafkaException as failure:
+                return failure.args[0] if failure.args[0].txn_requires_abort() else error
+        return error

@@ -1,0 +1,110 @@
+"""Reads a compacted topic that holds the bridge's state. Only its partition 0 is used."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+
+from bridge.config.settings import Settings
+from bridge.kafka.clients import consumer_properties
+from bridge.kafka.cluster import Cluster
+from bridge.kafka.errors import create, translate
+from bridge.kafka.topics import STATE_TOPIC_CONFIG, check_state_topic, ensure
+from bridge.mirror.errors import RetryError
+
+_SILENCE_S = 15
+# Far below the day after which compaction removes a deletion.
+_VIEW_LIFE_S = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A key's last value, and the first that the topic still has."""
+
+    offset: int
+    value: bytes
+    first_value: bytes
+
+
+class StateTopic:
+    """Safe to share between threads."""
+
+    def __init__(self, cluster: Cluster, settings: Settings, name: str) -> None:
+        self.name = name
+        self._cluster = cluster
+        self._settings = settings
+        self._lock = threading.Lock()
+        self._id = ""
+        self._view: dict[bytes, Entry] = {}
+        self._position = 0
+        self._expires = 0.0
+
+    def ensure(self) -> None:
+        info = ensure(self._cluster, self._settings, self.name, 1, None, STATE_TOPIC_CONFIG)
+        check_state_topic(self.name, info)
+        self._identify(info.id)
+
+    def exists(self) -> bool:
+        if info := self._cluster.topic(self.name):
+            self._identify(info.id)
+        return info is not None
+
+    def stable_end(self) -> int:
+        return self._cluster.end(self.name, stable=True)
+
+    def settled_end(self) -> int:
+        """The true end as of now, once every transaction before it has ended."""
+        end = self._cluster.end(self.name, stable=False)
+        # A broker looks for expired transactions every ten seconds.
+        deadline = time.monotonic() + self._settings.kafka.transaction_timeout_s + 15
+        while self.stable_end() < end:
+            if time.monotonic() > deadline:
+                raise RetryError(f"An open transaction of another producer holds up the topic {self.name}")
+            time.sleep(0.05)
+        return end
+
+    def view(self, end: int) -> dict[bytes, Entry]:
+        """Every key, in order of appearance, as of a stable `end` or later."""
+        with self._lock:
+            if time.monotonic() > self._expires:
+                self._view, self._position = {}, 0
+                self._expires = time.monotonic() + _VIEW_LIFE_S
+            for offset, key, value in self.scan(self._position, end):
+                if value is None:
+                    self._view.pop(key, None)
+                elif known := self._view.get(key):
+                    self._view[key] = replace(known, offset=offset, value=value)
+                else:
+                    self._view[key] = Entry(offset, value, value)
+                self._position = offset + 1
+            self._position = max(self._position, end)
+            return dict(self._view)
+
+    def scan(self, start: int, end: int) -> Iterator[tuple[int, bytes, bytes | None]]:
+        """The committed records in a range that ends at a stable offset. It raises rather than end early."""
+        if start >= end:
+            return
+        kafka = self._settings.kafka
+        try:
+            with closing(create(Consumer, consumer_properties(self._settings), kafka)) as consumer:
+                consumer.assign([TopicPartition(self.name, 0, start)])
+                while (message := consumer.poll(_SILENCE_S)) is not None:
+                    error, offset = message.error(), message.offset() or 0
+                    if error and error.code() != KafkaError._PARTITION_EOF:
+                        raise KafkaException(error)
+                    # Markers take offsets unseen, so the last record may lie well before the end.
+                    if offset >= end:
+                        return
+                    if not error:
+                        yield offset, message.key() or b"", message.value()
+        except KafkaException as error:
+            raise translate(error.args[0], f"reading {self.name}", kafka) from None
+        raise RetryError(f"Kafka did not deliver the topic {self.name} to its end")
+
+    def _identify(self, topic_id: str) -> None:
+        if topic_id != self._id:
+            with self._lock:
+                self._id, self._expires = topic_id, 0

@@ -1,0 +1,132 @@
+"""Makes sure that each topic exists and keeps what is written to it."""
+
+import logging
+import threading
+import time
+from collections.abc import Mapping
+
+from cachetools import TTLCache
+
+from bridge.config.mapping import MappingSettings
+from bridge.config.settings import Settings
+from bridge.kafka.clients import max_record_bytes
+from bridge.kafka.cluster import Cluster, TopicInfo
+from bridge.mirror.errors import RetryError, StopError
+from bridge.records.ports import Limits
+
+log = logging.getLogger(__name__)
+
+# Compaction spares the open segment, so a short one keeps the topic quick to read.
+STATE_TOPIC_CONFIG = {
+    "cleanup.policy": "compact",
+    "segment.ms": "600000",
+    "segment.bytes": str(16 << 20),
+    "min.cleanable.dirty.ratio": "0.1",
+    "unclean.leader.election.enable": "false",
+}
+
+
+def check_state_topic(name: str, info: TopicInfo) -> None:
+    for key in ("cleanup.policy", "unclean.leader.election.enable"):
+        if info.config.get(key, STATE_TOPIC_CONFIG[key]) != STATE_TOPIC_CONFIG[key]:
+            raise StopError(
+                f"The Kafka topic {name} has {key}={info.config[key]}, which would lose what the bridge keeps "
+                f"there. Set {key}={STATE_TOPIC_CONFIG[key]}."
+            )
+
+
+def check_data_topic(name: str, info: TopicInfo, allow_compaction: bool) -> None:
+    if "compact" in info.config.get("cleanup.policy", "") and not allow_compaction:
+        raise StopError(
+            f"The Kafka topic {name} is compacted, so it keeps one record a key. Use another topic, or, for "
+            "rows, set the mapping's `topic.allow_compaction`."
+        )
+
+
+def ensure(
+    cluster: Cluster,
+    settings: Settings,
+    name: str,
+    partitions: int | None,
+    replicas: int | None,
+    config: Mapping[str, str],
+) -> TopicInfo:
+    if info := cluster.topic(name):
+        return info
+    if not settings.kafka.create_topics:
+        raise StopError(
+            f"The Kafka topic {name} does not exist, and `kafka.create_topics` is off. "
+            "Create it as `tmq-bridge check --requirements` says."
+        )
+    cluster.create(name, partitions, replicas or settings.kafka.replication_factor, config)
+    for _ in range(50):
+        if info := cluster.topic(name):
+            log.info("The Kafka topic %s now exists", name)
+            return info
+        time.sleep(0.1)
+    raise RetryError(f"Kafka does not list the new topic {name} yet")
+
+
+class DataTopics:
+    """One mapping's `Destinations`."""
+
+    def __init__(self, cluster: Cluster, settings: Settings, mapping: MappingSettings) -> None:
+        self._cluster = cluster
+        self._settings = settings
+        self._wanted = mapping.topic
+        self._known: TTLCache[str, TopicInfo] = TTLCache(10_000, 60)
+        self._max_bytes: dict[str, int] = {}
+        self._lock = threading.Lock()
+
+    @property
+    def batch_bytes(self) -> int:
+        """The largest batch that every topic met so far accepts."""
+        return min(list(self._max_bytes.values()), default=max_record_bytes(self._settings.kafka))
+
+    def for_rows(self, topic: str) -> Limits:
+        return self._limits(topic, self._info(topic, rows=True), self._wanted.allow_compaction)
+
+    def for_notes(self, topic: str) -> Limits:
+        return self._limits(topic, self._info(topic, rows=False), allow_compaction=False)
+
+    def partitions(self, topic: str) -> int:
+        return self._info(topic, rows=True).partitions
+
+    def forget(self) -> None:
+        with self._lock:
+            self._known.clear()
+
+    def _info(self, topic: str, rows: bool) -> TopicInfo:
+        if topic in (self._settings.checkpoint_topic, self._settings.schemas_topic):
+            raise StopError(f"The Kafka topic {topic} holds the bridge's own state. Choose another one.")
+        with self._lock:
+            info = self._known.get(topic)
+        if info is None:
+            wanted = self._wanted
+            partitions, config = (wanted.partitions, wanted.config) if rows else (1, {})
+            # The broker's own default may be compaction.
+            config = {"cleanup.policy": "delete"} | config
+            info = ensure(self._cluster, self._settings, topic, partitions, wanted.replication_factor, config)
+            with self._lock:
+                self._known[topic] = info
+        return info
+
+    def _limits(self, topic: str, info: TopicInfo, allow_compaction: bool) -> Limits:
+        try:
+            check_data_topic(topic, info, allow_compaction)
+        except StopError:
+            self.forget()
+            raise
+        self._max_bytes[topic] = (limits := limits_of(info, self._settings)).max_bytes
+        return limits
+
+
+def limits_of(info: TopicInfo, settings: Settings) -> Limits:
+    def number(*keys: str) -> int:
+        return min([2**62, *(int(info.config[key]) for key in keys if info.config.get(key))])
+
+    return Limits(
+        min(number("max.message.bytes"), max_record_bytes(settings.kafka)),
+        number("message.timestamp.before.max.ms", "message.timestamp.difference.max.ms"),
+        number("message.timestamp.after.max.ms", "message.timestamp.difference.max.ms"),
+    )
