@@ -47,14 +47,14 @@ def test_a_refused_statement_changes_nothing(simulator, sql, code):
 
 def test_a_query_topic_filters_and_reads_tags_as_they_are_now(tdengine):
     _, topic = meters(
-        tdengine, "SELECT tbname, g, v + 1 AS next FROM m WHERE (v < 1 OR v IN (3, 4)) AND g IS NOT NULL"
+        tdengine, "SELECT tbname, g, v + 1 AS more FROM m WHERE (v < 1 OR v IN (3, 4)) AND g IS NOT NULL"
     )
     write(tdengine, range(4))
     tdengine.execute("ALTER TABLE d1 SET TAG g = 7")
 
     scan = scan_payload(next_message(tdengine.source(topic)).payload)
 
-    assert [column.name for column in scan.layout(0).columns] == ["tbname", "g", "next"]
+    assert [column.name for column in scan.layout(0).columns] == ["tbname", "g", "more"]
     assert rows_of(scan) == [("d1", 7, 1.0), ("d1", 7, 4.0)]
 
 

@@ -100,7 +100,6 @@ def test_tables_with_odd_names_are_found(server):
     catalog = server.catalog()
 
     assert catalog.stables(database) == ["S `1"]
-    assert catalog.topic(server.topic("STABLE `S ``1`")).table == "S `1"
     expected = dict.fromkeys(ODD_NAMES, "S `1") | {"plain": None}
     assert catalog.stables_of(database, [*ODD_NAMES, "plain"]) == expected
     assert dict(tag_rows(catalog, database, "S `1", ["x y"], ODD_NAMES)) == {

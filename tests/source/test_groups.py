@@ -66,15 +66,16 @@ def test_a_vgroup_that_is_lost_and_regained_restarts_at_the_beginning(server):
     assert sorted(values(*again)) == sorted(rows[moved])
 
 
-def test_a_consumer_that_has_not_polled_since_a_vgroup_moved_has_no_assignment(server):
+def test_a_consumer_that_has_not_polled_since_a_vgroup_moved_gets_no_assignment_or_the_rest(server):
     _, topic = meters(server, vgroups=2)
     first = server.source(topic)
     (moved,) = owned(server.source(topic))
+    kept = set(server.catalog().topic(topic).vgroups) - {moved}
 
-    assert first.assignment() is None
+    assert owned(first) in (set(), kept)
 
-    poll_until([first], lambda _: first.assignment() is not None)
-    assert owned(first) == set(server.catalog().topic(topic).vgroups) - {moved}
+    poll_until([first], lambda _: position(first, moved) is None and owned(first) == kept)
+    assert not first.seek(moved, 0)
 
 
 def test_a_consumer_beyond_the_number_of_vgroups_gets_none(server):

@@ -79,15 +79,20 @@ class Consumer:
     def assignment(self) -> dict[int, tuple[int, int, int]]:
         """Offset, begin and end. The vnodes are asked only while a vgroup has had no message and no seek."""
         with self._cluster.locked():
-            if not self._lost and any(view.last_start is None for view in self._views.values()):
-                for vgroup in self._views:
+            views = self._views
+            if not self._lost and any(view.last_start is None for view in views.values()):
+                kept = {v: view for v, view in views.items() if self.group.owners.get(v) is self.member}
+                # Only the last vnode's refusal is reported. An earlier one just leaves its vgroup out.
+                if 0 < len(kept) < len(views) and self._by_chance():
+                    views = kept
+                for vgroup in views:
                     self._ask_vnode(vgroup)
-                for vgroup, view in self._views.items():
+                for vgroup, view in views.items():
                     wal = self.topic.database.wals[vgroup]
                     view.wal = wal.begin, wal.end
             return {
                 vgroup: (self._first(vgroup) if view.last_start is None else view.last_start, *view.wal)
-                for vgroup, view in self._views.items()
+                for vgroup, view in views.items()
             }
 
     def position(self, vgroup: int) -> int:

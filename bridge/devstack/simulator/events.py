@@ -89,12 +89,15 @@ def creation(table: Table, now_ms: int) -> Creation:
 
 def _declared(column: Column) -> Event:
     length = {"length": column.length} if column.type in SIZED else {}
+    if column.type == Type.BLOB:
+        length = {"length": 1}
     return {"name": column.name, "type": int(column.type)} | length
 
 
 def _compression(column: Column) -> Event:
     if column.type in SIZED | DECIMALS | {Type.BLOB}:
-        return {"encode": "disabled", "compress": "zstd", "level": "medium"}
+        compress = "lz4" if column.type in (Type.GEOMETRY, Type.BLOB) else "zstd"
+        return {"encode": "disabled", "compress": compress, "level": "medium"}
     small = column.width < 4
     encoding = _ENCODINGS.get(column.type, "simple8b")
     compress = "zstd" if column.type == Type.BOOL else "zlib" if small else "lz4"

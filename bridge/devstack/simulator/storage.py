@@ -63,6 +63,8 @@ class Write:
     columns: tuple[Column, ...]
     rows: list[Row]
     creation: Creation | None = None
+    schema: tuple[Column, ...] = ()
+    """All the table's columns at the time."""
 
 
 @dataclass(frozen=True, slots=True)

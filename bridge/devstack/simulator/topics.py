@@ -97,13 +97,14 @@ def table_cells(table: Table) -> Cells:
 
 
 def _as_labelled(write: Write) -> tuple[Column, ...]:
-    """Copies a server bug: a decimal gets the precision and scale that its index has in today's schema."""
+    """Copies a server bug: a decimal is labelled like the column that has its former place today."""
     today = write.table.schema.columns
-    if write.columns is today:
-        return today
+    if write.schema is today:
+        return write.columns
 
-    def label(at: int, column: Column) -> Column:
+    def label(column: Column) -> Column:
+        at = write.schema.index(column)
         precision, scale = (today[at].precision, today[at].scale) if at < len(today) else (0, 0)
         return replace(column, precision=precision, scale=scale)
 
-    return tuple(label(at, c) if c.type in DECIMALS else c for at, c in enumerate(write.columns))
+    return tuple(label(c) if c.type in DECIMALS else c for c in write.columns)

@@ -53,7 +53,10 @@ class _Target:
     def add(self, shape: _Shape, row: Row) -> None:
         key, columns = row[: shape.key_size], shape.columns
         if key in self.rows:
-            cells = dict(zip(*self.rows[key], strict=True)) | dict(zip(columns, row, strict=True))
+            # Within one insert, a later NULL does not replace an earlier value.
+            earlier = dict(zip(*self.rows[key], strict=True))
+            later = zip(columns, row, strict=True)
+            cells = earlier | {column: earlier.get(column) if v is None else v for column, v in later}
             columns = tuple(column for column in self.table.schema.columns if column in cells)
             row = tuple(cells[column] for column in columns)
         self.rows[key] = columns, row
@@ -65,7 +68,7 @@ class _Target:
             creation = events.creation(table, now_ms)
         table.timestamps.update(key[0] for key in self.rows)
         for columns, run in groupby((self.rows[key] for key in sorted(self.rows)), itemgetter(0)):
-            yield Write(table, columns, [row for _, row in run], creation)
+            yield Write(table, columns, [row for _, row in run], creation, table.schema.columns)
             creation = None
 
 
@@ -106,7 +109,7 @@ def delete(statement: Statement) -> Result:
     database, name = statement.table_name()
     schema = database.schema(name)
     time = schema.columns[0]
-    parser = Expressions(statement, schema)
+    parser, start = Expressions(statement, schema), statement.at
     where = parser.where()
     statement.end()
     if parser.used - {time.id}:
@@ -116,10 +119,20 @@ def delete(statement: Statement) -> Result:
         found = [timestamp for timestamp in table.timestamps if where({time.id: timestamp})]
         table.timestamps.difference_update(found)
         removed[table.wal] += found
+    asked = [edge for edge in _edges(statement, start) if where({time.id: edge})]
     for wal, found in removed.items():
-        if found:
-            span = f"`{time.name}` >= {min(found)} and `{time.name}` <= {max(found)}"
+        # The event has the range of the rows that were found, and else the range that was asked for.
+        if times := found or asked:
+            span = f"`{time.name}` >= {min(times)} and `{time.name}` <= {max(times)}"
             wal.append([Change(schema, {"type": "delete", "sql": f"delete from `{name}` where {span}"})])
         else:
             wal.append()
     return Result(affected=sum(map(len, removed.values())))
+
+
+def _edges(statement: Statement, start: int) -> list[int]:
+    """The timestamps at which the condition from token `start` on can begin or cease to hold."""
+    statement.at = start
+    tokens = [statement.next() for _ in iter(statement.peek, "")]
+    numbers = [int(token) for token in tokens if token.lstrip("+-").isdigit()]
+    return [-(2**63), 2**63 - 1, *(number + step for number in numbers for step in (-1, 0, 1))]
