@@ -40,7 +40,7 @@ class SchemasTopic:
         for key, entry in self._topic.view(self._topic.settled_end()).items():
             if key.rpartition(b":")[0] != topic.encode():
                 continue
-            # A fingerprint ignores logical types, so two racing schemas can share a key. The first one counts.
+            # A fingerprint ignores logical types, so racing schemas can share a key. The first one counts.
             if entry.value != entry.first_value and not self._read_only:
                 self._write(key, entry.first_value)
             with suppress(ValueError):

@@ -142,7 +142,7 @@ class KafkaSink:
         return ReacquireError(str(cause))
 
     def _first_cause(self, error: KafkaError) -> KafkaError:
-        """After a failed delivery, `produce` says only that the state is wrong. A transactional call says why."""
+        """After a failed delivery, `produce` says only that the state is wrong. `begin` says why."""
         if error.code() == KafkaError._STATE and self._producer is not None:
             try:
                 self._producer.begin_transaction()

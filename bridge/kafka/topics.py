@@ -30,8 +30,8 @@ def check_state_topic(name: str, info: TopicInfo) -> None:
     for key in ("cleanup.policy", "unclean.leader.election.enable"):
         if info.config.get(key, STATE_TOPIC_CONFIG[key]) != STATE_TOPIC_CONFIG[key]:
             raise StopError(
-                f"The Kafka topic {name} has {key}={info.config[key]}, which would lose what the bridge keeps "
-                f"there. Set {key}={STATE_TOPIC_CONFIG[key]}."
+                f"The Kafka topic {name} has {key}={info.config[key]}, which would lose what the bridge "
+                f"keeps there. Set {key}={STATE_TOPIC_CONFIG[key]}."
             )
 
 

@@ -19,6 +19,7 @@ class Loop(ABC):
         self.name = name
         self.wake = wake or threading.Event()
         """Cuts the wait between two steps short."""
+        self.closing = False
         self.done = False
 
     @abstractmethod

@@ -40,17 +40,15 @@ class Mirror:
 
     def close(self) -> None:
         """Asks each loop to end. Workers commit what they hold, and the reader leaves the group."""
-        self._reader.closing = True
-        self._reader.wake.set()
         for worker in self._workers:
             worker.lane.close()
-        for watch in self._watches:
-            watch.done = True
-            watch.wake.set()
+        for loop in (self._reader, *self._watches):
+            loop.closing = True
+            loop.wake.set()
 
     @property
     def done(self) -> bool:
-        return self._reader.done and all(worker.done for worker in self._workers)
+        return all(loop.done for loop in (self._reader, *self._watches, *self._workers))
 
     def survey(self) -> MappingStatus:
         """Called by one thread, about once a second."""

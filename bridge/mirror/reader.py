@@ -18,7 +18,6 @@ class Reader(Loop):
         super().__init__(f"{policy.name}/reader")
         self.trouble = Trouble(policy.name, ports.clock)
         self.subscription: Subscription | None = None
-        self.closing = False
         self._policy = policy
         self._ports = ports
         self._assigned = assigned

@@ -21,6 +21,9 @@ class RedisWatch(Loop):
         self._workers = workers
 
     def step(self) -> float:
+        if self.closing:
+            self.done = True
+            return 0
         try:
             saved = self._offsets.load()
             for worker in self._workers():
@@ -48,6 +51,9 @@ class Probe(Loop):
         self._reader = reader
 
     def step(self) -> float:
+        if self.closing:
+            self.done = True
+            return 0
         subscription = self._reader.subscription
         try:
             if subscription is not None:

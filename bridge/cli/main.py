@@ -1,0 +1,46 @@
+"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from bridge.cli.run import run
+from bridge.config.base import ConfigError
+from bridge.mirror.errors import BridgeError
+
+app = typer.Typer(
+    name="tmq-bridge",
+    no_args_is_help=True,
+    # These tracebacks show local variables, and so passwords.
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(run)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"tmq-bridge {version('tmq-kafka-bridge')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Mirrors TDengine's TMQ topics into Kafka, exactly once.
+
+    Exit codes: 0 success, 1 failure or a difference found, 2 bad usage or configuration.
+    """
+
+
+def main() -> None:
+    try:
+        app(prog_name="tmq-bridge")
+    except BridgeError as error:
+        print(error, file=sys.stderr)
+        sys.exit(2 if isinstance(error, ConfigError) else 1)

@@ -1,0 +1,1 @@
+"""Wires the protocol to its adapters, and runs it as a process."""

@@ -1,0 +1,121 @@
+"""`tmq-bridge run`: the main thread, which follows signals and the configuration."""
+
+import logging
+import os
+import queue
+import signal
+import socket
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from bridge.config.services import HttpSettings, LogSettings
+from bridge.config.settings import ENV_PREFIX, Settings
+from bridge.mirror.errors import StopError
+from bridge.offsets.board import Board
+from bridge.service.config_watch import ConfigWatch, load_checked
+from bridge.service.mirrors import Mirrors
+from bridge.service.reporter import Reporter
+from bridge.service.threads import Threads
+from bridge.telemetry.instruments import Instruments
+from bridge.telemetry.logs import configure_logs
+from bridge.telemetry.providers import Providers
+from bridge.telemetry.routes import Routes
+
+log = logging.getLogger(__name__)
+
+_TICK_S = 1
+_SHUTDOWN_S = 10
+
+
+class Process:
+    def __init__(self, path: Path, exit_on_stop: bool, wait_for_config: bool) -> None:
+        # A SimpleQueue is safe to use in a signal handler.
+        self._signals: queue.SimpleQueue[int] = queue.SimpleQueue()
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, lambda number, _: self._signals.put(number))
+        configure_logs(LogSettings())
+        self._exit_on_stop = exit_on_stop
+        self._must_stay = wait_for_config
+        self._watch = ConfigWatch(path)
+        self._settings = self._watch.poll(force=True) if wait_for_config else load_checked(path)
+        owner = f"{socket.gethostname()}/{os.getpid()}"
+        self._providers = Providers(owner)
+        self._instruments = Instruments(self._providers.meter, self._providers.tracer)
+        self._threads = Threads()
+        self._mirrors = Mirrors(self._instruments, self._threads.start)
+        self._reporter = Reporter(owner)
+        self._routes: Routes | None = None
+        self._http: HttpSettings | None = None
+
+    def run(self) -> int:
+        """Returns the exit code."""
+        if self._settings is None:
+            self._listen(_http_from_environment())
+        else:
+            self._apply(self._settings)
+        self._must_stay = True
+        self._threads.start(self._reporter)
+        while not (self._survey() and self._exit_on_stop):
+            number = None
+            with suppress(queue.Empty):
+                number = self._signals.get(timeout=_TICK_S)
+            if number in (signal.SIGTERM, signal.SIGINT):
+                self._close()
+                return 0
+            if settings := self._watch.poll(force=number == signal.SIGHUP):
+                log.info("The configuration is reloaded")
+                self._apply(settings)
+        self._close()
+        return 1
+
+    def _apply(self, settings: Settings) -> None:
+        self._settings = settings
+        configure_logs(settings.log)
+        self._listen(settings.http)
+        self._mirrors.apply(settings)
+        if self._mirrors.services is not None:
+            self._reporter.board = Board(self._mirrors.services.redis, settings.name)
+
+    def _listen(self, http: HttpSettings) -> None:
+        if http == self._http:
+            return
+        if self._routes is not None:
+            self._routes.close()
+        self._routes = self._http = None
+        try:
+            if http.enabled:
+                self._routes = Routes(http, lambda: self._reporter.status, self._threads.stuck)
+            self._http = http
+        except StopError as error:
+            if not self._must_stay:
+                raise
+            log.error("%s", error)
+
+    def _survey(self) -> bool:
+        """Whether a mapping has stopped."""
+        mappings = self._mirrors.survey()
+        self._reporter.update(self._settings.name if self._settings else None, mappings, self._watch.error)
+        self._instruments.report(mappings, config_valid=self._watch.error is None)
+        return any(mapping.state == "stopped" for mapping in mappings)
+
+    def _close(self) -> None:
+        log.info("Committing and leaving")
+        self._reporter.closing = True
+        self._reporter.wake.set()
+        self._mirrors.close(_SHUTDOWN_S)
+        self._providers.close()
+        deadline = time.monotonic() + 0.5
+        while not self._reporter.done and time.monotonic() < deadline:
+            time.sleep(0.01)
+
+
+def _http_from_environment() -> HttpSettings:
+    """Probes need an answer while the configuration is awaited."""
+    variables = {key: f"{ENV_PREFIX}HTTP__{key.upper()}" for key in HttpSettings.model_fields}
+    try:
+        return HttpSettings.model_validate({key: os.getenv(name) or None for key, name in variables.items()})
+    except ValidationError:
+        return HttpSettings(enabled=False)

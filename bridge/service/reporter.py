@@ -1,0 +1,57 @@
+"""The process's status: for `/status`, the metrics, and Redis."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from importlib.metadata import version
+from typing import Any
+
+from bridge.mirror.errors import RetryError
+from bridge.mirror.loop import Loop
+from bridge.mirror.status import STATES, MappingStatus, State
+from bridge.offsets.board import Board
+
+_PERIOD_S = 1
+
+
+class Reporter(Loop):
+    """A loop of its own, since Redis may hang."""
+
+    def __init__(self, owner: str) -> None:
+        super().__init__("reporter")
+        self.board: Board | None = None
+        self._owner = owner
+        self._version = version("tmq-kafka-bridge")
+        self._swept: Board | None = None
+        self.update(None, [], None)
+
+    def update(self, site: str | None, mappings: Sequence[MappingStatus], config_error: str | None) -> None:
+        states: list[State] = [mapping.state for mapping in mappings]
+        if site is None:
+            states.append("stopped" if config_error else "starting")
+        elif config_error:
+            states.append("degraded")
+        self.status: dict[str, Any] = {
+            "name": site,
+            "owner": self._owner,
+            "version": self._version,
+            "time": time.time(),
+            "state": min(states, key=STATES.index, default="running"),
+            "config_error": config_error,
+            "mappings": [asdict(mapping) for mapping in mappings],
+        }
+
+    def step(self) -> float:
+        closing, board = self.closing, self.board
+        # Each mapping reports an outage.
+        with suppress(RetryError):
+            if board is not None and closing:
+                board.withdraw(self._owner)
+            elif board is not None:
+                board.post(self._owner, self.status)
+                if self._swept is not board:
+                    board.read()
+                    self._swept = board
+        self.done = closing
+        return _PERIOD_S

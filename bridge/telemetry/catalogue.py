@@ -1,0 +1,49 @@
+"""Every metric. docs/metrics.md is made from this list."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+_SUFFIXES = {"s": "_seconds", "By": "_bytes"}
+_VGROUP = ("mapping", "vgroup")
+
+
+@dataclass(frozen=True, slots=True)
+class Metric:
+    name: str
+    kind: Literal["counter", "gauge", "histogram"]
+    labels: tuple[str, ...]
+    description: str
+    unit: str = ""
+
+    @property
+    def otel_name(self) -> str:
+        return f"tmq_bridge.{self.name}"
+
+    @property
+    def prometheus_name(self) -> str:
+        total = "_total" if self.kind == "counter" else ""
+        return self.otel_name.replace(".", "_") + _SUFFIXES.get(self.unit, "") + total
+
+
+METRICS = (
+    Metric("rows", "counter", _VGROUP, "Rows committed to Kafka, those from history included."),
+    Metric("history_rows", "counter", _VGROUP, "Rows committed that were copied from storage."),
+    Metric(
+        "committed", "counter", _VGROUP, "Size of the keys and values committed, before compression.", "By"
+    ),
+    Metric("commits", "counter", _VGROUP, "Transactions committed."),
+    Metric("aborts", "counter", _VGROUP, "Transactions that failed, or whose outcome was unknown."),
+    Metric("dead_letters", "counter", _VGROUP, "Rows sent to the dead-letter topic."),
+    Metric("gaps", "counter", _VGROUP, "WAL ranges that expired unread, and were skipped or backfilled."),
+    Metric("rebalances", "counter", ("mapping",), "Changes to the vgroups that this process has."),
+    Metric("commit.duration", "histogram", ("mapping",), "Time from a transaction's start to its end.", "s"),
+    Metric(
+        "lag", "gauge", _VGROUP, "WAL versions after the checkpoint. A version can hold many rows, or none."
+    ),
+    Metric("wal_headroom", "gauge", _VGROUP, "Least time for which the unread WAL is still kept.", "s"),
+    Metric("worker.state", "gauge", (*_VGROUP, "state"), "1 for the vgroup's state, and 0 for the others."),
+    Metric(
+        "mapping.state", "gauge", ("mapping", "state"), "1 for the mapping's state, and 0 for the others."
+    ),
+    Metric("config.valid", "gauge", (), "0 while the configuration on disk is wrong and not in force."),
+)

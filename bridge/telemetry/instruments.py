@@ -1,0 +1,99 @@
+"""Turns what the mappings do and report into metrics and spans."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from opentelemetry.metrics import CallbackOptions, Meter, Observation
+from opentelemetry.trace import SpanKind, Tracer
+
+from bridge.mirror.ports import Output
+from bridge.mirror.status import STATES, MappingStatus
+from bridge.telemetry.catalogue import METRICS, Metric
+
+_COMMIT_BUCKETS_S = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
+
+
+class Instruments:
+    def __init__(self, meter: Meter, tracer: Tracer) -> None:
+        self.tracer = tracer
+        self._gauges: dict[str, list[Observation]] = {}
+        self._seen: set[tuple[str, int]] = set()
+        self.counters = {
+            m.name: meter.create_counter(m.otel_name, m.unit, m.description)
+            for m in METRICS
+            if m.kind == "counter"
+        }
+        (timing,) = (metric for metric in METRICS if metric.kind == "histogram")
+        self.commit_duration = meter.create_histogram(
+            timing.otel_name,
+            timing.unit,
+            timing.description,
+            explicit_bucket_boundaries_advisory=_COMMIT_BUCKETS_S,
+        )
+        for m in METRICS:
+            if m.kind == "gauge":
+                meter.create_observable_gauge(m.otel_name, [self._reader(m)], m.unit, m.description)
+
+    def report(self, mappings: Sequence[MappingStatus], config_valid: bool) -> None:
+        gauges: dict[str, list[Observation]] = {metric.name: [] for metric in METRICS}
+        gauges["config.valid"].append(Observation(int(config_valid)))
+        for mapping in mappings:
+            gauges["mapping.state"] += _one_hot(mapping.state, {"mapping": mapping.name})
+            for vgroup in mapping.vgroups:
+                labels = {"mapping": mapping.name, "vgroup": str(vgroup.vgroup)}
+                gauges["worker.state"] += _one_hot(vgroup.state, labels)
+                for name, value in (("lag", vgroup.lag), ("wal_headroom", vgroup.wal_headroom_s)):
+                    if value is not None:
+                        gauges[name].append(Observation(value, labels))
+                # A counter must have been 0 for its first increase to show.
+                if (mapping.name, vgroup.vgroup) not in self._seen:
+                    self._seen.add((mapping.name, vgroup.vgroup))
+                    for name in self.counters.keys() - {"rebalances"}:
+                        self.counters[name].add(0, labels)
+        self._gauges = gauges
+
+    def _reader(self, metric: Metric) -> Callable[[CallbackOptions], Iterable[Observation]]:
+        return lambda _: self._gauges.get(metric.name, ())
+
+
+def _one_hot(state: str, labels: dict[str, str]) -> list[Observation]:
+    return [Observation(int(state == other), labels | {"state": other}) for other in STATES]
+
+
+class MappingObserver:
+    def __init__(self, instruments: Instruments, mapping: str) -> None:
+        self._instruments = instruments
+        self._labels = {"mapping": mapping}
+
+    @contextmanager
+    def transaction(self, vgroup: int, output: Output, offset: int) -> Iterator[None]:
+        instruments, labels = self._instruments, self._labels | {"vgroup": str(vgroup)}
+        attributes: dict[str, str | int] = {
+            **labels,
+            "offset": offset,
+            "rows": output.rows,
+            "bytes": output.size,
+        }
+        started = time.monotonic()
+        try:
+            with instruments.tracer.start_span("transaction", kind=SpanKind.PRODUCER, attributes=attributes):
+                yield
+        except Exception:
+            instruments.counters["aborts"].add(1, labels)
+            raise
+        instruments.commit_duration.record(time.monotonic() - started, self._labels)
+        counts = {
+            "commits": 1,
+            "rows": output.rows,
+            "history_rows": output.history_rows,
+            "committed": output.size,
+            "dead_letters": output.dead_letters,
+            "gaps": output.gaps,
+        }
+        for name, count in counts.items():
+            if count:
+                instruments.counters[name].add(count, labels)
+
+    def rebalanced(self) -> None:
+        self._instruments.counters["rebalances"].add(1, self._labels)

@@ -1,0 +1,64 @@
+"""OpenTelemetry's providers: Prometheus always, and OTLP when the standard variables name a collector."""
+
+import logging
+import os
+import threading
+from importlib.metadata import version
+
+from opentelemetry.exporter.prometheus import PrometheusMetricReader
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import MetricReader, PeriodicExportingMetricReader
+from opentelemetry.sdk.resources import OTELResourceDetector, Resource
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.trace import NoOpTracer, Tracer
+
+log = logging.getLogger(__name__)
+
+_FLUSH_S = 1
+
+
+class Providers:
+    def __init__(self, instance: str) -> None:
+        ours = {
+            "service.name": "tmq-bridge",
+            "service.version": version("tmq-kafka-bridge"),
+            "service.instance.id": instance,
+        }
+        resource = Resource.create(ours).merge(OTELResourceDetector().detect())
+        readers: list[MetricReader] = [PrometheusMetricReader()]
+        # The exporters are slow to import, and most runs have no collector.
+        if _exports("METRICS"):
+            from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
+
+            readers.append(PeriodicExportingMetricReader(OTLPMetricExporter()))
+        self._meters = MeterProvider(readers, resource, shutdown_on_exit=False)
+        self._tracers = TracerProvider(resource=resource, shutdown_on_exit=False)
+        self.meter = self._meters.get_meter("tmq-bridge")
+        self.tracer: Tracer = NoOpTracer()
+        if _exports("TRACES"):
+            from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+
+            self._tracers.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+            self.tracer = self._tracers.get_tracer("tmq-bridge")
+
+    def close(self) -> None:
+        """Sends what is left, unless the collector is dead."""
+        threads = [threading.Thread(target=p.shutdown, daemon=True) for p in (self._tracers, self._meters)]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join(_FLUSH_S / len(threads))
+
+
+def _exports(signal: str) -> bool:
+    def setting(name: str) -> str:
+        return os.getenv(f"OTEL_EXPORTER_OTLP_{signal}_{name}") or os.getenv(f"OTEL_EXPORTER_OTLP_{name}", "")
+
+    exporters = os.getenv(f"OTEL_{signal}_EXPORTER") or ("otlp" if setting("ENDPOINT") else "none")
+    if "otlp" not in exporters:
+        return False
+    if setting("PROTOCOL") not in ("", "http/protobuf"):
+        log.warning("OTLP %s are off: the bridge speaks http/protobuf, usually on port 4318.", signal.lower())
+        return False
+    return True
