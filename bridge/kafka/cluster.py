@@ -57,7 +57,8 @@ class Cluster:
 
     def create(
         self, name: str, partitions: int | None, replicas: int | None, config: Mapping[str, str]
-    ) -> None:
+    ) -> bool:
+        """False if someone else was quicker."""
         topic = NewTopic(name, partitions or -1, replicas or -1, config=dict(config))
         with self._admin(f"creating the topic {name}") as admin:
             try:
@@ -65,6 +66,8 @@ class Cluster:
             except KafkaException as error:
                 if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
                     raise
+                return False
+        return True
 
     def end(self, topic: str, stable: bool) -> int:
         """Of partition 0: in front of the oldest open transaction if `stable`, and else the true end."""

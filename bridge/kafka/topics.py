@@ -58,10 +58,10 @@ def ensure(
             f"The Kafka topic {name} does not exist, and `kafka.create_topics` is off. "
             "Create it as `tmq-bridge check --requirements` says."
         )
-    cluster.create(name, partitions, replicas or settings.kafka.replication_factor, config)
+    if cluster.create(name, partitions, replicas or settings.kafka.replication_factor, config):
+        log.info("Created the Kafka topic %s", name)
     for _ in range(50):
         if info := cluster.topic(name):
-            log.info("The Kafka topic %s now exists", name)
             return info
         time.sleep(0.1)
     raise RetryError(f"Kafka does not list the new topic {name} yet")

@@ -1,0 +1,106 @@
+"""A workload of meter readings that keeps its own log, and judges a Kafka topic by it."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from bridge.devstack.reader import Record
+
+_FIRST_MS = 1_700_000_000_000
+_TABLES_A_STATEMENT = 500
+
+
+@dataclass(slots=True)
+class Verdict:
+    written: int = 0
+    mirrored: int = 0
+    lost: int = 0
+    repeated: int = 0
+    altered: int = 0
+    out_of_order: int = 0
+
+    @property
+    def exact(self) -> bool:
+        return not (self.lost or self.repeated or self.altered or self.out_of_order)
+
+
+class Meters:
+    """A reading's values follow from its table and its number, so the log is only counts."""
+
+    def __init__(self, database: str, tables: int) -> None:
+        self.database = database
+        self._counts = [0] * tables
+        self._doubtful: set[tuple[int, int]] = set()
+        """Readings whose insert failed. The server may have stored them all the same, even late."""
+
+    @property
+    def written(self) -> int:
+        return sum(self._counts) - len(self._doubtful)
+
+    def create(self, execute: Callable[[str], None]) -> None:
+        """In a database that exists."""
+        stable = f"{self.database}.meters"
+        execute(
+            f"CREATE STABLE {stable} (ts TIMESTAMP, current FLOAT, voltage INT, phase DOUBLE) "
+            "TAGS (location VARCHAR(32), feeder INT)"
+        )
+        for first in range(0, len(self._counts), _TABLES_A_STATEMENT):
+            tables = range(first, min(first + _TABLES_A_STATEMENT, len(self._counts)))
+            clauses = (f"{self.database}.d{t} USING {stable} TAGS ('hall {t % 7}', {t})" for t in tables)
+            execute("CREATE TABLE " + " ".join(clauses))
+
+    def write(self, execute: Callable[[str], None], rows: int, tables: Iterable[int] | None = None) -> None:
+        """One statement, with this many readings for each of the tables, or for all."""
+        numbers = {
+            table: range(self._counts[table], self._counts[table] + rows)
+            for table in (range(len(self._counts)) if tables is None else tables)
+        }
+        clauses = (
+            f"{self.database}.d{table} VALUES " + " ".join(str(_reading(table, n)) for n in some)
+            for table, some in numbers.items()
+        )
+        try:
+            execute("INSERT INTO " + " ".join(clauses))
+        except BaseException:
+            self._doubtful.update((table, n) for table, some in numbers.items() for n in some)
+            raise
+        finally:
+            for table in numbers:
+                self._counts[table] += rows
+
+    def judge(self, records: Iterable[Record]) -> Verdict:
+        """`records` has each partition's in order."""
+        verdict = Verdict(self.written)
+        seen = [bytearray(count) for count in self._counts]
+        last = [-1] * len(seen)
+        for record in records:
+            verdict.mirrored += 1
+            table, number = int(record.value["tbname"][1:]), record.value["ts"] - _FIRST_MS
+            if not (table < len(seen) and 0 <= number < len(seen[table])):
+                verdict.altered += 1
+                continue
+            verdict.altered += record.value != _record(table, number) or record.key != f"d{table}".encode()
+            if seen[table][number]:
+                verdict.repeated += 1
+            elif (table, number) not in self._doubtful and "tmq.backfill" not in record.headers:
+                verdict.out_of_order += number < last[table]
+                last[table] = number
+            seen[table][number] = 1
+        excused = sum(not seen[table][number] for table, number in self._doubtful)
+        verdict.lost = sum(numbers.count(0) for numbers in seen) - excused
+        return verdict
+
+
+def _reading(table: int, number: int) -> tuple[int, float, int, float]:
+    return _FIRST_MS + number, 10 + (table + number) % 64 / 8, 215 + (table * 7 + number) % 20, number / 1024
+
+
+def _record(table: int, number: int) -> dict[str, Any]:
+    columns = dict(zip(("ts", "current", "voltage", "phase"), _reading(table, number), strict=True))
+    return {
+        "tbname": f"d{table}",
+        **columns,
+        "location": f"hall {table % 7}",
+        "feeder": table,
+        "_unset": None,
+    }
