@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from bridge.cli.demo import demo
 from bridge.cli.run import run
 from bridge.config.base import ConfigError
 from bridge.mirror.errors import BridgeError
@@ -18,6 +19,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(run)
+app.command()(demo)
 
 
 def _print_version(asked: bool) -> None:

@@ -1,7 +1,7 @@
 """A workload of meter readings that keeps its own log, and judges a Kafka topic by it."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from bridge.devstack.reader import Record
@@ -18,6 +18,9 @@ class Verdict:
     repeated: int = 0
     altered: int = 0
     out_of_order: int = 0
+
+    def __str__(self) -> str:
+        return ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in asdict(self).items())
 
     @property
     def exact(self) -> bool:
