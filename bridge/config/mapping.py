@@ -125,6 +125,9 @@ class MappingSettings(Section):
     meta_topic: KafkaTopic | None = Field(
         None, description="Kafka topic for the events of a `WITH META` topic."
     )
+    on_partial: Annotated[Literal["keep", "fill"], Lowered] = Field(
+        "keep", description="`fill` completes an insert that names only some columns from the stored row."
+    )
     on_bad_row: Annotated[Literal["stop", "dead_letter"], Lowered] = Field(
         "stop", description="What a row that cannot be converted, or is too large, leads to."
     )

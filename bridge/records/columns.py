@@ -1,7 +1,8 @@
 """TDengine's types, and the columns of a table or a block."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Self
 
@@ -83,6 +84,14 @@ class Description:
 
     columns: tuple[Column, ...]
     tags: tuple[Column, ...]
+    composite_key: bool = False
+    """The second column is part of the primary key."""
+    row_bytes: int = field(default=0, compare=False)
+    """The most that one row and its tags can take in a block."""
+
+    @property
+    def key(self) -> tuple[Column, ...]:
+        return self.columns[: 1 + self.composite_key]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -92,6 +101,13 @@ class Layout:
     columns: tuple[Column, ...]
     ids: tuple[int, ...]
     precision: int
+    stored: bool = False
+    """An SQL result: the columns, the family's tags, and the table's name as the block's last column.
+
+    For a query topic, `columns` lists only what the topic selects.
+    """
+    members: Mapping[int, str] = field(default_factory=dict)
+    """By index, the stored columns that hold a whole JSON tag and stand for one member of it."""
 
 
 class DamagedError(StopError):

@@ -3,6 +3,7 @@
 import base64
 import json
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,8 @@ from bridge.records.encode import Table
 from bridge.records.scan import Scan
 from bridge.records.slots import written_columns
 from bridge.records.steps import Fault, Recipe
+
+Headers = list[tuple[str, str | bytes | None]]
 
 # Room in a record for the key, the headers and Kafka's framing.
 _ENVELOPE_BYTES = 1024
@@ -52,43 +55,48 @@ class BadRow:
 
     @property
     def table_name(self) -> str | None:
-        return self.scan.tables[self.block].decode(errors="backslashreplace") if self.scan.tables else None
+        if self.recipe.layout.stored:
+            name = self.scan.cells(self.block, self.row, 1)[0][-1]
+        else:
+            name = self.scan.tables[self.block] if self.scan.tables else None
+        return None if name is None else name.decode(errors="backslashreplace")
 
     def document(self) -> dict[str, Any]:
-        family, layout = self.table.family, self.scan.layout(self.block)
-        columns = written_columns(family, layout) if self.scan.tables else layout.columns
+        family, layout = self.table.family, self.recipe.layout
+        columns = layout.columns if family.is_query else written_columns(family, layout)
         (cells,) = self.scan.cells(self.block, self.row, 1)
+        for index, (column, cell) in enumerate(zip(layout.columns, cells, strict=False)):
+            if cell and column.type is Type.JSON:
+                with suppress(UnicodeError):
+                    cells[index] = json_tag.reader(family, layout, index)(cell)
+        beside = cells[len(columns) :] if layout.stored else self.table.cells()
         return {
             "kind": "row",
             "reason": self.reason,
             "topic": self.recipe.topic,
-            "stable": family.name if self.scan.tables else None,
+            "stable": None if family.is_query else family.name,
             "table": self.table_name,
             "precision": PRECISIONS[layout.precision],
-            "columns": [_cell(column, cell, True) for column, cell in zip(columns, cells, strict=True)],
-            "tags": [
-                _cell(tag, cell, False) for tag, cell in zip(family.tags, self.table.cells(), strict=True)
-            ],
+            "columns": list(map(_cell, columns, cells)),
+            "tags": list(map(_cell, family.tags, beside)),
         }
 
 
-def letters(topic: str, max_bytes: int, key: str, source: str, document: dict[str, Any]) -> list[Batch]:
+def letters(topic: str, max_bytes: int, key: str, headers: Headers, document: dict[str, Any]) -> list[Batch]:
     """One record, or numbered parts of it if it is too large for one."""
-    text = json.dumps({"source": source, **document}, ensure_ascii=False, separators=(",", ":")).encode()
+    text = json.dumps(document, ensure_ascii=False, separators=(",", ":")).encode()
     size = max(max_bytes - _ENVELOPE_BYTES, max_bytes // 4)
     parts = [text[at : at + size] for at in range(0, len(text), size)]
     return [
-        Batch([(topic, key.encode(), part, 0)], [("tmq.source", source), ("tmq.part", f"{n}/{len(parts)}")])
+        Batch([(topic, key.encode(), part, 0)], [*headers, ("tmq.part", f"{n}/{len(parts)}")])
         for n, part in enumerate(parts, 1)
     ]
 
 
-def _cell(column: Column, cell: bytes | None, packed: bool) -> dict[str, Any]:
+def _cell(column: Column, cell: bytes | None) -> dict[str, Any]:
     entry: dict[str, Any] = {"name": column.name, "type": column.type_text}
     try:
-        value = value_of(
-            column, json_tag.from_packed(cell) if cell and packed and column.type is Type.JSON else cell
-        )
+        value = value_of(column, cell)
     except UnicodeError:
         value = cell
     if isinstance(value, bytes):

@@ -290,8 +290,8 @@ cdef class Records:
             locate(&scan.blocks[block], columns.data())
             row.columns, row.table, row.tags = columns.data(), scan.blocks[block].table, tasks[block].tags
             entry.topic = route.topic
-            for number in range(scan.blocks[block].rows):
-                row.number, start = number, out.size
+            for number in range(scan.blocks[block].count):
+                row.number, start = scan.blocks[block].first + number, out.size
                 fault = run(&route.key, &row, out, scratch, &detail)
                 key_end = out.size
                 if fault == FINE:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from bridge.config.mapping import MappingSettings
 from bridge.records.columns import Column, Description
 
 
@@ -17,3 +18,18 @@ class Family:
     lacks_tags: bool = False
     """Its tables were dropped before their look-up."""
     mirrored: bool = True
+    is_query: bool = False
+    filled: tuple[Column, ...] = ()
+    """Unwritten columns whose stored values follow the tags, in a `Table` that stands for one row."""
+
+
+def needed_tags(mapping: MappingSettings, description: Description) -> tuple[Column, ...]:
+    """Those that the value or the key holds."""
+    key = mapping.key if isinstance(mapping.key, tuple) else ()
+    return tuple(
+        tag
+        for tag in description.tags
+        if (mapping.tags and mapping.columns.allows(tag.name))
+        or tag.name in key
+        or mapping.columns.rename.get(tag.name) in key
+    )

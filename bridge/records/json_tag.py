@@ -2,13 +2,22 @@
 
 import json
 import struct
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import Any
 
-from bridge.records.columns import DamagedError, Type
+from bridge.records.columns import DamagedError, Layout, Type
+from bridge.records.families import Family
 
 _OBJECT, _WIDE_INDEX = 0x40, 0x20
 _OBJECT_HEADER = struct.Struct("<BHHi")
+
+
+def reader(family: Family, layout: Layout, index: int) -> Callable[[bytes], bytes | None]:
+    """For a JSON column of a block. A tag gets the same text from history as from the stream."""
+    if not layout.stored:
+        return from_packed
+    return partial(_respelled, layout.members.get(index)) if family.is_query else from_text
 
 
 @lru_cache(maxsize=4096)
@@ -23,11 +32,32 @@ def from_packed(cell: bytes) -> bytes | None:
             value = _scalar(cell, 0)
     except (IndexError, struct.error):
         raise DamagedError("a JSON tag leaves its cell") from None
-    return None if value is None else json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
+    return _text(value)
 
 
 def from_text(cell: bytes | None) -> bytes | None:
     return None if cell == b"null" else cell
+
+
+@lru_cache(maxsize=4096)
+def _respelled(member: str | None, cell: bytes) -> bytes | None:
+    try:
+        value = json.loads(cell, strict=False, parse_int=_number, parse_float=_number)
+    except json.JSONDecodeError:
+        raise DamagedError("a JSON tag is not JSON") from None
+    if member is not None:
+        value = value.get(member) if isinstance(value, dict) else None
+    return _text(None if value == {} else value)
+
+
+def _text(value: Any) -> bytes | None:
+    return None if value is None else json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
+
+
+def _number(spelled: str | float) -> int | float:
+    """The server keeps every number as a double, and prints whole ones without a point."""
+    number = float(spelled)
+    return int(number) if number.is_integer() and abs(number) < 1e15 else number
 
 
 def _object(cell: bytes) -> dict[str, Any]:
@@ -47,9 +77,7 @@ def _scalar(cell: bytes, at: int) -> Any:
         case Type.BOOL:
             return cell[at + 1] != 0
         case Type.DOUBLE:
-            (number,) = struct.unpack_from("<d", cell, at + 1)
-            # The server keeps every number as a double, and prints whole ones without a point.
-            return int(number) if number.is_integer() and abs(number) < 1e15 else number
+            return _number(struct.unpack_from("<d", cell, at + 1)[0])
         case Type.NCHAR:
             return _sized(cell, at + 1)[0].decode("utf-32-le")
     raise DamagedError("a JSON tag holds an unknown type")

@@ -23,6 +23,14 @@ class TableCatalog(Protocol):
     def tags(self, database: str, stable: str, tags: Sequence[str], tables: list[str]) -> list[Scan] | None:
         """Rows of a table's name and these tags, or None if the supertable or one of the tags is gone."""
 
+    def stored(
+        self, database: str, table: str, columns: Sequence[str], tables: list[str], times: list[int]
+    ) -> Scan | None:
+        """These tables' rows at these times: `columns`, the timestamp first, and the table's name.
+
+        None if the supertable or normal table, or one of the columns, is gone.
+        """
+
 
 @dataclass(frozen=True, slots=True)
 class Limits:

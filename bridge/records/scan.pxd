@@ -19,6 +19,8 @@ cdef struct Cell:
 cdef struct Block:
     const uint8_t* data
     int32_t rows
+    int32_t first  # the rows that count, after `head` or `split`
+    int32_t count
     int32_t columns
     int32_t layout
     Cell table
@@ -31,12 +33,14 @@ cdef struct Vector:
     int width
 
 cdef class Scan:
-    cdef bytes payload
+    cdef object payload  # keeps alive what the blocks point into
     cdef vector[Block] blocks
     cdef readonly bint packed_json
     cdef readonly list layouts
     cdef readonly list tables
     cdef readonly int64_t rows
+
+    cdef Scan empty_copy(self)
 
 
 cdef inline int32_t i32(const uint8_t* at) noexcept nogil:

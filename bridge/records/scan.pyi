@@ -17,6 +17,18 @@ class Scan:
     def cells(self, block: int, first: int, count: int) -> list[list[bytes | None]]:
         """Rows of raw values, without length prefixes."""
 
+    def column(self, index: int, skip: int = 0) -> list[bytes | None]:
+        """One column of all blocks, without its first `skip` rows."""
+
+    def head(self, rows: int) -> Scan: ...
+    def split(self, layouts: set[Layout]) -> Scan:
+        """Each row of these layouts becomes a block of its own. Its blocks must name their tables."""
+
+    def labelled(self, layout: Layout) -> Scan:
+        """An SQL result, with names for its leading columns."""
+
 def scan_payload(payload: bytes) -> Scan: ...
-def scan_block(block: bytes, precision: int) -> Scan:
-    """One block of an SQL result. Its columns have no names."""
+def scan_result(blocks: list[bytes], precision: int) -> Scan:
+    """An SQL result. Its columns have no names."""
+
+def scan_block(block: bytes, precision: int) -> Scan: ...

@@ -76,6 +76,7 @@ cdef int check_block(Cursor cursor, Block* block) except -1 nogil:
     cdef int width
     cdef const uint8_t* header = take(&cursor, HEADER)
     block.data, block.rows, block.columns = header, i32(header + 8), i32(header + 12)
+    block.first, block.count = 0, block.rows
     if i32(header) != 1 and i32(header) != 2:
         damaged("a block has an unknown version")
     if not HEADER <= i32(header + 4) <= available or block.rows < 0 or not 0 < block.columns <= MAX_COLUMNS:
@@ -198,7 +199,7 @@ cdef class Scan:
         return self.layouts[self.blocks.at(block).layout]
 
     def row_count(self, size_t block):
-        return self.blocks.at(block).rows
+        return self.blocks.at(block).count
 
     def cells(self, size_t block, int64_t first, int64_t count):
         cdef Block* found = &self.blocks.at(block)
@@ -207,7 +208,7 @@ cdef class Scan:
         cdef int64_t row, i
         locate(found, columns.data())
         rows = []
-        for row in range(max(first, 0), min(first + count, found.rows)):
+        for row in range(found.first + max(first, 0), found.first + min(first + count, found.count)):
             cells = []
             for i in range(found.columns):
                 if not read_cell(&columns[i], row, self.packed_json, &cell):
@@ -215,6 +216,65 @@ cdef class Scan:
                 cells.append(None if cell.data == NULL else to_bytes(cell))
             rows.append(cells)
         return rows
+
+    def column(self, int index, int64_t skip=0):
+        cdef vector[Vector] columns
+        cdef Block block
+        cdef Cell cell
+        cdef int64_t row
+        cdef list cells = []
+        for block in self.blocks:
+            if not -block.columns <= index < block.columns or skip < 0:
+                raise IndexError(index)
+            columns.resize(block.columns)
+            locate(&block, columns.data())
+            for row in range(block.first + skip, block.first + block.count):
+                if not read_cell(&columns[index % block.columns], row, self.packed_json, &cell):
+                    damaged("a value leaves its column")
+                cells.append(None if cell.data == NULL else to_bytes(cell))
+            skip = max(skip - block.count, 0)
+        return cells
+
+    def head(self, int64_t rows):
+        cdef Scan part = self.empty_copy()
+        cdef Block block
+        for block in self.blocks:
+            if part.rows >= rows:
+                break
+            block.count = min(block.count, rows - part.rows)
+            part.blocks.push_back(block)
+            part.rows += block.count
+        part.tables = self.tables[: part.blocks.size()]
+        return part
+
+    def split(self, set layouts not None):
+        cdef Scan parts = self.empty_copy()
+        cdef Block block
+        cdef int32_t row
+        for block in self.blocks:
+            if self.layouts[block.layout] not in layouts:
+                parts.blocks.push_back(block)
+                parts.tables.append(to_bytes(block.table))
+                continue
+            parts.tables += [to_bytes(block.table)] * block.count
+            for row in range(block.first, block.first + block.count):
+                block.first, block.count = row, 1
+                parts.blocks.push_back(block)
+        parts.rows = self.rows
+        return parts
+
+    def labelled(self, layout):
+        cdef Scan scan = self.empty_copy()
+        (own,) = self.layouts
+        if [column.type for column in layout.columns] != [c.type for c in own.columns[: len(layout.columns)]]:
+            raise ValueError("a layout is for other columns")
+        scan.blocks, scan.rows, scan.tables, scan.layouts = self.blocks, self.rows, self.tables, [layout]
+        return scan
+
+    cdef Scan empty_copy(self):
+        cdef Scan scan = Scan()
+        scan.payload, scan.packed_json, scan.layouts, scan.tables = self.payload, self.packed_json, self.layouts, []
+        return scan
 
 
 def scan_payload(bytes payload not None):
@@ -235,16 +295,27 @@ def scan_payload(bytes payload not None):
     return scan
 
 
-def scan_block(bytes block not None, int precision):
+def scan_result(list blocks not None, int precision):
     cdef Scan scan = Scan()
-    cdef const uint8_t* data = block
+    cdef const uint8_t* data
     cdef Block found
+    cdef bytes block
     cdef int i
-    check_block(Cursor(data, data + len(block)), &found)
-    found.layout = 0
-    found.table = Cell(NULL, 0)
-    scan.blocks.push_back(found)
-    scan.payload, scan.rows, scan.tables = block, found.rows, []
-    columns = [column_at(data + HEADER + 5 * i, "") for i in range(found.columns)]
-    scan.layouts = [Layout(tuple(columns), (), precision)]
+    scan.payload, scan.tables, scan.layouts = tuple(blocks), [], []
+    for block in scan.payload:
+        data = block
+        check_block(Cursor(data, data + len(block)), &found)
+        found.layout = 0
+        found.table = Cell(NULL, 0)
+        columns = tuple([column_at(data + HEADER + 5 * i, "") for i in range(found.columns)])
+        if not scan.layouts:
+            scan.layouts.append(Layout(columns, (), precision))
+        elif columns != scan.layouts[0].columns:
+            damaged("the blocks of one result differ in columns")
+        scan.blocks.push_back(found)
+        scan.rows += found.rows
     return scan
+
+
+def scan_block(bytes block not None, int precision):
+    return scan_result([block], precision)

@@ -27,7 +27,7 @@ _AVRO: dict[Type, Any] = {
     ),
     **dict.fromkeys((Type.INT_UNSIGNED, Type.BIGINT), "long"),
     Type.BIGINT_UNSIGNED: {"type": "bytes", "logicalType": "decimal", "precision": 20, "scale": 0},
-    **dict.fromkeys((Type.NULL, Type.VARCHAR, Type.NCHAR, Type.JSON), "string"),
+    **dict.fromkeys((Type.VARCHAR, Type.NCHAR, Type.JSON), "string"),
     **dict.fromkeys((Type.VARBINARY, Type.BLOB, Type.MEDIUMBLOB, Type.GEOMETRY), "bytes"),
 }
 
@@ -58,26 +58,36 @@ class Slots:
         if self._topic.kind == "query":
             return constants + self._selected(family, layout)
         unset = Slot(Field.of("_unset", "string", {"kind": "unset"}), None)
-        table = _table_slot(Step(Origin.TABLE, nullable=False, name="tbname"))
+        if layout.stored:
+            last = len(layout.columns) - 1
+            name, origin, first_tag = Step(Origin.COLUMN, last), Origin.COLUMN, last - len(family.tags)
+        else:
+            name, origin, first_tag = Step(Origin.TABLE), Origin.TAG, 0
+        table = _table_slot(replace(name, nullable=False, name="tbname"))
         tags = [
             replace(
-                self._slot("tag", tag, layout, Origin.TAG, index),
+                self._slot("tag", tag, family, layout, origin, index),
                 mirrored=self._mapping.tags and self._mapping.columns.allows(tag.name),
                 unset=family.lacks_tags,
             )
-            for index, tag in enumerate(family.tags)
+            for index, tag in enumerate(family.tags, first_tag)
         ]
         return [table, unset, *constants, *self._columns(family, layout), *tags]
 
     def _columns(self, family: Family, layout: Layout) -> list[Slot]:
         written = written_columns(family, layout)
         slots = [
-            self._slot("column", column, layout, Origin.COLUMN, index) for index, column in enumerate(written)
+            self._slot("column", column, family, layout, Origin.COLUMN, index)
+            for index, column in enumerate(written)
         ]
         slots[0] = _as_primary(slots[0])
-        present = set(written)
         slots += [
-            replace(self._slot("column", column, layout, Origin.COLUMN, 0), value=None, unset=True)
+            self._slot("column", column, family, layout, Origin.TAG, index)
+            for index, column in enumerate(family.filled, len(family.tags))
+        ]
+        present = {*written, *family.filled}
+        slots += [
+            replace(self._slot("column", column, family, layout, Origin.COLUMN, 0), value=None, unset=True)
             for column in family.description.columns[1:]
             if column not in present
         ]
@@ -96,12 +106,23 @@ class Slots:
             if seen[column.name] == 1 and column == Column("tbname", Type.VARCHAR):
                 slots.append(_table_slot(Step(Origin.COLUMN, index, nullable=not genuine, name="tbname")))
                 continue
-            slot = self._slot("column", column, layout, Origin.COLUMN, index, seen[column.name])
+            # TMQ gives a selected NULL a type of its own, and SQL calls it a VARCHAR.
+            typed = replace(column, type=Type.VARCHAR) if column.type is Type.NULL else column
+            slot = self._slot("column", typed, family, layout, Origin.COLUMN, index, seen[column.name])
+            if typed is not column:
+                slot = replace(slot, value=None)
             slots.append(_as_primary(slot) if genuine and column in primary else slot)
         return slots
 
     def _slot(
-        self, kind: str, column: Column, layout: Layout, origin: Origin, index: int, repeat: int = 1
+        self,
+        kind: str,
+        column: Column,
+        family: Family,
+        layout: Layout,
+        origin: Origin,
+        index: int,
+        repeat: int = 1,
     ) -> Slot:
         mapping = self._mapping
         label = mapping.columns.rename.get(column.name, column.name) + (f"_{repeat}" if repeat > 1 else "")
@@ -125,7 +146,7 @@ class Slots:
         elif column.type is Type.VARCHAR and mapping.charset != "utf-8":
             step = replace(step, to_utf8=_transcoder(mapping.charset))
         elif column.type is Type.JSON and origin is Origin.COLUMN:
-            step = replace(step, to_utf8=json_tag.from_packed)
+            step = replace(step, to_utf8=json_tag.reader(family, layout, index))
         name = avro_name(label, reserved=label in _OWN_NAMES)
         if column.is_decimal and not column.digits:
             name += "_unscaled"
@@ -145,6 +166,8 @@ def _as_primary(slot: Slot) -> Slot:
 
 def written_columns(family: Family, layout: Layout) -> tuple[Column, ...]:
     """Those of a supertable or database topic's block, with each decimal's true scale."""
+    if layout.stored:
+        return layout.columns[: -1 - len(family.tags)]
     return tuple(map(_with_scale, layout.columns, map(family.decimals.get, layout.ids)))
 
 

@@ -12,10 +12,11 @@ from bridge.mirror.ports import Topic
 from bridge.records import json_tag
 from bridge.records.columns import Column, DamagedError, Description, Layout, Type
 from bridge.records.encode import Table
-from bridge.records.families import Family
+from bridge.records.families import Family, needed_tags
 from bridge.records.ports import TableCatalog
 from bridge.records.scan import Scan
 
+_MAX_CHECKED = 10_000
 _LEFT_OUT = Table(Family("", mirrored=False), [])
 
 
@@ -35,6 +36,7 @@ class Tables:
         self._families: dict[str, Family] = {}
         self._decimals: dict[str, dict[int, Column]] = {}
         self._fresh: set[str] = set()
+        self._checked: set[tuple[str, Layout]] = set()
         self._expires = clock() + mapping.tag_refresh_s
 
     def of(self, scan: Scan) -> list[Table]:
@@ -53,16 +55,19 @@ class Tables:
             tables = [table or found[name] for table, name in zip(tables, scan.tables, strict=True)]
         return cast(list[Table], tables)
 
-    def have_changed(self, families: Iterable[Family]) -> bool:
-        """Asks the catalog again. After a change, nothing that was cached is used."""
+    def have_changed(self, pairs: list[tuple[Family, Layout]]) -> bool:
+        """Asks the catalog again about a new layout. After a change, nothing that was cached is used."""
         if self._topic.kind == "query":
             return False
-        for family in families:
+        for family in {family for family, layout in pairs if (family.name, layout) not in self._checked}:
             if family.mirrored and family.name not in self._fresh:
                 now = self._describe(family.name)
                 if (now.description, now.decimals) != (family.description, family.decimals):
                     self.clear()
                     return True
+        if len(self._checked) > _MAX_CHECKED:
+            self._checked.clear()
+        self._checked.update((family.name, layout) for family, layout in pairs)
         return False
 
     def forget(self, table: str) -> None:
@@ -137,22 +142,15 @@ class Tables:
         table = self._topic.table if self._topic.kind == "query" else name
         description = (table and self._catalog.describe(self._topic.database, table)) or Description((), ())
         if self._topic.kind == "query":
-            return Family(name, description)
+            return Family(name, description, is_query=True)
         if any(column.is_decimal for column in description.columns):
             columns = self._catalog.columns_by_id(self._topic.database, name)
             # Dropped columns stay, for the rows that were written before the drop.
             self._decimals[name] = self._decimals.get(name, {}) | {
                 i: c for i, c in columns.items() if c.is_decimal
             }
-        tags = tuple(tag for tag in description.tags if self._is_needed(tag.name))
+        tags = needed_tags(self._mapping, description)
         return Family(name, description, tags, self._decimals.get(name, {}))
-
-    def _is_needed(self, tag: str) -> bool:
-        mapping = self._mapping
-        in_key = isinstance(mapping.key, tuple) and not {tag, mapping.columns.rename.get(tag)}.isdisjoint(
-            mapping.key
-        )
-        return in_key or (mapping.tags and mapping.columns.allows(tag))
 
 
 def _has_types(scan: Scan, tags: tuple[Column, ...]) -> bool:

@@ -1,17 +1,31 @@
 """Every question that the bridge asks TDengine in SQL."""
 
+import json
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from bridge.mirror.errors import RetryError, StopError
 from bridge.mirror.ports import Topic
 from bridge.records.cells import rows_of
-from bridge.records.columns import PRECISIONS, Column, Description
-from bridge.records.scan import Scan, scan_block
+from bridge.records.columns import PRECISIONS, Column, Description, Type
+from bridge.records.scan import Scan, scan_block, scan_result
 from bridge.tdengine.errors import MissingError
-from bridge.tdengine.sql import Block, SqlConnection, identifier, literal, literal_lists
-from bridge.tdengine.topic_sql import aliases, source_table
+from bridge.tdengine.sql import Block, SqlConnection, identifier, literal, literal_list, literal_lists
+from bridge.tdengine.topic_sql import TopicSql
+
+# A cell's offset and length prefix.
+_CELL_BYTES = 8
+# A BLOB declares no length. At its limit of 4 MB, a chunk of history would hold a handful of rows.
+_BLOB_BYTES = 1 << 18
+
+
+@dataclass(frozen=True, slots=True)
+class QueryTopic(Topic):
+    time_column: str | None = None
+    """The primary timestamp of the table that it reads."""
 
 
 class Catalog:
@@ -36,6 +50,10 @@ class Catalog:
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         return [row for block in self.blocks(sql) for row in rows_of(scan_block(block.data, block.precision))]
+
+    def scan(self, sql: str) -> Scan:
+        blocks = self.blocks(sql)
+        return scan_result([block.data for block in blocks], blocks[0].precision if blocks else 0)
 
     def close(self) -> None:
         with self._lock:
@@ -71,10 +89,15 @@ class Catalog:
         vgroups = self._system("ins_vgroups", ["vgroup_id"], db_name=database)
         if not (cluster and settings and vgroups):
             raise RetryError(f"TDengine does not list the database {database!r} or its vgroups yet")
-        table = None if kind == "db" else source_table(sql)
+        parsed = TopicSql.parse(sql)
+        table = None if kind == "db" else parsed.table
         if kind == "stable" and table is None:
             raise StopError(f"The SQL of topic {name!r} names no supertable. Create it again, in plain form.")
-        return Topic(
+        make: Callable[..., Topic] = Topic
+        if kind == "column":
+            source = self.describe(database, table) if table else None
+            make = partial(QueryTopic, time_column=source.columns[0].name if source else None)
+        return make(
             name=name,
             kind="query" if kind == "column" else "stable" if kind == "stable" else "database",
             cluster=str(cluster[0][0]),
@@ -85,8 +108,21 @@ class Catalog:
             precision=PRECISIONS.index(settings[0][0]),
             vgroups=tuple(sorted(vgroup for (vgroup,) in vgroups)),
             wal_retention_s=settings[0][1],
-            aliases=aliases(sql),
+            aliases=parsed.aliases,
         )
+
+    def selected_names(self, topic: str) -> list[str]:
+        """A query topic's columns, which were fixed when it was made."""
+        found = self._system("ins_topics", ["schema"], topic_name=topic)
+        if not found:
+            raise MissingError(f"The TMQ topic {topic!r} was dropped")
+        try:
+            return [column["name"] for column in json.loads(found[0][0])]
+        except ValueError:
+            raise StopError(
+                f"TDengine cannot list the columns of topic {topic!r}: they are too many. "
+                "Select fewer, or use a supertable topic."
+            ) from None
 
     def describe(self, database: str, table: str) -> Description | None:
         try:
@@ -96,6 +132,8 @@ class Catalog:
         return Description(
             columns=tuple(Column.parse(row[0], row[1]) for row in rows if row[3] != "TAG"),
             tags=tuple(Column.parse(row[0], row[1]) for row in rows if row[3] == "TAG"),
+            composite_key=any(row[3] in ("COMPOSITE KEY", "PRIMARY KEY") for row in rows),
+            row_bytes=sum(_CELL_BYTES + _width(Column.parse(row[0], row[1]).type, row[2]) for row in rows),
         )
 
     def columns_by_id(self, database: str, table: str) -> dict[int, Column]:
@@ -130,3 +168,23 @@ class Catalog:
             ]
         except MissingError:
             return None
+
+    def stored(
+        self, database: str, table: str, columns: Sequence[str], tables: list[str], times: list[int]
+    ) -> Scan | None:
+        time = identifier(columns[0])
+        try:
+            # The range spares the server a scan: it tests an IN list row by row.
+            return self.scan(
+                f"SELECT {', '.join(map(identifier, columns))}, tbname FROM {identifier(database, table)} "
+                f"WHERE tbname IN {literal_list(tables)} AND {time} >= {min(times)} "
+                f"AND {time} <= {max(times)} AND {time} IN ({', '.join(map(str, times))})"
+            )
+        except MissingError:
+            return None
+
+
+def _width(type_: Type, length: int) -> int:
+    if type_ in (Type.BLOB, Type.MEDIUMBLOB):
+        return _BLOB_BYTES
+    return length * (4 if type_ in (Type.NCHAR, Type.JSON) else 1)

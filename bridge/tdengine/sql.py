@@ -4,6 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
+MAX_NAMES = 2000
+"""This many of the longest table names, escaped, stay under TDengine's 1 MB limit on a statement."""
+
 
 @dataclass(frozen=True, slots=True)
 class Block:
@@ -28,7 +31,10 @@ def literal(text: str) -> str:
     return "'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"
 
 
-def literal_lists(texts: list[str], size: int = 2000) -> Iterator[str]:
-    """`IN` lists. 2,000 of the longest names, escaped, stay under TDengine's 1 MB limit on a statement."""
+def literal_list(texts: list[str]) -> str:
+    return "(" + ", ".join(map(literal, texts)) + ")"
+
+
+def literal_lists(texts: list[str], size: int = MAX_NAMES) -> Iterator[str]:
     for first in range(0, len(texts), size):
-        yield "(" + ", ".join(map(literal, texts[first : first + size])) + ")"
+        yield literal_list(texts[first : first + size])

@@ -1,41 +1,99 @@
-"""Reads a topic's CREATE TOPIC statement, the only place where the catalog names its table."""
+"""Reads a topic's CREATE TOPIC statement, the only place where the catalog has its table and filter."""
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
 
-_TOKEN = re.compile(r"""`(?:``|[^`])*`|'(?:\\.|''|[^'\\])*'|"(?:\\.|""|[^"\\])*"|\w+|\S""", re.DOTALL)
+_TOKEN = re.compile(
+    r"""--[^\n]* | /\*.*?\*/ | `(?:``|[^`])*` | '(?:\\.|''|[^'\\])*' | "(?:\\.|""|[^"\\])*"
+    | -> | \w+ | \S""",
+    re.DOTALL | re.VERBOSE,
+)
+_NAME = re.compile(r"`.+`|[A-Za-z_]\w*", re.DOTALL)
 
-
-def source_table(sql: str) -> str | None:
-    tokens = list(_outside_parentheses(sql))
-    words = [token.lower() for token in tokens]
-    for at, word in enumerate(words[:-1]):
-        if word == "from" or (word == "stable" and words[at - 1] == "as"):
-            qualified = tokens[at + 2 : at + 3] == ["."] and at + 3 < len(tokens)
-            return _name(tokens[at + 3 if qualified else at + 1])
-    return None
-
-
-def aliases(sql: str) -> frozenset[str]:
-    """The last word of each selected item that is more than a column's name."""
-    items: list[list[str]] = []
-    for token in _outside_parentheses(sql):
-        if token.lower() == "from":
-            break
-        if token.lower() == "select" or (items and token == ","):
-            items.append([])
-        elif items:
-            items[-1].append(token)
-    return frozenset(_name(item[-1]) for item in items if len(item) > 1 and item[-2] != ".")
+Tokens = list[re.Match[str]]
 
 
-def _outside_parentheses(sql: str) -> Iterator[str]:
+@dataclass(frozen=True, slots=True)
+class Item:
+    """One entry of a select list."""
+
+    text: str
+    column: str | None = None
+    """The column that it is, under any alias, or `*`. None for an expression."""
+    member: tuple[str, str] | None = None
+    """The JSON tag and its key, if it is `tag->'key'`."""
+    alias: str | None = None
+    """Its last word, if it is more than a column's name."""
+
+
+@dataclass(frozen=True, slots=True)
+class TopicSql:
+    table: str | None
+    table_alias: str | None
+    items: tuple[Item, ...]
+    where: str | None
+
+    @classmethod
+    def parse(cls, sql: str) -> Self:
+        tokens = [t for t in _TOKEN.finditer(sql) if not t[0].startswith(("--", "/*", ";"))]
+        head, where = _cut(tokens, "where")
+        before, source = _cut(head, "from")
+        if not source:
+            source = _cut(_cut(head, "as")[1], "stable")[1]
+        words = _unqualified([token[0] for token in source])
+        return cls(
+            table=_name(words[0]) if words else None,
+            table_alias=_name(words[-1]) if len(words) > 1 else None,
+            items=tuple(map(_item, _listed(_cut(before, "select")[1]))),
+            where=_text(where) or None,
+        )
+
+    @property
+    def aliases(self) -> frozenset[str]:
+        return frozenset(item.alias for item in self.items if item.alias)
+
+
+def _item(tokens: Tokens) -> Item:
+    words = _unqualified([token[0] for token in tokens])
+    alias = _name(words[-1]) if len(words) > 1 else None
+    if len(words) > 2 and words[-2].lower() == "as":
+        words = words[:-2]
+    elif len(words) in (2, 4) and _NAME.fullmatch(words[-1]):
+        words = words[:-1]
+    if len(words) == 1 and (words[0] == "*" or _NAME.fullmatch(words[0])):
+        return Item(_text(tokens), column=_name(words[0]), alias=alias)
+    if len(words) == 3 and words[1] == "->" and re.fullmatch(r"""['"][^\\'"]*['"]""", words[2]):
+        return Item(_text(tokens), member=(_name(words[0]), words[2][1:-1]), alias=alias)
+    return Item(_text(tokens), alias=alias)
+
+
+def _unqualified(words: list[str]) -> list[str]:
+    return words[2:] if len(words) > 2 and words[1] == "." and _NAME.fullmatch(words[0]) else words
+
+
+def _cut(tokens: Tokens, word: str) -> tuple[Tokens, Tokens]:
+    """What stands before and after the first `word` outside parentheses."""
     depth = 0
-    for token in _TOKEN.findall(sql):
-        depth -= token == ")"
-        if depth == 0:
-            yield token
-        depth += token == "("
+    for at, token in enumerate(tokens):
+        if depth == 0 and token[0].lower() == word:
+            return tokens[:at], tokens[at + 1 :]
+        depth += (token[0] == "(") - (token[0] == ")")
+    return tokens, []
+
+
+def _listed(tokens: Tokens) -> Iterator[Tokens]:
+    while tokens:
+        item, tokens = _cut(tokens, ",")
+        yield item
+
+
+def _text(tokens: Tokens) -> str:
+    """As written, with one space for whatever lay between two tokens."""
+    return "".join(
+        " " * (at > 0 and tokens[at - 1].end() < token.start()) + token[0] for at, token in enumerate(tokens)
+    )
 
 
 def _name(token: str) -> str:

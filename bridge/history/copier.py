@@ -1,0 +1,173 @@
+"""Reads one vgroup's stored rows in bounded chunks: small tables by the thousand, large ones by time."""
+
+import time
+import uuid
+from collections.abc import Sequence
+from dataclasses import replace
+
+from bridge.history.cursor import Cursor, Rest
+from bridge.history.listing import Listing
+from bridge.history.selection import Selection, check_copyable
+from bridge.history.sizes import Sizes
+from bridge.mirror.checkpoint import Backfill
+from bridge.mirror.errors import RetryError
+from bridge.mirror.ports import Chunk, Output
+from bridge.records.conversion import Conversion
+from bridge.records.emitter import Emitter
+from bridge.records.encode import Table
+from bridge.records.scan import Scan
+from bridge.tdengine.catalog import Catalog
+from bridge.tdengine.errors import MissingError
+
+__all__ = ["SqlCopier", "check_copyable"]
+
+# The live stream waits for a chunk, so it takes no further step after this many or this long.
+_MAX_STEPS = 16
+_MAX_SECONDS = 0.1
+_ATTEMPTS = 3
+
+
+class SqlCopier:
+    def __init__(self, shared: Conversion, catalog: Catalog, vgroup: int) -> None:
+        self._shared = shared
+        self._catalog = catalog
+        self._vgroup = vgroup
+        self._source = f"{shared.site}/{shared.topic.name}/{vgroup}/history"
+        self._emitter = Emitter(shared, [("tmq.backfill", b"true")])
+        self._sizes = Sizes(shared.mapping.commit_bytes)
+        self._selection: Selection | None = None
+        self._names: Sequence[str] = ()
+        self._listings: dict[tuple[str, tuple[str, ...]], Listing] = {}
+        """At most one, under the cursor and patterns that it goes on from."""
+
+    def chunk(self, backfill: Backfill) -> Chunk:
+        cursor = start = Cursor.loads(backfill.cursor)
+        if self._shared.topic.kind == "query" and not self._names:
+            check_copyable(self._shared.topic)
+            self._names = self._catalog.selected_names(self._shared.topic.name)
+        listing = self._listings.get((backfill.cursor, backfill.tables)) or Listing(
+            self._shared, self._catalog, self._vgroup, backfill.tables, cursor
+        )
+        self._listings.clear()
+        output, before = Output(), _remaining(listing, cursor)
+        deadline = time.monotonic() + _MAX_SECONDS
+        for _ in range(_MAX_STEPS):
+            if not _remaining(listing, cursor):
+                break
+            cursor, is_full = self._step(backfill, listing, cursor, output)
+            if is_full or (cursor != start and time.monotonic() > deadline):
+                break
+        if not (after := _remaining(listing, cursor)):
+            return Chunk(output, None, 1)
+        self._listings[cursor.dumps(), backfill.tables] = listing
+        return Chunk(output, cursor.dumps(), 1 - (1 - backfill.share) * min(after / before, 1))
+
+    def close(self) -> None:
+        self._catalog.close()
+
+    def _step(
+        self, backfill: Backfill, listing: Listing, cursor: Cursor, output: Output
+    ) -> tuple[Cursor, bool]:
+        """Adds one statement's rows. Gives the cursor after them, and whether they fill a chunk."""
+        if cursor.rest:
+            stable, tables = cursor.stable, [cursor.table]
+        else:
+            stable, tables = listing.peek(self._sizes.tables)
+            tables = self._sizes.together(tables)
+        started, attempts = time.monotonic(), _ATTEMPTS
+        scan = rest = None
+        limit = 0
+        while selection := self._select(stable, tables[0]):
+            limit = self._sizes.rows(selection.description, backfill.rows_per_s)
+            try:
+                scan, rest = _read(selection, tables, cursor.rest, backfill, limit)
+                break
+            except RetryError as error:
+                attempts -= 1
+                if not (attempts and isinstance(error, MissingError)):
+                    # It may have timed out for being too wide.
+                    self._sizes.tables = 1
+                    raise
+        if selection and scan is not None:
+            if scan.rows > limit:
+                self._sizes.overflowed(scan, len(tables))
+                return cursor, False
+            if rest or cursor.rest:
+                self._sizes.tables = 1
+            else:
+                self._sizes.fitted(len(tables), scan.rows, limit, time.monotonic() - started)
+            output.extend(self._encode(selection, scan))
+        if not cursor.rest:
+            listing.drop(len(tables))
+        is_full = 2 * (output.rows + output.dead_letters) >= limit > 0
+        return Cursor(
+            stable, tables[-1], rest
+        ), is_full or 2 * output.size >= self._shared.mapping.commit_bytes
+
+    def _select(self, stable: str | None, table: str) -> Selection | None:
+        """None if they were dropped.
+
+        Asked before every statement: a record that lacked a new column would erase its value downstream.
+        """
+        topic = self._shared.topic
+        name = topic.table or stable or table
+        description = self._catalog.describe(topic.database, name)
+        if description is None or (topic.table is None and bool(description.tags) != bool(stable)):
+            return None
+        last = self._selection
+        # Widths are no part of a description's equality, and they bound an answer.
+        if last and (last.table, last.description, last.description.row_bytes) == (
+            name,
+            description,
+            description.row_bytes,
+        ):
+            return last
+        self._sizes.start_family()
+        self._selection = Selection(self._shared, self._catalog, name, description, self._names)
+        return self._selection
+
+    def _encode(self, selection: Selection, scan: Scan) -> Output:
+        tables = [Table(selection.family, [])] * len(scan)
+        output = self._emitter.emit(scan, tables, self._source, f"{self._source}/{uuid.uuid4().hex}")
+        self._sizes.encoded(scan.rows, output.size)
+        return output
+
+
+def _remaining(listing: Listing, cursor: Cursor) -> float:
+    return listing.remaining + (cursor.rest.share if cursor.rest else 0)
+
+
+def _read(
+    selection: Selection, tables: list[str], rest: Rest | None, backfill: Backfill, limit: int
+) -> tuple[Scan, Rest | None]:
+    """The next rows, and what remains of the table. More than `limit` only if several tables do not fit.
+
+    One row more than wanted is asked for: its absence is the only proof that none remain.
+    """
+    since, until = backfill.from_time, None if backfill.to_time is None else backfill.to_time - 1
+    if len(tables) > 1:
+        return selection.of_tables(tables, since, until, limit + 1), None
+    (table,) = tables
+    if rest and rest.key is not None and selection.has_key_like(rest.key):
+        return _read_one_time(selection, table, rest, limit)
+    scan = selection.by_time(table, rest.next if rest else since, rest.last if rest else until, limit + 1)
+    if scan.rows <= limit:
+        return scan, None
+    boundary = selection.time_at(scan, limit)
+    if rest is None:
+        rest = Rest(selection.time_at(scan, 0), boundary, selection.last_time(table, boundary, until))
+    rest = replace(rest, next=boundary, key=None)
+    whole = limit
+    if selection.description.composite_key:
+        # Rows of one timestamp come in no promised order, so they stay together.
+        times = selection.times(scan)
+        whole = times.index(times[-1])
+    return (scan.head(whole), rest) if whole else _read_one_time(selection, table, rest, limit)
+
+
+def _read_one_time(selection: Selection, table: str, rest: Rest, limit: int) -> tuple[Scan, Rest | None]:
+    """For a timestamp with more rows than a chunk holds."""
+    scan = selection.by_key(table, rest.next, rest.key, limit + 1)
+    if scan.rows > limit:
+        return scan.head(limit), replace(rest, key=selection.key_at(scan, limit - 1))
+    return scan, replace(rest, next=rest.next + 1, key=None) if rest.next < rest.last else None

@@ -1,0 +1,125 @@
+"""The tables that a copy has still to read from one vgroup, in the cursor's order, a page at a time."""
+
+from collections import deque
+from itertools import groupby
+from operator import itemgetter
+
+from bridge.config.mapping import Patterns
+from bridge.history.cursor import Cursor
+from bridge.mirror.errors import StopError
+from bridge.records.conversion import Conversion
+from bridge.tdengine.catalog import Catalog
+from bridge.tdengine.sql import literal
+
+# The server reads all of a database's tables for each page, so pages are large.
+PAGE_TABLES = 50_000
+
+
+class Listing:
+    """A table made after its page was read is left out: all its rows are in the stream."""
+
+    def __init__(
+        self, shared: Conversion, catalog: Catalog, vgroup: int, asked: tuple[str, ...], after: Cursor
+    ) -> None:
+        self._mapping = shared.mapping
+        self._topic = shared.topic
+        self._catalog = catalog
+        self._vgroup = vgroup
+        self._asked = Patterns.model_construct(include=asked or ("*",), exclude=())
+        self._after: Cursor | None = after
+        self._families: deque[tuple[str | None, list[str]]] = deque()
+        self._listed = 0
+        self._unlisted = 0
+        self._wanted_share = 1.0
+
+    @property
+    def remaining(self) -> float:
+        """How many tables are left: an estimate while pages are unread."""
+        self._fill()
+        return self._listed + self._unlisted * self._wanted_share
+
+    def peek(self, most: int) -> tuple[str | None, list[str]]:
+        """The next tables that one statement can read, and their supertable. No tables at the end."""
+        self._fill()
+        if not self._families:
+            return None, []
+        stable, tables = self._families[0]
+        return stable, tables[: 1 if stable is None else most]
+
+    def drop(self, count: int) -> None:
+        """Steps over the first tables of the last `peek`."""
+        tables = self._families[0][1]
+        del tables[:count]
+        self._listed -= count
+        if not tables:
+            self._families.popleft()
+
+    def _fill(self) -> None:
+        while not self._families and self._after is not None:
+            self._read_page(self._after)
+
+    def _read_page(self, after: Cursor) -> None:
+        source = f"FROM information_schema.ins_tables WHERE {self._condition(after)}"
+        page = self._catalog.scan(
+            f"SELECT `stable_name`, `table_name` {source} ORDER BY 1, 2 LIMIT {PAGE_TABLES}"
+        )
+        stables, names = page.column(0), page.column(1)
+        for raw, rows in groupby(zip(stables, names, strict=True), itemgetter(0)):
+            stable = None if raw is None else _decoded(raw)
+            if tables := self._wanted(stable, [_decoded(name or b"") for _, name in rows]):
+                _require_text([stable or "", *tables])
+                self._families.append((stable, tables))
+                self._listed += len(tables)
+        if page.rows < PAGE_TABLES:
+            self._after, self._unlisted = None, 0
+            return
+        self._after = Cursor(_decoded(stables[-1] or b"") or None, _decoded(names[-1] or b""))
+        _require_text([self._after.stable or "", self._after.table])
+        total = self._unlisted or sum(count for (count,) in self._catalog.rows(f"SELECT COUNT(*) {source}"))
+        self._unlisted, self._wanted_share = max(total - page.rows, 0), self._listed / page.rows
+
+    def _condition(self, after: Cursor) -> str:
+        topic = self._topic
+        # Virtual tables hold no rows of their own, and TMQ shows none for them.
+        parts = [
+            f"`db_name` = {literal(topic.database)}",
+            f"`vgroup_id` = {self._vgroup}",
+            "`type` IN ('CHILD_TABLE', 'NORMAL_TABLE')",
+        ]
+        if topic.table is not None:
+            parts.append(f"(`stable_name` = {literal(topic.table)} OR `table_name` = {literal(topic.table)})")
+        later = f"`table_name` > {literal(after.table)}"
+        if after.stable is not None:
+            stable = literal(after.stable)
+            parts.append(f"(`stable_name` > {stable} OR (`stable_name` = {stable} AND {later}))")
+        elif after.table:
+            parts.append(f"(`stable_name` IS NOT NULL OR {later})")
+        return " AND ".join(parts)
+
+    def _wanted(self, stable: str | None, tables: list[str]) -> list[str]:
+        filters = [self._mapping.tables]
+        if stable is None:
+            filters += [self._mapping.stables, self._asked]
+        elif not self._mapping.stables.allows(stable):
+            return []
+        elif not self._asked.allows(stable):
+            filters.append(self._asked)
+        for patterns in filters:
+            if not patterns.allows_all:
+                tables = list(filter(patterns.allows, tables))
+        return tables
+
+
+def _decoded(name: bytes) -> str:
+    return name.decode(errors="surrogateescape")
+
+
+def _require_text(names: list[str]) -> None:
+    try:
+        "".join(names).encode()
+    except UnicodeEncodeError:
+        name = next(name for name in names if name != name.encode(errors="replace").decode())
+        raise StopError(
+            f"The name of table {name.encode(errors='surrogateescape')!r} is not UTF-8, so no statement can "
+            "ask for its rows. Leave it out with `tables.exclude` or `stables.exclude`."
+        ) from None

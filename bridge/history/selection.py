@@ -1,0 +1,159 @@
+"""The statements that read one family's stored rows, and the layout of their answers."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from bridge.mirror.errors import StopError
+from bridge.mirror.ports import Topic
+from bridge.records.cells import value_of
+from bridge.records.columns import Column, Description, Layout, Type
+from bridge.records.conversion import Conversion
+from bridge.records.families import Family, needed_tags
+from bridge.records.scan import Scan
+from bridge.tdengine.catalog import Catalog, QueryTopic
+from bridge.tdengine.errors import MissingError
+from bridge.tdengine.sql import identifier, literal_list
+from bridge.tdengine.topic_sql import Item, TopicSql
+
+_TBNAME = Column("tbname", Type.VARCHAR)
+_MAX_VARBINARY = 65517
+
+
+def check_copyable(topic: Topic) -> None:
+    """A reader must be able to tell which stored row a record stands for, since it can come twice."""
+    if topic.kind != "query":
+        return
+    selected = {item.column for item in TopicSql.parse(topic.sql).items}
+    time = (topic.time_column if isinstance(topic, QueryTopic) else None) or "_rowts"
+    missing = []
+    if "tbname" not in selected:
+        missing.append("tbname")
+    if selected.isdisjoint({"*", "_rowts", "_c0", time}):
+        missing.append(time)
+    if missing:
+        raise StopError(
+            f"The history of the query topic {topic.name!r} cannot be copied: "
+            f"without {' and '.join(missing)}, a row that comes twice looks like two rows. "
+            "Create the topic again with tbname and the timestamp in its select list."
+        )
+
+
+class Selection:
+    """Tags are selected beside the columns, so that a table costs no look-up and no cache."""
+
+    def __init__(
+        self, shared: Conversion, catalog: Catalog, table: str, description: Description, names: Sequence[str]
+    ) -> None:
+        """`table` is a supertable or a single table. `names` are a query topic's columns."""
+        topic, parsed = shared.topic, TopicSql.parse(shared.topic.sql)
+        self.table = table
+        self.description = description
+        self._catalog = catalog
+        self._precision = topic.precision
+        self._time = identifier(description.columns[0].name)
+        self._source = identifier(topic.database, table)
+        if parsed.table_alias:
+            self._source += f" {identifier(parsed.table_alias)}"
+        self._filter = [f"({parsed.where})"] if parsed.where else []
+        self._layout: Layout | None = None
+        if topic.kind == "query":
+            items = _expanded(parsed.items, names)
+            self.family = Family(topic.name, description, is_query=True)
+            self._names = list(names)
+            # SQL prints a member's number with nine decimals, and the whole tag exactly.
+            self._members = {at: item.member[1] for at, item in enumerate(items) if item.member}
+            self._items = [identifier(item.member[0]) if item.member else item.text for item in items]
+            self._items += [identifier(column.name) for column in description.key]
+            self._time_at = len(items)
+        else:
+            self.family = Family(table, description, needed_tags(shared.mapping, description))
+            self._names = [column.name for column in (*description.columns, *self.family.tags)]
+            self._members = {}
+            self._items = list(map(identifier, self._names))
+            self._time_at = 0
+        self._items.append("tbname")
+
+    def of_tables(self, tables: list[str], since: int | None, until: int | None, limit: int) -> Scan:
+        """In no order: the server would sort all their rows to give the first. Both bounds are included."""
+        return self._read(self._items, self._where(tables, since, until), f"LIMIT {limit}")
+
+    def by_time(self, table: str, since: int | None, until: int | None, limit: int) -> Scan:
+        # By position, since a topic may give a column's name to something else.
+        order = f"ORDER BY {self._time_at + 1} LIMIT {limit}"
+        return self._read(self._items, self._where([table], since, until), order)
+
+    def by_key(self, table: str, time: int, after: int | str | None, limit: int) -> Scan:
+        """The rows of one timestamp, by their composite key."""
+        key = identifier(self.description.key[-1].name)
+        if self.description.key[-1].type is Type.VARCHAR:
+            # As bytes, since a key need not be text that a statement can hold.
+            key = f"CAST({key} AS VARBINARY({min(self.description.row_bytes, _MAX_VARBINARY)}))"
+        where = self._where([table], time, time)
+        if after is not None:
+            where.append(f"{key} > {after}" if isinstance(after, int) else f"{key} > '\\x{after}'")
+        order = f"ORDER BY {len(self._items) + 1} LIMIT {limit}"
+        return self._read([*self._items, key, "tbname"], where, order)
+
+    def has_key_like(self, key: int | str) -> bool:
+        """False after the table was made again with another key."""
+        is_text = self.description.key[-1].type is Type.VARCHAR
+        return self.description.composite_key and is_text == isinstance(key, str)
+
+    def last_time(self, table: str, since: int, until: int | None) -> int:
+        where = " AND ".join(self._where([table], since, until))
+        rows = self._catalog.rows(
+            f"SELECT {self._time} FROM {self._source} WHERE {where} ORDER BY 1 DESC LIMIT 1"
+        )
+        return int(rows[0][0]) if rows else since
+
+    def times(self, scan: Scan) -> list[bytes | None]:
+        return scan.column(self._time_at)
+
+    def time_at(self, scan: Scan, row: int) -> int:
+        return int(value_of(self.description.key[0], scan.head(row + 1).column(self._time_at, row)[0]))
+
+    def key_at(self, scan: Scan, row: int) -> int | str:
+        column, cell = self.description.key[-1], scan.head(row + 1).column(self._time_at + 1, row)[0]
+        return (cell or b"").hex() if column.type is Type.VARCHAR else int(value_of(column, cell))
+
+    def _where(self, tables: list[str], since: int | None, until: int | None) -> list[str]:
+        # Even one table is read through its supertable, so that a namesake under another one is not.
+        bounds = [
+            f"{self._time} {test} {time}" for test, time in ((">=", since), ("<=", until)) if time is not None
+        ]
+        return [f"tbname IN {literal_list(tables)}", *bounds]
+
+    def _read(self, items: list[str], where: list[str], tail: str) -> Scan:
+        scan = self._catalog.scan(
+            f"SELECT {', '.join(items)} FROM {self._source} WHERE {' AND '.join(where + self._filter)} {tail}"
+        )
+        if not scan.rows:
+            return scan
+        found = scan.layouts[0].columns
+        columns = tuple(replace(column, name=name) for name, column in zip(self._names, found, strict=False))
+        if not self.family.is_query:
+            if columns != (*self.description.columns, *self.family.tags):
+                raise MissingError(f"A column of {self.table!r} changed its type while its history was read")
+            columns += (_TBNAME,)
+        # Plans are found by a layout's identity.
+        if self._layout is None or self._layout.columns != columns:
+            self._layout = Layout(columns, (), self._precision, stored=True, members=self._members)
+        return scan.labelled(self._layout)
+
+
+def _expanded(items: Sequence[Item], names: Sequence[str]) -> list[Item]:
+    """`*` stands for the columns that the table had when the topic was made."""
+    stars = sum(item.column == "*" for item in items)
+    width = (len(names) - len(items)) // stars + 1 if stars else 0
+    expanded: list[Item] = []
+    for item in items:
+        at = len(expanded)
+        expanded += (
+            [Item(identifier(name)) for name in names[at : at + width]] if item.column == "*" else [item]
+        )
+    if len(expanded) != len(names):
+        raise StopError(
+            f"The topic has {len(names)} columns, and the bridge reads {len(expanded)} in its select list. "
+            "Create the topic again with each column named."
+        )
+    return expanded

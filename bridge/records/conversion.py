@@ -1,0 +1,39 @@
+"""What a mapping's converters and copiers share."""
+
+from dataclasses import dataclass
+
+from bridge.config.mapping import MappingSettings
+from bridge.mirror.errors import StopError
+from bridge.mirror.ports import Topic
+from bridge.records.ports import Destinations, TableCatalog
+from bridge.records.publisher import Publisher
+
+
+@dataclass(frozen=True, slots=True)
+class Conversion:
+    site: str
+    mapping: MappingSettings
+    topic: Topic
+    dead_letter_topic: str
+    catalog: TableCatalog
+    destinations: Destinations
+    publisher: Publisher
+
+    def __post_init__(self) -> None:
+        if self.topic.kind == "query" and not (
+            self.mapping.tables.allows_all and self.mapping.stables.allows_all
+        ):
+            raise StopError(
+                f"{self.topic.name!r} is a query topic, whose blocks name no table. "
+                "Remove `tables` and `stables`, and filter in the topic's WHERE clause."
+            )
+        if self.mapping.meta_topic and not self.topic.with_meta:
+            raise StopError(
+                f"`meta_topic` is set, but {self.topic.name!r} has no events. "
+                "Create the TMQ topic WITH META, or remove the setting."
+            )
+        if self.mapping.on_partial == "fill" and self.topic.kind == "query":
+            raise StopError(
+                f"{self.topic.name!r} is a query topic, which shows an unwritten column as NULL. "
+                "Remove `on_partial: fill`, or use a supertable topic."
+            )

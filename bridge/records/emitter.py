@@ -1,0 +1,88 @@
+"""Encodes blocks whose tables are known, and deals with the rows that cannot be encoded."""
+
+import logging
+import time
+from typing import Any
+
+from bridge.mirror.errors import StopError
+from bridge.mirror.ports import Batch, Output
+from bridge.records.columns import Layout
+from bridge.records.conversion import Conversion
+from bridge.records.dead_letters import BadRow, Headers, letters
+from bridge.records.encode import Plan, Table, encode, pairs
+from bridge.records.families import Family
+from bridge.records.planner import Planner
+from bridge.records.scan import Scan
+
+log = logging.getLogger(__name__)
+
+_MAX_PLANS = 2048
+_SHARE_WINDOW_ROWS = 10_000
+
+
+class Emitter:
+    def __init__(self, shared: Conversion, marks: Headers | None = None) -> None:
+        """`marks` are further headers for every record."""
+        self._shared = shared
+        self._mapping = shared.mapping
+        self._marks = marks or []
+        self._planner = Planner(
+            shared.site, shared.mapping, shared.topic, shared.destinations, shared.publisher
+        )
+        self._plans: dict[tuple[Family, Layout], Plan | None] = {}
+        self._window_rows = self._window_bad = 0
+
+    def emit(self, scan: Scan, tables: list[Table], source: str, place: str | None = None) -> Output:
+        """`place` tells this scan's dead letters from all others, where `source` does not."""
+        plans = self._plans_for(pairs(scan, tables))
+        records = encode(scan, tables, plans, time.time_ns() // 1_000_000)
+        bad_rows = [
+            BadRow(scan, block, row, tables[block], plan.recipe, fault, detail)
+            for block, row, fault, detail in records.bad_rows
+            if (plan := plans[tables[block].family, scan.layout(block)])
+        ]
+        if bad_rows:
+            self._check_tolerated(bad_rows, len(records), source)
+        output = Output(rows=len(records), size=records.size, dead_letters=len(bad_rows))
+        for bad in bad_rows:
+            parts = self.letters(f"{place or source}/{bad.block}/{bad.row}", source, bad.document())
+            output.batches += parts
+            output.size += sum(len(record[2]) for part in parts for record in part.records)
+        if records:
+            named: Headers = [("tmq.source", source.encode())] if self._mapping.source_header else []
+            output.batches.append(Batch(records, named + self._marks))
+        self._window_rows += len(records) + len(bad_rows)
+        self._window_bad += len(bad_rows)
+        if self._window_rows >= _SHARE_WINDOW_ROWS:
+            self._window_rows = self._window_bad = 0
+        return output
+
+    def letters(self, key: str, source: str, document: dict[str, Any]) -> list[Batch]:
+        topic = self._shared.dead_letter_topic
+        return letters(
+            topic,
+            self._shared.destinations.for_notes(topic).max_bytes,
+            key,
+            [("tmq.source", source), *self._marks],
+            {"source": source, "database": self._shared.topic.database, **document},
+        )
+
+    def _plans_for(self, needed: list[tuple[Family, Layout]]) -> dict[tuple[Family, Layout], Plan | None]:
+        if len(self._plans) > _MAX_PLANS:
+            self._plans = {pair: self._plans[pair] for pair in needed if pair in self._plans}
+        for pair in needed:
+            if pair not in self._plans:
+                self._plans[pair] = self._planner.plan(*pair)
+        return {pair: self._plans[pair] for pair in needed}
+
+    def _check_tolerated(self, bad_rows: list[BadRow], good: int, source: str) -> None:
+        first = bad_rows[0]
+        where = f"A row of table {first.table_name!r}" if first.table_name else "A row"
+        what = f"{where} in {source} cannot be mirrored: {first.reason}. {first.remedy}"
+        if self._mapping.on_bad_row == "stop":
+            raise StopError(f"{what}, or set `on_bad_row: dead_letter`.")
+        bad, rows = self._window_bad + len(bad_rows), self._window_rows + good + len(bad_rows)
+        if bad > self._mapping.max_dead_letter_share * max(rows, _SHARE_WINDOW_ROWS):
+            raise StopError(f"{bad:,} of {rows:,} rows are bad. {what}, or raise `max_dead_letter_share`.")
+        if not self._window_bad:
+            log.warning("%s. It goes to %s.", what, self._shared.dead_letter_topic)
