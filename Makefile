@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 COMPILED := $(wildcard bridge/records/*.pyx bridge/records/*.pxd bridge/records/*.pxi)
 
-.PHONY: help test lint demo bench install services system
+.PHONY: help test lint demo bench chaos install services system
 
 help: ## List these commands
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 10
@@ -22,6 +22,9 @@ demo: services ## Mirror sample data through a crash, and compare
 
 bench: services ## Run the benchmarks
 	$(BIN)/python -m bench $(ARGS)
+
+chaos: services ## Run the fault campaign, or another trial: make chaos ARGS=--help
+	$(BIN)/python -m chaos $(or $(ARGS),campaign)
 
 install: $(INSTALLED) ## Build the package into .venv
 

@@ -30,6 +30,8 @@ class Verdict:
 class Meters:
     """A reading's values follow from its table and its number, so the log is only counts."""
 
+    first_ms = _FIRST_MS
+
     def __init__(self, database: str, tables: int) -> None:
         self.database = database
         self._counts = [0] * tables

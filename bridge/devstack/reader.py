@@ -52,7 +52,7 @@ class Reader:
         schemas_topic: str | None = None,
         timeout_s: float = 60,
     ) -> None:
-        self._properties = dict(properties)
+        self._properties = {"log_level": 0, **properties}
         self._admin = AdminClient(self._properties)
         self._registry = registry
         self._schemas_topic = schemas_topic or (f"tmq-bridge.{name}.schemas" if name else None)

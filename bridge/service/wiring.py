@@ -2,6 +2,7 @@
 
 from bridge.config.mapping import MappingSettings
 from bridge.config.settings import Settings
+from bridge.history.copier import SqlCopier, check_copyable
 from bridge.kafka.cluster import Cluster
 from bridge.kafka.log import KafkaLog
 from bridge.kafka.registry import Registry
@@ -80,6 +81,8 @@ class Wiring:
 class _Converters:
     def __init__(self, wiring: Wiring, topic: Topic) -> None:
         settings, mapping = wiring.settings, wiring.mapping
+        if mapping.start == "history" or mapping.on_gap == "backfill":
+            check_copyable(topic)
         self._tdengine = settings.tdengine
         self._shared = Conversion(
             site=settings.name,
@@ -97,4 +100,4 @@ class _Converters:
         return RowConverter(self._shared, vgroup)
 
     def copier(self, vgroup: int) -> Copier:
-        raise NotImplementedError
+        return SqlCopier(self._shared, open_catalog(self._tdengine), vgroup)

@@ -1,0 +1,39 @@
+"""The trials' command line. Each needs a real TDengine at TDENGINE_URL, and exits 1 if the bridge fails it."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from chaos import campaign, history, kills, stall
+from chaos.rig import TrialError
+
+Url = Annotated[str, typer.Option(envvar="TDENGINE_URL", help="A real TDengine.")]
+
+app = typer.Typer(pretty_exceptions_enable=False, add_completion=False, help=__doc__)
+
+
+@app.command("campaign", help=campaign.__doc__)
+def _campaign(url: Url, seed: int = 1, faults: int = 100, rows_per_s: int = 5000) -> None:
+    sys.exit(not campaign.campaign(url, seed, faults, rows_per_s))
+
+
+@app.command("kills", help=kills.__doc__)
+def _kills(url: Url, seed: int = 1, rows: int = 1_000_000, count: int = 20) -> None:
+    sys.exit(not kills.kills(url, seed, rows, count))
+
+
+@app.command("history", help=history.__doc__)
+def _history(url: Url, seed: int = 1, rows: int = 5_000_000, count: int = 10) -> None:
+    sys.exit(not history.history(url, seed, rows, count))
+
+
+@app.command("stall", help=stall.__doc__)
+def _stall(url: Url, timeout_s: list[int] | None = None) -> None:
+    sys.exit(not stall.stall(url, timeout_s or [10, 30, 60]))
+
+
+try:
+    app()
+except TrialError as error:
+    sys.exit(str(error))

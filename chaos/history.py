@@ -1,0 +1,110 @@
+"""Copies old rows under writers and kills, then forces a gap and repairs it. `verify` is the judge."""
+
+import random
+import shlex
+import threading
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from bridge.devstack.admin import Admin
+from bridge.devstack.bridge_process import BridgeProcess, command
+from bridge.devstack.kafka import Kafka
+from chaos.rig import TOPIC, Rig, TrialError, say, wait_for
+
+_TABLES = 1000
+_ROWS_AN_INSERT = 10_000
+
+
+def history(url: str, seed: int, rows: int, kills: int) -> bool:
+    chance = random.Random(seed)
+    with ExitStack() as stack:
+        rig = Rig(stack, url, Kafka(), vgroups=4, tables=_TABLES)
+        _write_old_rows(rig, rows)
+        _expire_wal(rig)
+        rig.settings["tdengine"]["session_timeout_s"] = 6
+        # Slow enough for every kill to land in the copy.
+        rig.mapping |= {"start": "history", "on_gap": "skip", "history_rows_per_s": rows // (kills * 20)}
+        bridge, stop, started = rig.bridge(), threading.Event(), time.monotonic()
+        overwriter = threading.Thread(
+            target=_overwrite, args=(rig, random.Random(seed), rows // _TABLES, stop)
+        )
+        with rig.writing(seed, 1000), ExitStack() as writers:
+            overwriter.start()
+            writers.callback(overwriter.join)
+            writers.callback(stop.set)
+            for kill in range(kills):
+                wait_for(lambda: bridge.metric("tmq_bridge_history_rows_total"), "a chunk of history")
+                time.sleep(chance.uniform(0, 3))
+                bridge.restart()
+                say(f"Kill {kill + 1}")
+            wait_for(lambda: _has_copied(rig, bridge), "the copy to end", 3600)
+        say(f"Copied {rows:,} rows in {time.monotonic() - started:.0f} s")
+        rig.wait_until_quiet([bridge])
+        _verify(rig.configure(), expected=0)
+        _force_gap(rig, bridge)
+        for line in _verify(rig.configure(), expected=1).splitlines():
+            if line.strip().startswith("tmq-bridge backfill"):
+                _run(rig.configure(), *shlex.split(line)[1:], expected=0)
+        rig.wait_until_quiet([bridge])
+        _verify(rig.configure(), expected=0)
+        return True
+
+
+def _write_old_rows(rig: Rig, rows: int) -> None:
+    each = min(rows // _TABLES, _ROWS_AN_INSERT)
+    with Admin(rig.url) as admin:
+        for table in range(_TABLES):
+            for _ in range(rows // _TABLES // each):
+                rig.meters.write(admin.execute, each, [table])
+    say(f"Wrote {rig.meters.written:,} rows")
+
+
+def _expire_wal(rig: Rig) -> None:
+    """A flush removes the files that earlier flushes closed, once they have aged."""
+    database = rig.meters.database
+    rig.execute(f"ALTER DATABASE {database} WAL_RETENTION_PERIOD 1")
+    with Admin(rig.url) as admin:
+        for _ in range(4):
+            rig.meters.write(admin.execute, 1)
+            admin.execute(f"FLUSH DATABASE {database}")
+            time.sleep(3)
+    rig.execute(f"ALTER DATABASE {database} WAL_RETENTION_PERIOD 7200")
+
+
+def _overwrite(rig: Rig, chance: random.Random, old_rows: int, stop: threading.Event) -> None:
+    with Admin(rig.url) as admin:
+        while not stop.wait(0.02):
+            table = f"{rig.meters.database}.d{chance.randrange(_TABLES)}"
+            at, value = rig.meters.first_ms + chance.randrange(old_rows), chance.randrange(1000)
+            whole, partial = f"VALUES ({at}, 1.5, {value}, NULL)", f"(ts, voltage) VALUES ({at}, {value})"
+            admin.execute(f"INSERT INTO {table} {chance.choice([whole, partial])}")
+
+
+def _has_copied(rig: Rig, bridge: BridgeProcess) -> bool:
+    time.sleep(0.5)
+    return sum(v["state"] == "running" and not v["backfill"] for v in bridge.vgroups()) == rig.vgroups
+
+
+def _force_gap(rig: Rig, bridge: BridgeProcess) -> None:
+    bridge.terminate()
+    with Admin(rig.url) as admin:
+        rig.meters.write(admin.execute, 20)
+    _expire_wal(rig)
+    bridge.restart()
+    wait_for(lambda: bridge.metric("tmq_bridge_gaps_total") >= rig.vgroups, "the gaps to be noticed")
+    rig.wait_until_quiet([bridge])
+
+
+def _verify(config: Path, expected: int) -> str:
+    return _run(config, "verify", TOPIC, expected=expected)
+
+
+def _run(config: Path, *arguments: str, expected: int) -> str:
+    started = time.monotonic()
+    result = command(config, *arguments)
+    said = f"tmq-bridge {shlex.join(arguments)[:200]}: exit {result.returncode}"
+    say(f"{said} in {time.monotonic() - started:.0f} s\n{(result.stdout + result.stderr)[:1500]}")
+    if result.returncode != expected:
+        raise TrialError(f"{said}, and not {expected}")
+    return result.stdout

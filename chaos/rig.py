@@ -1,0 +1,137 @@
+"""A database of meters, the services that mirror it, and a writer that never gives up."""
+
+import random
+import tempfile
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from redis import RedisError
+from websockets.exceptions import WebSocketException
+
+from bridge.devstack.admin import Admin, StatementError
+from bridge.devstack.bridge_process import BridgeProcess, write_config
+from bridge.devstack.kafka import Kafka
+from bridge.devstack.meters import Meters
+from bridge.devstack.redis import Redis
+
+NAME = "trial"
+TOPIC = "meters"
+
+_FAILURES = (StatementError, OSError, WebSocketException)
+
+
+class TrialError(Exception):
+    """The bridge did not do what the trial expects."""
+
+
+def say(text: str) -> None:
+    print(time.strftime("%H:%M:%S"), text, flush=True)
+
+
+def wait_for(ready: Callable[[], object], what: str, timeout_s: float = 180) -> float:
+    """Returns the seconds that it took."""
+    started = time.monotonic()
+    while not ready():
+        if time.monotonic() - started > timeout_s:
+            raise TrialError(f"After {timeout_s:g} s, still waiting for {what}")
+        time.sleep(0.1)
+    return time.monotonic() - started
+
+
+class Rig:
+    """Everything ends with `stack`, apart from the folder of logs."""
+
+    def __init__(self, stack: ExitStack, url: str, kafka: Kafka, vgroups: int, tables: int) -> None:
+        self.stack = stack
+        self.url = url
+        self.vgroups = vgroups
+        self.tables = tables
+        self.folder = Path(tempfile.mkdtemp(prefix="tmq-bridge-trial-"))
+        say(f"Logs are in {self.folder}")
+        self.kafka = stack.enter_context(kafka)
+        self.redis = stack.enter_context(Redis())
+        self.meters = Meters(f"trial_{uuid.uuid4().hex[:8]}", tables)
+        database = self.meters.database
+        with Admin(url) as admin:
+            admin.execute(f"CREATE DATABASE {database} VGROUPS {vgroups} BUFFER 32 WAL_RETENTION_PERIOD 7200")
+            stack.callback(
+                self.execute, f"DROP TOPIC IF EXISTS FORCE {database}", f"DROP DATABASE {database}"
+            )
+            self.meters.create(admin.execute)
+            admin.execute(f"CREATE TOPIC {database} AS STABLE {database}.meters")
+        self.mapping: dict[str, Any] = {
+            "name": TOPIC,
+            "tmq_topic": database,
+            "kafka_topic": TOPIC,
+            "topic": {"partitions": 6},
+        }
+        self.settings: dict[str, Any] = {
+            "name": NAME,
+            "tdengine": {"url": url},
+            "kafka": {"bootstrap_servers": kafka.bootstrap_servers},
+            "redis": {"url": self.redis.url},
+            "mappings": [self.mapping],
+        }
+
+    def execute(self, *statements: str) -> None:
+        with Admin(self.url) as admin:
+            for sql in statements:
+                admin.execute(sql)
+
+    def configure(self) -> Path:
+        return write_config(self.folder / "bridge.yaml", self.settings)
+
+    def bridge(self, url: str | None = None) -> BridgeProcess:
+        env = {"TMQ_BRIDGE_TDENGINE__URL": url} if url else {}
+        return self.stack.enter_context(BridgeProcess(self.configure(), env=env))
+
+    def offsets(self) -> dict[int, int]:
+        with suppress(RedisError), self.redis.client() as client:
+            found: Any = client.hgetall(f"tmq-bridge:offset:{self.meters.database}:{NAME}.{TOPIC}")
+            return {int(vgroup): int(offset) for vgroup, offset in found.items()}
+        return {}
+
+    def wait_until_quiet(self, bridges: list[BridgeProcess], timeout_s: float = 600) -> None:
+        """With the writers stopped: until every vgroup runs, and none has committed a row for a while."""
+        last: tuple[object, float] = None, time.monotonic()
+
+        def quiet() -> bool:
+            nonlocal last
+            vgroups = [vgroup for bridge in bridges for vgroup in bridge.vgroups()]
+            busy = [v for v in vgroups if v["state"] != "running" or v["backfill"] or v["rows_per_s"]]
+            offsets = self.offsets()
+            if busy or len(vgroups) != self.vgroups or offsets != last[0]:
+                last = offsets, time.monotonic()
+            time.sleep(0.5)
+            return time.monotonic() - last[1] > 5
+
+        wait_for(quiet, "the bridge to catch up", timeout_s)
+
+    @contextmanager
+    def writing(self, seed: int, rows_per_s: float, limit: float = float("inf")) -> Iterator[None]:
+        stop = threading.Event()
+        thread = threading.Thread(target=self._write, args=(random.Random(seed), rows_per_s, limit, stop))
+        thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()
+
+    def _write(self, chance: random.Random, rows_per_s: float, limit: float, stop: threading.Event) -> None:
+        started, before = time.monotonic(), self.meters.written
+        while not stop.is_set():
+            with suppress(*_FAILURES), Admin(self.url) as admin:
+                while not stop.wait(started + (self.meters.written - before) / rows_per_s - time.monotonic()):
+                    if self.meters.written >= limit:
+                        return
+                    # From one row for each of many tables, to many rows for each of a few.
+                    rows = chance.choice([1, 10, 50, 100])
+                    tables = chance.sample(range(self.tables), min(1000 // rows, self.tables))
+                    self.meters.write(admin.execute, rows, tables)
+            stop.wait(0.5)
