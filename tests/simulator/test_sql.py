@@ -12,7 +12,7 @@ from tests.source.reading import T0, meters, next_message, poll_until, values, w
     ("sql", "code"),
     [
         ("SHOW TABLES", 0x2600),
-        ("SELECT * FROM m", 0x2600),
+        ("SELECT * FROM m INTERVAL(1s)", 0x2600),
         ("SELECT name FROM information_schema.ins_users", 0x2600),
         ("CREATE TOPIC t AS SELECT abs(v) FROM m", 0x2602),
         ("CREATE TOPIC t AS SELECT ts FROM m LIMIT 1", 0x2600),
@@ -91,3 +91,20 @@ def test_a_fleet_goes_through_the_socket_in_each_table_s_order(simulator):
     assert sorted(values(*messages), key=lambda v: v % 500) == [
         s * 500 + n for n in range(500) for s in range(20)
     ]
+
+
+def test_stored_rows_are_merged_by_key_and_can_be_selected(tdengine):
+    database = tdengine.database()
+    tdengine.execute(
+        "CREATE STABLE m (ts TIMESTAMP, k INT COMPOSITE KEY, v INT, s VARCHAR(4)) TAGS (g INT)",
+        f"INSERT INTO d1 USING m TAGS (1) VALUES ({T0}, 2, 2, 'b') ({T0}, 1, 1, 'a') ({T0 + 1}, 1, 3, 'c')",
+        f"INSERT INTO d1 (ts, k, v) VALUES ({T0}, 1, NULL)",
+        f"DELETE FROM d1 WHERE ts > {T0}",
+    )
+    rows = tdengine.catalog().rows
+
+    assert rows(f"SELECT tbname, CAST(ts AS BIGINT), k, v, CAST(s AS VARBINARY(4)), g FROM {database}.m") == [
+        ("d1", T0, 1, None, b"a", 1),
+        ("d1", T0, 2, 2, b"b", 1),
+    ]
+    assert rows(f"SELECT COUNT(*) FROM {database}.d1 WHERE ts >= {T0} AND k > 1") == [(1,)]

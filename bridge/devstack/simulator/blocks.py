@@ -55,7 +55,9 @@ class Layout:
         return struct.pack(f"<{len(offsets)}i", *offsets), bytes(data)
 
 
-def json_text(tag: dict[str, Any]) -> str:
+def json_text(tag: Any) -> str:
+    if not isinstance(tag, dict):
+        return f"{tag:.9f}" if isinstance(tag, float) else json.dumps(tag, ensure_ascii=False)
     members = {key: plain_number(value) for key, value in sorted(tag.items())}
     return json.dumps(members, ensure_ascii=False, separators=(",", ":"))
 

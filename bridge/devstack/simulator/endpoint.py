@@ -47,7 +47,7 @@ class Endpoint(ABC):
     @abstractmethod
     def _actions(self) -> Mapping[str, Callable[[Args], Answer]]: ...
 
-    def _binary(self, frame: bytes) -> bytes | None:
+    def _binary(self, frame: bytes) -> str | bytes | None:
         return None
 
     def _admits(self, args: Args) -> bool:

@@ -1,4 +1,4 @@
-"""Select lists and conditions: columns, `tbname`, constants, JSON members, arithmetic and comparisons."""
+"""Select lists and conditions: columns, `tbname`, constants, JSON members, casts and operators."""
 
 import operator
 from collections.abc import Callable, Mapping
@@ -95,12 +95,28 @@ class Expressions:
             return Expression(column, lambda _: constant)
         if tokens.take("tbname"):
             return self._cell(Column("tbname", Type.VARCHAR, 270, id=TBNAME))
+        if tokens.take("cast ("):
+            return self._cast()
         column = self._schema.find(tokens.name())
         whole = self._cell(column)
         if column.type != Type.JSON or not tokens.take("->"):
             return whole
         key = unquote(tokens.next())
         return Expression(Column("", Type.JSON), lambda cells: (whole.value(cells) or {}).get(key))
+
+    def _cast(self) -> Expression:
+        """Only the casts that keep a value's bytes."""
+        tokens = self._tokens
+        inner = self._operand()
+        if inner.column.type == Type.TIMESTAMP and tokens.take("as bigint )"):
+            return Expression(Column("", Type.BIGINT), inner.value)
+        if inner.column.type not in (Type.VARCHAR, Type.NULL) or not tokens.take("as varbinary ("):
+            raise tokens.refusal()
+        length = tokens.integer()
+        tokens.expect(") )")
+        return Expression(
+            Column("", Type.VARBINARY, length), lambda cells: (v := inner.value(cells)) and v[:length]
+        )
 
     def _constant(self) -> tuple[Column, Any]:
         token = self._tokens.next()

@@ -1,5 +1,6 @@
 """taosAdapter's `/ws`."""
 
+import json
 import struct
 from collections.abc import Callable, Iterator, Mapping
 from itertools import count
@@ -11,7 +12,7 @@ from bridge.devstack.simulator.model import Model
 from bridge.devstack.simulator.sql import Connection
 
 _FETCH = struct.Struct("<QQQH")
-_FETCH_BLOCK = 7
+_QUERY, _FETCH_BLOCK = 6, 7
 
 
 class SqlEndpoint(Endpoint):
@@ -25,7 +26,8 @@ class SqlEndpoint(Endpoint):
         self._results.clear()
 
     def _actions(self) -> Mapping[str, Callable[[Args], Answer]]:
-        return {"conn": self._connect, "query": self._query, "free_result": self._free}
+        queries = dict.fromkeys(("query", "binary_query"), self._query)
+        return {"conn": self._connect, "free_result": self._free, **queries}
 
     def _connect(self, args: Args) -> Answer:
         self._model.require_running()
@@ -61,13 +63,18 @@ class SqlEndpoint(Endpoint):
     def _free(self, args: Args) -> None:
         self._results.pop(args.get("id", 0), None)
 
-    def _binary(self, frame: bytes) -> bytes | None:
+    def _binary(self, frame: bytes) -> str | bytes | None:
         if len(frame) < _FETCH.size:
             return None
         request_id, result_id, action, _ = _FETCH.unpack_from(frame)
+        if action == _QUERY:
+            args = {"req_id": request_id, "sql": frame[_FETCH.size + 4 :].decode(errors="surrogateescape")}
+            return self.answer(json.dumps({"action": "binary_query", "args": args}))
         if action != _FETCH_BLOCK:
             return None
         code, text = (0, b"") if result_id in self._results else (0xFFFF, b"result is nil")
+        if not self._model.running:
+            code, text = Code.UNREACHABLE.value[0], Code.UNREACHABLE.value[1].encode()
         block = None if code else next(self._results[result_id], None)
         head = struct.pack("<QQHQQII", 2**64 - 1, action, 1, 0, request_id, code, len(text)) + text
         head += struct.pack("<Q?", result_id, block is None)

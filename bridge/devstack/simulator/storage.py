@@ -38,13 +38,27 @@ class Table:
     wal: "Wal"
     tags: dict[int, Any] = field(default_factory=dict)
     """By column id."""
-    timestamps: set[int] = field(default_factory=set)
-    """All that is kept of the rows outside the WAL: a delete reports the range that it found."""
+    rows: dict[Row, tuple[tuple[Column, ...], Row]] = field(default_factory=dict)
+    """By timestamp and composite key: the columns ever written, and their values."""
     dropped: bool = False
 
     @property
     def stable(self) -> str | None:
         return self.schema.name if self.schema.tags else None
+
+    def store(self, key: Row, columns: tuple[Column, ...], row: Row) -> None:
+        """Columns that are not written keep their values."""
+        if key in self.rows:
+            cells = dict(zip(*self.rows[key], strict=True))
+            ids = {column.id for column in columns}
+            kept = tuple(column for column in cells if column.id not in ids)
+            columns, row = columns + kept, row + tuple(cells[column] for column in kept)
+        self.rows[key] = columns, row
+
+    def stored(self) -> Iterator[dict[int, Any]]:
+        """Each row's values by column id, in the order of their keys."""
+        for key in sorted(self.rows):
+            yield {column.id: value for column, value in zip(*self.rows[key], strict=True)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,6 +123,8 @@ class Database:
     precision: int
     wal_retention_s: int
     wals: dict[int, Wal]
+    keep: str = "3650d"
+    """Only reported: no row expires."""
     stables: dict[str, Schema] = field(default_factory=dict)
     tables: dict[str, Table] = field(default_factory=dict)
 

@@ -8,15 +8,19 @@ from bridge.devstack.simulator.storage import PRECISIONS, Database, Wal
 from bridge.devstack.simulator.tokens import unquote
 
 # These tune storage, which the simulator does not have.
-_IGNORED = {"buffer", "cachemodel", "duration", "keep", "pages", "replica", "wal_fsync_period", "wal_level"}
+_IGNORED = {"buffer", "cachemodel", "duration", "pages", "replica", "wal_fsync_period", "wal_level"}
 
 
 def create(statement: Statement) -> None:
     cluster = statement.cluster
     optional, name = statement.take("if not exists"), statement.name()
     numbers, precision = {"vgroups": 2, "wal_retention_period": 3600}, "ms"
+    keep = "3650d"
     while statement.peek():
-        if statement.take("precision"):
+        if statement.take("keep"):
+            keep = statement.next()
+            keep += "d" * keep.isdigit()
+        elif statement.take("precision"):
             precision = unquote(statement.next())
         elif statement.peek() in numbers:
             option = statement.name()
@@ -30,7 +34,7 @@ def create(statement: Statement) -> None:
     if name not in cluster.databases:
         wals = {vgroup: Wal(vgroup) for vgroup in islice(cluster.vgroup_ids, numbers["vgroups"])}
         cluster.databases[name] = Database(
-            name, PRECISIONS.index(precision), numbers["wal_retention_period"], wals
+            name, PRECISIONS.index(precision), numbers["wal_retention_period"], wals, keep
         )
     elif not optional:
         raise Code.DATABASE_EXISTS()

@@ -66,7 +66,8 @@ class _Target:
         if table.name not in self.database.tables:
             self.database.tables[table.name] = table
             creation = events.creation(table, now_ms)
-        table.timestamps.update(key[0] for key in self.rows)
+        for key, (columns, row) in self.rows.items():
+            table.store(key, columns, row)
         for columns, run in groupby((self.rows[key] for key in sorted(self.rows)), itemgetter(0)):
             yield Write(table, columns, [row for _, row in run], creation, table.schema.columns)
             creation = None
@@ -116,9 +117,10 @@ def delete(statement: Statement) -> Result:
         raise Code.SYNTAX("a delete can only test the timestamp")
     removed: dict[Wal, list[int]] = defaultdict(list)
     for table in database.tables_under(name):
-        found = [timestamp for timestamp in table.timestamps if where({time.id: timestamp})]
-        table.timestamps.difference_update(found)
-        removed[table.wal] += found
+        keys = [key for key in table.rows if where({time.id: key[0]})]
+        for key in keys:
+            del table.rows[key]
+        removed[table.wal] += [key[0] for key in keys]
     asked = [edge for edge in _edges(statement, start) if where({time.id: edge})]
     for wal, found in removed.items():
         # The event has the range of the rows that were found, and else the range that was asked for.

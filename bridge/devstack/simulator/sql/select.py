@@ -1,12 +1,13 @@
-"""DESCRIBE, SELECT TAGS, and SELECT from `information_schema`. Stored rows cannot be selected."""
+"""DESCRIBE, and SELECT of stored rows, of tags, and from `information_schema`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from bridge.devstack.simulator.codes import Code
 from bridge.devstack.simulator.columns import SIZED, Column, Type
 from bridge.devstack.simulator.expressions import Cells, Expressions
 from bridge.devstack.simulator.sql.statement import Result, Statement
 from bridge.devstack.simulator.sql.system import SYSTEM_TABLES
+from bridge.devstack.simulator.storage import Table
 from bridge.devstack.simulator.topics import table_cells
 from bridge.devstack.simulator.values import Row, to_bytes
 
@@ -29,16 +30,18 @@ def describe(statement: Statement) -> Result:
 
 def select(statement: Statement) -> Result:
     of_tags = statement.take("tags")
+    counts = statement.take("count ( * )")
     start = statement.at
     statement.skip_to("from")
     source: Iterable[Cells]
-    if of_tags:
+    star_has_tags = True
+    if not statement.take("from information_schema ."):
         statement.next()
         database, name = statement.table_name()
         schema, precision = database.schema(name), database.precision
-        source = map(table_cells, database.tables_under(name))
+        tables, star_has_tags = database.tables_under(name), name in database.stables
+        source = map(table_cells, tables) if of_tags else _stored_rows(tables)
     else:
-        statement.expect("from information_schema .")
         name = statement.name()
         if name not in SYSTEM_TABLES:
             raise Code.SYNTAX(name)
@@ -46,7 +49,7 @@ def select(statement: Statement) -> Result:
         source = (dict(enumerate(_stored(row))) for row in rows(statement.cluster))
     after, statement.at = statement.at, start
     parser = Expressions(statement, schema)
-    items = parser.select_list(star_has_tags=True)
+    items = [] if counts else parser.select_list(star_has_tags=star_has_tags)
     statement.expect("from")
     statement.at = after
     where = parser.where()
@@ -54,7 +57,15 @@ def select(statement: Statement) -> Result:
     if of_tags and any(column.id in parser.used for column in schema.columns):
         raise Code.SYNTAX("SELECT TAGS takes only tags")
     found = [tuple(item.value(cells) for item in items) for cells in source if where(cells)]
+    if counts:
+        return Result([Column("count(*)", Type.BIGINT)], [(len(found),)], precision)
     return Result([item.column for item in items], found, precision)
+
+
+def _stored_rows(tables: list[Table]) -> Iterator[Cells]:
+    for table in tables:
+        shared = dict(table_cells(table))
+        yield from (cells | shared for cells in table.stored())
 
 
 def _length(column: Column) -> int:

@@ -1,5 +1,6 @@
 """The parts of `information_schema` that the bridge reads."""
 
+import json
 from collections.abc import Callable, Iterator
 
 from bridge.devstack.simulator.cluster import Cluster
@@ -16,12 +17,18 @@ def _cluster(cluster: Cluster) -> Iterator[Row]:
 
 def _topics(cluster: Cluster) -> Iterator[Row]:
     for topic in cluster.topics.values():
-        yield topic.name, topic.database.name, topic.sql, "yes" if topic.with_meta else "no", topic.kind
+        selected = [
+            {"name": c.name, "type": c.type_name.partition("(")[0], "length": c.length or c.width}
+            for c in (item.column for item in topic.select)
+        ]
+        meta = "yes" if topic.with_meta else "no"
+        yield topic.name, topic.database.name, topic.sql, json.dumps(selected or None), meta, topic.kind
 
 
 def _databases(cluster: Cluster) -> Iterator[Row]:
     for database in cluster.databases.values():
-        yield database.name, PRECISIONS[database.precision], database.wal_retention_s
+        keep = ",".join([database.keep] * 3)
+        yield database.name, PRECISIONS[database.precision], keep, database.wal_retention_s
 
 
 def _vgroups(cluster: Cluster) -> Iterator[Row]:
@@ -36,7 +43,9 @@ def _stables(cluster: Cluster) -> Iterator[Row]:
 
 def _tables(cluster: Cluster) -> Iterator[Row]:
     for database in cluster.databases.values():
-        yield from ((t.name, database.name, t.stable, t.wal.vgroup) for t in database.tables.values())
+        for table in database.tables.values():
+            kind = "CHILD_TABLE" if table.stable else "NORMAL_TABLE"
+            yield table.name, database.name, table.stable, table.wal.vgroup, kind
 
 
 def _columns(cluster: Cluster) -> Iterator[Row]:
@@ -56,10 +65,12 @@ def _table(rows: Rows, names: str, **numbers: Type) -> tuple[Schema, Rows]:
 
 SYSTEM_TABLES = {
     "ins_cluster": _table(_cluster, "id", id=Type.BIGINT),
-    "ins_topics": _table(_topics, "topic_name db_name sql meta type"),
-    "ins_databases": _table(_databases, "name precision wal_retention_period", wal_retention_period=Type.INT),
+    "ins_topics": _table(_topics, "topic_name db_name sql schema meta type"),
+    "ins_databases": _table(
+        _databases, "name precision keep wal_retention_period", wal_retention_period=Type.INT
+    ),
     "ins_vgroups": _table(_vgroups, "vgroup_id db_name", vgroup_id=Type.INT),
     "ins_stables": _table(_stables, "stable_name db_name"),
-    "ins_tables": _table(_tables, "table_name db_name stable_name vgroup_id", vgroup_id=Type.INT),
+    "ins_tables": _table(_tables, "table_name db_name stable_name vgroup_id type", vgroup_id=Type.INT),
     "ins_columns": _table(_columns, "table_name db_name col_name col_type col_id", col_id=Type.SMALLINT),
 }
