@@ -1,0 +1,45 @@
+#   docker build -t tmq-kafka-bridge:0.1.0 .
+#   docker build -t tmq-kafka-bridge:0.1.0-native --target native .
+
+# Any Debian-based image whose `python` is 3.11 or newer and has its headers.
+ARG PYTHON_IMAGE=python:3.11-slim-bookworm
+# For the native variant. A client must have the server's version.
+ARG TDENGINE_IMAGE=tdengine/tsdb:3.3.7.5
+
+FROM ${PYTHON_IMAGE} AS build
+RUN apt-get update && apt-get install -y --no-install-recommends g++
+WORKDIR /src
+COPY . .
+# The environment gets no pip of its own, since nothing is installed at run time.
+RUN python -m venv /opt/installer \
+    && python -m venv --without-pip /opt/tmq-bridge \
+    && /opt/installer/bin/pip install --no-cache-dir 'pip>=22.3' \
+    && /opt/installer/bin/pip --python /opt/tmq-bridge/bin/python install --no-cache-dir .
+
+FROM ${PYTHON_IMAGE} AS runtime
+COPY --from=build /opt/tmq-bridge /opt/tmq-bridge
+ENV PATH=/opt/tmq-bridge/bin:${PATH} \
+    PYTHONDONTWRITEBYTECODE=1 \
+    PYTHONUNBUFFERED=1 \
+    TMQ_BRIDGE_CONFIG=/etc/tmq-bridge/config
+# A number, so that Kubernetes can tell that it is not root.
+USER 10001:10001
+# Fails the build if the base lacks a library that the converter or librdkafka needs.
+RUN ["python", "-c", "import bridge.records.encode, confluent_kafka"]
+EXPOSE 9464
+ENTRYPOINT ["tmq-bridge"]
+CMD ["run"]
+
+FROM ${TDENGINE_IMAGE} AS tdengine
+
+FROM runtime AS native
+COPY --from=tdengine /usr/local/taos/driver/ /usr/local/taos/driver/
+USER 0:0
+RUN for name in libtaos libtaosnative; do ln -s /usr/local/taos/driver/$name.so.* /usr/lib/$name.so; done
+USER 10001:10001
+# The client writes a log, and the root filesystem may be read-only.
+ENV TAOS_LOG_DIR=/tmp
+RUN ["python", "-c", "import ctypes; ctypes.CDLL('libtaos.so'); ctypes.CDLL('libtaosnative.so')"]
+
+# The last stage is the default.
+FROM runtime

@@ -1,0 +1,104 @@
+# Prometheus rules. They watch the jobs whose names start with tmq-bridge; the chart puts its own job there.
+# The waits are short because TDengine keeps an hour of WAL by default.
+groups:
+  - name: tmq-kafka-bridge
+    rules:
+      - alert: TmqBridgeDown
+        expr: |
+          max by (namespace, job) (up{job=~"tmq-bridge.*"}) == 0
+          or absent(up{job=~"tmq-bridge.*"})
+        for: 3m
+        labels:
+          severity: critical
+        annotations:
+          summary: No replica of the bridge answers.
+          runbook_url: docs/runbook.md#tmqbridgedown
+
+      - alert: TmqBridgeStopped
+        expr: |
+          max by (namespace, job, mapping) (tmq_bridge_mapping_state{job=~"tmq-bridge.*", state="stopped"}) == 1
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: The mapping {{ $labels.mapping }} has stopped and needs a person.
+          runbook_url: docs/runbook.md#tmqbridgestopped
+
+      # A quiet vgroup with any lag still commits once a minute.
+      - alert: TmqBridgeStalled
+        expr: |
+          max by (namespace, job, mapping, vgroup) (tmq_bridge_lag{job=~"tmq-bridge.*"}) > 0
+          unless on (namespace, job, mapping, vgroup)
+            increase(tmq_bridge_commits_total{job=~"tmq-bridge.*"}[3m]) > 0
+          unless on (namespace, job, mapping, vgroup)
+            tmq_bridge_worker_state{job=~"tmq-bridge.*", state=~"paused|stopped"} == 1
+        for: 3m
+        labels:
+          severity: critical
+        annotations:
+          summary: Vgroup {{ $labels.vgroup }} of {{ $labels.mapping }} has unread WAL and commits nothing.
+          runbook_url: docs/runbook.md#tmqbridgestalled
+
+      # Lag is unknown while TDengine is away, so the rule above cannot see that.
+      - alert: TmqBridgeDegraded
+        expr: |
+          max by (namespace, job, mapping) (
+            tmq_bridge_mapping_state{job=~"tmq-bridge.*", state=~"degraded|starting"}
+          ) == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The mapping {{ $labels.mapping }} keeps waiting for a service.
+          runbook_url: docs/runbook.md#tmqbridgedegraded
+
+      - alert: TmqBridgeWalHeadroomLow
+        expr: |
+          min by (namespace, job, mapping, vgroup) (tmq_bridge_wal_headroom_seconds{job=~"tmq-bridge.*"}) < 1800
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: Unread WAL of vgroup {{ $labels.vgroup }} of {{ $labels.mapping }} may expire within 30 minutes.
+          runbook_url: docs/runbook.md#tmqbridgewalheadroomlow
+
+      # increase() misses what a new process counted before its first scrape. The second half sees that.
+      - alert: TmqBridgeDeadLetters
+        expr: |
+          sum by (namespace, job, mapping) (
+            increase(tmq_bridge_dead_letters_total{job=~"tmq-bridge.*"}[15m]) > 0
+            or (
+              tmq_bridge_dead_letters_total{job=~"tmq-bridge.*"} > 0
+              unless last_over_time(tmq_bridge_dead_letters_total{job=~"tmq-bridge.*"}[1h] offset 15m)
+            )
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: Rows of {{ $labels.mapping }} went to the dead-letter topic.
+          runbook_url: docs/runbook.md#tmqbridgedeadletters
+
+      - alert: TmqBridgeGap
+        expr: |
+          sum by (namespace, job, mapping) (
+            increase(tmq_bridge_gaps_total{job=~"tmq-bridge.*"}[15m]) > 0
+            or (
+              tmq_bridge_gaps_total{job=~"tmq-bridge.*"} > 0
+              unless last_over_time(tmq_bridge_gaps_total{job=~"tmq-bridge.*"}[1h] offset 15m)
+            )
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: WAL of {{ $labels.mapping }} expired unread, and was skipped or backfilled.
+          runbook_url: docs/runbook.md#tmqbridgegap
+
+      - alert: TmqBridgeConfigInvalid
+        expr: |
+          min by (namespace, job) (tmq_bridge_config_valid{job=~"tmq-bridge.*"}) == 0
+        for: 3m
+        labels:
+          severity: warning
+        annotations:
+          summary: The bridge's configuration is wrong and not in force.
+          runbook_url: docs/runbook.md#tmqbridgeconfiginvalid
