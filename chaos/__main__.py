@@ -1,4 +1,4 @@
-"""The trials' command line. Each needs a real TDengine at TDENGINE_URL, and exits 1 if the bridge fails it."""
+"""Each trial needs a real TDengine at TDENGINE_URL, and exits 1 if the bridge fails it."""
 
 import sys
 from typing import Annotated

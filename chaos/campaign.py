@@ -83,9 +83,7 @@ class _Trial:
         say(", ".join(f"{name} {count}" for name, count in sorted(self.struck.items())))
         for name, values in self._series.items():
             in_order = " ".join(f"{value:.3g}" for value in values)
-            say(
-                f"{name}: median {statistics.median(values):.3g}, most {max(values):.3g}; in order: {in_order}"
-            )
+            say(f"{name}: median {statistics.median(values):.3g}, most {max(values):.3g} of {in_order}")
 
     def _storm(self) -> None:
         """The seed fixes the faults and their order on each target. Those on different targets overlap."""

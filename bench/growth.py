@@ -1,0 +1,101 @@
+"""How cost and memory answer to size, replicas, distance and a stalled Kafka."""
+
+import time
+from dataclasses import replace
+from typing import Any
+
+from bench.latency import await_running
+from bench.measure import Cost, memory_mb, print_row, spread
+from bench.shapes import BULK, FLEET, WIDE, Shape
+from bench.stage import Database, Stage
+from bridge.devstack.bridge_process import BridgeProcess, command
+
+
+def _cost(stage: Stage, database: Database, **options: Any) -> Cost:
+    with stage.topic() as topic:
+        return stage.mirror(database, topic, stage.url, **options)
+
+
+def scaling(stage: Stage) -> None:
+    """Each pair's larger half is ten times the smaller in one respect."""
+    for what, large in (
+        ("rows", BULK.scaled(rows=5)),
+        ("tables", FLEET.scaled(tables=10)),
+        ("columns", WIDE),
+    ):
+        large = large.scaled(rows=stage.scale)
+        halves = []
+        for shape in (large.scaled(**{what: 0.1}), large):
+            with stage.database(shape, 8) as database:
+                halves.append(_cost(stage, database))
+        small, big = halves
+        peaks = f"peak {small.peak_mb:.0f} MB, then {big.peak_mb:.0f} MB"
+        figure = f"{big.cpu_s / small.cpu_s:.1f} times the CPU; {peaks}"
+        print_row([f"Ten times the {what}, to {getattr(large, what):,}; 8 vgroups", figure])
+
+
+def stalled(stage: Stage) -> None:
+    for shape in (BULK.scaled(rows=3 * stage.scale), WIDE.scaled(rows=2 * stage.scale)):
+        with (
+            stage.database(shape, 8) as database,
+            stage.topic() as topic,
+            BridgeProcess(stage.config(database, topic, stage.url, far=True)) as bridge,
+        ):
+            bridge.process.wait_until(lambda: bridge.metric("tmq_bridge_rows_total") > 0)
+            stage.proxy.go_silent()
+            sizes = []
+            for wait_s in (10, 15, 25):
+                time.sleep(wait_s)
+                sizes.append(f"{memory_mb(bridge.process.pid, 'VmRSS'):.0f}")
+            peak = memory_mb(bridge.process.pid)
+            stage.proxy.heal()
+            figure = f"peak {peak:.0f} MB; {', '.join(sizes)} MB after 10, 25 and 50 s"
+            print_row([f"Kafka stalled, {shape.name}, 8 vgroups", figure])
+
+
+def replicas(stage: Stage) -> None:
+    with stage.database(BULK.scaled(rows=2 * stage.scale), 8) as database:
+        ratios = [
+            _split(stage, database, 2).cpu_us / _split(stage, database, 1).cpu_us
+            for _ in range(stage.repeats)
+        ]
+    print_row(["Two replicas against one, bulk, 8 vgroups", f"{spread(ratios)} times the CPU a row"])
+
+
+def _split(stage: Stage, database: Database, count: int) -> Cost:
+    """The mapping is paused until each replica has its share."""
+    with stage.topic() as topic:
+        config = stage.config(database, topic, stage.url)
+        command(config, "pause", "m").check_returncode()
+        bridges = [BridgeProcess(config) for _ in range(count)]
+        try:
+            await_running(bridges, database.vgroups, "paused")
+            cost = stage.drain(bridges, topic, database.shape.rows, lambda: command(config, "resume", "m"))
+        finally:
+            for bridge in bridges:
+                bridge.kill()
+        stage.check(database.shape, topic, database.shape.rows)
+        return cost
+
+
+def distance(stage: Stage) -> None:
+    for vgroups in (1, 8):
+        with stage.database(BULK.scaled(rows=2 * stage.scale), vgroups) as database:
+            rates = []
+            for delay_s in (0, 0.1):
+                stage.proxy.delay_s = delay_s
+                rates.append(_cost(stage, database, far=True).rows_per_s)
+            stage.proxy.delay_s = 0
+        figure = f"{rates[1]:,.0f} rows/s, against {rates[0]:,.0f} through the same proxy with no delay"
+        print_row([f"Kafka at a round trip of 200 ms, bulk, {vgroups} vgroups", figure])
+
+
+def history(stage: Stage) -> None:
+    one_table = replace(BULK, name="one table", tables=1, rows=10_000_000, rows_a_block=10_000)
+    many_tables = Shape("100,000 tables", 500_000, 100_000, FLEET.columns, 1)
+    for shape in (one_table, many_tables):
+        with stage.database(shape.scaled(rows=stage.scale), 1) as database:
+            live, copied = _cost(stage, database), _cost(stage, database, start="history")
+        ratio = copied.cpu_us / live.cpu_us
+        figure = f"{ratio:.2f} times live CPU a row; {copied.rows_per_s:,.0f} rows/s; {copied.peak_mb:.0f} MB"
+        print_row([f"History, {shape.name}, {database.shape.rows:,} rows", figure])

@@ -1,0 +1,52 @@
+"""What a run costs, and how its figures are printed."""
+
+import statistics
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True, slots=True)
+class Cost:
+    rows: int
+    seconds: float
+    cpu_s: float
+    peak_mb: float
+
+    @property
+    def cpu_us(self) -> float:
+        """A row."""
+        return self.cpu_s / self.rows * 1e6
+
+    @property
+    def rows_per_s(self) -> float:
+        return self.rows / self.seconds
+
+
+def cpu_s(pid: int) -> float:
+    """Of all threads. This is Linux's clock for another process, which is finer than /proc."""
+    return time.clock_gettime(~pid << 3 | 2)
+
+
+def memory_mb(pid: int, field: str = "VmHWM") -> float:
+    """The resident peak, or with `VmRSS` the present."""
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(field)) * 1024 / 1e6
+
+
+def spread(values: Iterable[float], form: str = ".2f") -> str:
+    """The median, with the least and the most."""
+    ordered = sorted(values)
+    middle = format(statistics.median(ordered), form)
+    return middle if len(ordered) == 1 else f"{middle} ({ordered[0]:{form}} to {ordered[-1]:{form}})"
+
+
+def print_head(*titles: str) -> None:
+    print()
+    print_row(titles)
+    print("|" + "---|" * len(titles))
+
+
+def print_row(cells: Sequence[object]) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)

@@ -1,0 +1,94 @@
+"""What is written to TDengine. A row's values follow from its table and its number."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+FIRST_MS = 1_700_000_000_000
+_STATEMENT_BYTES = 900_000
+
+_KINDS: tuple[tuple[str, str, Callable[[int], Any]], ...] = (
+    ("FLOAT", "float", lambda n: n % 4096 / 8),
+    ("INT", "int", lambda n: n % 1000),
+    ("DOUBLE", "double", lambda n: n % 100_003 / 64),
+    ("BIGINT", "long", lambda n: n),
+    ("BOOL", "boolean", lambda n: n % 3 == 0),
+    ("VARCHAR(16)", "string", lambda n: f"state {n % 97}"),
+    ("SMALLINT", "int", lambda n: n % 300),
+    ("NCHAR(8)", "string", lambda n: f"Ω {n % 89}"),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Shape:
+    name: str
+    rows: int
+    tables: int
+    columns: int
+    """Apart from the timestamp."""
+    rows_a_block: int
+    """Of one table in one insert."""
+    query: bool = False
+
+    def scaled(self, **factors: float) -> "Shape":
+        changes: dict[str, Any] = {key: max(round(getattr(self, key) * f), 1) for key, f in factors.items()}
+        return replace(self, **changes)
+
+    def avro_types(self) -> dict[str, str]:
+        return {f"c{i}": _KINDS[i % len(_KINDS)][1] for i in range(self.columns)}
+
+    def values(self, table: int, number: int) -> list[Any]:
+        seed = table * 7919 + number * 31
+        return [_KINDS[i % len(_KINDS)][2](seed + i * 131) for i in range(self.columns)]
+
+    def record(self, table: int, number: int) -> dict[str, Any]:
+        columns = {f"c{i}": value for i, value in enumerate(self.values(table, number))}
+        return {"tbname": f"d{table}", "ts": FIRST_MS + number, **columns, **_tags(table)}
+
+    def definitions(self, database: str) -> Iterator[str]:
+        columns = ", ".join(f"c{i} {_KINDS[i % len(_KINDS)][0]}" for i in range(self.columns))
+        stable = f"{database}.m"
+        yield f"CREATE STABLE {stable} (ts TIMESTAMP, {columns}) TAGS (location VARCHAR(24), feeder INT)"
+        clauses = (
+            f"{database}.d{t} USING {stable} TAGS {tuple(_tags(t).values())}" for t in range(self.tables)
+        )
+        yield from _statements("CREATE TABLE", clauses)
+        selected = ", ".join(["tbname", "ts", *self.avro_types(), "location", "feeder"])
+        source = f"SELECT {selected} FROM {stable} WHERE c1 >= 0" if self.query else f"STABLE {stable}"
+        yield f"CREATE TOPIC {database} AS {source}"
+
+    def inserts(self, database: str) -> Iterator[str]:
+        each = self.rows // self.tables
+        for first in range(0, each, self.rows_a_block):
+            numbers = range(first, min(first + self.rows_a_block, each))
+            clauses = (self.clause(database, table, numbers) for table in range(self.tables))
+            if self.rows_a_block >= 100:
+                yield from (f"INSERT INTO {clause}" for clause in clauses)
+            else:
+                yield from _statements("INSERT INTO", clauses)
+
+    def clause(self, database: str, table: int, numbers: range) -> str:
+        rows = " ".join(str((FIRST_MS + n, *self.values(table, n))) for n in numbers)
+        return f"{database}.d{table} VALUES {rows}"
+
+
+def _tags(table: int) -> dict[str, Any]:
+    return {"location": f"hall {table % 40}", "feeder": table}
+
+
+def _statements(head: str, clauses: Iterator[str]) -> Iterator[str]:
+    parts, size = [head], 0
+    for clause in clauses:
+        if size + len(clause) > _STATEMENT_BYTES:
+            yield " ".join(parts)
+            parts, size = [head], 0
+        parts.append(clause)
+        size += len(clause) + 1
+    yield " ".join(parts)
+
+
+BULK = Shape("bulk", 1_000_000, 100, 3, 1000)
+FLEET = Shape("fleet", 500_000, 10_000, 3, 1)
+WIDE = Shape("wide", 100_000, 100, 199, 100)
+QUERY = replace(BULK, name="query", query=True)
+SHAPES = {shape.name: shape for shape in (BULK, FLEET, WIDE, QUERY)}

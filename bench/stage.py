@@ -1,0 +1,128 @@
+"""The servers of a benchmark, its databases, and a measured run of the bridge."""
+
+import tempfile
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from confluent_kafka import TopicPartition
+from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
+
+from bench.measure import Cost, cpu_s, memory_mb
+from bench.shapes import FIRST_MS, Shape
+from bridge.devstack.admin import Admin
+from bridge.devstack.bridge_process import BridgeProcess, write_config
+from bridge.devstack.kafka import Kafka
+from bridge.devstack.proxy import Proxy
+from bridge.devstack.reader import Reader
+from bridge.devstack.redis import Redis
+from bridge.devstack.registry import Registry
+
+PARTITIONS = 4
+_CHECKED_ROWS = 2000
+
+
+class WrongOutputError(Exception):
+    """A contender's figures count only if Kafka got what was written."""
+
+
+@dataclass(frozen=True, slots=True)
+class Database:
+    name: str
+    """Also that of its TMQ topic."""
+    shape: Shape
+    vgroups: int
+
+
+class Stage:
+    def __init__(self, stack: ExitStack, urls: dict[str, str], repeats: int, scale: float) -> None:
+        self.urls = urls
+        """By transport."""
+        self.url = next(iter(urls.values()))
+        self.repeats = repeats
+        self.scale = scale
+        self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tmq-bridge-bench-")))
+        self.proxy = stack.enter_context(Proxy())
+        self.kafka = stack.enter_context(
+            Kafka(proxy=self.proxy, properties={"log.segment.delete.delay.ms": 0})
+        )
+        self.redis = stack.enter_context(Redis())
+        self.registry = stack.enter_context(Registry())
+        self.reader = Reader(self.kafka.admin_properties, self.registry.client())
+        self._admin = self.kafka.admin()
+
+    @contextmanager
+    def database(self, shape: Shape, vgroups: int, filled: bool = True) -> Iterator[Database]:
+        name = f"bench_{uuid.uuid4().hex[:8]}"
+        with Admin(self.url) as admin:
+            admin.execute(f"CREATE DATABASE {name} VGROUPS {vgroups} BUFFER {max(256 // vgroups, 8)}")
+            try:
+                for sql in shape.definitions(name):
+                    admin.execute(sql)
+                for sql in shape.inserts(name) if filled else ():
+                    admin.execute(sql)
+                yield Database(name, shape, vgroups)
+            finally:
+                admin.execute(f"DROP TOPIC IF EXISTS FORCE {name}")
+                admin.execute(f"DROP DATABASE {name}")
+
+    @contextmanager
+    def topic(self) -> Iterator[str]:
+        """A new Kafka topic, whose name also serves as that of a site or a group."""
+        name = f"b{uuid.uuid4().hex[:8]}"
+        self.kafka.create_topic(name, PARTITIONS)
+        yield name
+        self._admin.delete_topics([name])[name].result()
+
+    def config(self, database: Database, topic: str, url: str, far: bool = False, **mapping: Any) -> Path:
+        """Defaults, apart from the addresses. `far` goes through the proxy."""
+        servers = self.kafka.proxied_bootstrap_servers if far else self.kafka.bootstrap_servers
+        settings = {
+            "name": topic,
+            "tdengine": {"url": url},
+            "kafka": {"bootstrap_servers": servers},
+            "redis": {"url": self.redis.url},
+            "schema_registry": {"url": self.registry.url},
+            "mappings": [{"name": "m", "tmq_topic": database.name, "kafka_topic": topic, **mapping}],
+        }
+        return write_config(self.folder / f"{topic}.yaml", settings)
+
+    def mirror(self, database: Database, topic: str, url: str, far: bool = False, **mapping: Any) -> Cost:
+        """From the moment that the bridge has its vgroups, so producers, schemas and tags are included."""
+        with BridgeProcess(self.config(database, topic, url, far, **mapping)) as bridge:
+            bridge.process.wait_until(lambda: "has vgroups" in bridge.log.read_text())
+            cost = self.drain([bridge], topic, database.shape.rows)
+            bridge.terminate()
+        self.check(database.shape, topic, database.shape.rows)
+        return cost
+
+    def drain(
+        self, bridges: list[BridgeProcess], topic: str, rows: int, start: Callable[[], object] = lambda: None
+    ) -> Cost:
+        pids = [bridge.process.pid for bridge in bridges]
+        started, before_s = time.monotonic(), sum(map(cpu_s, pids))
+        start()
+        # Asking the bridge costs it time, so it is asked only near the end.
+        bridges[0].process.wait_until(lambda: self._offsets(topic) >= rows, 1800)
+        bridges[0].process.wait_until(lambda: sum(b.metric("tmq_bridge_rows_total") for b in bridges) >= rows)
+        used_s = sum(map(cpu_s, pids)) - before_s
+        return Cost(rows, time.monotonic() - started, used_s, max(map(memory_mb, pids)))
+
+    def check(self, shape: Shape, topic: str, rows: int) -> None:
+        """The count of all records, and the values of the first ones."""
+        count = sum(1 for _ in self.reader.messages(topic))
+        if count != rows:
+            raise WrongOutputError(f"{count:,} records for {rows:,} rows of {shape.name}")
+        for record in islice(self.reader.stream(topic), _CHECKED_ROWS):
+            wanted = shape.record(int(record.value["tbname"][1:]), record.value["ts"] - FIRST_MS)
+            if not wanted.items() <= record.value.items() or record.key != wanted["tbname"].encode():
+                raise WrongOutputError(f"{record.value} in place of {wanted}")
+
+    def _offsets(self, topic: str) -> int:
+        wanted = {TopicPartition(topic, p): OffsetSpec.latest() for p in range(PARTITIONS)}  # type: ignore[no-untyped-call]
+        return sum(future.result().offset for future in self._admin.list_offsets(wanted).values())
