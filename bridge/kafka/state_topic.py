@@ -1,5 +1,6 @@
 """Reads a compacted topic that holds the bridge's state. Only its partition 0 is used."""
 
+import logging
 import threading
 import time
 from collections.abc import Iterator
@@ -15,7 +16,11 @@ from bridge.kafka.errors import create, translate
 from bridge.kafka.topics import STATE_TOPIC_CONFIG, check_state_topic, ensure
 from bridge.mirror.errors import RetryError
 
+log = logging.getLogger(__name__)
+
 _SILENCE_S = 15
+# A live producer's transaction ends well within this.
+_NOTICE_S = 2
 # Far below the day after which compaction removes a deletion.
 _VIEW_LIFE_S = 60
 
@@ -59,10 +64,16 @@ class StateTopic:
         """The true end as of now, once every transaction before it has ended."""
         end = self._cluster.end(self.name, stable=False)
         # A broker looks for expired transactions every ten seconds.
-        deadline = time.monotonic() + self._settings.kafka.transaction_timeout_s + 15
+        patience_s = self._settings.kafka.transaction_timeout_s + 15
+        held_up = f"The topic {self.name} is held up by an open transaction of another producer"
+        started, noticed = time.monotonic(), False
         while self.stable_end() < end:
-            if time.monotonic() > deadline:
-                raise RetryError(f"An open transaction of another producer holds up the topic {self.name}")
+            waited_s = time.monotonic() - started
+            if waited_s > patience_s:
+                raise RetryError(held_up)
+            if waited_s > _NOTICE_S and not noticed:
+                log.info("%s. Waiting for it to end or to time out.", held_up)
+                noticed = True
             time.sleep(0.05)
         return end
 

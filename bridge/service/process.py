@@ -49,6 +49,7 @@ class Process:
         self._reporter = Reporter(owner)
         self._routes: Routes | None = None
         self._http: HttpSettings | None = None
+        self._http_error: str | None = None
 
     def run(self) -> int:
         """Returns the exit code."""
@@ -68,6 +69,9 @@ class Process:
             if settings := self._watch.poll(force=number == signal.SIGHUP):
                 log.info("The configuration is reloaded")
                 self._apply(settings)
+            elif self._settings is not None:
+                # A port that was busy may be free by now.
+                self._listen(self._settings.http)
         self._close()
         return 1
 
@@ -88,11 +92,13 @@ class Process:
         try:
             if http.enabled:
                 self._routes = Routes(http, lambda: self._reporter.status, self._threads.stuck)
-            self._http = http
+            self._http, self._http_error = http, None
         except StopError as error:
             if not self._must_stay:
                 raise
-            log.error("%s", error)
+            if str(error) != self._http_error:
+                log.error("%s", error)
+            self._http_error = str(error)
 
     def _survey(self) -> bool:
         """Whether a mapping has stopped."""
