@@ -1,6 +1,7 @@
 """DESCRIBE, and SELECT of stored rows, of tags, and from `information_schema`."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from bridge.devstack.simulator.codes import Code
 from bridge.devstack.simulator.columns import SIZED, Column, Type
@@ -17,6 +18,14 @@ _DESCRIPTION = (
     Column("length", Type.INT),
     Column("note", Type.VARCHAR, 16),
 )
+
+
+class _WithBytes(Expressions):
+    def _constant(self) -> tuple[Column, Any]:
+        if not self._tokens.peek().startswith("'\\x"):
+            return super()._constant()
+        data = bytes.fromhex(self._tokens.next()[3:-1])
+        return Column("", Type.VARBINARY, len(data)), data
 
 
 def describe(statement: Statement) -> Result:
@@ -48,18 +57,34 @@ def select(statement: Statement) -> Result:
         (schema, rows), precision = SYSTEM_TABLES[name], 0
         source = (dict(enumerate(_stored(row))) for row in rows(statement.cluster))
     after, statement.at = statement.at, start
-    parser = Expressions(statement, schema)
+    parser = _WithBytes(statement, schema)
     items = [] if counts else parser.select_list(star_has_tags=star_has_tags)
     statement.expect("from")
     statement.at = after
     where = parser.where()
+    order = statement.listed(lambda: _sort_key(statement, len(items))) if statement.take("order by") else []
+    limit = statement.integer() if statement.take("limit") else None
     statement.end()
     if of_tags and any(column.id in parser.used for column in schema.columns):
         raise Code.SYNTAX("SELECT TAGS takes only tags")
     found = [tuple(item.value(cells) for item in items) for cells in source if where(cells)]
     if counts:
         return Result([Column("count(*)", Type.BIGINT)], [(len(found),)], precision)
-    return Result([item.column for item in items], found, precision)
+    for at, descending in reversed(order):
+        found = _sorted(found, at, descending)
+    return Result([item.column for item in items], found[:limit], precision)
+
+
+def _sort_key(statement: Statement, items: int) -> tuple[int, bool]:
+    """Only a position in the select list."""
+    position = statement.integer()
+    if not 1 <= position <= items:
+        raise statement.refusal()
+    return position - 1, statement.take("desc")
+
+
+def _sorted(rows: list[Row], at: int, descending: bool) -> list[Row]:
+    return sorted(rows, key=lambda row: (row[at] is not None, row[at]), reverse=descending)
 
 
 def _stored_rows(tables: list[Table]) -> Iterator[Cells]:
