@@ -72,7 +72,7 @@ _CHANGES = {
     14: "add_column",
     15: "set_tag",
 }
-_DELETE = re.compile(r"delete from `(.*)` where `.*` >= (-?\d+) and `.*` <= (-?\d+)", re.DOTALL)
+_DELETE = re.compile(r"delete from `(.*)` where `(?:.*` >= (-?\d+) (?:and `.*` <= (-?\d+))?)?", re.DOTALL)
 # The client cuts a delete's text here, perhaps in the middle of a number.
 _MAX_DELETE_BYTES = 255
 _EMPTY: Event = dict.fromkeys(("table", "table_type", "stable", "change", "new_name", "from_time", "to_time"))
@@ -106,12 +106,12 @@ def _events(entry: dict[str, Any]) -> Iterator[Event]:
         }
         if event["kind"] == "alter":
             event |= _alter(one)
-        elif event["kind"] == "delete" and (found := _DELETE.fullmatch(one["sql"])):
+        elif event["kind"] == "delete" and (found := _DELETE.match(one["sql"])):
             whole = len(one["sql"].encode()) < _MAX_DELETE_BYTES
             event |= {
                 "table": found[1],
-                "from_time": int(found[2]),
-                "to_time": int(found[3]) if whole else None,
+                "from_time": int(found[2]) if found[2] else None,
+                "to_time": int(found[3]) if found[3] and whole else None,
             }
         yield event
 

@@ -100,8 +100,8 @@ cdef int check_block(Cursor cursor, Block* block) except -1 nogil:
 cdef int read_blocks(Cursor* cursor, vector[Block]* blocks, vector[string]* layouts) except -1 nogil:
     cdef unordered_map[string, int] known
     cdef string key
-    cdef Block block, last
-    cdef Cell schema
+    cdef Block block, last = Block(NULL, 0, 0, 0, 0, 0, Cell(NULL, 0))
+    cdef Cell schema = Cell(NULL, 0)
     cdef SchemaEntry entry
     cdef Cursor inner
     cdef const uint8_t* prefix
@@ -168,7 +168,7 @@ cdef object column_at(const uint8_t* entry, str name):
     return Column(name, Type(entry[0]))
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=4096)
 def _layout(bytes key):
     """`key` is the precision, the column count, the block's types and the schema."""
     cdef const uint8_t* data = key

@@ -9,7 +9,7 @@ from typing import Any
 from bridge.config.mapping import MappingSettings
 from bridge.mirror.ports import Topic
 from bridge.records import json_tag
-from bridge.records.columns import PRECISIONS, Column, Layout, Type
+from bridge.records.columns import PRECISIONS, Column, DamagedError, Layout, Type
 from bridge.records.families import Family
 from bridge.records.fields import Field
 from bridge.records.names import avro_name
@@ -18,6 +18,7 @@ from bridge.records.steps import Origin, Step
 _TIMESTAMPS = ("timestamp-millis", "timestamp-micros", "timestamp-nanos")
 _OWN_NAMES = ("tbname", "_unset")
 _MAX_DIGITS = 38
+_NEVER_STORED = (Type.NULL, Type.JSON)
 _AVRO: dict[Type, Any] = {
     Type.BOOL: "boolean",
     Type.FLOAT: "float",
@@ -76,6 +77,8 @@ class Slots:
 
     def _columns(self, family: Family, layout: Layout) -> list[Slot]:
         written = written_columns(family, layout)
+        if written[0].type is not Type.TIMESTAMP or any(c.type in _NEVER_STORED for c in written):
+            raise DamagedError("a block has columns that no table can have")
         slots = [
             self._slot("column", column, family, layout, Origin.COLUMN, index)
             for index, column in enumerate(written)
@@ -133,6 +136,8 @@ class Slots:
         avro = _AVRO.get(column.type)
         if column.is_decimal:
             digits = column.digits or _MAX_DIGITS
+            if not column.scale <= digits <= _MAX_DIGITS:
+                raise DamagedError("a decimal's precision is impossible")
             avro = {"type": "bytes", "logicalType": "decimal", "precision": digits, "scale": column.scale}
         elif column.type is Type.TIMESTAMP:
             properties["precision"] = PRECISIONS[layout.precision]

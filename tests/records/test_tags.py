@@ -1,0 +1,109 @@
+"""Tags from the catalog: batched, cached, refreshed."""
+
+from bridge.records.scan import scan_payload
+from bridge.records.tables import Tables
+from tests.records.support import insert, meters, pick
+
+DATABASE = "DATABASE {database}"
+ROW = (0, "1, 'a'")
+
+
+def fleet(numbers):
+    return "INSERT INTO " + " ".join(
+        insert(f"d{n}", ROW, tags=n // 2)[len("INSERT INTO ") :] for n in numbers
+    )
+
+
+def test_thousands_of_tables_take_a_few_statements_and_then_none(simulator):
+    mirror = meters(simulator, fleet(range(4500)), definition=DATABASE)
+    message, before = next(mirror.messages()), simulator.sim.statement_count
+
+    records = mirror.convert(message)
+
+    assert {(r.key, r.value["g"]) for r in records} == {(f"d{n}".encode(), n // 2) for n in range(4500)}
+    assert simulator.sim.statement_count - before <= 8
+    before = simulator.sim.statement_count
+    assert [r.raw for r in mirror.convert(message)] == [r.raw for r in records]
+    assert simulator.sim.statement_count == before
+
+
+def test_the_cache_has_a_bound(tdengine):
+    mirror = meters(tdengine, tag_cache_tables=10)
+
+    def look_ups(numbers):
+        before = mirror.catalog.calls["tags"]
+        tdengine.execute(fleet(numbers))
+        assert sorted(pick(mirror.values(len(numbers)), "g")) == [n // 2 for n in numbers]
+        return mirror.catalog.calls["tags"] - before
+
+    assert [look_ups(range(8)), look_ups(range(8))] == [1, 0]
+    assert [look_ups(range(8, 16)), look_ups(range(8))] == [1, 1]
+    assert [look_ups(range(20, 40)), look_ups(range(20, 40))] == [1, 1]
+
+
+def test_a_changed_tag_shows_after_the_refresh_time(tdengine):
+    mirror, now = meters(tdengine, insert("d1", ROW), tag_refresh_s=60), [0]
+    tables = Tables(mirror.shared.mapping, mirror.topic, mirror.catalog, lambda: now[0])
+    scan = scan_payload(next(mirror.messages()).payload)
+    seen = [tables.of(scan)[0].cells()]
+    tdengine.execute("ALTER TABLE d1 SET TAG g = 2")
+
+    for now[0] in (59, 60):
+        seen.append(tables.of(scan)[0].cells())
+
+    assert [cells[0][0] for cells in seen] == [1, 1, 2]
+
+
+def test_with_meta_a_change_shows_at_once(tdengine):
+    mirror = meters(tdengine, insert("d1", ROW), with_meta=True)
+    seen = mirror.values(1)
+
+    for change in (
+        ["ALTER TABLE d1 SET TAG g = 2"],
+        ["ALTER STABLE m ADD TAG loc NCHAR(4)"],
+        ["ALTER TABLE d1 SET TAG loc = '北京'"],
+        ["DROP TABLE d1", "CREATE TABLE d1 USING m TAGS (3, 'x')"],
+    ):
+        tdengine.execute(*change, insert("d1", ROW, stable=None))
+        seen += mirror.values(1)
+
+    assert pick(seen, "g", "loc") == [(1, None), (2, None), (2, None), (2, "北京"), (3, "x")]
+
+
+def test_a_gap_forgets_the_tags(tdengine):
+    mirror = meters(tdengine, insert("d1", ROW))
+    mirror.live(1)
+    tdengine.execute("ALTER TABLE d1 SET TAG g = 2", insert("d1", ROW))
+
+    mirror.converters[mirror.topic.vgroups[0]].gap(1, 2)
+
+    assert pick(mirror.values(1), "g") == [2]
+
+
+def test_a_table_dropped_before_its_look_up_is_marked(tdengine):
+    for definition in ("STABLE m", DATABASE):
+        mirror = meters(tdengine, fleet([2, 4]), definition=definition)
+        message = next(mirror.messages())
+        tdengine.execute("DROP TABLE d2")
+
+        records = sorted(mirror.convert(message), key=lambda record: record.key)
+
+        assert pick([r.value for r in records], "v", "g", "_unset") == [(1, None, "g"), (1, 2, None)]
+        assert records[0].topic == records[1].topic
+        tdengine.execute(insert("d2", ROW, tags="9"))
+        assert pick(mirror.values(1), "g", "_unset") == [(9, None)]
+
+
+def test_without_tags_there_is_no_look_up(tdengine):
+    mirror = meters(tdengine, insert("d1", ROW), tags=False)
+
+    assert list(mirror.values(1)[0]) == ["tbname", "ts", "v", "note", "_unset"]
+    assert mirror.catalog.calls["tags"] == 0
+
+
+def test_names_stay_text_in_a_look_up(tdengine):
+    names = ["it's", "back\\slash\\", "') OR ('1'='1", "Upper", "upper", "50%_"]
+    inserts = [insert(f"`{name}`", ROW, tags=n) for n, name in enumerate(names)]
+    mirror = meters(tdengine, *inserts, definition=DATABASE)
+
+    assert pick(mirror.values(len(names)), "tbname", "g") == [(name, n) for n, name in enumerate(names)]
