@@ -123,7 +123,7 @@ def obvious(job: Job) -> Cost:
     while rows < job.shape.rows and out.seconds < job.limit_s:
         if message := consumer.poll(0.1):
             headers: Any = [
-                ("tmq.source", f"{job.topic}/{job.database}/{message.vgroup()}/{message.offset()}")
+                ("tmq.source", f"{job.topic}/{job.database}/{message.offset()}")
             ]
             for block in message.value():
                 constants = {} if job.shape.query else tags[block.table]

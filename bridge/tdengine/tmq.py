@@ -20,6 +20,8 @@ def consumer_config(settings: TDengineSettings, group: str) -> dict[str, str]:
         "auto.offset.reset": "earliest",
         "enable.auto.commit": "false",
         "session.timeout.ms": str(round(settings.session_timeout_s * 1000)),
+        # taosAdapter keeps up the heartbeats of a bridge that has frozen or vanished, but cannot poll for it.
+        "max.poll.interval.ms": str(round(settings.session_timeout_s * 1000)),
         "heartbeat.interval.ms": "2000",
         "fetch.max.wait.ms": "100",
     }
