@@ -8,6 +8,7 @@ import typer
 
 from bridge.cli.demo import demo
 from bridge.cli.run import run
+from bridge.cli.verify import verify
 from bridge.config.base import ConfigError
 from bridge.mirror.errors import BridgeError
 
@@ -19,6 +20,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(run)
+app.command()(verify)
 app.command()(demo)
 
 

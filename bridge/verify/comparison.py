@@ -1,0 +1,205 @@
+"""One comparison of a mapping's rows in TDengine with its records in Kafka.
+
+The order matters while rows are written: note Kafka's ends, read TDengine, let the bridge catch up, read
+Kafka. A row can then differ without a fault only if one of its records lies beyond the ends noted first.
+"""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Protocol, TypeVar
+
+from bridge.config.mapping import MappingSettings
+from bridge.config.settings import Settings
+from bridge.verify.catch_up import CatchUp, Flow
+from bridge.verify.connector import Connector
+from bridge.verify.dead_letters import DeadLetters
+from bridge.verify.events import Events
+from bridge.verify.formats import Formats
+from bridge.verify.judge import Circumstances, Judge
+from bridge.verify.ledger import Ledger
+from bridge.verify.mirrored import MirroredRows
+from bridge.verify.origins import Origins
+from bridge.verify.outcomes import REPAIRABLE, Outcome
+from bridge.verify.report import Report
+from bridge.verify.scope import Scope, Span
+from bridge.verify.stored import StoredRows
+from bridge.verify.survey import Survey
+from bridge.verify.topics import Offsets, Topics
+
+T = TypeVar("T")
+
+# Most rows in flight arrive within this time, while a quiet vgroup may take a minute to prove it.
+_SHORT_WAIT_S = 3
+_CLOCK_SKEW_MS = 60_000
+_ROW_TIME_SAMPLE = 1000
+_PROGRESS_STEP = 10_000
+
+
+class Progress(Protocol):
+    def stage(self, name: str, total: int | None) -> None: ...
+
+    def advance(self, steps: int) -> None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    span: Callable[[int], Span]
+    """Given the database's precision."""
+    append_only: bool
+    wait_s: float
+
+
+def compare(settings: Settings, mapping: MappingSettings, request: Request, progress: Progress) -> Report:
+    with closing(Connector(settings.tdengine)) as connector, Ledger() as ledger:
+        topics = Topics(settings)
+        survey = Survey(connector, settings.name, mapping)
+        scope = survey.scope()
+        marks = topics.ends({f.kafka_topic for f in scope.families} | set(filter(None, [mapping.meta_topic])))
+        # A table that was made in between has records before the marks.
+        scope = survey.scope() if scope.kind == "database" else scope
+        comparison = _Comparison(settings, mapping, request, progress, scope, topics, marks, ledger)
+        return comparison.run(connector)
+
+
+class _Comparison:
+    def __init__(
+        self,
+        settings: Settings,
+        mapping: MappingSettings,
+        request: Request,
+        progress: Progress,
+        scope: Scope,
+        topics: Topics,
+        marks: Offsets,
+        ledger: Ledger,
+    ) -> None:
+        self._settings = settings
+        self._mapping = mapping
+        self._request = request
+        self._progress = progress
+        self._scope = scope
+        self._topics = topics
+        self._ledger = ledger
+        self._span = span = request.span(scope.precision)
+        prefix, formats = f"{settings.name}/{mapping.tmq_topic}/".encode(), Formats(settings, topics)
+        origins = Origins(prefix, marks, mapping.kafka_timestamp == "produce")
+        self._rows = MirroredRows(mapping, scope, span, formats, origins, ledger)
+        self._letters = DeadLetters(prefix, mapping, scope, span, ledger)
+        self._events = Events(prefix, formats, marks)
+        self._row_ends: Offsets = {}
+        self._letter_ends: Offsets = {}
+        self._event_ends: Offsets = {}
+
+    def run(self, connector: Connector) -> Report:
+        stored = StoredRows(connector, self._mapping, self._scope, self._span)
+        self._progress.stage("Reading TDengine", stored.estimate())
+        stored_rows = stored.read(self._ledger, self._progress.advance)
+        catch_up = CatchUp(self._settings, self._mapping.name, self._scope)
+        for until_s in sorted({0, min(_SHORT_WAIT_S, self._request.wait_s), self._request.wait_s}):
+            self._progress.stage("Waiting for the bridge", None)
+            flow = catch_up.wait(until_s)
+            self._read_kafka()
+            report = self._judge(stored_rows, flow)
+            if flow in (Flow.THROUGH, Flow.AT_REST) or not (report.behind or report.count(*REPAIRABLE)):
+                break
+        return report
+
+    def _read_kafka(self) -> None:
+        """Goes on from where it last ended."""
+        topics, mapping = self._topics, self._mapping
+        ends = topics.ends({family.kafka_topic for family in self._scope.families})
+        starts = topics.starts(ends) | self._row_ends
+        self._progress.stage("Reading Kafka", sum(ends.values()) - sum(starts.values()))
+        self._rows.read(self._counted(topics.read(self._row_ends, ends)))
+        self._row_ends = ends
+        ends = topics.ends([self._settings.dead_letter_topic(mapping)])
+        self._letters.read(topics.read(self._letter_ends, ends))
+        self._letter_ends = ends
+        ends = topics.ends(filter(None, [mapping.meta_topic]))
+        self._events.read(topics.read(self._event_ends, ends))
+        self._event_ends = ends
+
+    def _judge(self, stored_rows: int, flow: Flow) -> Report:
+        ledger, rows = self._ledger, self._rows
+        self._progress.stage("Pairing rows", None)
+        report = Report(
+            mapping=self._mapping.name,
+            precision=self._scope.precision,
+            span=self._span,
+            stored_rows=stored_rows,
+            records=rows.records,
+            foreign_records=rows.foreign,
+            unreadable_records=rows.unreadable,
+            unreadable_examples=rows.unreadable_examples,
+            verified=ledger.settle(),
+        )
+        judge = Judge(self._circumstances(), ledger.shapes)
+        self._progress.stage("Comparing", ledger.open_count())
+        for (table_id, ticks, key), entries in self._counted(groupby(ledger.open_entries(), lambda e: e[:3])):
+            family, table = ledger.tables[table_id]
+            for outcome, faults in judge.rule(family, table, ticks, entries):
+                if flow is Flow.BEHIND and outcome in (*REPAIRABLE, Outcome.EXTRA):
+                    outcome, report.behind = Outcome.IN_FLIGHT, True
+                report.add(outcome, table, ticks, key, faults)
+        report.notes += self._notes(report, flow)
+        return report
+
+    def _circumstances(self) -> Circumstances:
+        scope, request = self._scope, self._request
+        has_events = bool(self._event_ends) and not any(self._topics.starts(self._event_ends).values())
+        return Circumstances(
+            events=self._events,
+            changes_known=request.append_only or has_events,
+            leaves_filter=not request.append_only and any(family.condition for family in scope.families),
+            is_query=scope.kind == "query",
+            fills=self._mapping.on_partial == "fill",
+            kept_from=scope.ticks((time.time() - scope.keep_s) * 1000 + _CLOCK_SKEW_MS),
+            horizons=self._horizons(),
+        )
+
+    def _horizons(self) -> dict[str, tuple[int, Outcome]]:
+        """Rows are not written before their own time, so a row newer than Kafka's oldest must be there."""
+        mapping, scope = self._mapping, self._scope
+        topics = {family.kafka_topic for family in scope.families}
+        if mapping.topic.allow_compaction:
+            return dict.fromkeys(topics, (Span().end, Outcome.COMPACTED))
+        sample = 1 if mapping.kafka_timestamp == "produce" else _ROW_TIME_SAMPLE
+        limits: dict[str, tuple[float, Outcome]] = {}
+        if mapping.start == "latest":
+            started_ms = self._rows.first_produced_ms or time.time() * 1000
+            limits = dict.fromkeys(topics, (started_ms, Outcome.BEFORE_START))
+        for topic, until_ms in self._topics.expired_until_ms(self._row_ends, sample).items():
+            limits[topic] = until_ms, Outcome.PAST_RETENTION
+        return {topic: (scope.ticks(ms + _CLOCK_SKEW_MS), why) for topic, (ms, why) in limits.items()}
+
+    def _notes(self, report: Report, flow: Flow) -> Iterator[str]:
+        mapping = self._mapping
+        if flow.value and (report.behind or report.count(*REPAIRABLE)):
+            yield flow.value
+        if self._letters.gaps and report.count(*REPAIRABLE):
+            yield f"The bridge has recorded {self._letters.gaps:,} ranges of WAL that expired unread."
+        if report.count(Outcome.MAYBE_DELETED, Outcome.TAGS_DIFFER) and not mapping.meta_topic:
+            yield (
+                "Only a topic WITH META and a `meta_topic` tell deletes and changed tags from faults. "
+                "If the database has neither, add --append-only."
+            )
+        if report.count(Outcome.MAYBE_REPEATED) and not mapping.source_header:
+            yield "Only `source_header: true` tells a repeat from a row that was written again."
+        unchecked = list(self._scope.unchecked)
+        if mapping.kafka_timestamp == "row":
+            unchecked.append("the records' Kafka timestamps")
+        if isinstance(mapping.key, tuple):
+            known = {"tbname", *mapping.fields}
+            for f in self._scope.families:
+                known.update(n for c in (f.time, f.key, *f.columns, *f.tags) if c for n in (c.name, c.label))
+            unchecked += [f"`{n}` in the key, which the value lacks" for n in mapping.key if n not in known]
+        yield from (f"Not compared: {what}." for what in unchecked)
+
+    def _counted(self, items: Iterable[T]) -> Iterator[T]:
+        for number, item in enumerate(items, 1):
+            if not number % _PROGRESS_STEP:
+                self._progress.advance(_PROGRESS_STEP)
+            yield item

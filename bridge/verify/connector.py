@@ -1,0 +1,80 @@
+"""SQL through TDengine's official connectors: taos-ws-py for WebSocket URLs, taospy for native ones."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+from bridge.config.services import TDengineSettings
+from bridge.mirror.errors import BridgeError, StopError
+
+_LOGIN = "Correct `tdengine.user` and `tdengine.password`."
+_GRANT = "Grant the user READ on the database, and SYSINFO 1."
+_REMEDIES = {0x0351: _LOGIN, 0x0357: _LOGIN, 0x0303: _GRANT, 0x2644: _GRANT}
+_OTHERWISE = "Check `tdengine.url` and the server, then verify again."
+# Counting years of rows takes longer than any request of the bridge's own.
+_READ_TIMEOUT_S = 600
+
+
+class Connector:
+    def __init__(self, settings: TDengineSettings) -> None:
+        self._settings = settings
+        with self._translated():
+            self._connection = _connect_native(settings) if settings.native else _connect_socket(settings)
+
+    def rows(self, sql: str) -> Iterator[tuple[Any, ...]]:
+        """The whole result, or an error."""
+        with self._translated():
+            result = self._connection.query(sql)
+            yield from result
+            if self._settings.native:
+                # taospy's iterator takes a failed fetch for the last one.
+                result.check_error()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except (BridgeError, GeneratorExit, KeyboardInterrupt, SystemExit):
+            raise
+        except BaseException as error:  # A panic in taos-ws-py is no `Exception`.
+            text = str(error)
+            for secret in filter(None, (self._settings.cloud_token(), self._settings.secret())):
+                text = text.replace(secret, "***").replace(quote(secret, safe=""), "***")
+            code = re.search(r"\[0x([0-9A-Fa-f]+)\]", text)
+            remedy = _REMEDIES.get(int(code[1], 16) & 0xFFFF if code else 0, _OTHERWISE)
+            raise StopError(f"TDengine at {self._settings.url}: {text.rstrip('.')}. {remedy}") from None
+
+
+def _connect_socket(settings: TDengineSettings) -> Any:
+    import taosws
+
+    # A connection that it made anew would not know the result that is being read.
+    options = {"conn_retries": "0", "read_timeout": str(_READ_TIMEOUT_S)}
+    if token := settings.cloud_token():
+        options["token"] = quote(token, safe="")
+    if settings.tls and settings.tls.cert_file:
+        raise StopError(
+            "taos-ws-py, which `verify` reads through, cannot present a client certificate. "
+            "Run it with a `tdengine.url` that needs none."
+        )
+    if settings.tls and settings.tls.ca_file:
+        options |= {"tls_mode": "verify_identity", "tls_ca": str(settings.tls.ca_file)}
+    return taosws.connect(settings.url, user=settings.user, password=settings.secret(), **options)
+
+
+def _connect_native(settings: TDengineSettings) -> Any:
+    try:
+        import taos
+    except Exception as error:  # Loading fails with a class of taospy's, which cannot be imported then.
+        raise StopError(
+            f"A taos:// URL needs TDengine's client library ({error}). Install it, or use a ws:// URL."
+        ) from None
+    url = urlsplit(settings.url)
+    return taos.connect(
+        host=url.hostname, port=url.port, user=settings.user, password=settings.secret(), charset="UTF-8"
+    )

@@ -1,0 +1,128 @@
+"""Decodes a record's value, whichever of the three encodings it has."""
+
+import io
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import fastavro
+from confluent_kafka.schema_registry.error import SchemaRegistryError
+
+from bridge.config.settings import Settings
+from bridge.kafka.registry import registry_client
+from bridge.mirror.errors import StopError
+from bridge.verify.topics import Offsets, Topics
+
+_FRAME_BYTES = {b"\x00": 5, b"\xc3": 10}
+
+
+class UnreadableError(Exception):
+    """A value is not what its encoding says."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Writer:
+    """The schema that a value was written with."""
+
+    record: str | None
+    """None for JSON."""
+    fields: dict[str, dict[str, Any]]
+    parsed: Any = None
+
+
+class Formats:
+    def __init__(self, settings: Settings, topics: Topics) -> None:
+        self._settings = settings
+        self._topics = topics
+        self._writers: dict[tuple[str, Any], Writer | None] = {}
+        self._published: dict[bytes | None, bytes | None] = {}
+        self._read_to: Offsets = {}
+
+    def decode(self, topic: str, data: bytes) -> tuple[Writer, dict[str, Any]]:
+        size = _FRAME_BYTES.get(data[:1])
+        if size is None:
+            return self._json(topic, data)
+        key = topic, data[:size]
+        if key not in self._writers:
+            self._writers[key] = self._writer(*key)
+        if not (writer := self._writers[key]):
+            raise UnreadableError("its schema is not published")
+        body = io.BytesIO(data)
+        body.seek(size)
+        try:
+            value: Any = fastavro.schemaless_reader(body, writer.parsed, None)
+        except Exception:  # fastavro lets out whatever damaged bytes happen to cause.
+            raise UnreadableError("it does not fit its schema") from None
+        if body.tell() != len(data):
+            raise UnreadableError("it is longer than its schema allows")
+        return writer, value
+
+    def _json(self, topic: str, data: bytes) -> tuple[Writer, dict[str, Any]]:
+        try:
+            value = json.loads(data.decode())
+        except (ValueError, RecursionError):
+            value = None
+        if not isinstance(value, dict):
+            raise UnreadableError("it is neither Avro nor a JSON object")
+        key = topic, tuple(value)
+        if not (writer := self._writers.get(key)):
+            writer = self._writers[key] = Writer(None, self._json_fields(topic, list(value)))
+        return writer, value
+
+    def _json_fields(self, topic: str, names: list[str]) -> dict[str, dict[str, Any]]:
+        """The schemas topic says which column each name stands for, unless several of its schemas fit."""
+        self._read_schemas()
+        fitting = []
+        for key, text in self._published.items():
+            if key and key.rpartition(b":")[0] == topic.encode():
+                with suppress(ValueError, LookupError, TypeError):
+                    fields = {field["name"]: field for field in json.loads(text or b"")["fields"]}
+                    fitting += [fields] * (list(fields) == names)
+        if fitting and all(fields == fitting[0] for fields in fitting):
+            return fitting[0]
+        return {name: {} for name in names}
+
+    def _writer(self, topic: str, frame: bytes) -> Writer | None:
+        text = self._from_registry(frame) if frame[0] == 0 else self._from_topic(topic, frame)
+        try:
+            schema = json.loads(text or "")
+            parsed: Any = fastavro.parse_schema(json.loads(text or "", object_hook=_plain_timestamp))
+            return Writer(parsed["name"], {field["name"]: field for field in schema["fields"]}, parsed)
+        except Exception:  # Anyone can publish a schema, and it need not be an Avro record.
+            return None
+
+    def _from_registry(self, frame: bytes) -> str | None:
+        registry = self._settings.schema_registry
+        if registry is None:
+            return None
+        try:
+            with registry_client(registry) as client:
+                return str(client.get_schema(int.from_bytes(frame[1:])).schema_str)
+        except SchemaRegistryError as error:
+            if error.error_code == 40403:
+                return None
+            problem = f"answered {error.http_status_code}"
+        except Exception as error:  # The client lets its HTTP library's errors through.
+            problem = f"is unreachable ({type(error).__name__})"
+        raise StopError(
+            f"The schema registry at {registry.url} {problem}. "
+            "Check it and `schema_registry`, then verify again."
+        )
+
+    def _from_topic(self, topic: str, frame: bytes) -> bytes | None:
+        key = f"{topic}:{frame[2:].hex()}".encode()
+        if key not in self._published:
+            self._read_schemas()
+        return self._published.get(key)
+
+    def _read_schemas(self) -> None:
+        ends = self._topics.ends([self._settings.schemas_topic])
+        for message in self._topics.read(self._read_to, ends):
+            self._published.setdefault(message.key(), message.value())
+        self._read_to = ends
+
+
+def _plain_timestamp(node: dict[str, Any]) -> dict[str, Any]:
+    """A datetime holds neither nanoseconds nor every year that a timestamp can have."""
+    return {k: v for k, v in node.items() if k != "logicalType" or not str(v).startswith("timestamp-")}

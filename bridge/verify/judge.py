@@ -1,0 +1,123 @@
+"""Decides on each row that is not plainly the same on both sides."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from bridge.verify.events import Events
+from bridge.verify.layout import Fault
+from bridge.verify.ledger import Entry, Shape, unpack
+from bridge.verify.outcomes import Outcome
+from bridge.verify.replay import Replay
+from bridge.verify.scope import Family
+from bridge.verify.values import same
+
+Ruling = tuple[Outcome, list[Fault]]
+
+
+@dataclass(frozen=True, slots=True)
+class Circumstances:
+    """What, besides the rows, can explain a difference. Times are in the database's precision."""
+
+    events: Events
+    changes_known: bool
+    """Every delete, drop and change of a tag is among the events."""
+    leaves_filter: bool
+    """A row may leave the topic's filter, which no event tells."""
+    is_query: bool
+    fills: bool
+    kept_from: int
+    horizons: Mapping[str, tuple[int, Outcome]]
+    """By Kafka topic: the time before which it may lack a row's records, and why."""
+
+
+class Judge:
+    def __init__(self, circumstances: Circumstances, shapes: Sequence[Shape]) -> None:
+        self._known = circumstances
+        self._shapes = shapes
+
+    def rule(
+        self, family: Family | None, table: str, ticks: int, entries: Iterable[Entry]
+    ) -> Iterator[Ruling]:
+        """One ruling, or two for a repeated row that has another fault too."""
+        removals = self._known.events.removals(family, table, ticks)
+        replay = Replay(entries, self._shapes, removals)
+        if replay.stored is None or family is None:
+            ruling: Ruling = self._only_in_kafka(family, ticks, replay, bool(removals)), []
+        elif replay.last is None:
+            ruling = self._excuse(replay) or self._lost(family, ticks) or Outcome.MISSING, []
+        else:
+            ruling = self._compare(family, table, replay.stored, replay.last, replay, bool(removals))
+        if replay.repeated:
+            yield Outcome.REPEATED, []
+        if ruling[0] is not Outcome.VERIFIED:
+            yield ruling
+        elif not replay.repeated:
+            # Filling makes the partial inserts of one row identical.
+            doubtful = replay.maybe_repeated and not self._known.fills
+            yield Outcome.MAYBE_REPEATED if doubtful else Outcome.VERIFIED, []
+
+    def _excuse(self, replay: Replay) -> Outcome | None:
+        if replay.dead_letter:
+            return Outcome.DEAD_LETTER
+        return Outcome.IN_FLIGHT if replay.late else None
+
+    def _lost(self, family: Family, ticks: int) -> Outcome | None:
+        horizon = self._known.horizons.get(family.kafka_topic)
+        return horizon[1] if horizon and ticks < horizon[0] else None
+
+    def _only_in_kafka(self, family: Family | None, ticks: int, replay: Replay, removed: bool) -> Outcome:
+        known = self._known
+        # A record without a WAL range cannot be placed before or after the event.
+        if replay.records and removed and (replay.last is None or replay.last.wal_end is None):
+            return Outcome.DELETED
+        if not replay.records:
+            return Outcome.DEAD_LETTER
+        if replay.late:
+            return Outcome.IN_FLIGHT
+        if ticks < known.kept_from:
+            return Outcome.PAST_KEEP
+        return Outcome.EXTRA if known.changes_known and not known.leaves_filter else Outcome.MAYBE_DELETED
+
+    def _compare(
+        self, family: Family, table: str, stored: Entry, last: Entry, replay: Replay, removed: bool
+    ) -> Ruling:
+        cells = unpack(stored.cells)
+        differing = [at for at, cell in enumerate(cells) if not same(cell, replay.cells.get(at))]
+        faults: list[Fault] = [
+            (family.columns[at].label, cells[at], replay.cells.get(at)) for at in differing
+        ]
+        framing = list(map(tuple, unpack(last.fault))) if last.fault else []
+        tags = zip(family.tags, unpack(stored.tags), unpack(last.tags), strict=True)
+        tag_faults = [(tag.label, want, found) for tag, want, found in tags if not same(want, found)]
+        if not (faults or framing or tag_faults):
+            return Outcome.VERIFIED, []
+        reasons = [self._reason(family, stored.ticks, replay, at, cells[at], removed) for at in differing]
+        reasons += [Outcome.DIFFERENT] * bool(framing)
+        if tag_faults:
+            explained = not self._known.changes_known or self._known.events.retagged(family, table)
+            reasons.append(Outcome.TAGS_DIFFER if explained else Outcome.DIFFERENT)
+        outcome = Outcome.DIFFERENT if Outcome.DIFFERENT in reasons else reasons[0]
+        if replay.scattered:
+            outcome = Outcome.ORDER_UNKNOWN
+        return self._excuse(replay) or outcome, faults + tag_faults + framing
+
+    def _reason(
+        self, family: Family, ticks: int, replay: Replay, at: int, cell: Any, removed: bool
+    ) -> Outcome:
+        """Why one column differs."""
+        if cell is None:
+            if family.columns[at].maybe_readded:
+                return Outcome.SCHEMA_CHANGED
+            if at in replay.inherited and (removed or not self._known.changes_known):
+                return Outcome.MAYBE_DELETED
+        elif self._known.is_query and replay.cells.get(at) is None:
+            if replay.records > 1:
+                return Outcome.PARTIAL_WRITE
+            return self._lost(family, ticks) or Outcome.DIFFERENT
+        elif at not in replay.cells:
+            # Only a normal table can rename a column.
+            if replay.has_former_columns and family.stable is None:
+                return Outcome.SCHEMA_CHANGED
+            return self._lost(family, ticks) or Outcome.DIFFERENT
+        return Outcome.DIFFERENT

@@ -1,0 +1,175 @@
+"""Finds a family's columns among the fields of one writer's schema, and checks the rest of a record."""
+
+import json
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from bridge.config.mapping import MappingSettings
+from bridge.verify import values
+from bridge.verify.formats import UnreadableError, Writer
+from bridge.verify.ledger import Ledger, Shape
+from bridge.verify.names import field_name
+from bridge.verify.scope import Column, Family, Scope
+
+Fault = tuple[str, Any, Any]
+"""What is wrong, what it should be, and what it is."""
+
+_LOGICAL = ("timestamp-millis", "timestamp-micros", "timestamp-nanos")
+_UNCHECKED = object()
+
+
+class Layout:
+    """With no family, the table is gone from TDengine, and only its records' time is read."""
+
+    def __init__(
+        self, mapping: MappingSettings, scope: Scope, family: Family | None, writer: Writer, ledger: Ledger
+    ) -> None:
+        self.family = family
+        self._mapping = mapping
+        self._scope = scope
+        self._writer = writer
+        self._ledger = ledger
+        self._constants = {field_name(name): text for name, text in mapping.fields.items()}
+        self._columns = columns = self._columns_of(family)
+        self._labels = {field_name(column.label) for column in columns}
+        self._fields = [self._field(column) for column in columns]
+        self._fields[0] = self._fields[0] or self._first_column()
+        self._convert = values.converter([self._reader(column) for column in columns])
+        self.first = 2 if family and family.key else 1
+        self.first_tag = self.first + (len(family.columns) if family else 0)
+        self._shapes: dict[str | None, int] = {}
+        self._standing = self._schema_faults()
+        self._key_parts = [self._key_part(name) for name in mapping.key if isinstance(mapping.key, tuple)]
+
+    def is_foreign(self, value: dict[str, Any]) -> bool:
+        """For a record whose headers do not name its site."""
+        return any(value.get(name, text) not in (text, None) for name, text in self._constants.items())
+
+    def row(self, value: dict[str, Any]) -> list[Any]:
+        """The timestamp, any composite key, the columns and the tags."""
+        row = self._convert(list(map(value.get, self._fields)))  # type: ignore[arg-type]
+        if type(row[0]) is not int or not -(2**63) <= row[0] < 2**63:
+            raise UnreadableError("it has no timestamp")
+        return row
+
+    def shape(self, unset: Any) -> int:
+        unset = unset if isinstance(unset, str) else None
+        if unset not in self._shapes:
+            left_out = {None, *(unset or "").split(",")}
+            fields = self._fields[self.first : self.first_tag]
+            known = {"tbname", "_unset", *self._constants, *self._fields}
+            self._shapes[unset] = self._ledger.shape_id(
+                Shape(
+                    frozenset(at for at, name in enumerate(fields) if name in left_out),
+                    has_former_columns=not known.issuperset(self._writer.fields),
+                )
+            )
+        return self._shapes[unset]
+
+    def faults(self, key: bytes | None, value: dict[str, Any], row: list[Any]) -> list[Fault]:
+        faults = self._standing
+        for name, text in self._constants.items():
+            if value.get(name) != text:
+                faults = [*faults, (name, text, value.get(name))]
+        wanted: Any
+        if self._key_parts:
+            wanted = [part(value, row) for part, _ in self._key_parts]
+            right = self._is_key(key, wanted)
+        else:
+            wanted = value["tbname"] if self._mapping.key == "table" else None
+            right = key == (wanted and wanted.encode(errors="replace"))
+        if not right and self.family:
+            shown = [None if w is _UNCHECKED else w for w in wanted] if self._key_parts else wanted
+            faults = [*faults, ("(key)", shown, key and key.decode(errors="replace"))]
+        return faults
+
+    def _is_key(self, key: bytes | None, wanted: list[Any]) -> bool:
+        parts = _key_parts(key)
+        if len(parts) != len(wanted):
+            return False
+        return all(
+            want is _UNCHECKED or values.same(want, convert([part])[0])
+            for want, part, (_, convert) in zip(wanted, parts, self._key_parts, strict=True)
+        )
+
+    def _key_part(self, name: str) -> tuple[Callable[..., Any], Callable[[list[Any]], list[Any]]]:
+        as_it_is = values.converter([])
+        if name == "tbname":
+            return lambda value, _: value["tbname"], as_it_is
+        if name in self._mapping.fields:
+            return lambda *_: self._mapping.fields[name], as_it_is
+        at = next((at for at, c in enumerate(self._columns) if name in (c.name, c.label)), None)
+        if at is None or self._fields[at] is None:
+            return lambda *_: _UNCHECKED, as_it_is
+        convert = values.from_json(self._columns[at], self._mapping, self._scope.precision)
+        return lambda _, row: row[at], values.converter([convert])
+
+    def _columns_of(self, family: Family | None) -> list[Column]:
+        if family is None:
+            return [Column("", "", "TIMESTAMP", "")]
+        return [family.time, *filter(None, [family.key]), *family.columns, *family.tags]
+
+    def _reader(self, column: Column) -> values.Convert | None:
+        if self._writer.record is None:
+            return values.from_json(column, self._mapping, self._scope.precision)
+        return values.from_avro(column)
+
+    def _field(self, column: Column) -> str | None:
+        fields = self._writer.fields
+        declared = [
+            name
+            for name, field in fields.items()
+            if field.get("tdengine.name") == column.name
+            and field.get("tdengine.kind") in ("column", "tag")
+            # A query topic's types cannot change, and its catalog gives no decimal's digits.
+            and (self._scope.kind == "query" or field.get("tdengine.type") == column.type)
+        ]
+        if declared:
+            # After a change of the mapping's settings, the field of the earlier ones stays, as null.
+            return max(declared, key=lambda name: self._fit(column, fields[name]))
+        plain = field_name(column.label)
+        suffixed = "_".join([plain, *re.findall(r"[a-z0-9]+", column.type.lower())])
+        for name in [suffixed] * (suffixed not in self._labels) + [plain] * (plain not in self._constants):
+            if name in fields and "tdengine.kind" not in fields[name]:
+                return name
+        return None
+
+    def _fit(self, column: Column, field: dict[str, Any]) -> tuple[bool, ...]:
+        avro = _avro_type(field)
+        return (
+            field.get("tdengine.as", column.name) == column.label,
+            (avro == "bytes") == (self._mapping.charset == "bytes"),
+            (avro == "long") == (self._mapping.timestamps == "long"),
+        )
+
+    def _first_column(self) -> str | None:
+        own = {"tbname", "_unset", *self._constants}
+        return next((name for name in self._writer.fields if name not in own), None)
+
+    def _schema_faults(self) -> list[Fault]:
+        record = self._writer.record
+        if record is None or self.family is None:
+            return []
+        faults: list[Fault] = [("(record name)", self.family.record, record)] * (record != self.family.record)
+        wanted = None if self._mapping.timestamps == "long" else _LOGICAL[self._scope.precision]
+        for column, name in zip(self._columns, self._fields, strict=True):
+            if name and column.type == "TIMESTAMP":
+                avro = _avro_type(self._writer.fields[name])
+                found = avro.get("logicalType") if isinstance(avro, dict) else None
+                faults += [(f"(logical type of {name})", wanted, found)] * (found != wanted)
+        return faults
+
+
+def _avro_type(field: dict[str, Any]) -> Any:
+    return field["type"][-1] if isinstance(field["type"], list) else field["type"]
+
+
+@lru_cache(maxsize=4096)
+def _key_parts(key: bytes | None) -> list[Any]:
+    try:
+        parts = json.loads(key or b"")
+    except (ValueError, RecursionError):
+        return []
+    return parts if isinstance(parts, list) else []

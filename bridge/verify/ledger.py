@@ -1,0 +1,225 @@
+"""Both sides' rows in a database on disk, which pairs them in bounded memory."""
+
+import marshal
+from binascii import a2b_base64, b2a_base64
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from enum import IntEnum
+from pathlib import Path
+from tempfile import TemporaryDirectory, gettempdir
+from typing import Any, NamedTuple, Self
+
+import duckdb
+
+from bridge.mirror.errors import StopError
+from bridge.verify.scope import Family
+
+_BATCH_BYTES = 8 << 20
+_LONGEST_LINE = 24 << 20
+_CONFIG: dict[str, Any] = {
+    "memory_limit": "512MB",
+    "threads": 2,
+    "preserve_insertion_order": False,
+    "autoinstall_known_extensions": False,
+}
+_COLUMNS = {
+    "table_id": "INTEGER",
+    "ticks": "BIGINT",
+    "row_key": "VARCHAR",
+    "cells": "VARCHAR",
+    "tags": "VARCHAR",
+    "side": "TINYINT",
+    "shape": "INTEGER",
+    "fault": "VARCHAR",
+    "record_offset": "BIGINT",
+    "lane": "INTEGER",
+    "late": "BOOLEAN",
+    "copied": "BOOLEAN",
+    "vgroup": "INTEGER",
+    "wal_start": "BIGINT",
+    "wal_end": "BIGINT",
+    "delivery": "BIGINT",
+}
+_ROW = "table_id, ticks, row_key"
+# Most rows are one stored row and one equal record, and need no closer look.
+_OPEN = f"""
+CREATE OR REPLACE TABLE open_rows AS
+SELECT {_ROW} FROM entries GROUP BY {_ROW}
+HAVING NOT (
+    count(*) = 2 AND min(side) = 0 AND max(side) = 1 AND count(fault) = 0
+    AND bit_xor(md5_number(cells || ' ' || tags)) = 0
+)"""
+_CLOSER = f"""
+SELECT {", ".join(_COLUMNS)}, row_number() OVER twins > 1,
+    lag(wal_start) OVER twins, lag(wal_end) OVER twins, lag(delivery) OVER twins
+FROM entries SEMI JOIN open_rows USING ({_ROW})
+WINDOW twins AS (
+    PARTITION BY {_ROW}, side, copied, vgroup, md5_number(cells) ORDER BY wal_start, wal_end, delivery
+)
+ORDER BY {_ROW}, side, lane, record_offset"""
+
+
+class Side(IntEnum):
+    STORED = 0
+    RECORD = 1
+    DEAD_LETTER = 2
+
+
+class Entry(NamedTuple):
+    table_id: int
+    ticks: int
+    row_key: str
+    cells: str
+    tags: str
+    side: int
+    shape: int
+    """The index of a record's `Shape`."""
+    fault: str | None
+    """What is wrong with a record apart from its columns and tags: packed differences."""
+    offset: int
+    lane: int
+    """Numbers a Kafka topic and partition."""
+    late: bool
+    """It reached Kafka after the comparison began."""
+    copied: bool
+    vgroup: int | None
+    wal_start: int | None
+    wal_end: int | None
+    delivery: int
+    """Two records of a WAL range that differ in this were not produced from one reading of it."""
+    has_twin: bool
+    """An earlier record of the row has the same values. The rest is about that one."""
+    twin_start: int | None
+    twin_end: int | None
+    twin_delivery: int | None
+
+
+class Shape(NamedTuple):
+    unwritten: frozenset[int]
+    """The places, in a family's columns, of those that a record does not write."""
+    has_former_columns: bool
+
+
+def pack(value: Any) -> bytes:
+    # Later versions of the format share equal objects, so equal values could give different bytes.
+    return b2a_base64(marshal.dumps(value, 2), newline=False)
+
+
+def unpack(text: str) -> Any:
+    return marshal.loads(a2b_base64(text))
+
+
+def origin_text(
+    lane: int, late: bool, copied: bool, wal: tuple[int, int, int] | None, delivery: int
+) -> bytes:
+    """The part of an entry that the records of one message share."""
+    place = b"%d\t%d\t%d" % wal if wal else b"\t\t"
+    return b"%d\t%d\t%d\t%b\t%d" % (lane, late, copied, place, delivery)
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.tables: list[tuple[Family | None, str]] = []
+        self.shapes: list[Shape] = []
+        self._table_ids: dict[tuple[Family | None, str], int] = {}
+        self._lines: list[bytes] = []
+        self._size = 0
+
+    def __enter__(self) -> Self:
+        with _on_disk(), ExitStack() as stack:
+            folder = Path(stack.enter_context(TemporaryDirectory(prefix="tmq-bridge-verify-")))
+            self._batch = folder / "batch.tsv"
+            self._database = stack.enter_context(duckdb.connect(folder / "rows.duckdb", config=_CONFIG))
+            self._database.execute("SET enable_progress_bar = false")
+            self._database.execute(f"CREATE TABLE entries ({', '.join(map(' '.join, _COLUMNS.items()))})")
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def table_id(self, family: Family | None, table: str) -> int:
+        if (family, table) not in self._table_ids:
+            self._table_ids[family, table] = len(self.tables)
+            self.tables.append((family, table))
+        return self._table_ids[family, table]
+
+    def shape_id(self, shape: Shape) -> int:
+        self.shapes.append(shape)
+        return len(self.shapes) - 1
+
+    def add_stored(self, table_id: int, ticks: int, key: Any, cells: list[Any], tags: list[Any]) -> None:
+        self._add(table_id, ticks, key, cells, tags, b"0\t\t\t\t\t\t\t\t\t\t")
+
+    def add_dead_letter(self, table_id: int, ticks: int, key: Any) -> None:
+        self._add(table_id, ticks, key, [], [], b"2\t\t\t\t\t\t\t\t\t\t")
+
+    def add_record(
+        self,
+        table_id: int,
+        ticks: int,
+        key: Any,
+        cells: list[Any],
+        tags: list[Any],
+        shape: int,
+        faults: list[Any],
+        offset: int,
+        origin: bytes,
+    ) -> None:
+        rest = b"1\t%d\t%b\t%d\t%b" % (shape, pack(faults) if faults else b"", offset, origin)
+        self._add(table_id, ticks, key, cells, tags, rest)
+
+    def _add(
+        self, table_id: int, ticks: int, key: Any, cells: list[Any], tags: list[Any], rest: bytes
+    ) -> None:
+        row_key = b"-" if key is None else pack(key)
+        line = b"%d\t%d\t%b\t%b\t%b\t%b\n" % (table_id, ticks, row_key, pack(cells), pack(tags), rest)
+        self._lines.append(line)
+        self._size += len(line)
+        if self._size > _BATCH_BYTES:
+            self._flush()
+
+    def settle(self) -> int:
+        """The number of rows that plainly match. `open_entries` has all others."""
+        self._flush()
+        with _on_disk():
+            self._database.execute(_OPEN)
+            return self._count("entries WHERE side = 0") - self._count(
+                f"entries SEMI JOIN open_rows USING ({_ROW}) WHERE side = 0"
+            )
+
+    def open_count(self) -> int:
+        return self._count("open_rows")
+
+    def open_entries(self) -> Iterator[Entry]:
+        """Row by row: what TDengine stores, then its records in their order, then its dead letters."""
+        with _on_disk():
+            result = self._database.execute(_CLOSER)
+            while rows := result.fetchmany(500):
+                yield from map(Entry._make, rows)
+
+    def _count(self, source: str) -> int:
+        return int(self._database.execute(f"SELECT count(*) FROM {source}").fetchall()[0][0])
+
+    def _flush(self) -> None:
+        if not self._lines:
+            return
+        with _on_disk():
+            self._batch.write_bytes(b"".join(self._lines))
+            self._database.execute(
+                "INSERT INTO entries SELECT * FROM read_csv(?, columns = ?, delim = '\t', quote = '', "
+                "header = false, auto_detect = false, parallel = false, max_line_size = ?, buffer_size = ?)",
+                [str(self._batch), _COLUMNS, _LONGEST_LINE, _LONGEST_LINE + _BATCH_BYTES],
+            )
+        self._lines, self._size = [], 0
+
+
+@contextmanager
+def _on_disk() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, duckdb.IOException, duckdb.OutOfMemoryException) as error:
+        raise StopError(
+            f"The comparison has no room in {gettempdir()}: {str(error).splitlines()[0]}. "
+            "Set TMPDIR to a writable folder with more space, or narrow it with --from and --to."
+        ) from None

@@ -1,0 +1,101 @@
+"""Tells from a record's headers whose it is, and which reading of the WAL produced it."""
+
+import re
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any
+
+from confluent_kafka import Message
+
+from bridge.verify.ledger import origin_text
+from bridge.verify.topics import Offsets, Place
+
+_RANGE = re.compile(rb"(\d{1,9})/(\d{1,18})-(\d{1,18})")
+# One message's records are produced in one go, while a new owner takes longer than this to start.
+_PAUSE_MS = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    ours: bool | None
+    """None if no header says."""
+    copied: bool
+    text: bytes
+
+
+@dataclass(slots=True)
+class _Writer:
+    """One vgroup of one site, in one partition."""
+
+    source: bytes
+    delivery: int
+    time_ms: int
+    gaps: int
+
+
+@dataclass(slots=True)
+class _Lane:
+    number: int
+    mark: int
+    next: int = 0
+    headers: Any = None
+    origin: Origin | None = None
+    writers: dict[bytes, _Writer] = field(default_factory=dict)
+    gaps: int = 0
+    unfinished: set[bytes] = field(default_factory=set)
+    """The writers that may have a transaction open."""
+    markers: int = 0
+    """How many of those have ended it, as far as unseen offsets tell."""
+
+
+class Origins:
+    """A row that its writer sent twice within one TMQ message gives two identical records, and so does a
+    message that was mirrored twice. Only in the second case does a transaction end between them.
+    """
+
+    def __init__(self, prefix: bytes, marks: Offsets, has_produce_times: bool) -> None:
+        self._prefix = prefix
+        self._marks = marks
+        self._has_produce_times = has_produce_times
+        self._lanes: dict[Place, _Lane] = {}
+        self._deliveries = count()
+
+    def of(self, place: Place, offset: int, message: Message) -> Origin:
+        """For every record of a partition, in order."""
+        lane = self._lanes.get(place)
+        if lane is None:
+            lane = self._lanes[place] = _Lane(len(self._lanes), self._marks.get(place, 0), offset)
+        headers = message.headers()
+        if lane.origin is None or headers != lane.headers or offset != lane.next or offset == lane.mark:
+            lane.headers = headers
+            lane.origin = self._origin(lane, offset, dict(headers or ()), message.timestamp()[1])
+        lane.next = offset + 1
+        return lane.origin
+
+    def _origin(self, lane: _Lane, offset: int, headers: dict[str, Any], time_ms: int) -> Origin:
+        source, copied = headers.get("tmq.source") or b"", "tmq.backfill" in headers
+        ours = source.startswith(self._prefix) if source else None
+        found = _RANGE.fullmatch(source, len(self._prefix)) if ours and not copied else None
+        wal = (int(found[1]), int(found[2]), int(found[3])) if found else None
+        delivery = self._delivery(lane, offset - lane.next, source, time_ms)
+        return Origin(ours, copied, origin_text(lane.number, offset >= lane.mark, copied, wal, delivery))
+
+    def _delivery(self, lane: _Lane, unseen: int, source: bytes, time_ms: int) -> int:
+        lane.gaps += unseen > 0
+        lane.markers += unseen
+        if lane.markers >= len(lane.unfinished):
+            lane.unfinished.clear()
+            lane.markers = 0
+        name = source.rpartition(b"/")[0]
+        last = lane.writers.get(name)
+        if last and last.source == source and name in lane.unfinished:
+            paused = self._has_produce_times and time_ms - last.time_ms >= _PAUSE_MS
+            if not (paused and lane.gaps > last.gaps):
+                last.time_ms, last.gaps = time_ms, lane.gaps
+                return last.delivery
+        if name in lane.unfinished:
+            # One of the markers may have been this writer's, which has begun again.
+            lane.markers = max(lane.markers - 1, 0)
+        lane.unfinished.add(name)
+        lane.writers[name] = _Writer(source, next(self._deliveries), time_ms, lane.gaps)
+        return lane.writers[name].delivery

@@ -1,0 +1,157 @@
+"""The result of a comparison."""
+
+import base64
+import math
+import shlex
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from bridge.verify.layout import Fault
+from bridge.verify.ledger import unpack
+from bridge.verify.outcomes import DIFFERENCES, NOT_JUDGED, REPAIRABLE, Outcome
+from bridge.verify.scope import Span
+from bridge.verify.values import time_text
+
+Verdict = Literal["match", "partial", "different", "inconclusive"]
+
+_EXAMPLES = 5
+_LISTED_TABLES = 1000
+_REPAIRED_TABLES = 20
+_SHOWN_LENGTH = 200
+
+
+@dataclass(slots=True)
+class Extent:
+    rows: int
+    first: int
+    last: int
+
+
+@dataclass(slots=True)
+class Finding:
+    rows: int = 0
+    tables: dict[str, Extent] = field(default_factory=dict)
+    examples: list[tuple[str, int, str, list[Fault]]] = field(default_factory=list)
+
+    def add(self, table: str, ticks: int, row_key: str, faults: list[Fault]) -> None:
+        self.rows += 1
+        extent = self.tables.setdefault(table, Extent(0, ticks, ticks))
+        extent.rows += 1
+        extent.first, extent.last = min(extent.first, ticks), max(extent.last, ticks)
+        if len(self.examples) < _EXAMPLES:
+            self.examples.append((table, ticks, row_key, faults))
+
+
+@dataclass(slots=True)
+class Report:
+    mapping: str
+    precision: int
+    span: Span
+    stored_rows: int
+    records: int
+    foreign_records: int
+    unreadable_records: int
+    unreadable_examples: list[str]
+    verified: int
+    deleted: int = 0
+    behind: bool = False
+    """Rows differ that a running bridge may not have reached yet."""
+    findings: dict[Outcome, Finding] = field(default_factory=lambda: defaultdict(Finding))
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, outcome: Outcome, table: str, ticks: int, row_key: str, faults: list[Fault]) -> None:
+        if outcome is Outcome.VERIFIED:
+            self.verified += 1
+        elif outcome is Outcome.DELETED:
+            self.deleted += 1
+        else:
+            self.findings[outcome].add(table, ticks, row_key, faults)
+
+    def count(self, *outcomes: Outcome) -> int:
+        return sum(finding.rows for outcome, finding in self.findings.items() if outcome in outcomes)
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.count(*DIFFERENCES) or self.unreadable_records:
+            return "different"
+        if not self.count(*NOT_JUDGED):
+            return "match"
+        return "inconclusive" if self.behind or not self.verified else "partial"
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict in ("match", "partial")
+
+    def repair(self, options: list[str]) -> str | None:
+        """The command that copies the missing and different rows again, with `options` added."""
+        broken = [item for o, f in self.findings.items() if o in REPAIRABLE for item in f.tables.items()]
+        if not broken:
+            return None
+        words = ["tmq-bridge", "backfill", self.mapping]
+        words += ["--from", self._time(min(extent.first for _, extent in broken))]
+        words += ["--to", self._time(max(extent.last for _, extent in broken) + 1)]
+        tables = sorted({table for table, _ in broken})
+        if len(tables) <= _REPAIRED_TABLES:
+            words += [word for table in tables for word in ("--table", table)]
+        return shlex.join(words + options)
+
+    def document(self, options: list[str]) -> dict[str, Any]:
+        return {
+            "mapping": self.mapping,
+            "result": self.verdict,
+            "from": self._time(self.span.start) if self.span.start > Span().start else None,
+            "to": self._time(self.span.end) if self.span.end < Span().end else None,
+            "stored_rows": self.stored_rows,
+            "records": self.records,
+            "foreign_records": self.foreign_records,
+            "verified": self.verified,
+            "deleted": self.deleted,
+            **{outcome.label: self.count(outcome) for outcome in DIFFERENCES},
+            "unreadable": self.unreadable_records,
+            "not_judged": {o.label: self.count(o) for o in NOT_JUDGED if o in self.findings},
+            "findings": [self._finding(o) for o in DIFFERENCES + NOT_JUDGED if o in self.findings],
+            "unreadable_examples": self.unreadable_examples,
+            "notes": self.notes,
+            "repair": self.repair(options),
+        }
+
+    def _finding(self, outcome: Outcome) -> dict[str, Any]:
+        finding = self.findings[outcome]
+        worst = sorted(finding.tables.items(), key=lambda item: (-item[1].rows, item[0]))
+        return {
+            "kind": outcome.label,
+            "judged": outcome in DIFFERENCES,
+            "meaning": f"These rows {outcome.value}.",
+            "rows": finding.rows,
+            "table_count": len(worst),
+            "tables": [
+                {"table": table, "rows": e.rows, "first": self._time(e.first), "last": self._time(e.last)}
+                for table, e in worst[:_LISTED_TABLES]
+            ],
+            "examples": [
+                {
+                    "table": table,
+                    "time": self._time(ticks),
+                    "key": None if row_key == "-" else _shown(unpack(row_key)),
+                    "fields": [
+                        {"name": name, "expected": _shown(want), "found": _shown(found)}
+                        for name, want, found in faults
+                    ],
+                }
+                for table, ticks, row_key, faults in finding.examples
+            ],
+        }
+
+    def _time(self, ticks: int) -> str:
+        return time_text(ticks, self.precision)
+
+
+def _shown(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_shown, value))
+    if isinstance(value, bytes):
+        value = "base64:" + base64.b64encode(value[:_SHOWN_LENGTH]).decode()
+    elif isinstance(value, float) and not math.isfinite(value):
+        value = repr(value)
+    return value[:_SHOWN_LENGTH] + "…" if isinstance(value, str) and len(value) > _SHOWN_LENGTH else value

@@ -1,0 +1,197 @@
+"""Asks TDengine's catalog what a mapping should have put into Kafka."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from bridge.config.mapping import MappingSettings
+from bridge.mirror.errors import StopError
+from bridge.verify.connector import Connector
+from bridge.verify.definition import Definition
+from bridge.verify.names import quoted, record_name, text_literal, topic_name
+from bridge.verify.scope import UNITS, Column, Family, Scope
+
+_LONGEST_VARBINARY = 65517
+_SECONDS = {"m": 60, "h": 3600, "d": 86400}
+_VOLATILE = re.compile(r"\b(now|today|rand|timezone)\s*\(", re.IGNORECASE)
+
+
+class _Declared(NamedTuple):
+    name: str
+    type: str
+    length: int
+    note: str
+
+
+class Survey:
+    def __init__(self, connector: Connector, site: str, mapping: MappingSettings) -> None:
+        self._connector = connector
+        self._site = site
+        self._mapping = mapping
+        found = self._system("ins_topics", "db_name sql schema type", topic_name=mapping.tmq_topic)
+        if not found:
+            raise StopError(
+                f"The TMQ topic {mapping.tmq_topic!r} does not exist. Create it, or correct `tmq_topic`."
+            )
+        self._database, self._sql, self._schema, self._kind = found[0]
+
+    def scope(self) -> Scope:
+        found = self._system("ins_databases", "precision keep wal_retention_period", name=self._database)
+        if not found:
+            raise StopError(f"TDengine does not list the database {self._database!r}. Grant READ on it.")
+        unit, keep, retention_s = found[0]
+        longest = keep.rpartition(",")[2]
+        scope = Scope(
+            kind="database" if self._kind == "db" else "stable" if self._kind == "stable" else "query",
+            precision=UNITS.index(unit),
+            wal_retention_s=retention_s,
+            keep_s=int(longest.rstrip("mhd")) * _SECONDS.get(longest[-1], _SECONDS["d"]),
+            vgroups=frozenset(v for (v,) in self._system("ins_vgroups", "vgroup_id", db_name=self._database)),
+        )
+        if scope.kind == "database":
+            self._add_database(scope)
+            return scope
+        try:
+            definition = Definition.parse(self._sql)
+        except ValueError:
+            raise self._refusal("TDengine's copy of its SQL names no table") from None
+        if scope.kind == "query":
+            scope.families.append(self._query(definition, scope))
+        elif self._mapping.stables.allows(definition.table):
+            scope.families.append(self._table(definition))
+        return scope
+
+    def _add_database(self, scope: Scope) -> None:
+        owners = {
+            table: stable or table
+            for table, stable, kind in self._system(
+                "ins_tables", "table_name stable_name type", db_name=self._database
+            )
+            # A virtual table has no rows of its own.
+            if kind in ("CHILD_TABLE", "NORMAL_TABLE") and self._mapping.tables.allows(table)
+        }
+        stables = [name for (name,) in self._system("ins_stables", "stable_name", db_name=self._database)]
+        names = filter(self._mapping.stables.allows, sorted({*stables, *owners.values()}))
+        families = {name: self._table(Definition(name)) for name in names}
+        scope.families += families.values()
+        scope.family_of = {table: families[name] for table, name in owners.items() if name in families}
+
+    def _table(self, definition: Definition) -> Family:
+        name = definition.table
+        declared = self._describe(name)
+        ids = dict(self._system("ins_columns", "col_name col_id", db_name=self._database, table_name=name))
+        columns, tags = [], []
+        for place, entry in enumerate(declared, 1):
+            column = self._column(entry, quoted(entry.name))
+            if entry.note == "TAG":
+                tags += [column] * self._mapping.tags
+            else:
+                # Ids are never reused, so a column whose id is its place is the first of its name.
+                columns.append(replace(column, maybe_readded=ids.get(entry.name) != place))
+        key = columns.pop(1) if _has_key(declared) else None
+        return self._family(name, definition, declared, columns[0], key, columns[1:], tags)
+
+    def _query(self, definition: Definition, scope: Scope) -> Family:
+        declared = self._describe(definition.table)
+        tag_names = {entry.name for entry in declared if entry.note == "TAG"}
+        identity = ["tbname", *(entry.name for entry in declared[: 1 + _has_key(declared)])]
+        own: dict[str, Column] = {}
+        columns: list[Column] = []
+        tags: list[Column] = []
+        for column, plain, names in self._selected(definition):
+            if plain in identity and plain not in own and (plain != "tbname" or column.name == "tbname"):
+                own[plain] = column
+            elif _VOLATILE.search(column.sql):
+                scope.unchecked.append(f"`{column.label}`, whose value depends on when it is read")
+            else:
+                (tags if names & tag_names else columns).append(column)
+        if absent := [name for name in identity if name not in own]:
+            raise self._refusal(f"it does not select `{absent[0]}`, so its records name no row")
+        key = own[identity[2]] if _has_key(declared) else None
+        return self._family(
+            self._mapping.tmq_topic, definition, declared, own[identity[1]], key, columns, tags
+        )
+
+    def _selected(self, definition: Definition) -> Iterator[tuple[Column, str | None, set[str]]]:
+        """Each output, the column that it is a plain copy of, and the names in its SQL."""
+        try:
+            outputs = [_Declared(o["name"], o["type"], o["length"], "") for o in json.loads(self._schema)]
+        except (ValueError, TypeError):
+            raise self._refusal("TDengine cannot list its columns") from None
+        # A star stands for the columns that the table had when the topic was made.
+        stars = sum(item.is_star for item in definition.items)
+        width = (len(outputs) - len(definition.items)) // (stars or 1) + 1
+        items = [each for item in definition.items for each in ([None] * width if item.is_star else [item])]
+        if len(items) != len(outputs):
+            raise self._refusal("TDengine's copy of its SQL does not fit its columns")
+        seen: Counter[str] = Counter()
+        for item, output in zip(items, outputs, strict=True):
+            seen[output.name] += 1
+            bare = item and item.without_alias(output.name)
+            column = self._column(output, bare.sql if bare else quoted(output.name))
+            if seen[output.name] > 1:
+                column = replace(column, label=f"{column.label}_{seen[output.name]}")
+            yield (column, bare.column, bare.names) if bare else (column, output.name, {output.name})
+
+    def _family(
+        self,
+        name: str,
+        definition: Definition,
+        declared: list[_Declared],
+        time: Column,
+        key: Column | None,
+        columns: list[Column],
+        tags: list[Column],
+    ) -> Family:
+        mapping, allows, table = self._mapping, self._mapping.columns.allows, definition.table
+        if key and not allows(key.name):
+            raise self._refusal(f"`columns` leaves out the composite key `{key.name}` of {table!r}")
+        template = mapping.kafka_topic or ("{topic}.{stable}" if self._kind == "db" else "{topic}")
+        return Family(
+            name=name,
+            stable=table if declared[-1].note == "TAG" else None,
+            kafka_topic=topic_name(
+                template, topic=mapping.tmq_topic, stable=table, database=self._database, name=self._site
+            ),
+            record=record_name(mapping.record_name, name),
+            source=f"{quoted(self._database, table)} {definition.alias}".strip(),
+            condition=definition.condition,
+            time_sql=quoted(declared[0].name),
+            time=time,
+            key=key,
+            columns=tuple(column for column in columns if allows(column.name)),
+            tags=tuple(tag for tag in tags if allows(tag.name)),
+        )
+
+    def _column(self, declared: _Declared, sql: str) -> Column:
+        kind = "VARCHAR" if declared.type == "BINARY" else declared.type.replace(", ", ",")
+        # The connectors round timestamps or turn them into text, and fail on a VARCHAR that is not UTF-8.
+        if kind == "TIMESTAMP":
+            sql = f"CAST({sql} AS BIGINT)"
+        elif kind == "VARCHAR":
+            sql = f"CAST({sql} AS VARBINARY({min(max(declared.length, 1), _LONGEST_VARBINARY)}))"
+        return Column(
+            declared.name, self._mapping.columns.rename.get(declared.name, declared.name), kind, sql
+        )
+
+    def _describe(self, table: str) -> list[_Declared]:
+        rows = self._connector.rows(f"DESCRIBE {quoted(self._database, table)}")
+        return [_Declared(*row[:4]) for row in rows]
+
+    def _system(self, table: str, columns: str, **equal: str) -> list[tuple[Any, ...]]:
+        selected = ", ".join(map(quoted, columns.split()))
+        tests = " AND ".join(f"{quoted(name)} = {text_literal(value)}" for name, value in equal.items())
+        return list(self._connector.rows(f"SELECT {selected} FROM information_schema.{table} WHERE {tests}"))
+
+    def _refusal(self, reason: str) -> StopError:
+        return StopError(
+            f"The topic {self._mapping.tmq_topic!r} cannot be verified: {reason}. Mirror a topic whose "
+            "records hold `tbname`, the timestamp and any composite key, such as a supertable topic."
+        )
+
+
+def _has_key(declared: list[_Declared]) -> bool:
+    return declared[1].note in ("COMPOSITE KEY", "PRIMARY KEY")

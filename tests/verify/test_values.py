@@ -1,0 +1,108 @@
+"""Every type and every setting that shapes a record must pass, and a changed value must not."""
+
+import pytest
+
+from tests.verify.mirror import T0, finding
+
+TYPES = {
+    "b BOOL": ("true", "false"),
+    "i8 TINYINT": ("-128", "127"),
+    "u32 INT UNSIGNED": ("4294967295", "0"),
+    "i64 BIGINT": (str(2**63 - 1), str(2**63 - 2)),
+    "u64 BIGINT UNSIGNED": (str(2**64 - 1), str(2**64 - 2)),
+    "f FLOAT": ("0.1", "0.10000001"),
+    "d DOUBLE": ("-0.0", "0.0"),
+    "t TIMESTAMP": ("-1", "-2"),
+    "vc VARCHAR(20)": ("'tab\\t\\n温'", "''"),
+    "nc NCHAR(8)": ("'北京 😀'", "'北京'"),
+    "vb VARBINARY(8)": ("'\\x00ff00'", "'\\x00ff'"),
+    "geo GEOMETRY(50)": ("'POINT(1 2)'", "'POINT(2 1)'"),
+    "small DECIMAL(10, 2)": ("0", "0.01"),
+    "big DECIMAL(38, 10)": (f"'-{'9' * 28}.0123456789'", f"'-{'9' * 28}.0123456788'"),
+    "`odd name_x0041` VARCHAR(60000)": ("'a'", "'b'"),
+    "bl BLOB": ("'\\x0001'", "'\\x0002'"),
+}
+SETTINGS = {
+    "avro": ("ms", {}),
+    "registry": ("ns", {"record_name": "plant.{stable}", "key": ["tbname", "k"], "timestamps": "long"}),
+    "json": ("us", {"format": "json", "charset": "bytes", "key": ["info", "k"]}),
+    "json-ns": ("ns", {"format": "json", "source_header": False, "key": "none"}),
+}
+
+
+@pytest.mark.parametrize("case", SETTINGS)
+def test_every_type_matches_and_the_least_change_does_not(mirror, request, case):
+    precision, settings = SETTINGS[case]
+    if case == "registry":
+        mirror.config["schema_registry"] = {"url": request.getfixturevalue("registry").url}
+    mirror.tdengine.database(precision=precision)
+    # A table with a BLOB cannot have a composite key.
+    types = {column: values for column, values in TYPES.items() if ("BLOB" in column) <= (case == "avro")}
+    key = "k INT" if case == "avro" else "k VARCHAR(4) COMPOSITE KEY"
+    mirror.execute(f"CREATE STABLE `M 1` (ts TIMESTAMP, {key}, {', '.join(types)}) TAGS (info JSON)")
+    mirror.map("STABLE `M 1`", **settings)
+    time = T0 * 1000 ** ("ms", "us", "ns").index(precision) + 1
+    values = [first for first, _ in types.values()]
+    mirror.execute(
+        """CREATE TABLE d1 USING `M 1` TAGS ('{"b": "温", "a": 0.1, "c": 1e20}') d2 USING `M 1` TAGS (NULL)""",
+        f"INSERT INTO d2 VALUES ({time}, '1', {', '.join(['NULL'] * len(types))})",
+        f"INSERT INTO d1 VALUES ({time}, '1', {', '.join(values)}) ({time + 1}, '2', {', '.join(values)})",
+    )
+    mirror.carry(3)
+    mirror.execute(f"INSERT INTO d1 VALUES ({time}, '1', {', '.join(other for _, other in types.values())})")
+
+    report = mirror.shows("--append-only", verified=2, different=1)
+
+    (example,) = finding(report, "different")["examples"]
+    assert len(example["fields"]) == len(types)
+
+
+def test_a_database_topic_is_compared_as_the_mapping_filters_and_renames_it(mirror):
+    mirror.meters(
+        "DATABASE {database}",
+        vgroups=2,
+        kafka_topic="{name}.{stable}",
+        tables={"exclude": "skip*"},
+        stables={"exclude": "hidden"},
+        columns={"exclude": "s", "rename": {"v": "1 value"}},
+        tags=False,
+        kafka_timestamp="row",
+        key=["g"],
+    )
+    mirror.execute(
+        "CREATE STABLE hidden (ts TIMESTAMP, v INT) TAGS (g INT)",
+        "CREATE TABLE `plain é` (ts TIMESTAMP, g INT, v DOUBLE)",
+        f"INSERT INTO h1 USING hidden TAGS (1) VALUES ({T0}, 1) `plain é` VALUES ({T0}, 1, 1.5)",
+    )
+    mirror.write([1], "skip1")
+    mirror.write([1, 2])
+    mirror.carry(3)
+    mirror.execute(f"INSERT INTO d1 (ts, s) VALUES ({T0 + 1}, 'left out')", "ALTER TABLE d1 SET TAG g = 2")
+
+    report = mirror.shows("--append-only", verified=3)
+
+    assert (report["result"], report["notes"]) == ("match", ["Not compared: the records' Kafka timestamps."])
+
+
+def test_a_query_topic_is_compared_with_its_select_list_and_filter(mirror):
+    mirror.meters("SELECT v * 2, ts, tbname, s AS text, 'a,b' c, g, v, v FROM m WHERE v < 5 OR v IN (7, 8)")
+    mirror.write(range(10))
+    mirror.carry(7)
+    mirror.execute(f"INSERT INTO d1 (ts, v) VALUES ({T0 + 1}, 1)")
+    mirror.carry(1)
+    mirror.write([2], value="99, 'has left'")
+    mirror.write([3], value="3, 'unsent'")
+
+    report = mirror.shows(verified=4, partial_write=1, maybe_deleted=1, different=1)
+
+    (example,) = finding(report, "different")["examples"]
+    assert example["fields"] == [{"name": "text", "expected": "unsent", "found": "s3"}]
+
+
+def test_a_star_keeps_the_columns_that_the_table_had(mirror):
+    mirror.meters("SELECT tbname, * FROM m", format="json", timestamps="long")
+    mirror.write([1])
+    mirror.execute("ALTER STABLE m ADD COLUMN later INT", f"INSERT INTO d1 VALUES ({T0 + 2}, 2, 'b', 2)")
+    mirror.carry(2)
+
+    mirror.shows(verified=2)
