@@ -27,8 +27,8 @@ def acquire(
     identity = Identity(topic.cluster, topic.database, log.cluster())
     saved, _ = _load(offsets)
     # Before fencing, so that a copied `name` does not harm the site that owns it.
-    known = saved.checkpoints if vgroup in saved.checkpoints else {**saved.checkpoints, **log.peek()}
-    check_belongs(known, identity, topic)
+    if vgroup not in saved.checkpoints or not _belongs(saved.checkpoints, identity, topic):
+        check_belongs(_latest(log, saved), identity, topic)
     sink = log.open_sink(vgroup)
     try:
         # Redis before Kafka, so that it can only be behind.
@@ -38,7 +38,7 @@ def acquire(
         check_agree(vgroup, stored, copy, saved.offsets.get(vgroup))
         if stored is None and outage is not None:
             raise RetryError(f"Kafka has no checkpoint, and only Redis can tell if one was lost. {outage}")
-        known = {vgroup: stored} if stored else {**log.peek(), **saved.checkpoints}
+        known = {vgroup: stored} if stored else _latest(log, saved)
         check_belongs(known, identity, topic)
     except BaseException:
         sink.close()
@@ -102,6 +102,22 @@ def check_agree(vgroup: int, stored: Stored | None, copy: Stored | None, plain_o
             "behind what Kafka was sent. Restore the topic, or accept the position, and perhaps repeated "
             "rows, with `tmq-bridge offsets import`."
         )
+
+
+def _belongs(known: Mapping[int, Stored], identity: Identity, topic: Topic) -> bool:
+    try:
+        check_belongs(known, identity, topic)
+    except StopError:
+        return False
+    return True
+
+
+def _latest(log: Log, saved: Saved) -> dict[int, Stored]:
+    """Either store may be behind the other. On a tie, Kafka's word holds."""
+    known = dict(saved.checkpoints)
+    for vgroup, stored in log.peek().items():
+        known[vgroup] = newest(stored, known.get(vgroup)) or stored
+    return known
 
 
 def _load(offsets: OffsetStore) -> tuple[Saved, RetryError | None]:

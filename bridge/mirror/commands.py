@@ -44,7 +44,7 @@ def amend(
             offsets.save(vgroup, stored)
         except RetryError as error:
             raise RetryError(
-                f"{error}. Vgroup {vgroup} is changed in Kafka, but an idle bridge needs a restart"
+                f"{error}. Vgroup {vgroup} is changed in Kafka, and an idle bridge follows within minutes"
             ) from None
         return stored
     raise RetryError(

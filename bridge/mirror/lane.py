@@ -5,8 +5,7 @@ from collections import deque
 from dataclasses import dataclass
 
 from bridge.mirror.ports import Message, WalRange
-
-_MAX_SAMPLES = 1024
+from bridge.mirror.timeline import Timeline
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,8 +43,9 @@ class Order:
 class Lane:
     """Lives for one assignment of a vgroup. Its items cover the WAL from the order's offset, with no hole."""
 
-    def __init__(self, vgroup: int, capacity: int, reader_wake: threading.Event) -> None:
+    def __init__(self, vgroup: int, capacity: int, reader_wake: threading.Event, timeline: Timeline) -> None:
         self.vgroup = vgroup
+        self.timeline = timeline
         self.wake = threading.Event()
         self.order = Order(None)
         self.wal: WalRange | None = None
@@ -58,7 +58,6 @@ class Lane:
         self._reader_wake = reader_wake
         self._items: deque[Item] = deque()
         self._size = 0
-        self._ends: deque[tuple[int, float]] = deque()
         self._lock = threading.Lock()
 
     @property
@@ -99,24 +98,7 @@ class Lane:
         self.wal = wal
         if self.first_end is None:
             self.first_end = wal.end
-        with self._lock:
-            while self._ends and self._ends[-1][0] >= wal.end:
-                self._ends.pop()
-            self._ends.append((wal.end, unix_time))
-            if len(self._ends) > _MAX_SAMPLES:
-                self._thin()
-
-    def written_after(self, offset: int) -> float | None:
-        """The last time at which the WAL was seen not to have passed `offset`."""
-        with self._lock:
-            while len(self._ends) > 1 and self._ends[1][0] <= offset:
-                self._ends.popleft()
-            return self._ends[0][1] if self._ends and self._ends[0][0] <= offset else None
-
-    def _thin(self) -> None:
-        step_s = max(self._ends[-1][1] - self._ends[0][1], 1) / (_MAX_SAMPLES / 2)
-        firsts = {sample[1] // step_s: sample for sample in reversed(self._ends)}
-        self._ends = deque(sorted(firsts.values()))
+        self.timeline.add(wal.end, unix_time)
 
 
 def _size_of(item: Item) -> int:

@@ -10,7 +10,7 @@ from bridge.mirror.policy import Policy
 from bridge.mirror.ports import Converters, Ports, Topic
 from bridge.mirror.reader import Reader
 from bridge.mirror.status import STATES, MappingStatus, State, VgroupStatus, state_of, vgroup_status
-from bridge.mirror.watch import Probe, RedisWatch
+from bridge.mirror.watch import KafkaWatch, Probe, RedisWatch
 from bridge.mirror.worker import Worker
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,11 @@ class Mirror:
         self._topic: Topic | None = None
         self._warned: set[Worker] = set()
         self._reader = Reader(policy, ports, self._assign)
-        self._watches = (Probe(policy, ports, self._reader), RedisWatch(policy, ports, self.workers))
+        self._watches = (
+            Probe(policy, ports, self._reader),
+            RedisWatch(policy, ports, self.workers),
+            KafkaWatch(policy, ports, self.workers),
+        )
         for loop in (self._reader, *self._watches):
             start(loop)
 

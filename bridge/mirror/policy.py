@@ -22,6 +22,8 @@ class Policy:
     """Between two looks at the positions of quiet vgroups."""
     room_s: float = 0.5
     """How long one full queue may hold up the other vgroups."""
+    gather_s: float = 0.25
+    """How long rows that are ready may go on joining a commit that is due."""
     idle_checkpoint_s: float = 60
     nudge_s: float = 30
     """Between two checks that a query topic's vgroup has only rows that the filter rejects."""
@@ -34,4 +36,6 @@ class Policy:
     retry_stop_s: float = 30
     """Between two tries at a stop whose cause lies outside the rows, such as a missing topic."""
     watch_s: float = 1
+    recheck_s: float = 60
+    """Between two looks in Kafka for a command that Redis did not pass on."""
     probe_s: float = 5

@@ -53,7 +53,7 @@ def vgroup_status(worker: Worker, retention_s: int, rows_per_s: float, unix_time
     elif checkpoint is not None and checkpoint.state == "paused":
         state = "paused"
     written_after = (
-        (lane.written_after(checkpoint.offset) or checkpoint.written_after) if checkpoint else None
+        (lane.timeline.likely_after(checkpoint.offset) or checkpoint.written_after) if checkpoint else None
     )
     return VgroupStatus(
         vgroup=lane.vgroup,

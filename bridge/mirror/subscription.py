@@ -9,6 +9,7 @@ from bridge.mirror.lane import Lane
 from bridge.mirror.nudge import Nudge
 from bridge.mirror.policy import Policy
 from bridge.mirror.ports import Message, Ports, Source, Topic, WalRange
+from bridge.mirror.timeline import Timeline
 from bridge.mirror.track import Track
 
 log = logging.getLogger(__name__)
@@ -36,6 +37,7 @@ class Subscription:
         self._tracks: dict[int, Track] = {}
         self._nudges: dict[int, Nudge] = {}
         self._sighted_at: dict[int, float] = {}
+        self._opened_at = ports.clock.time()
         self._looked_at = -policy.look_s
         self._filling: tuple[Track, float] | None = None
 
@@ -75,17 +77,19 @@ class Subscription:
         return now - self._looked_at >= (self._policy.poll_s / 2 if hurried else self._policy.look_s)
 
     def _look(self, message: Message | None, whole: bool, now: float) -> None:
+        sender = message.vgroup if message else None
+        # Before the WAL's range: a regained vgroup's position is the WAL's beginning as of this call.
+        positions = self._source.positions(
+            [v for v, track in self._tracks.items() if v == sender or (whole and track.wal)]
+        )
         assignment = self._source.assignment()
         if assignment is not None and assignment.keys() != self._tracks.keys():
             self._reassign(assignment, now)
         self.established |= assignment is not None
-        vgroups = (
-            list(self._tracks) if whole else [v for v in self._tracks if message and v == message.vgroup]
-        )
+        vgroups = [v for v in self._tracks if whole or v == sender]
         unix_time = self._clock.time()
         for vgroup in vgroups:
             self._tracks[vgroup].see(assignment[vgroup] if assignment else None, unix_time)
-        positions = self._source.positions([v for v in vgroups if self._tracks[v].wal])
         for vgroup in vgroups:
             track, nudge = self._tracks[vgroup], self._nudges.get(vgroup)
             track.lane.confirmations += assignment is not None
@@ -119,23 +123,28 @@ class Subscription:
         log.info("%s has vgroups: %s", self._policy.name, ", ".join(map(str, sorted(assignment))) or "none")
         self._observer.rebalanced()
         for vgroup in new:
-            lane = Lane(vgroup, self._policy.queue_bytes, self._wake)
+            lane = Lane(vgroup, self._policy.queue_bytes, self._wake, Timeline(self._opened_at))
             track = self._tracks[vgroup] = Track(lane, self._source, self._policy)
             track.see(assignment[vgroup], self._clock.time())
             self._sighted_at[vgroup] = now
             if self.topic.kind == "query":
-                period_s = min(self._policy.nudge_s, max(self._retention_s / 20, 1))
-                self._nudges[vgroup] = Nudge(track, self._source, period_s, now)
+                self._nudges[vgroup] = Nudge(track, self._source, self._nudge_s, now)
             self._assigned(lane)
 
     @property
     def _retention_s(self) -> float:
         return self.topic.wal_retention_s if self.topic.wal_retention_s > 0 else 3600
 
+    @property
+    def _nudge_s(self) -> float:
+        return min(self._policy.nudge_s, max(self._retention_s / 40, 1))
+
     def _check_sight(self, now: float) -> None:
         # A rebalance wipes the WAL's range until the next reply, and a query topic may send none for hours.
+        # Subscribing again blinds the other replicas in turn, so they first get the time for a few nudges.
+        at_ease_s = max(self._retention_s / 8, 5 * self._nudge_s)
         for vgroup, track in self._tracks.items():
-            patience_s = self._policy.blind_s if track.needs_seek else max(self._retention_s / 4, 60)
+            patience_s = self._policy.blind_s if track.needs_seek else at_ease_s
             if track.wal is not None:
                 self._sighted_at[vgroup] = now
             elif now - self._sighted_at[vgroup] > patience_s:

@@ -22,8 +22,8 @@ class Track:
         self._placed = False
         """The client has been moved to `next`, or while parked to the WAL's end."""
         self._full = False
-        self._ceiling: int | None = None
-        """The reply to a request from before a seek back would start here or later."""
+        self._doubtful = False
+        """A request from before a seek may be unanswered, so a jump forward may be its reply."""
         self._sightings = 0
         self._overrun: list[float] = []
 
@@ -77,7 +77,7 @@ class Track:
         else:
             self._placed = False
             # A poll that returns a message has sent no further request for its vgroup.
-            self._ceiling = None
+            self._doubtful = False
             self._place(now, settled=True)
 
     def rest(self, position: int | None) -> None:
@@ -86,7 +86,7 @@ class Track:
             return
         if position < self.next:
             self._placed = False
-        elif self._may_be_stale(position) and self._sightings + 1 < _SIGHTINGS:
+        elif self._doubtful and self._sightings + 1 < _SIGHTINGS:
             self._sightings += 1
             self._placed = False
         else:
@@ -102,16 +102,13 @@ class Track:
     def _is_current(self, message: Message, position: int | None) -> bool:
         if not self.following or self.next is None or self.wal is None:
             return False
-        return (
-            message.end == position and message.start >= self.next and not self._may_be_stale(message.start)
-        )
-
-    def _may_be_stale(self, start: int) -> bool:
-        return self._ceiling is not None and start >= self._ceiling
+        if message.end != position or message.start < self.next:
+            return False
+        return message.start == self.next or not self._doubtful
 
     def _reach(self, offset: int) -> None:
         self.next = offset
-        self._ceiling = None
+        self._doubtful = False
         self._sightings = 0
 
     def _place(self, now: float, settled: bool) -> None:
@@ -131,12 +128,6 @@ class Track:
                 self.next = None
 
     def _seek(self, offset: int, settled: bool) -> bool:
-        vgroup = self.lane.vgroup
-        if not settled:
-            position = self._source.positions([vgroup]).get(vgroup)
-            if position is None:
-                return False
-            # A rebalance makes the client forget a seek, and then an old reply moves its position.
-            starts = [start for start in (self._ceiling, position) if start is not None and start > offset]
-            self._ceiling = min(starts, default=None)
-        return self._source.seek(vgroup, offset)
+        # A rebalance makes the client forget a seek, and then an old reply moves its position.
+        self._doubtful |= not settled
+        return self._source.seek(self.lane.vgroup, offset)

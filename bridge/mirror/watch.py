@@ -1,7 +1,8 @@
-"""The two slow loops of a mapping, which keep its reader and workers off a service that hangs."""
+"""The slow loops of a mapping, which keep its reader and workers off a service that hangs."""
 
 from collections.abc import Callable, Sequence
 
+from bridge.mirror.checkpoint import Stored
 from bridge.mirror.errors import BridgeError, RetryError, StopError
 from bridge.mirror.loop import Loop, Trouble
 from bridge.mirror.policy import Policy
@@ -38,6 +39,34 @@ class RedisWatch(Loop):
         else:
             self.trouble.clear()
         return self._policy.watch_s
+
+
+class KafkaWatch(Loop):
+    """Tells workers of a command whose Redis write was lost. A busy worker learns it by being fenced."""
+
+    def __init__(self, policy: Policy, ports: Ports, workers: Callable[[], Sequence[Worker]]) -> None:
+        super().__init__(f"{policy.name}/kafka")
+        self.trouble = Trouble(policy.name, ports.clock)
+        self._policy = policy
+        self._log = ports.log
+        self._workers = workers
+        self._seen: dict[Worker, Stored | None] = {}
+
+    def step(self) -> float:
+        if self.closing:
+            self.done = True
+            return 0
+        before, self._seen = self._seen, {worker: worker.stored for worker in self._workers()}
+        idle = [worker for worker, stored in self._seen.items() if stored and stored == before.get(worker)]
+        try:
+            found = self._log.peek() if idle else {}
+        except BridgeError as error:
+            return self.trouble.note(RetryError(str(error)))
+        self.trouble.clear()
+        for worker in idle:
+            if stored := found.get(worker.lane.vgroup):
+                worker.announce(stored.checkpoint.sequence)
+        return self._policy.recheck_s
 
 
 class Probe(Loop):

@@ -39,7 +39,7 @@ class Worker(Loop):
         self._draft: Draft | None = None
         self._announced = self._heeded = 0
         self._confirmed_at = 0
-        self._acquire_at = self._committed_at = self._copy_at = -math.inf
+        self._acquire_at = self._committed_at = self._gathering_at = self._copy_at = -math.inf
         self._timeouts = 0
 
     @property
@@ -47,7 +47,7 @@ class Worker(Loop):
         return self._draft is not None
 
     def announce(self, sequence: int) -> None:
-        """Redis has this sequence number. A higher one than ours comes from a command or a new owner."""
+        """A store has this sequence number. A higher one than ours comes from a command or a new owner."""
         if sequence > self._announced:
             self._announced = sequence
             if self._is_outdated():
@@ -94,6 +94,8 @@ class Worker(Loop):
         else:
             stored = self._keep(lease.stored)
         checkpoint = stored.checkpoint
+        # A number from a store that was since lost would hide lower ones. The watches repeat what holds.
+        self._announced = self._heeded = 0
         self.trouble.clear()
         if checkpoint.state == "paused":
             log.info("%s is paused at %d", self.name, checkpoint.offset)
@@ -109,7 +111,9 @@ class Worker(Loop):
         commit_in_s = self._commit_at(draft) - now
         item = self.lane.first()
         # Rows that are ready join an overdue commit, so that a backlog makes large transactions.
-        if commit_in_s <= 0 and (item is None or self.trouble.error or self._is_large(draft, commit_in_s)):
+        if commit_in_s > 0:
+            self._gathering_at = now
+        elif item is None or self.trouble.error or self._is_large(draft, now):
             self._commit(draft, state="running", reason=None)
             return 0
         if wait_s := self.trouble.wait_s:
@@ -126,8 +130,9 @@ class Worker(Loop):
         self.trouble.clear()
         return 0
 
-    def _is_large(self, draft: Draft, commit_in_s: float) -> bool:
-        return draft.output.size >= self._policy.commit_bytes or commit_in_s < -self._policy.commit_interval_s
+    def _is_large(self, draft: Draft, now: float) -> bool:
+        policy = self._policy
+        return draft.output.size >= policy.commit_bytes or now - self._gathering_at >= policy.gather_s
 
     def _commit_at(self, draft: Draft) -> float:
         policy, last = self._policy, self._last
@@ -147,7 +152,8 @@ class Worker(Loop):
         return self.stored.checkpoint
 
     def _unread_since(self, offset: int) -> float | None:
-        return self.lane.written_after(offset) or self._last.written_after
+        times = self.lane.timeline.surely_after(offset), self._last.written_after
+        return max(filter(None, times), default=None)
 
     def _commit(self, draft: Draft, **changes: Any) -> None:
         last = self._last
@@ -159,6 +165,7 @@ class Worker(Loop):
         )
         self._write(draft.output, checkpoint)
         draft.output = Output()
+        self.lane.timeline.forget_before(checkpoint.offset)
         if last.backfill and not checkpoint.backfill:
             log.info("%s has copied its stored rows", self.name)
 
