@@ -1,0 +1,113 @@
+"""The simulated TDengine, and a ledger of what was written to it."""
+
+from contextlib import nullcontext
+from typing import NamedTuple
+
+from bridge.devstack.simulator import Model
+from bridge.tdengine.catalog import Catalog
+
+RETENTION_S = 20
+TOPICS = {
+    "stable": "AS STABLE db.meters",
+    "meta": "WITH META AS STABLE db.meters",
+    "query": "AS SELECT ts, mark, tbname FROM db.meters",
+    "filter": "AS SELECT ts, mark, tbname FROM db.meters WHERE wanted = 1",
+}
+# The column `note` comes, goes, and returns with another type.
+_NOTE_TYPES = (None, "INT", None, "BIGINT")
+
+
+class Write(NamedTuple):
+    serial: int
+    vgroup: int
+    offset: int
+    table: str
+    time_ms: int
+    note: int | None
+
+    @property
+    def key(self):
+        return self.table, self.time_ms
+
+
+class _UnlockedModel(Model):
+    """One thread runs a whole seed, and the lock would cost a tenth of its time."""
+
+    def locked(self, *, wake=False):
+        self.expire_sessions()
+        return nullcontext()
+
+
+class Plant:
+    def __init__(self, scheduler, kind, vgroups, **model_options):
+        self.kind = kind
+        self.model = model = _UnlockedModel(
+            scheduler.chance.getrandbits(32), scheduler.monotonic, **model_options
+        )
+        model.execute(f"CREATE DATABASE db VGROUPS {vgroups} WAL_RETENTION_PERIOD {RETENTION_S}")
+        model.execute("CREATE STABLE db.meters (ts TIMESTAMP, mark VARCHAR(16), wanted INT) TAGS (site INT)")
+        model.execute(f"CREATE TOPIC readings {TOPICS[kind]}")
+        self.topic = Catalog(model.connect).topic("readings")
+        self.wals = model.database("db").wals
+        self.writes = []
+        """Those that the topic shows. A write's serial is its place here."""
+        self.tables = {vgroup: [] for vgroup in self.wals}
+        number = 0
+        while min(map(len, self.tables.values())) < 2:
+            number += 1
+            self.tables[model.database("db").wal_of(f"d{number}").vgroup].append(f"d{number}")
+        self._scheduler = scheduler
+        self._alterations = self._last_ms = 0
+
+    def write(self, vgroup, rows=1, over=None):
+        """One insert of new rows, or of a new value for the row of the write `over`."""
+        table = over.table if over else self._scheduler.chance.choice(self.tables[vgroup])
+        first, noted = len(self.writes), self._note_type is not None
+        times = {
+            serial: over.time_ms if over else self._fresh_time() for serial in range(first, first + rows)
+        }
+        self._insert(table, " ".join(f"({t}, 'row#{s};', 1{f', {s}' * noted})" for s, t in times.items()))
+        for serial, time_ms in times.items():
+            note = serial if noted and self.topic.kind != "query" else None
+            self.writes.append(Write(serial, vgroup, self.wals[vgroup].end - 1, table, time_ms, note))
+
+    def write_unseen(self, vgroup):
+        """A WAL entry that the topic does not show."""
+        if self.kind == "filter":
+            note = ", 0" if self._note_type else ""
+            self._insert(self.tables[vgroup][0], f"({self._fresh_time()}, 'rejected', 0{note})")
+        else:
+            self.wals[vgroup].append()
+
+    def alter(self):
+        self._alterations += 1
+        change = f"ADD COLUMN note {self._note_type}" if self._note_type else "DROP COLUMN note"
+        self.model.execute(f"ALTER STABLE db.meters {change}")
+
+    def expire(self, vgroup, before=None):
+        self.model.expire_wal("db", vgroup, before)
+        self._scheduler.note("tdengine", f"the WAL of {vgroup} begins at {self.wals[vgroup].begin}")
+
+    def row_ends(self):
+        """The offset after each vgroup's last row."""
+        return dict.fromkeys(self.wals, 0) | {write.vgroup: write.offset + 1 for write in self.writes}
+
+    def between(self, vgroup, start, end):
+        return [w for w in self.writes if w.vgroup == vgroup and start <= w.offset < end]
+
+    def stored(self, vgroup):
+        """The latest write of each row."""
+        return {write.key: write for write in self.writes if write.vgroup == vgroup}
+
+    @property
+    def _note_type(self):
+        return _NOTE_TYPES[self._alterations % len(_NOTE_TYPES)]
+
+    def _fresh_time(self):
+        self._last_ms = max(self._last_ms + 1, int(self._scheduler.time() * 1000))
+        return self._last_ms
+
+    def _insert(self, table, values):
+        self._scheduler.note("tdengine", f"{table} gets {values}")
+        creation = "" if table in self.model.database("db").tables else "USING db.meters TAGS (1)"
+        self.model.execute(f"INSERT INTO db.{table} {creation} VALUES {values}")

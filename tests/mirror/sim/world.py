@@ -1,0 +1,138 @@
+"""Bridges, an operator and the three services, put together for a test or a seed to act on."""
+
+import logging
+import random
+from contextlib import nullcontext, suppress
+from dataclasses import replace
+
+from bridge.mirror import commands
+from bridge.mirror.checkpoint import Checkpoint
+from bridge.mirror.errors import RetryError, StopError
+from bridge.mirror.mapping import Mirror
+from bridge.mirror.policy import Policy
+from bridge.mirror.ports import Ports
+from tests.mirror.sim.converters import Converters, Schemas
+from tests.mirror.sim.judge import OPERATOR, Judge
+from tests.mirror.sim.kafka import Broker, FakeLog
+from tests.mirror.sim.plant import Plant
+from tests.mirror.sim.redis import FakeOffsets, Store
+from tests.mirror.sim.scheduler import Process, Scheduler
+from tests.mirror.sim.upstream import FakeUpstream
+
+TRANSACTION_TIMEOUT_S = 2
+# Slow intervals are shortened, and polls lengthened, so that a run takes few steps.
+_POLICY = Policy(
+    "readings", poll_s=0.25, idle_checkpoint_s=1, blind_s=2, stand_down_s=0.3, retry_stop_s=2, recheck_s=4
+)
+
+
+class _NoTelemetry:
+    def transaction(self, vgroup, output, offset):
+        return nullcontext()
+
+    def rebalanced(self):
+        """Nothing counts these."""
+
+
+class World:
+    def __init__(self, seed=0, kind="stable", vgroups=1, avro=False, model=None, trace=None, **policy):
+        self.chance = random.Random(seed)
+        self.scheduler = scheduler = Scheduler(self.chance)
+        scheduler.trace = trace
+        self.traps = scheduler.traps
+        self.policy = replace(_POLICY, **policy)
+        self.plant = Plant(scheduler, kind, vgroups, **model or {})
+        self.vgroups = list(self.plant.wals)
+        self._schemas = Schemas() if avro else None
+        self.judge = Judge(self.plant, self.policy, self._schemas)
+        self.kafka = Broker(scheduler, TRANSACTION_TIMEOUT_S, self.judge.committed)
+        self.redis = Store(scheduler)
+        self.mirrors = {}
+        """By process, until that is killed or told to end."""
+        self.leaving = {}
+        self.commands = []
+        self._started = 0
+
+    def __enter__(self):
+        log = logging.getLogger("bridge")
+        self._logging = log.level, log.propagate
+        log.addHandler(self.judge)
+        log.setLevel(logging.ERROR)
+        log.propagate = False
+        return self
+
+    def __exit__(self, *_):
+        self.scheduler.close()
+        log = logging.getLogger("bridge")
+        log.removeHandler(self.judge)
+        log.setLevel(self._logging[0])
+        log.propagate = self._logging[1]
+
+    def start(self):
+        self._started += 1
+        process = Process(self.scheduler, f"bridge-{self._started}")
+        upstream = FakeUpstream(self.plant, process, Converters(self.plant, process, self._schemas))
+        ports = Ports(upstream, *self._stores(process), _NoTelemetry(), self.scheduler)
+        self.mirrors[process] = Mirror(self.policy, ports, process.start)
+        return process
+
+    def kill(self, process):
+        process.kill()
+        self.mirrors.pop(process, None)
+        self.leaving.pop(process, None)
+
+    def terminate(self, process):
+        self.scheduler.note(process.name, "is told to end")
+        self.leaving[process] = self.mirrors.pop(process)
+        self.leaving[process].close()
+
+    def command(self, vgroup, force=False, **changes):
+        """Starts an operator's command. One that the bridge refuses changes nothing."""
+        process, name = Process(self.scheduler, OPERATOR), f"command-{len(self.commands)}"
+        self.scheduler.note(OPERATOR, f"{name} for vgroup {vgroup}: {force=} {changes}")
+
+        def change(lease):
+            first = Checkpoint(lease.identity, self.plant.wals[vgroup].begin, lease.founders)
+            return replace(lease.stored.checkpoint if lease.stored else first, **changes)
+
+        def body():
+            with suppress(RetryError, StopError):
+                commands.amend(*self._stores(process), self.plant.topic, vgroup, change, name, force)
+
+        self.commands.append(self.scheduler.spawn(process, body))
+
+    def run(self, seconds):
+        self.scheduler.run(seconds)
+        assert not self.judge.faults, self.judge.faults[0]
+
+    def until(self, condition, step_s=0.25, limit_s=60):
+        deadline = self.scheduler.now + limit_s
+        while not condition():
+            assert self.scheduler.now < deadline, f"no progress: {self._standing()}"
+            self.run(step_s)
+
+    def statuses(self):
+        return [mirror.survey() for mirror in self.mirrors.values()]
+
+    def has_reached(self, ends):
+        for vgroup, end in ends.items():
+            stored = self.kafka.last(vgroup)
+            if not stored or stored.checkpoint.offset < end or stored.checkpoint.backfill:
+                return False
+            if self.redis.checkpoints.get(vgroup) != stored:
+                return False
+        return all(status.state == "running" for status in self.statuses())
+
+    def catch_up(self):
+        """Waits until Kafka and Redis are past the last row, and gives the judge the last word."""
+        self.until(lambda: self.has_reached(self.plant.row_ends()))
+        self.judge.conclude()
+        self.run(0)
+
+    def _standing(self):
+        committed = {vgroup: (c.offset, c.state) for vgroup, c in self.judge.checkpoints.items()}
+        bridges = [(s.state, s.reason, [(v.vgroup, v.state) for v in s.vgroups]) for s in self.statuses()]
+        return f"committed {committed}, bridges {bridges}"
+
+    def _stores(self, process):
+        return FakeLog(self.kafka, process), FakeOffsets(self.redis, process)
