@@ -130,7 +130,7 @@ cdef int read_blocks(Cursor* cursor, vector[Block]* blocks, vector[string]* layo
             damaged("a block contradicts its prefix")
         # In fleet writes every row repeats the schema, so the last one is tried first.
         same = (
-            i > 0 and block.columns == last.columns and block.data[-1] == last.data[-1]
+            i > 0 and block.columns == last.columns and (block.data - 1)[0] == (last.data - 1)[0]
             and schema.size <= cursor.end - cursor.at and memcmp(cursor.at, schema.data, schema.size) == 0
             and memcmp(block.data + HEADER, last.data + HEADER, 5 * block.columns) == 0
         )
