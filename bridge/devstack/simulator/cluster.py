@@ -16,6 +16,8 @@ from bridge.devstack.simulator.topics import Topic
 # What `now` means in SQL when an injected clock reads 0.
 _SIMULATED_EPOCH_S = 1_700_000_000
 
+VERSION = "3.3.7.5"
+
 
 @dataclass(eq=False)
 class Cluster:

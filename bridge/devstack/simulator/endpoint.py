@@ -6,12 +6,11 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from bridge.devstack.admin import StatementError
+from bridge.devstack.simulator.cluster import VERSION
 from bridge.devstack.simulator.model import Model
 
 Args = dict[str, Any]
 Answer = dict[str, Any] | bytes | None
-
-VERSION = "3.3.7.5"
 
 
 class Endpoint(ABC):

@@ -3,9 +3,10 @@
 import struct
 from collections.abc import Callable, Mapping
 
+from bridge.devstack.simulator.cluster import VERSION
 from bridge.devstack.simulator.codes import Code, adapter_error
 from bridge.devstack.simulator.consumer import Consumer, Options
-from bridge.devstack.simulator.endpoint import VERSION, Answer, Args, Endpoint
+from bridge.devstack.simulator.endpoint import Answer, Args, Endpoint
 from bridge.devstack.simulator.model import Model
 from bridge.devstack.simulator.topics import DATA, META, Reply
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from bridge.devstack.simulator.cluster import VERSION
 from bridge.devstack.simulator.codes import Code
 from bridge.devstack.simulator.columns import SIZED, Column, Type
 from bridge.devstack.simulator.expressions import Cells, Expressions
@@ -38,6 +39,9 @@ def describe(statement: Statement) -> Result:
 
 
 def select(statement: Statement) -> Result:
+    if statement.take("server_version ( )"):
+        statement.end()
+        return Result([Column("server_version()", Type.VARCHAR, 32)], [_stored((VERSION,))])
     of_tags = statement.take("tags")
     counts = statement.take("count ( * )")
     start = statement.at

@@ -25,10 +25,16 @@ def _topics(cluster: Cluster) -> Iterator[Row]:
         yield topic.name, topic.database.name, topic.sql, json.dumps(selected or None), meta, topic.kind
 
 
+def _subscriptions(cluster: Cluster) -> Iterator[Row]:
+    for group in cluster.groups.values():
+        for owner in map(group.owners.get, group.topic.database.wals):
+            yield group.topic.name, group.name, owner and hex(id(owner))
+
+
 def _databases(cluster: Cluster) -> Iterator[Row]:
     for database in cluster.databases.values():
         keep = ",".join([database.keep] * 3)
-        yield database.name, PRECISIONS[database.precision], keep, database.wal_retention_s
+        yield database.name, PRECISIONS[database.precision], keep, database.wal_retention_s, 0
 
 
 def _vgroups(cluster: Cluster) -> Iterator[Row]:
@@ -67,8 +73,12 @@ SYSTEM_TABLES = {
     "ins_cluster": _table(_cluster, "id", id=Type.BIGINT),
     "ins_topics": _table(_topics, "topic_name db_name sql schema meta type"),
     "ins_databases": _table(
-        _databases, "name precision keep wal_retention_period", wal_retention_period=Type.INT
+        _databases,
+        "name precision keep wal_retention_period wal_retention_size",
+        wal_retention_period=Type.INT,
+        wal_retention_size=Type.BIGINT,
     ),
+    "ins_subscriptions": _table(_subscriptions, "topic_name consumer_group consumer_id"),
     "ins_vgroups": _table(_vgroups, "vgroup_id db_name", vgroup_id=Type.INT),
     "ins_stables": _table(_stables, "stable_name db_name"),
     "ins_tables": _table(_tables, "table_name db_name stable_name vgroup_id type", vgroup_id=Type.INT),
