@@ -3,12 +3,12 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 COMPILED := $(wildcard bridge/records/*.pyx bridge/records/*.pxd bridge/records/*.pxi)
 
-.PHONY: help test lint demo bench chaos install services system
+.PHONY: help test lint demo bench chaos install services programs system
 
 help: ## List these commands
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 10
 
-test: services ## Run the tests, or some: make test ARGS="-k reader"
+test: services programs ## Run the tests, or some: make test ARGS="-k reader"
 	$(BIN)/pytest -n 2 $(ARGS)
 
 lint: install ## Check style, types and layering
@@ -30,6 +30,9 @@ install: $(INSTALLED) ## Build the package into .venv
 
 services: install ## Download Kafka and the schema registry, once
 	@$(BIN)/python -m bridge.devstack.prefetch
+
+programs: install ## Download Helm, kube-apiserver, etcd and Prometheus, once
+	@$(BIN)/python -m bridge.devstack.programs
 
 system: ## Install missing system programs: Java, Maven, Redis, a C++ compiler
 	@PYTHON="$(PYTHON)" .ci/system

@@ -33,7 +33,7 @@
   {{- end }}
 {{- else if not (kindIs "invalid" .value) }}
   {{- $named := regexMatch `(?i)\.(password|passphrase|token|secret|key\.pem|jaas\.config|oauthbearer\.config)$` .path }}
-  {{- $inUrl := and (hasSuffix ".url" .path) (regexMatch `^([a-zA-Z]+://)?[^/]*:[^/].*@|[?&]token=` (toString .value | trim)) }}
+  {{- $inUrl := and (hasSuffix ".url" .path) (regexMatch `:.*@|[?&]token=` (toString .value | replace "://" "")) }}
   {{- if or $named $inUrl }}
     {{- printf "%s\n" .path }}
   {{- end }}

@@ -1,0 +1,114 @@
+# For `promtool test rules`. ALERTS shows every rule at once, so each case also proves that no other fires.
+rule_files: [../../helm/tmq-kafka-bridge/files/alerts.yaml]
+evaluation_interval: 1m
+
+tests:
+  - name: a healthy site with a restart, a dead replica, a quiet vgroup and a paused one
+    interval: 1m
+    input_series:
+      - {series: 'up{job="tmq-bridge", instance="a"}', values: 1x30}
+      - {series: 'up{job="tmq-bridge", instance="b"}', values: 0x30}
+      - {series: 'up{job="other"}', values: 0x30}
+      - {series: 'tmq_bridge_config_valid{job="tmq-bridge"}', values: 1 0 0 1x27}
+      - {series: 'tmq_bridge_mapping_state{job="tmq-bridge", mapping="m", state="starting"}', values: 1 1 0x28}
+      - {series: 'tmq_bridge_mapping_state{job="tmq-bridge", mapping="m", state="running"}', values: 0 0 1x28}
+      - {series: 'tmq_bridge_mapping_state{job="tmq-bridge", mapping="m", state="stopped"}', values: 0x30}
+      - {series: 'tmq_bridge_lag{job="tmq-bridge", mapping="m", vgroup="2"}', values: 50x30}
+      - {series: 'tmq_bridge_commits_total{job="tmq-bridge", mapping="m", vgroup="2"}', values: 90+1x10 0+1x19}
+      - {series: 'tmq_bridge_lag{job="tmq-bridge", mapping="m", vgroup="3"}', values: 0x30}
+      - {series: 'tmq_bridge_commits_total{job="tmq-bridge", mapping="m", vgroup="3"}', values: 7x30}
+      - {series: 'tmq_bridge_lag{job="tmq-bridge", mapping="m", vgroup="4"}', values: 1+9x30}
+      - {series: 'tmq_bridge_worker_state{job="tmq-bridge", mapping="m", vgroup="4", state="paused"}', values: 1x30}
+      - {series: 'tmq_bridge_wal_headroom_seconds{job="tmq-bridge", mapping="m", vgroup="2"}', values: 3590x30}
+      - {series: 'tmq_bridge_dead_letters_total{job="tmq-bridge", mapping="m", vgroup="2"}', values: 0x30}
+      - {series: 'tmq_bridge_gaps_total{job="tmq-bridge", mapping="m", vgroup="2"}', values: 0x30}
+    promql_expr_test:
+      - {expr: 'count_over_time(ALERTS{alertstate="firing"}[30m])', eval_time: 30m, exp_samples: []}
+
+  - name: every replica fails, and then none is discovered
+    interval: 1m
+    input_series:
+      - {series: 'up{job="tmq-bridge"}', values: 1 0x5 stale}
+    promql_expr_test:
+      - {expr: &firing 'count by (alertname, job, mapping, vgroup) (ALERTS{alertstate="firing"})', eval_time: 3m}
+      - expr: *firing
+        eval_time: 4m
+        exp_samples: [{labels: '{alertname="TmqBridgeDown", job="tmq-bridge"}', value: 1}]
+      - expr: *firing
+        eval_time: 10m
+        exp_samples: [{labels: '{alertname="TmqBridgeDown"}', value: 1}]
+
+  - name: a mapping stops on two replicas, and its WAL runs out
+    interval: 1m
+    input_series:
+      - &up {series: 'up{job="tmq-bridge"}', values: 1x60}
+      - {series: 'tmq_bridge_mapping_state{job="tmq-bridge", instance="a", mapping="m", state="stopped"}', values: 1x60}
+      - {series: 'tmq_bridge_mapping_state{job="tmq-bridge", instance="b", mapping="m", state="stopped"}', values: 1x60}
+      - {series: 'tmq_bridge_worker_state{job="tmq-bridge", mapping="m", vgroup="2", state="stopped"}', values: 1x60}
+      - {series: 'tmq_bridge_lag{job="tmq-bridge", mapping="m", vgroup="2"}', values: 1+9x60}
+      - {series: 'tmq_bridge_wal_headroom_seconds{job="tmq-bridge", mapping="m", vgroup="2"}', values: 3600-60x60}
+    alert_rule_test:
+      - alertname: TmqBridgeStopped
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {job: tmq-bridge, mapping: m, severity: critical}
+            exp_annotations:
+              summary: The mapping m has stopped and needs a person.
+              runbook_url: docs/runbook.md#tmqbridgestopped
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 31m
+        exp_samples: [&stopped {labels: '{alertname="TmqBridgeStopped", job="tmq-bridge", mapping="m"}', value: 1}]
+      - expr: *firing
+        eval_time: 32m
+        exp_samples:
+          - *stopped
+          - {labels: '{alertname="TmqBridgeWalHeadroomLow", job="tmq-bridge", mapping="m", vgroup="2"}', value: 1}
+
+  - name: one vgroup of two stalls, and later moves to a replica that commits
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'tmq_bridge_lag{job="tmq-bridge", mapping="m", vgroup="2"}', values: 9x30}
+      - {series: 'tmq_bridge_commits_total{job="tmq-bridge", instance="a", mapping="m", vgroup="2"}', values: 0+9x5 45x24}
+      - {series: 'tmq_bridge_commits_total{job="tmq-bridge", instance="b", mapping="m", vgroup="2"}', values: _x20 0+9x10}
+      - {series: 'tmq_bridge_worker_state{job="tmq-bridge", mapping="m", vgroup="2", state="paused"}', values: 0x30}
+      - {series: 'tmq_bridge_lag{job="tmq-bridge", mapping="m", vgroup="3"}', values: 9x30}
+      - {series: 'tmq_bridge_commits_total{job="tmq-bridge", mapping="m", vgroup="3"}', values: 0+9x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 9m}
+      - expr: *firing
+        eval_time: 11m
+        exp_samples: [{labels: '{alertname="TmqBridgeStalled", job="tmq-bridge", mapping="m", vgroup="2"}', value: 1}]
+      - {expr: *firing, eval_time: 22m}
+
+  - name: a mapping never gets going, and the configuration is wrong
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'tmq_bridge_mapping_state{job="tmq-bridge", mapping="m", state="starting"}', values: 1x2 0x9}
+      - {series: 'tmq_bridge_mapping_state{job="tmq-bridge", mapping="m", state="degraded"}', values: 0x2 1x9}
+      - {series: 'tmq_bridge_config_valid{job="tmq-bridge", instance="a"}', values: 0x9}
+      - {series: 'tmq_bridge_config_valid{job="tmq-bridge", instance="b"}', values: 1x9}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 5m
+        exp_samples:
+          - {labels: '{alertname="TmqBridgeDegraded", job="tmq-bridge", mapping="m"}', value: 1}
+          - {labels: '{alertname="TmqBridgeConfigInvalid", job="tmq-bridge"}', value: 1}
+
+  - name: a dead letter and a gap, before the first scrape and again later
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'tmq_bridge_dead_letters_total{job="tmq-bridge", mapping="m", vgroup="2"}', values: 1x29 2x30}
+      - {series: 'tmq_bridge_gaps_total{job="tmq-bridge", mapping="m", vgroup="2"}', values: 1x29 2x30}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 1m
+        exp_samples: &both
+          - {labels: '{alertname="TmqBridgeDeadLetters", job="tmq-bridge", mapping="m"}', value: 1}
+          - {labels: '{alertname="TmqBridgeGap", job="tmq-bridge", mapping="m"}', value: 1}
+      - {expr: *firing, eval_time: 20m}
+      - {expr: *firing, eval_time: 31m, exp_samples: *both}
+      - {expr: *firing, eval_time: 50m}
