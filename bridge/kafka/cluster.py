@@ -1,9 +1,11 @@
 """What the bridge asks of Kafka's admin API."""
 
 import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from typing import Any
 
 from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
 from confluent_kafka.admin import (  # type: ignore[attr-defined]
@@ -16,11 +18,14 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
 
 from bridge.config.services import KafkaSettings
 from bridge.kafka.clients import connection_properties
-from bridge.kafka.errors import create, translate
-from bridge.mirror.errors import RetryError, StopError
+from bridge.kafka.errors import create, outage, refusal, translate
+from bridge.mirror.errors import RetryError
 
 _TIMEOUT_S = 10
-_CONNECTION_FAULTS = (KafkaError._AUTHENTICATION, KafkaError._SSL, KafkaError._TRANSPORT, KafkaError._RESOLVE)
+# Between two looks for a refused login, while a call has no answer.
+_LOOK_S = 1
+
+Wait = Callable[[Future[Any]], Any]
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,16 +44,16 @@ class Cluster:
         self._lock = threading.Lock()
 
     def id(self) -> str:
-        with self._admin("connecting") as admin:
-            return str(admin.describe_cluster(request_timeout=_TIMEOUT_S).result().cluster_id)
+        with self._admin("connecting") as (admin, wait):
+            return str(wait(admin.describe_cluster(request_timeout=_TIMEOUT_S)).cluster_id)
 
     def topic(self, name: str) -> TopicInfo | None:
-        with self._admin(f"describing the topic {name}") as admin:
+        with self._admin(f"describing the topic {name}") as (admin, wait):
             described = admin.describe_topics(TopicCollection([name]), request_timeout=_TIMEOUT_S)[name]
             resource = ConfigResource(ResourceType.TOPIC, name)
             configured = admin.describe_configs([resource], request_timeout=_TIMEOUT_S)[resource]
             try:
-                found, entries = described.result(), configured.result()
+                found, entries = wait(described), wait(configured)
             except KafkaException as error:
                 if error.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
                     return None
@@ -60,9 +65,9 @@ class Cluster:
     ) -> bool:
         """False if someone else was quicker."""
         topic = NewTopic(name, partitions or -1, replicas or -1, config=dict(config))
-        with self._admin(f"creating the topic {name}") as admin:
+        with self._admin(f"creating the topic {name}") as (admin, wait):
             try:
-                admin.create_topics([topic], request_timeout=_TIMEOUT_S)[name].result()
+                wait(admin.create_topics([topic], request_timeout=_TIMEOUT_S)[name])
             except KafkaException as error:
                 if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
                     raise
@@ -73,15 +78,15 @@ class Cluster:
         """Of partition 0: in front of the oldest open transaction if `stable`, and else the true end."""
         level = IsolationLevel.READ_COMMITTED if stable else IsolationLevel.READ_UNCOMMITTED
         wanted = {TopicPartition(topic, 0): OffsetSpec.latest()}  # type: ignore[no-untyped-call]
-        with self._admin(f"finding the end of {topic}") as admin:
+        with self._admin(f"finding the end of {topic}") as (admin, wait):
             (future,) = admin.list_offsets(wanted, isolation_level=level, request_timeout=_TIMEOUT_S).values()
-            end: int = future.result().offset
+            end: int = wait(future).offset
         if end < 0:
             raise RetryError(f"Kafka does not know the end of {topic} yet")
         return end
 
     @contextmanager
-    def _admin(self, doing: str) -> Iterator[AdminClient]:
+    def _admin(self, doing: str) -> Iterator[tuple[AdminClient, Wait]]:
         with self._lock:
             if self._client is None:
                 seen: dict[int, KafkaError] = {}
@@ -91,17 +96,23 @@ class Cluster:
             admin, faults = self._client
         admin.poll(0)
         faults.clear()
+
+        def wait(future: Future[Any]) -> Any:
+            while True:
+                with suppress(TimeoutError):
+                    return future.result(_LOOK_S)
+                admin.poll(0)
+                if cause := refusal(list(faults.values()), self._kafka):
+                    # The next client reads the password's file again.
+                    self._client = None
+                    raise cause
+
         try:
-            yield admin
+            yield admin, wait
         except KafkaException as failure:
             error = failure.args[0]
-            if error.code() in (KafkaError._TIMED_OUT, KafkaError._TRANSPORT):
-                # The call itself only times out. What tells a wrong password from an outage comes apart.
-                admin.poll(0)
-                error = next((faults[code] for code in _CONNECTION_FAULTS if code in faults), error)
-                self._client = None
-                if not isinstance(cause := translate(error, "connecting", self._kafka), StopError):
-                    detail = "a TLS failure" if error.code() == KafkaError._SSL else "no answer"
-                    cause = RetryError(f"Kafka at {self._kafka.bootstrap_servers} is unreachable: {detail}")
-                raise cause from None
-            raise translate(error, doing, self._kafka) from None
+            if error.code() not in (KafkaError._TIMED_OUT, KafkaError._TRANSPORT):
+                raise translate(error, doing, self._kafka) from None
+            admin.poll(0)
+            self._client, causes = None, list(faults.values())
+            raise refusal(causes, self._kafka) or outage(causes, self._kafka) from None

@@ -1,6 +1,7 @@
 """Kafka's errors, sorted by remedy."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
 from confluent_kafka import KafkaError, KafkaException
@@ -33,9 +34,36 @@ def translate(error: KafkaError, doing: str, kafka: KafkaSettings) -> BridgeErro
     said = f"Kafka at {kafka.bootstrap_servers}, {doing}: {_masked(error.str(), kafka).rstrip('.')}"
     if error.code() in _REMEDIES:
         return StopError(f"{said}. {_REMEDIES[error.code()]}")
-    if error.code() == KafkaError._SSL and "certificate" in said:
+    if _is_about_certificate(error):
         return StopError(f"{said}. Correct `kafka.tls`.")
     return RetryError(said)
+
+
+def refusal(faults: Collection[KafkaError], kafka: KafkaSettings) -> StopError | None:
+    """A call on a connection that is refused only times out. The reason is among the client's `faults`."""
+    for fault in faults:
+        # A broker that goes down in the middle of a login is reported as a failed login.
+        if not re.search("transport failure|Timed out|Disconnected", fault.str()):
+            cause = translate(fault, "connecting", kafka)
+            if isinstance(cause, StopError):
+                return cause
+    return None
+
+
+def outage(faults: Collection[KafkaError], kafka: KafkaSettings) -> RetryError:
+    said = f"Kafka at {kafka.bootstrap_servers} is unreachable"
+    for fault in faults:
+        # It names the broker, which may have advertised an address that is wrong from here.
+        if found := re.search(r"(Connect to|Failed to resolve) .*", _masked(fault.str(), kafka)):
+            return RetryError(f"{said}: {found[0]}")
+    # A listener that expects another protocol just hangs up.
+    return RetryError(f"{said}: no answer. If it is up, match `kafka.tls` and `kafka.sasl` to its listener")
+
+
+def _is_about_certificate(error: KafkaError) -> bool:
+    # With TLS 1.3, a client learns that its certificate is refused only at the first read.
+    is_tls = error.code() == KafkaError._SSL or "SSL routines" in error.str()
+    return is_tls and "certificate" in error.str()
 
 
 def create(
@@ -49,6 +77,8 @@ def create(
 
 
 def _masked(text: str, kafka: KafkaSettings) -> str:
+    # Without the timing, a failure that repeats is logged once.
+    text = re.sub(r" \(after \d+ms in state [^)]*\)+", "", text)
     for key, value in kafka.properties.items():
         if any(word in key for word in ("password", "secret", "key", "config")) and value.get_secret_value():
             text = text.replace(value.get_secret_value(), "***")

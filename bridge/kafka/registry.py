@@ -95,10 +95,14 @@ class Registry:
             return StopError(f"{said}. Correct `schema_registry.user` and its password, or its privileges.")
         if status == _NOT_FOUND:
             return StopError(f"{said}. Correct the path in `schema_registry.url`.")
+        # Apicurio's answer to a registration that ran beside another one.
+        if status == 409 and "already exists" in str(error.error_message):
+            return RetryError(f"{said}: {error.error_message}")
         if status in (409, 422):
             return StopError(
-                f"{said}: {error.error_message}. Choose another `kafka_topic` or `subject_strategy`, or set "
-                "the subject's compatibility to BACKWARD, then run `tmq-bridge resume`."
+                f"{said}: {' '.join(str(error.error_message).split()).rstrip('.')}. Choose another "
+                "`kafka_topic` or `subject_strategy`, or set the subject's compatibility to BACKWARD, then "
+                "run `tmq-bridge resume`."
             )
         return RetryError(said)
 

@@ -135,6 +135,7 @@ class KafkaSink:
         if error.code() in _LIMITS:
             self._refusals[self._vgroup] += 1
             if self._refusals[self._vgroup] >= _MAX_REFUSALS:
+                self._refusals[self._vgroup] = 0
                 return StopError(f"{cause}. Raise the topic's limits on the size and time of a record.")
         # The broker answers a transaction that it has timed out as it does a fenced one.
         if self._left_s() <= 0.1 or error.code() in (KafkaError._TIMED_OUT, KafkaError._MSG_TIMED_OUT):

@@ -104,6 +104,9 @@ class StateTopic:
                 consumer.assign([TopicPartition(self.name, 0, start)])
                 while (message := consumer.poll(_SILENCE_S)) is not None:
                     error, offset = message.error(), message.offset() or 0
+                    # librdkafka looks for the group's coordinator, which reading has no use for.
+                    if error and error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
+                        continue
                     if error and error.code() != KafkaError._PARTITION_EOF:
                         raise KafkaException(error)
                     # Markers take offsets unseen, so the last record may lie well before the end.

@@ -1,5 +1,6 @@
 """A Redis client whose failures are told by remedy."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -63,5 +64,8 @@ def _explain(error: Exception) -> str:
     if "CERTIFICATE" in str(error):
         return f"fails TLS ({error}). Correct `redis.tls`"
     if isinstance(error, redis.ConnectionError | redis.TimeoutError | OSError):
+        # A server that wants TLS or a client certificate often just hangs up.
+        if re.search("reset|closed|Broken pipe|EOF|SSL", str(error)):
+            return "is unreachable: it hangs up. If it is running, check `redis.tls` and the URL's scheme"
         return "is unreachable"
     return f"fails: {error}"
