@@ -2,11 +2,18 @@
 
 import json
 import signal
+import time
+from datetime import datetime
 
 from bridge.devstack.bridge_process import BridgeProcess, command, write_config
 from bridge.devstack.meters import Meters
 from bridge.devstack.reader import Reader
 from tests.support.waiting import eventually
+
+
+def arrives(condition):
+    """`eventually`, for a condition that reads Kafka: a consumer every 50 ms would starve the bridge."""
+    return eventually(lambda: condition() or time.sleep(0.2))
 
 
 class Bridge(BridgeProcess):
@@ -86,12 +93,15 @@ class Site:
         return self.bridges[-1]
 
     def reload(self, bridge):
-        """Returns once the bridge has applied the configuration."""
+        """Returns once the bridge has applied the configuration, and its status is that of the new one."""
         eventually(bridge.status)
         before = bridge.output.count("is reloaded")
         self.save()
         bridge.signal(signal.SIGHUP)
         eventually(lambda: bridge.output.count("is reloaded") > before)
+        line = [line for line in bridge.output.splitlines() if "is reloaded" in line][-1]
+        logged_at = datetime.fromisoformat(line.split()[0]).timestamp()
+        eventually(lambda: bridge.status().get("time", 0) >= logged_at)
 
     def command(self, *arguments):
         done = command(self.path, *arguments)
@@ -103,7 +113,7 @@ class Site:
 
     def records(self, count, *topics):
         """Waits for this many, and fails if there are more."""
-        eventually(lambda: sum(1 for _ in self.reader.messages(*topics, settled=False)) >= count)
+        arrives(lambda: sum(1 for _ in self.reader.messages(*topics, settled=False)) >= count)
         records = self.read(*topics)
         assert len(records) == count
         return records
@@ -143,8 +153,7 @@ class Feed:
 
     def is_mirrored(self, lost=0):
         """Waits for the rows written so far."""
-        eventually(lambda: self.verdict().lost <= lost)
-        verdict = self.verdict()
+        verdict = arrives(lambda: (now := self.verdict()).lost <= lost and now)
         assert (verdict.lost, verdict.repeated, verdict.altered, verdict.out_of_order) == (lost, 0, 0, 0)
         assert verdict.mirrored == verdict.written - lost > 0
 
@@ -162,4 +171,4 @@ class Feed:
             return {int(vgroup): int(offset) for vgroup, offset in client.hgetall(self.redis_key).items()}
 
     def redis_catches_up(self):
-        eventually(lambda: self.redis_offsets() == self.kafka_offsets() != {})
+        arrives(lambda: self.redis_offsets() == self.kafka_offsets() != {})

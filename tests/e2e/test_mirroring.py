@@ -42,8 +42,8 @@ def test_each_kind_of_topic_is_mirrored_and_sigterm_leaves_a_clean_checkpoint(si
 
     stable.write(50)
     assert bridge.terminate() == 0
-    assert stable.redis_offsets() == (offsets := stable.kafka_offsets())
-    assert len(offsets) == 2
+    offsets = stable.kafka_offsets()
+    assert stable.redis_offsets() == offsets and len(offsets) == 2
     with site.redis.client() as client:
         assert client.keys(f"tmq-bridge:status:{site.name}:*") == []
     assert "does not answer" not in bridge.output
