@@ -6,8 +6,16 @@ from typing import Annotated
 
 import typer
 
+from bridge.cli.backfill import backfill
+from bridge.cli.check import check
+from bridge.cli.config_schema import config_schema
 from bridge.cli.demo import demo
+from bridge.cli.init import init
+from bridge.cli.offsets import offsets
+from bridge.cli.pause import pause, resume
+from bridge.cli.preview import preview
 from bridge.cli.run import run
+from bridge.cli.status import status
 from bridge.cli.verify import verify
 from bridge.config.base import ConfigError
 from bridge.mirror.errors import BridgeError
@@ -15,11 +23,21 @@ from bridge.mirror.errors import BridgeError
 app = typer.Typer(
     name="tmq-bridge",
     no_args_is_help=True,
+    rich_markup_mode="markdown",
     # These tracebacks show local variables, and so passwords.
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(init)
+app.command()(check)
+app.command()(preview)
 app.command()(run)
+app.command()(status)
+app.command()(pause)
+app.command()(resume)
+app.command()(backfill)
+app.command()(config_schema)
+app.add_typer(offsets, name="offsets")
 app.command()(verify)
 app.command()(demo)
 

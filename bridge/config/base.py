@@ -39,7 +39,9 @@ def _legal_topic(name: str) -> str:
 
 
 Lowered = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
-OneOrMany = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+OneOrMany = BeforeValidator(
+    lambda value: [value] if isinstance(value, str) else value, json_schema_input_type=str | list[str]
+)
 Text = Annotated[str, Field(min_length=1)]
 File = Annotated[Path, AfterValidator(_readable)]
 KafkaTopic = Annotated[str, AfterValidator(_legal_topic)]
@@ -103,4 +105,4 @@ def _switch(value: Any) -> Any:
     return {"true": {}, "false": None}.get(str(value).lower(), value)
 
 
-OptionalTls = Annotated[Tls | None, BeforeValidator(_switch)]
+OptionalTls = Annotated[Tls | None, BeforeValidator(_switch, json_schema_input_type=Tls | bool | None)]

@@ -15,6 +15,8 @@ from bridge.config.document import read_document
 from bridge.config.settings import ENV_PREFIX, Settings
 
 Location = tuple[str | int, ...]
+Origins = dict[Location, tuple[Path, Location]]
+"""For a place in the merged document: its file, and its place there."""
 
 _REMEDIES = {
     "missing": "is required. Add it",
@@ -42,9 +44,15 @@ def config_files(path: Path) -> list[Path]:
 
 def load_settings(path: Path) -> Settings:
     merged: dict[str, Any] = {}
-    origins: dict[Location, tuple[Path, Location]] = {}
+    origins: Origins = {}
     for file in config_files(path):
         _merge(merged, read_document(file), (), file, origins)
+    return settings_from(merged, path, origins)
+
+
+def settings_from(merged: dict[str, Any], source: object, origins: Origins | None = None) -> Settings:
+    """With the environment on top. `source` is named in a message where `origins` has no file."""
+    origins = origins or {}
     # BaseSettings would take a key with an underscore in front for an option of its own.
     problems = [_unknown(origins[key,][0], (key,)) for key in merged if key not in Settings.model_fields]
     problems += _misspelt_variables()
@@ -53,7 +61,7 @@ def load_settings(path: Path) -> Settings:
             **{k: v for k, v in merged.items() if k in Settings.model_fields and v is not None}
         )
     except ValidationError as error:
-        problems += [_explain(detail, path, origins) for detail in error.errors(include_input=False)]
+        problems += [_explain(detail, source, origins) for detail in error.errors(include_input=False)]
     except SettingsError:
         problems.append(
             f"A {ENV_PREFIX} variable names a whole section. Name one key: {ENV_PREFIX}KAFKA__TLS__CA_FILE."
@@ -68,7 +76,7 @@ def _merge(
     new: dict[str, Any],
     at: Location,
     file: Path,
-    origins: dict[Location, tuple[Path, Location]],
+    origins: Origins,
 ) -> None:
     for key, value in new.items():
         here = (*at, key)
@@ -94,9 +102,8 @@ def _misspelt_variables() -> Iterator[str]:
             yield _unknown(variable, (section,))
 
 
-def _explain(detail: ErrorDetails, path: Path, origins: dict[Location, tuple[Path, Location]]) -> str:
+def _explain(detail: ErrorDetails, where: object, origins: Origins) -> str:
     location: Location = detail["loc"]
-    where: object = path
     for length in range(len(location), 0, -1):
         if location[:length] in origins:
             where, start = origins[location[:length]]

@@ -9,6 +9,8 @@ from pydantic import BeforeValidator, ByteSize, Field, field_validator, model_va
 
 from bridge.config.base import KafkaTopic, Lowered, OneOrMany, Section, Text
 
+MAPPING_NAME = re.compile(r"[A-Za-z0-9_-]{1,100}")
+
 _PLACEHOLDER = re.compile(r"\{(topic|stable|name|database)\}")
 _AVRO_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 
@@ -166,7 +168,7 @@ class MappingSettings(Section):
     @field_validator("name")
     @classmethod
     def _plain_name(cls, name: str) -> str:
-        if not re.fullmatch(r"[A-Za-z0-9_-]{1,100}", name):
+        if not MAPPING_NAME.fullmatch(name):
             raise ValueError(
                 "a mapping's name, by default its TMQ topic's, has up to 100 letters, digits, '_' or '-'. "
                 "Set `name`"

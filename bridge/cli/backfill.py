@@ -1,0 +1,92 @@
+"""`tmq-bridge backfill`."""
+
+import time
+from collections import deque
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich import progress as bars
+
+from bridge.cli.common import DEFAULT_CONFIG, ConfigPath, MappingName, parse_time
+from bridge.cli.opening import open_target
+from bridge.cli.output import console, say
+from bridge.config.base import ConfigError
+
+if TYPE_CHECKING:
+    from bridge.operations.backfill import Progress
+
+_RATE_SAMPLES = 20
+
+
+def backfill(
+    mapping: MappingName,
+    config: ConfigPath = DEFAULT_CONFIG,
+    since: Annotated[
+        str | None,
+        typer.Option("--from", help="The first time to copy: ISO 8601, in UTC by default.", metavar="TIME"),
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option("--to", help="The first time to leave out.", metavar="TIME")
+    ] = None,
+    tables: Annotated[
+        list[str] | None,
+        typer.Option("--table", help="Only these tables or supertables. May be repeated.", metavar="PATTERN"),
+    ] = None,
+    rate: Annotated[
+        int | None,
+        typer.Option("--rate", min=1, help="Most rows a second, for all vgroups together.", metavar="N"),
+    ] = None,
+    cancel: Annotated[bool, typer.Option("--cancel", help="End the copy that is under way.")] = False,
+    no_wait: Annotated[bool, typer.Option("--no-wait", help="Return once the request is stored.")] = False,
+) -> None:
+    """Have the running bridge copy stored rows to Kafka, beside the live stream."""
+    from bridge.operations import backfill as copies
+
+    if cancel and (since or until or tables or rate):
+        raise ConfigError("--cancel ends the whole copy. Give it without --from, --to, --table and --rate.")
+    if "" in (tables or ()):
+        raise ConfigError("--table is empty. Give a name, or a pattern such as 'd1*'.")
+    first, end = _times(since, until, precision=2)
+    if first is not None and end is not None and first >= end:
+        raise ConfigError("--from must lie before --to.")
+    target = open_target(config, mapping)
+    if cancel:
+        say(f"The copy of {mapping} is cancelled." if copies.cancel(target) else f"{mapping} is not copying.")
+        return
+    requested = copies.request(target, *_times(since, until, target.topic.precision), tables or (), rate)
+    say(f"The copy is requested. It needs a running bridge, and `tmq-bridge status {mapping}` shows it.")
+    if no_wait:
+        return
+    try:
+        _show(copies.follow(target, requested))
+    except KeyboardInterrupt:
+        say(f"The copy goes on. To end it: tmq-bridge backfill {mapping} --cancel", stderr=True)
+        raise
+    say("The copy is complete.")
+
+
+def _times(since: str | None, until: str | None, precision: int) -> tuple[int | None, int | None]:
+    first, end = (None if text is None else parse_time(text, precision) for text in (since, until))
+    return first, end
+
+
+def _show(steps: "Iterable[Progress]") -> None:
+    columns = (
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+        bars.TextColumn("{task.fields[rows]:,} rows, {task.fields[rate]:,.0f} a second,"),
+        bars.TimeRemainingColumn(),
+        bars.TextColumn("left"),
+    )
+    samples: deque[tuple[float, int]] = deque(maxlen=_RATE_SAMPLES)
+    hindrance, out = None, console(stderr=True)
+    with bars.Progress(*columns, console=out, transient=True, disable=not out.is_terminal) as bar:
+        task = bar.add_task("", total=1, rows=0, rate=0)
+        for step in steps:
+            samples.append((now := time.monotonic(), step.rows))
+            rate = max(step.rows - samples[0][1], 0) / max(now - samples[0][0], 1)
+            bar.update(task, completed=step.share, rows=step.rows, rate=rate)
+            if step.hindrance and step.hindrance != hindrance:
+                out.print(step.hindrance, style="yellow")
+            hindrance = step.hindrance

@@ -1,0 +1,89 @@
+"""`tmq-bridge init`."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bridge.cli.common import DEFAULT_CONFIG
+from bridge.cli.output import say
+from bridge.config.base import ConfigError
+from bridge.mirror.errors import StopError
+
+_UNNAMED = "_"
+
+
+def init(
+    config: Annotated[
+        Path,
+        typer.Option("--config", "-c", envvar="TMQ_BRIDGE_CONFIG", help="The file to write.", metavar="PATH"),
+    ] = DEFAULT_CONFIG,
+    name: Annotated[
+        str | None,
+        typer.Option("--name", help="This site's name. Default: from the cluster's id.", metavar="NAME"),
+    ] = None,
+    tdengine: Annotated[str | None, typer.Option("--tdengine", help="`tdengine.url`.", metavar="URL")] = None,
+    user: Annotated[str | None, typer.Option("--user", help="`tdengine.user`.", metavar="USER")] = None,
+    password_file: Annotated[
+        str | None, typer.Option("--password-file", help="`tdengine.password_file`.", metavar="PATH")
+    ] = None,
+    kafka: Annotated[
+        str | None, typer.Option("--kafka", help="`kafka.bootstrap_servers`.", metavar="BROKERS")
+    ] = None,
+    redis: Annotated[str | None, typer.Option("--redis", help="`redis.url`.", metavar="URL")] = None,
+    schema_registry: Annotated[
+        str | None, typer.Option("--schema-registry", help="`schema_registry.url`.", metavar="URL")
+    ] = None,
+    databases: Annotated[
+        list[str] | None,
+        typer.Option("--database", help="Only this database. May be repeated.", metavar="DATABASE"),
+    ] = None,
+    create_tmq_topics: Annotated[
+        bool, typer.Option("--create-tmq-topics", help="Run the CREATE TOPIC statements that it prints.")
+    ] = False,
+    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+) -> None:
+    """Write a commented configuration for a live server's topics."""
+    from bridge.config.load import settings_from
+    from bridge.operations.discovery import discover
+    from bridge.operations.template import credentials_left_out, render
+    from bridge.tdengine.connect import open_catalog
+
+    file = config / DEFAULT_CONFIG if config.is_dir() else config
+    if file.exists() and not force:
+        raise ConfigError(f"{file} exists. Choose another file with -c, or replace it with --force.")
+    if not file.parent.is_dir():
+        raise ConfigError(f"The folder {file.parent} does not exist. Create it, or choose another with -c.")
+    given: dict[str, object] = {
+        "name": name or _UNNAMED,
+        "tdengine": {"url": tdengine, "user": user, "password_file": password_file},
+        "kafka": {"bootstrap_servers": kafka},
+        "redis": {"url": redis},
+        "schema_registry": schema_registry and {"url": schema_registry},
+        "mappings": [],
+    }
+    settings = settings_from(given, "The options")
+    with closing(open_catalog(settings.tdengine)) as catalog:
+        found = discover(catalog, databases or ())
+        if found.statements and not create_tmq_topics:
+            say("Some tables have no TMQ topic. Run these in TDengine, or repeat with --create-tmq-topics:")
+        for statement in found.statements:
+            say(f"  {statement};")
+            if create_tmq_topics:
+                catalog.blocks(statement)
+        if found.statements and create_tmq_topics:
+            found = discover(catalog, databases or ())
+    if not found.topics:
+        lack = "no TMQ topic to mirror" if found.statements else "no database. Create one first"
+        raise StopError(f"Nothing was written: TDengine has {lack}.")
+    if settings.name == _UNNAMED:
+        settings = settings.model_copy(update={"name": f"site-{found.cluster[-6:]}"})
+    try:
+        file.write_text(render(settings, found.topics), encoding="utf-8")
+    except OSError as error:
+        raise StopError(f"{file}: {error.strerror}. Choose another file with -c.") from None
+    say(f"Wrote {file}, which mirrors {', '.join(topic.name for topic in found.topics)}.")
+    if variables := credentials_left_out(settings):
+        say(f"It holds no secret. Each command will need {', '.join(variables)}, or the key of that name.")
+    say("Next: tmq-bridge check" + f" -c {file}" * (file != DEFAULT_CONFIG))

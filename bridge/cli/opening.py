@@ -1,0 +1,33 @@
+"""Turns a command's arguments into what its operation needs, importing the clients only then."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bridge.cli.common import find_mapping
+from bridge.config.mapping import MappingSettings
+
+if TYPE_CHECKING:
+    from bridge.operations.target import Target
+    from bridge.service.wiring import Services
+
+AnyMapping = Annotated[
+    str | None,
+    typer.Argument(help="A mapping's name. Default: all.", metavar="[MAPPING]", show_default=False),
+]
+
+
+def open_mappings(config: Path, name: str | None) -> "tuple[Services, list[MappingSettings]]":
+    from bridge.service.config_watch import load_checked
+    from bridge.service.wiring import Services
+
+    settings = load_checked(config)
+    return Services(settings), list(settings.mappings) if name is None else [find_mapping(settings, name)]
+
+
+def open_target(config: Path, name: str) -> "Target":
+    from bridge.operations.target import Target
+
+    services, (mapping,) = open_mappings(config, name)
+    return Target(services, mapping)

@@ -1,0 +1,54 @@
+"""`tmq-bridge preview`."""
+
+import json
+from contextlib import closing
+from dataclasses import asdict
+from typing import Annotated, Any
+
+import typer
+
+from bridge.cli.common import DEFAULT_CONFIG, ConfigPath, JsonFlag, MappingName, print_json
+from bridge.cli.opening import open_mappings
+from bridge.cli.output import console, say, table
+
+
+def preview(
+    mapping: MappingName,
+    config: ConfigPath = DEFAULT_CONFIG,
+    rows: Annotated[int, typer.Option("--rows", "-n", min=0, help="How many records.", metavar="N")] = 5,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show a mapping's schemas and first records. Nothing is written to Kafka or Redis."""
+    from bridge.operations.preview import preview as rehearse
+    from bridge.service.wiring import Wiring
+
+    services, (chosen,) = open_mappings(config, mapping)
+    with closing(Wiring(services, chosen)) as wiring:
+        shown = rehearse(wiring, rows)
+    if as_json:
+        print_json(asdict(shown))
+        return
+    for outline in shown.schemas:
+        age = "published" if outline.published else "new"
+        say(f"{outline.record} in {outline.kafka_topic} ({age})", "bold")
+        console().print(table(("Field", "Avro type", "From"), map(_field, outline.schema["fields"])), "")
+    for record in shown.records:
+        headers = "".join(f"  {name}={value}" for name, value in record.headers.items())
+        say(f"{record.topic}  key={json.dumps(record.key, ensure_ascii=False)}{headers}", "dim")
+        say(json.dumps(record.value, ensure_ascii=False))
+    for note in shown.notes:
+        say(note, "yellow")
+
+
+def _field(field: dict[str, Any]) -> tuple[str, str, str]:
+    origin = (field.get(f"tdengine.{key}") for key in ("kind", "type"))
+    return field["name"], _type(field["type"]), " ".join(filter(None, origin))
+
+
+def _type(avro: Any) -> str:
+    if isinstance(avro, list):
+        return " or ".join(map(_type, reversed(avro)))
+    if not isinstance(avro, dict):
+        return str(avro)
+    digits = f"({avro['precision']}, {avro.get('scale', 0)})" if "precision" in avro else ""
+    return f"{avro.get('logicalType', avro['type'])}{digits}"

@@ -1,0 +1,68 @@
+"""`tmq-bridge status`."""
+
+import json
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.live import Live
+
+from bridge.cli.common import DEFAULT_CONFIG, ConfigPath, JsonFlag, print_json
+from bridge.cli.opening import AnyMapping, open_mappings
+from bridge.cli.output import console
+
+if TYPE_CHECKING:
+    from bridge.operations.status import SiteState, Survey
+
+_LOOK_S = 1
+# A look at the WAL is a subscription, which writes to the WAL itself.
+_STUDY_S = 30
+
+
+def status(
+    mapping: AnyMapping = None,
+    config: ConfigPath = DEFAULT_CONFIG,
+    watch: Annotated[bool, typer.Option("--watch", "-w", help="Keep it up to date, until Ctrl-C.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show each vgroup's owner, state, position, lag, rate and time left in the WAL."""
+    from bridge.cli.status_view import view
+    from bridge.operations.status import Survey
+
+    survey = Survey(*open_mappings(config, mapping))
+    survey.study()
+    out = console()
+    if not watch:
+        site = survey.look()
+        if as_json:
+            print_json(asdict(site))
+        else:
+            out.print(view(site))
+        raise typer.Exit(0 if site.ok else 1)
+    with suppress(KeyboardInterrupt):
+        if as_json:
+            for site in _follow(survey):
+                print(json.dumps(asdict(site), ensure_ascii=False), flush=True)
+        elif out.is_terminal:
+            with Live(console=out, auto_refresh=False) as live:
+                for site in _follow(survey):
+                    live.update(view(site), refresh=True)
+        else:
+            for site in _follow(survey):
+                out.print(view(site), "")
+
+
+def _follow(survey: "Survey") -> "Iterator[SiteState]":
+    def study() -> None:
+        while True:
+            time.sleep(_STUDY_S)
+            survey.study()
+
+    threading.Thread(target=study, daemon=True).start()
+    while True:
+        yield survey.look()
+        time.sleep(_LOOK_S)

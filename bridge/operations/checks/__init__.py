@@ -1,0 +1,1 @@
+"""The tests behind `tmq-bridge check`. They create nothing and fence nobody."""

@@ -1,0 +1,39 @@
+"""The outcome of a test. The field names are those of `check --json`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Literal
+
+from bridge.mirror.errors import BridgeError
+
+Result = Literal["ok", "warning", "failed"]
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    subject: str
+    """A service, `configuration`, or `mapping <name>`."""
+    test: str
+    result: Result
+    text: str
+
+
+class Findings:
+    """Of one subject."""
+
+    def __init__(self, subject: str) -> None:
+        self.all: list[Finding] = []
+        self._subject = subject
+
+    def add(self, test: str, result: Result, text: str) -> None:
+        self.all.append(Finding(self._subject, test, result, text))
+
+    @contextmanager
+    def testing(self, test: str, remedy: str = "") -> Iterator[None]:
+        """An error fails the test and ends the block. `remedy` is for one that only says what happened."""
+        try:
+            yield
+        except BridgeError as error:
+            text = str(error)
+            self.add(test, "failed", text if text.endswith(".") else f"{text}. {remedy}".rstrip())

@@ -1,0 +1,116 @@
+"""Tests Kafka: transactions, the consumer group, and each topic with its rights."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from confluent_kafka import KafkaError, KafkaException, Producer, TopicCollection
+from confluent_kafka.admin import AdminClient, NewTopic  # type: ignore[attr-defined]
+
+from bridge.kafka.clients import connection_properties, producer_properties
+from bridge.kafka.errors import create, translate
+from bridge.kafka.topics import check_data_topic, check_state_topic
+from bridge.mirror.errors import StopError
+from bridge.operations.checks.findings import Findings
+from bridge.operations.requirements import KafkaTopic, operations_on, state_topics
+from bridge.service.wiring import Services
+
+REMEDY = "Start Kafka, or correct `kafka.bootstrap_servers` and `kafka.tls`."
+
+_TIMEOUT_S = 20
+
+
+class KafkaChecks:
+    def __init__(self, services: Services) -> None:
+        self.cluster_id: str | None = None
+        """Set once Kafka has answered."""
+        self._cluster = services.cluster
+        self._settings = services.settings
+        self._kafka = services.settings.kafka
+
+    def check_cluster(self, findings: Findings) -> None:
+        with findings.testing("connection", REMEDY):
+            self.cluster_id = self._cluster.id()
+            findings.add("connection", "ok", f"{self._kafka.bootstrap_servers} is cluster {self.cluster_id}.")
+        if self.cluster_id is None:
+            return
+        small = "On fewer than three brokers, lower transaction.state.log.replication.factor and its min.isr."
+        with findings.testing("transactions", small):
+            self._start_transactions()
+            findings.add(
+                "transactions", "ok", f"It accepts the prefix {self._settings.transactional_id_prefix}."
+            )
+        with findings.testing(
+            "group", "On fewer than three brokers, lower offsets.topic.replication.factor."
+        ):
+            group = self._settings.kafka_group
+            with self._admin(f"describing the group {group}") as admin:
+                error = admin.describe_consumer_groups([group], request_timeout=_TIMEOUT_S)[group].exception()
+                if (
+                    isinstance(error, KafkaException)
+                    and error.args[0].code() != KafkaError.GROUP_ID_NOT_FOUND
+                ):
+                    raise error
+            findings.add("group", "ok", f"It accepts {group}.")
+        for topic in state_topics(self._settings):
+            self.check_topic(findings, topic)
+
+    def check_topic(self, findings: Findings, topic: KafkaTopic, allow_compaction: bool = False) -> None:
+        test, settings = f"topic for {topic.holds}", self._settings
+        with findings.testing(test, "Correct the topic's settings, or try again."):
+            if not topic.is_state and topic.name in (settings.checkpoint_topic, settings.schemas_topic):
+                raise StopError(f"{topic.name} holds the bridge's own state. Choose another topic.")
+            if (info := self._cluster.topic(topic.name)) is None:
+                self._try_creating(topic)
+                findings.add(test, "ok", f"{topic.name} will be created.")
+                return
+            if topic.is_state:
+                check_state_topic(topic.name, info)
+            else:
+                check_data_topic(topic.name, info, allow_compaction and topic.holds == "rows")
+            self._check_rights(topic)
+            findings.add(test, "ok", f"{topic.name} exists.")
+
+    def _start_transactions(self) -> None:
+        # A worker's id ends in a vgroup's number, so this one fences none.
+        name = f"{self._settings.transactional_id_prefix}.check"
+        timeout_ms = round(self._kafka.transaction_timeout_s * 1000)
+        own = {"transactional.id": name, "transaction.timeout.ms": timeout_ms}
+        try:
+            create(Producer, producer_properties(self._kafka) | own, self._kafka).init_transactions(
+                _TIMEOUT_S
+            )
+        except KafkaException as error:
+            raise translate(error.args[0], f"starting {name}", self._kafka) from None
+
+    def _try_creating(self, topic: KafkaTopic) -> None:
+        if not self._kafka.create_topics:
+            raise StopError(
+                f"{topic.name} does not exist, and `kafka.create_topics` is off. "
+                "Create it as `tmq-bridge check --requirements` says."
+            )
+        new = NewTopic(
+            topic.name, topic.partitions or -1, topic.replication_factor or -1, config=topic.config
+        )
+        with self._admin(f"asked whether {topic.name} can be created") as admin:
+            admin.create_topics([new], validate_only=True, request_timeout=_TIMEOUT_S)[topic.name].result()
+
+    def _check_rights(self, topic: KafkaTopic) -> None:
+        with self._admin(f"describing the topic {topic.name}") as admin:
+            answers = admin.describe_topics(
+                TopicCollection([topic.name]), include_authorized_operations=True, request_timeout=_TIMEOUT_S
+            )
+            allowed = answers[topic.name].result().authorized_operations
+        # Some brokers do not tell.
+        granted = {operation.name.replace("_", "") for operation in allowed or ()}
+        if granted and (lacking := [name for name in operations_on(topic) if name.upper() not in granted]):
+            raise StopError(
+                f"The user lacks {' and '.join(lacking)} on {topic.name}. "
+                "Ask for the ACLs that `tmq-bridge check --requirements` prints."
+            )
+
+    @contextmanager
+    def _admin(self, doing: str) -> Iterator[AdminClient]:
+        try:
+            yield create(AdminClient, connection_properties(self._kafka), self._kafka)
+        except KafkaException as error:
+            raise translate(error.args[0], doing, self._kafka) from None

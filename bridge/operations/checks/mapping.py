@@ -1,0 +1,116 @@
+"""Tests one mapping: its TMQ topic, schemas, Kafka topics and checkpoints."""
+
+from bridge.history.copier import check_copyable
+from bridge.mirror.acquire import check_belongs
+from bridge.mirror.checkpoint import Checkpoint, Identity
+from bridge.mirror.errors import StopError
+from bridge.mirror.ports import Topic, WalRange
+from bridge.operations.checks import tdengine
+from bridge.operations.checks.findings import Findings
+from bridge.operations.checks.kafka import KafkaChecks
+from bridge.operations.families import MAX_FAMILIES, family_names
+from bridge.operations.ledger import read_ledger
+from bridge.operations.rehearsal import Rehearsal
+from bridge.operations.requirements import mapping_topics, row_topics
+from bridge.operations.target import listed
+from bridge.operations.wal import read_wal
+from bridge.service.wiring import Wiring
+from bridge.tdengine.sql import identifier
+
+_KINDS = {"query": "query", "stable": "supertable", "database": "database"}
+_AGAIN = "Try again."
+
+
+class MappingChecks:
+    def __init__(self, wiring: Wiring) -> None:
+        self.findings = Findings(f"mapping {wiring.mapping.name}")
+        self.topic: Topic | None = None
+        self._wiring = wiring
+        self._mapping = wiring.mapping
+        self._families: list[str] = []
+
+    def run(self, kafka: KafkaChecks, has_redis: bool, has_registry: bool) -> None:
+        """Leaves out what needs a service that has failed its own test."""
+        findings, mapping = self.findings, self._mapping
+        with findings.testing("TMQ topic", tdengine.REMEDY):
+            self.topic = self._check_topic()
+        if (topic := self.topic) is None:
+            return
+        with findings.testing("schemas", _AGAIN):
+            self._check_schemas(topic, alone=not (kafka.cluster_id and has_registry))
+        if kafka.cluster_id:
+            rows = row_topics(self._wiring.settings, mapping, topic, self._families)
+            for wanted in mapping_topics(self._wiring.settings, mapping, rows):
+                kafka.check_topic(findings, wanted, mapping.topic.allow_compaction)
+        wal: dict[int, WalRange] = {}
+        with findings.testing("privileges", tdengine.REMEDY):
+            wal = self._check_privileges(topic)
+        if kafka.cluster_id and has_redis:
+            with findings.testing("checkpoints", _AGAIN):
+                self._check_checkpoints(topic, Identity(topic.cluster, topic.database, kafka.cluster_id), wal)
+
+    def _check_topic(self) -> Topic:
+        catalog, mapping, topic = self._wiring.catalog, self._mapping, self._wiring.topic()
+        if mapping.start == "history" or mapping.on_gap == "backfill":
+            check_copyable(topic)
+        self._families = family_names(catalog, mapping, topic)[:MAX_FAMILIES]
+        text = f"{topic.name} is a {_KINDS[topic.kind]} topic on {topic.database}, {listed(topic.vgroups)}."
+        self.findings.add("TMQ topic", "ok", text)
+        if topic.kind == "query" and "tbname" not in catalog.selected_names(topic.name):
+            self.findings.add(
+                "TMQ topic",
+                "warning",
+                "It selects no tbname, so a record does not name its table, `key: table` gives no key, and "
+                "`backfill` and `verify` refuse it. Create it again with tbname in its select list.",
+            )
+        return topic
+
+    def _check_schemas(self, topic: Topic, alone: bool) -> None:
+        rehearsal = Rehearsal(self._wiring, topic, alone)
+        outlines = list(map(rehearsal.outline, self._families))
+        for outline in outlines:
+            rehearsal.check_accepted(outline)
+        if not outlines:
+            text = "No table is mirrored: the database is empty, or `stables` and `tables` leave all out."
+            self.findings.add("schemas", "warning", text)
+        elif not alone:
+            names = ", ".join(dict.fromkeys(outline.record for outline in outlines))
+            self.findings.add("schemas", "ok", f"No conflict with what is published: {names}.")
+
+    def _check_privileges(self, topic: Topic) -> dict[int, WalRange]:
+        wal = read_wal(self._wiring, topic)
+        for table in [topic.table] if topic.table else self._families[:1]:
+            self._wiring.catalog.blocks(f"SELECT * FROM {identifier(topic.database, table)} LIMIT 1")
+        self.findings.add("privileges", "ok", "The user may subscribe and read.")
+        return wal.ranges
+
+    def _check_checkpoints(self, topic: Topic, identity: Identity, wal: dict[int, WalRange]) -> None:
+        ledger, mapping, before = read_ledger(self._wiring), self._mapping, len(self.findings.all)
+        check_belongs(ledger.latest, identity, topic)
+        for vgroup in topic.vgroups:
+            ledger.check_agree(vgroup)
+        if (new := set(topic.vgroups) - ledger.vgroups) and mapping.start == "none":
+            raise StopError(
+                f"There is none for {listed(new)}, and `start` is none. Choose a position with "
+                f"`tmq-bridge offsets set {mapping.name}` or `tmq-bridge offsets import`."
+            )
+        for vgroup, stored in ledger.latest.items():
+            self._check_position(vgroup, stored.checkpoint, wal.get(vgroup))
+        if paused := [v for v, stored in ledger.latest.items() if stored.checkpoint.state == "paused"]:
+            text = f"It is paused on {listed(paused)}. To go on: tmq-bridge resume {mapping.name}"
+            self.findings.add("checkpoints", "warning", text)
+        if len(self.findings.all) == before:
+            first = f"There are none yet, so `start: {mapping.start}` applies."
+            self.findings.add("checkpoints", "ok", "They fit this database." if ledger.vgroups else first)
+
+    def _check_position(self, vgroup: int, checkpoint: Checkpoint, wal: WalRange | None) -> None:
+        add, mapping = self.findings.add, self._mapping
+        if wal and checkpoint.offset < wal.begin:
+            gap = f"The WAL of vgroup {vgroup} from {checkpoint.offset} to {wal.begin} has expired unread."
+            if mapping.on_gap == "stop":
+                add("checkpoints", "failed", f"{gap} Set `on_gap: backfill` to copy the stored rows instead.")
+            else:
+                add("checkpoints", "warning", f"{gap} The bridge will {mapping.on_gap} it.")
+        elif checkpoint.state == "stopped":
+            resume = f"If that is done, run `tmq-bridge resume {mapping.name}`."
+            add("checkpoints", "failed", f"Vgroup {vgroup} has stopped. {checkpoint.reason} {resume}")

@@ -1,0 +1,60 @@
+"""Runs the tests that need services, side by side, so that an outage costs one time-out."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+from bridge.config.settings import Settings
+from bridge.operations.checks.findings import Finding, Findings
+from bridge.operations.checks.kafka import KafkaChecks
+from bridge.operations.checks.mapping import MappingChecks
+from bridge.operations.checks.redis import check_redis
+from bridge.operations.checks.registry import check_registry
+from bridge.operations.checks.tdengine import check_retention, check_server
+from bridge.operations.ledger import read_kafka
+from bridge.service.wiring import Services, Wiring
+from bridge.tdengine.connect import open_catalog
+
+_AT_ONCE = 8
+
+
+def check_services(settings: Settings) -> list[Finding]:
+    services = Services(settings)
+    kafka = KafkaChecks(services)
+    of = {name: Findings(name) for name in ("tdengine", "kafka", "redis", "schema_registry")}
+    with ThreadPoolExecutor(_AT_ONCE) as pool, closing(open_catalog(settings.tdengine)) as catalog:
+        has_tdengine = pool.submit(check_server, of["tdengine"], catalog, settings.tdengine)
+        has_redis = pool.submit(check_redis, of["redis"], services.redis, settings)
+        has_registry = pool.submit(_check_registry, of["schema_registry"], settings)
+        kafka.check_cluster(of["kafka"])
+        if kafka.cluster_id:
+            _check_orphans(of["kafka"], services)
+
+        def check_mapping(wiring: Wiring) -> MappingChecks:
+            with closing(wiring):
+                checks = MappingChecks(wiring)
+                checks.run(kafka, has_redis.result(), has_registry.result())
+                return checks
+
+        wirings = [Wiring(services, mapping) for mapping in settings.mappings if has_tdengine.result()]
+        mappings = list(pool.map(check_mapping, wirings))
+        check_retention(of["tdengine"], catalog, filter(None, (checks.topic for checks in mappings)))
+        for future in (has_tdengine, has_redis, has_registry):
+            future.result()
+    return [finding for part in (*of.values(), *(m.findings for m in mappings)) for finding in part.all]
+
+
+def _check_registry(findings: Findings, settings: Settings) -> bool:
+    registry = settings.schema_registry
+    return registry is None or check_registry(findings, registry, f"tmq-bridge.{settings.name}.check")
+
+
+def _check_orphans(findings: Findings, services: Services) -> None:
+    known = {mapping.name for mapping in services.settings.mappings}
+    with findings.testing("checkpoints", "Try again."):
+        if orphans := sorted(read_kafka(services.checkpoints).keys() - known):
+            findings.add(
+                "checkpoints",
+                "warning",
+                f"No mapping owns those of {', '.join(orphans)}. A renamed mapping starts anew, so give it "
+                "its old `name`. Those of a removed one do no harm.",
+            )

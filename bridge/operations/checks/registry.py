@@ -1,0 +1,29 @@
+"""Tests the schema registry's address and login."""
+
+from confluent_kafka.schema_registry.error import SchemaRegistryError
+
+from bridge.config.services import RegistrySettings
+from bridge.kafka.registry import Registry, registry_client
+from bridge.mirror.errors import StopError
+from bridge.operations.checks.findings import Findings
+
+REMEDY = "Start the registry, or correct `schema_registry.url`."
+
+
+def check_registry(findings: Findings, settings: RegistrySettings, subject: str) -> bool:
+    """`subject` is one that the bridge's user is likely to have rights to."""
+    with findings.testing("connection", REMEDY):
+        Registry(settings, "record_name", auto_register=False).history("", subject)
+        # A wrong path looks like a missing subject, but the list of subjects is never missing.
+        try:
+            with registry_client(settings) as client:
+                client.get_subjects()
+        except SchemaRegistryError as error:
+            if error.http_status_code == 404:
+                raise StopError(
+                    f"{settings.url} is not a Confluent-compatible API. Correct the path in "
+                    "`schema_registry.url`: Apicurio's ends in /apis/ccompat/v6 or v7."
+                ) from None
+        findings.add("connection", "ok", f"{settings.url} answers.")
+        return True
+    return False

@@ -1,0 +1,23 @@
+"""The supertables and normal tables that a mapping mirrors, as the catalog has them now."""
+
+from bridge.config.mapping import MappingSettings
+from bridge.mirror.ports import Topic
+from bridge.tdengine.catalog import Catalog
+from bridge.tdengine.sql import literal
+
+MAX_FAMILIES = 50
+"""How many of them a command looks at one by one."""
+
+
+def family_names(catalog: Catalog, mapping: MappingSettings, topic: Topic) -> list[str]:
+    """Supertables first. A query topic stands for itself."""
+    if topic.kind == "query":
+        return [topic.name]
+    if topic.table is not None:
+        return list(filter(mapping.stables.allows, [topic.table]))
+    normal = catalog.rows(
+        "SELECT `table_name` FROM information_schema.ins_tables "
+        f"WHERE `db_name` = {literal(topic.database)} AND `type` = 'NORMAL_TABLE'"
+    )
+    tables = sorted(name for (name,) in normal if mapping.tables.allows(name))
+    return list(filter(mapping.stables.allows, [*sorted(catalog.stables(topic.database)), *tables]))

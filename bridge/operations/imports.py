@@ -1,0 +1,106 @@
+"""Plans to take positions over: from a TMQ group, a Redis hash, or the bridge's own state in Redis."""
+
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import replace
+
+from bridge.mirror.acquire import check_belongs
+from bridge.mirror.errors import StopError
+from bridge.operations.moves import Plan, plan_moves
+from bridge.operations.target import Target, listed
+from bridge.tdengine.connect import open_source
+from bridge.tdengine.sql import literal
+
+
+def from_own_state(target: Target) -> Plan | None:
+    """None if Kafka has all that Redis has."""
+    ledger = target.ledger
+    _check_source(target)
+    moved = {v for v, stored in ledger.latest.items() if stored.checkpoint.identity != target.identity}
+    if not (doubtful := moved | set(filter(ledger.is_lost, ledger.vgroups))):
+        return None
+    offsets = {v: offset for v in ledger.vgroups if (offset := ledger.position(v)) is not None}
+    plan = _plan(target, offsets, "The bridge's state in Redis")
+    note = "Redis may be behind what Kafka was sent, so some rows may come twice."
+    return replace(plan, moves=[m for m in plan.moves if m.vgroup in doubtful], notes=[note, *plan.notes])
+
+
+def from_hash(target: Target, key: str) -> Plan:
+    """An offset is read again, not stepped over: it may be the start of a message that was half done."""
+    _check_source(target)
+    with target.wiring.services.redis.client() as client:
+        fields = client.hgetall(key)
+    where = f"The Redis hash {key!r}"
+    if not fields:
+        raise StopError(f"{where} does not exist in {target.wiring.settings.redis.url}. Correct --from-hash.")
+    offsets = {}
+    for field, value in fields.items():
+        if field.isdigit():
+            if not value.strip().isdigit():
+                raise StopError(
+                    f"{where} holds no plain offset for vgroup {int(field)}. Correct it with HSET."
+                )
+            offsets[int(field)] = int(value)
+    return _plan(target, offsets, where)
+
+
+def from_group(target: Target, group: str, topic: str | None) -> Plan:
+    """Its committed offsets. The catalog shows only how far it has read, which may be further."""
+    _check_source(target)
+    wiring, topic = target.wiring, topic or target.topic.name
+    if (database := wiring.catalog.topic(topic).database) != target.topic.database:
+        raise StopError(
+            f"The topic {topic!r} reads {database!r}, so its offsets mean nothing in "
+            f"{target.topic.database!r}. Correct --from-topic."
+        )
+    members = wiring.catalog.rows(
+        "SELECT `consumer_group`, `consumer_id` FROM information_schema.ins_subscriptions "
+        f"WHERE `topic_name` = {literal(topic)}"
+    )
+    if group not in (groups := sorted({name for name, _ in members})):
+        raise StopError(
+            f"The topic {topic!r} has no group {group!r}. It has: {', '.join(groups) or 'none'}. "
+            "If the group reads another topic, name that with --from-topic."
+        )
+    if any(name == group and consumer for name, consumer in members):
+        raise StopError(
+            f"The group {group!r} still has a consumer. Stop it, wait for its session to end, and repeat."
+        )
+    with closing(open_source(wiring.settings.tdengine, topic, group)) as source:
+        offsets = source.committed(list(source.assignment() or ()))
+    return _plan(target, offsets, f"The group {group!r}")
+
+
+def _check_source(target: Target) -> None:
+    """Another Kafka cluster is a reason to import. Another database is not."""
+    for vgroup, stored in target.ledger.latest.items():
+        ours = replace(target.identity, kafka_cluster=stored.checkpoint.identity.kafka_cluster)
+        check_belongs({vgroup: stored}, ours, target.topic)
+
+
+def _plan(target: Target, offsets: Mapping[int, int], where: str) -> Plan:
+    vgroups, database = set(target.topic.vgroups), target.topic.database
+    if strange := offsets.keys() - vgroups:
+        raise StopError(
+            f"{where} has offsets for {listed(strange)}, but {database!r} has {listed(vgroups)}. They are of "
+            "another database, or of one that was made again. Use `tmq-bridge offsets set --force`."
+        )
+    if missing := vgroups - offsets.keys():
+        known = ", ".join(f"{offset} for vgroup {vgroup}" for vgroup, offset in sorted(offsets.items()))
+        raise StopError(
+            f"{where} has no offset for {listed(missing)}{f', only {known}' * bool(known)}. "
+            "Nothing was changed. Choose each position with `tmq-bridge offsets set`."
+        )
+    moves, notes = plan_moves(target, offsets), []
+    for move in moves:
+        if move.after > move.wal.end:
+            raise StopError(
+                f"{where} has offset {move.after} for vgroup {move.vgroup}, whose WAL ends at "
+                f"{move.wal.end}. It is another database's. Choose a position with `tmq-bridge offsets set`."
+            )
+        if move.after < move.wal.begin:
+            notes.append(
+                f"The WAL of vgroup {move.vgroup} from {move.after} to {move.wal.begin} has expired. "
+                f"The bridge will meet that as a gap, with `on_gap: {target.wiring.mapping.on_gap}`."
+            )
+    return Plan(target, moves, force=True, notes=notes)

@@ -1,0 +1,95 @@
+import os
+import pty
+import re
+import signal
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from bridge.devstack.bridge_process import COMMAND
+from tests.cli.site import await_state
+from tests.support.waiting import eventually
+
+# The meters' first reading is at 22:13:20.000, and each further one a millisecond later.
+SECOND = "2023-11-14T22:13:20"
+
+
+def copies(site):
+    (mapping,) = site("status", "--json", code=None).json["mappings"]
+    return [vgroup["backfill"] for vgroup in mapping["vgroups"]]
+
+
+def test_it_copies_a_range_of_some_tables_and_waits(site):
+    site.configure({"start": "latest"})
+    site.write(10)
+    await_state(site.run(), "running")
+
+    range_ = "--from", f"{SECOND}.002Z", "--to", "2023-11-14T23:13:20.005+01:00"
+    assert "complete" in site("backfill", "m", *range_, "--table", "d[12]", "--table", "d7").out
+    records = site.reader.read(site.name)
+    assert sorted((r.value["tbname"], r.value["ts"] % 1000) for r in records) == [
+        (table, number) for table in ("d1", "d2", "d7") for number in (2, 3, 4)
+    ]
+    assert all("tmq.backfill" in record.headers for record in records)
+
+
+def test_a_running_copy_is_not_replaced_but_can_be_cancelled(site):
+    site("backfill", "m", "--rate", 10, "--table", "d1", "--no-wait")
+    assert "--cancel" in site("backfill", "m", "--no-wait", code=1).err
+    assert [(copy["tables"], copy["rows_per_s"]) for copy in copies(site)] == [(["d1"], 5)] * 2
+
+    assert "is cancelled" in site("backfill", "m", "--cancel").out
+    assert copies(site) == [None, None]
+    assert "not copying" in site("backfill", "m", "--cancel").out
+
+
+def test_the_history_of_a_first_start_is_not_replaced(site):
+    site.configure({"start": "history"})
+    assert "to finish first" in site("backfill", "m", "--table", "d1", "--no-wait", code=1).err
+    assert site.positions() == {}
+
+
+def test_the_bar_shows_progress_and_a_cancel_is_no_success(site):
+    site.configure({"start": "latest"})
+    site.write(500)
+    await_state(site.run(), "running")
+    ours, theirs = pty.openpty()
+    command = [*COMMAND, "backfill", "m", "--rate", "20", "-c", site.path]
+    waiting = subprocess.Popen(command, stdout=theirs, stderr=theirs, env=os.environ | {"TERM": "xterm"})
+    site.callback(waiting.kill)
+    os.close(theirs)
+    screen = bytearray()
+
+    def watch():
+        with os.fdopen(ours, "rb", 0) as terminal, suppress(OSError):
+            while data := terminal.read(4096):
+                screen.extend(data)
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(watch)
+        try:
+            eventually(lambda: re.search(rb" [1-9]\d* rows, [1-9]\d* a second,.*left", screen))
+            assert re.search(r"\d+%, [\d,]+ rows", site("status").out)
+            site("backfill", "m", "--cancel")
+            assert waiting.wait(60) == 1
+        finally:
+            waiting.send_signal(signal.SIGKILL)
+    assert b"was cancelled" in screen
+    assert 0 < site.verdict().mirrored < 4000
+
+
+def test_a_stop_ends_the_wait_with_its_reason(site):
+    site.configure({"start": "latest"})
+    site.kafka.create_topic(site.name, config={"max.message.bytes": "100"})
+    site.write(1)
+    await_state(site.run(), "running")
+    assert "max.message.bytes" in site("backfill", "m", code=1).err
+
+
+def test_requests_that_cannot_work_are_refused(site):
+    assert "not a time" in site("backfill", "m", "--from", "01/02/2024", code=2).err
+    assert "before --to" in site("backfill", "m", "--from", SECOND, "--to", SECOND, code=2).err
+    assert "--cancel ends the whole" in site("backfill", "m", "--cancel", "--table", "d1", code=2).err
+    site.configure({"tmq_topic": site.tdengine.topic(f"SELECT ts, voltage FROM {site.database}.meters")})
+    assert "without tbname" in site("backfill", "m", code=1).err
+    assert site.traces() == []
