@@ -126,7 +126,7 @@ def obvious(job: Job) -> Cost:
                 ("tmq.source", f"{job.topic}/{job.database}/{message.offset()}")
             ]
             for block in message.value():
-                constants = {} if job.shape.query else tags[block.table]
+                constants = {} if job.shape.query else tags[block.table()]
                 for row in block.fetchall():
                     record = dict(zip(names, row, strict=True), **constants)
                     out.producer.produce(

@@ -1,22 +1,18 @@
 """One WebSocket to taosAdapter, with one request in flight and a deadline on each."""
 
 import json
-import logging
 import ssl
 import struct
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
 from websockets.exceptions import InvalidStatus, WebSocketException
-from websockets.sync.client import connect
 
 from bridge.config.services import TDengineSettings
 from bridge.mirror.errors import BridgeError, RetryError, StopError
 from bridge.tdengine.errors import translate
-
-# The library's debug log shows frames and the URL, so the password and the token.
-_SILENT = logging.Logger("websockets", logging.CRITICAL + 1)
+from bridge.tdengine.websocket import WebSocket
 
 
 class Socket:
@@ -24,21 +20,12 @@ class Socket:
         self._url = settings.url
         self._timeout_s = settings.request_timeout_s
         self._request_id = 0
-        self._stack = ExitStack()
         token = settings.cloud_token()
         try:
-            self._socket = self._stack.enter_context(
-                connect(
-                    settings.url + route + (f"?token={quote(token, safe='')}" if token else ""),
-                    ssl=settings.tls.context() if settings.tls else None,
-                    proxy=None,
-                    compression=None,
-                    max_size=None,
-                    open_timeout=min(self._timeout_s, 10),
-                    close_timeout=0.2,
-                    ping_interval=None,
-                    logger=_SILENT,
-                )
+            self._socket = WebSocket(
+                settings.url + route + (f"?token={quote(token, safe='')}" if token else ""),
+                settings.tls.context() if settings.tls else None,
+                min(self._timeout_s, 10),
             )
         except ssl.SSLCertVerificationError as error:
             raise StopError(
@@ -83,8 +70,7 @@ class Socket:
         return RetryError(f"TDengine at {self._url} sent a reply that is not taosAdapter's protocol")
 
     def close(self) -> None:
-        with suppress(OSError, WebSocketException):
-            self._stack.close()
+        self._socket.close()
 
     def _request(self, action: str, args: dict[str, Any], timeout_s: float | None) -> str | bytes:
         return self._exchange(
@@ -93,8 +79,7 @@ class Socket:
 
     def _exchange(self, frame: str | bytes, timeout_s: float | None) -> str | bytes:
         try:
-            self._socket.send(frame)
-            return self._socket.recv(timeout_s or self._timeout_s)
+            return self._socket.exchange(frame, timeout_s or self._timeout_s)
         except (OSError, WebSocketException) as error:
             # A late reply would be taken for the answer to the next request.
             self.close()
