@@ -14,7 +14,7 @@ class Family:
     tags: tuple[Column, ...] = ()
     """Those that are looked up."""
     decimals: Mapping[int, Column] = field(default_factory=dict)
-    """By column id. A block's own precision and scale are another column's after a partial insert."""
+    """By column id. A block's own precision and scale are another column's after a schema change."""
     lacks_tags: bool = False
     """Its tables were dropped before their look-up."""
     mirrored: bool = True

@@ -23,7 +23,7 @@ def test_by_default_a_bad_row_stops_the_mapping(tdengine):
 def test_a_letter_holds_the_whole_row_and_its_neighbours_arrive(tdengine):
     table = (
         "CREATE STABLE m (ts TIMESTAMP, note VARCHAR(8), big BIGINT UNSIGNED, d DECIMAL(9, 2), f DOUBLE,"
-        " raw VARBINARY(4), n NCHAR(2), none INT) TAGS (info JSON)"
+        " raw VARBINARY(4), n NCHAR(2), blank INT) TAGS (info JSON)"
     )
     rest = f"{2**64 - 1}, '-0.50', 0.1, '\\x00ff', '温', NULL"
     rows = [(at, f"'{note}', {rest}") for at, note in enumerate("aéb")]
@@ -52,7 +52,7 @@ def test_a_letter_holds_the_whole_row_and_its_neighbours_arrive(tdengine):
             {"name": "f", "type": "DOUBLE", "value": 0.1},
             {"name": "raw", "type": "VARBINARY", "base64": "AP8="},
             {"name": "n", "type": "NCHAR", "value": "温"},
-            {"name": "none", "type": "INT", "value": None},
+            {"name": "blank", "type": "INT", "value": None},
         ],
         "tags": [{"name": "info", "type": "JSON", "value": '{"a":1}'}],
     }

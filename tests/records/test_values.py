@@ -101,11 +101,12 @@ def test_a_charset_applies_to_tags_and_not_to_table_names_or_nchar(tdengine):
     assert pick(mirror.values(1), "tbname", "n", "g") == [("é", "é", "Ã©")]
 
 
-def test_a_decimal_keeps_its_scale_in_a_partial_insert(tdengine):
+def test_a_decimal_keeps_its_scale_although_tmq_reports_another_columns(tdengine):
     mirror = meters(
         tdengine,
         insert("d1", (0, "'1.234'"), columns="fine"),
         insert("d1", (1, "'5.6789'"), columns="wide"),
+        "ALTER STABLE m DROP COLUMN rough",
         table="CREATE STABLE m (ts TIMESTAMP, rough DECIMAL(5, 1), fine DECIMAL(9, 3), wide DECIMAL(30, 4))"
         " TAGS (g INT)",
     )
