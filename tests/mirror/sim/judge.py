@@ -17,6 +17,7 @@ class Judge(logging.Handler):
         self.checkpoints = {}
         self.live = []
         """The serial of each row from TMQ, in the order of commit."""
+        self.history = []
         self.gaps = []
         self.commits = 0
         self.stops = []
@@ -27,6 +28,7 @@ class Judge(logging.Handler):
         self._plant = plant
         self._policy = policy
         self._schemas = schemas
+        self._time_outs = 0
         self._commands = set()
         self._latest = {}
         self._owed = set()
@@ -53,6 +55,11 @@ class Judge(logging.Handler):
             self._progress(transaction, old, new)
         if old and not (self.uncertain and transaction.author == OPERATOR):
             self._require(new.sequence == old.sequence + 1, f"sequence {new.sequence} after {old.sequence}")
+
+    def timed_out(self):
+        self._time_outs += 1
+        if self._time_outs == 5:
+            self.fair_stops.append("transactions in a row timed out")
 
     def conclude(self):
         """Once the bridge has caught up."""
@@ -100,8 +107,7 @@ class Judge(logging.Handler):
                 write = self._identify(key, value)
                 self._latest[write.key] = write.serial
                 self._owed.discard(write.key)
-                if "tmq.backfill" not in headers:
-                    sent.append(write.serial)
+                (self.history if "tmq.backfill" in headers else sent).append(write.serial)
         self.live += sent
         serials = [write.serial for write in due]
         self._require(sent == serials, f"{span} has the rows {sent}, and not {serials}")

@@ -30,7 +30,7 @@ class Broker:
         self.entries = []
         """The checkpoint topic: the transaction that wrote each offset."""
         self.pending = {}
-        self.time_outs = 0
+        self.on_time_out = lambda: None
         self.unanswered = []
         """For the next commits: None, or after how long each completes though its client has given up."""
         self._on_commit = on_commit
@@ -167,5 +167,5 @@ class FakeSink:
 
     def _time_out(self):
         self._epoch = None
-        self._broker.time_outs += 1
+        self._broker.on_time_out()
         raise TimedOutError("A transaction timed out")

@@ -70,8 +70,6 @@ def _storm(world):
     world.traps.clear()
     world.kafka.unanswered.clear()
     world.redis.delays.clear()
-    if world.kafka.time_outs or "kafka_down" in chosen:
-        world.judge.fair_stops.append("transactions in a row timed out")
     world.run(_LONGEST_FAULT_S - 1)
     return Counter(chosen)
 

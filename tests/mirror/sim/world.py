@@ -46,6 +46,7 @@ class World:
         self._schemas = Schemas() if avro else None
         self.judge = Judge(self.plant, self.policy, self._schemas)
         self.kafka = Broker(scheduler, TRANSACTION_TIMEOUT_S, self.judge.committed)
+        self.kafka.on_time_out = self.judge.timed_out
         self.redis = Store(scheduler)
         self.mirrors = {}
         """By process, until that is killed or told to end."""

@@ -1,0 +1,205 @@
+"""What the reader makes of TMQ's answers, in timings too narrow to leave to chance."""
+
+import threading
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from bridge.mirror.lane import Gap, Idle
+from bridge.mirror.policy import Policy
+from bridge.mirror.ports import Message, Topic, WalRange
+from bridge.mirror.subscription import Subscription
+
+VGROUP = 2
+TOPIC = Topic("readings", "stable", "cluster", "db", "meters", "", False, 0, (VGROUP,), 3600)
+
+
+class Script:
+    """A `Source` that answers as it is told, the `Clock`, and the lane that a subscription makes of it."""
+
+    def __init__(self, topic=TOPIC):
+        self.wal = WalRange(0, 100)
+        self.position = 0
+        self.seeks = []
+        self.now = 0
+        self._message = None
+        lanes = []
+        ports = SimpleNamespace(clock=self, observer=SimpleNamespace(rebalanced=lambda: None))
+        self._subscription = Subscription(self, topic, Policy("m"), ports, threading.Event(), lanes.append)
+        self.step()
+        (self.lane,) = lanes
+
+    def follow(self, offset):
+        """Leaves the reader at `offset`, with no request in flight."""
+        self.lane.read_from(offset - 1)
+        self.step(offset - 1, offset, position=offset)
+        assert self.items() == [Message(VGROUP, offset - 1, offset)]
+        self.seeks.clear()
+
+    def step(self, *span, position=None, after_s=1):
+        """One poll, which brings the message of that range, and moves the client's position."""
+        self._message, self._moves_to = Message(VGROUP, *span) if span else None, position
+        self.now += after_s
+        self._subscription.step()
+
+    def items(self):
+        found = []
+        while (item := self.lane.first()) is not None:
+            found.append(item)
+            self.lane.pop()
+        return found
+
+    def poll(self, timeout_s):
+        self.position = self.position if self._moves_to is None else self._moves_to
+        return self._message
+
+    def assignment(self):
+        return {VGROUP: self.wal}
+
+    def positions(self, vgroups):
+        return dict.fromkeys(vgroups, self.position)
+
+    def seek(self, vgroup, offset):
+        self.seeks.append(offset)
+        self.position = offset
+        return True
+
+    def committed(self, vgroups):
+        return {}
+
+    def monotonic(self):
+        return self.now
+
+    time = monotonic
+
+
+@pytest.fixture
+def tmq():
+    return Script()
+
+
+def test_a_message_that_does_not_end_at_the_position_is_dropped(tmq):
+    tmq.follow(6)
+    tmq.step(14, 18)
+    tmq.step(6, 10, position=10)
+    assert tmq.items() == [Message(VGROUP, 6, 10)]
+
+
+def test_a_message_from_before_the_position_is_dropped_and_it_seeks_again(tmq):
+    tmq.follow(40)
+    tmq.step(0, 50, position=50)
+    assert (tmq.items(), tmq.seeks) == ([], [40])
+
+
+def test_a_position_that_falls_back_is_sought_again(tmq):
+    tmq.follow(40)
+    tmq.step(position=10)
+    tmq.step()
+    assert (tmq.items(), tmq.seeks) == ([], [40])
+
+
+def test_a_jump_with_no_seek_before_it_is_no_gap(tmq):
+    tmq.follow(6)
+    tmq.step(14, 18, position=18)
+    tmq.step(position=30)
+    assert tmq.items() == [Message(VGROUP, 14, 18), Idle(30)]
+
+
+@pytest.mark.parametrize("parks", [False, True], ids=["directly", "by way of the end"])
+def test_a_stale_message_is_dropped_though_the_client_forgot_the_seek(tmq, parks):
+    tmq.follow(20)
+    if parks:
+        tmq.lane.read_from(None)
+        tmq.step()
+    tmq.lane.read_from(5)
+    tmq.step(20, 30, position=30)
+    assert (tmq.items(), tmq.seeks[-1]) == ([], 5)
+    tmq.step(8, 12, position=12)
+    assert tmq.items() == [Message(VGROUP, 8, 12)]
+
+
+def test_an_idle_jump_after_a_seek_counts_on_its_third_sighting(tmq):
+    tmq.follow(20)
+    tmq.lane.read_from(5)
+    tmq.step(position=30)
+    tmq.step(position=30)
+    assert tmq.items() == []
+    tmq.step(position=30)
+    assert (tmq.items(), tmq.seeks) == ([Idle(30)], [5, 5, 5])
+
+
+@pytest.mark.parametrize("span", [(8, 60), ()], ids=["message", "idle position"])
+def test_the_position_before_a_poll_is_held_against_the_beginning_after_it(tmq, span):
+    tmq.follow(8)
+    tmq.wal = WalRange(50, 100)
+    tmq.step(*span, position=60)
+    assert tmq.items() == [Gap(8, 50)]
+
+
+@pytest.mark.parametrize("span", [(8, 60), ()], ids=["message", "idle position"])
+def test_nothing_is_accepted_while_the_beginning_is_unknown(tmq, span):
+    tmq.follow(8)
+    tmq.wal = None
+    tmq.step(*span, position=60)
+    assert tmq.items() == []
+
+
+def test_wal_that_expires_between_two_calls_is_a_gap(tmq):
+    def position_of_a_regained_vgroup(vgroups):
+        tmq.wal = WalRange(50, 100)
+        return dict.fromkeys(vgroups, tmq.wal.begin)
+
+    tmq.follow(8)
+    tmq.positions = position_of_a_regained_vgroup
+    tmq.step()
+    assert tmq.items() == [Gap(8, 50)]
+
+
+def test_a_seek_empties_the_queue(tmq):
+    tmq.follow(6)
+    tmq.step(6, 10, position=10)
+    tmq.lane.read_from(2)
+    assert (tmq.items(), tmq.lane.fill) == ([], 0)
+
+
+def test_what_was_read_for_an_earlier_order_is_not_queued(tmq):
+    tmq.follow(6)
+    earlier = tmq.lane.order
+    tmq.lane.read_from(2)
+    tmq.lane.put(earlier, Message(VGROUP, 6, 10))
+    assert tmq.items() == []
+
+
+@pytest.fixture
+def nudged():
+    """A query topic at offset 6, whose held request has just been released by a seek."""
+    tmq = Script(replace(TOPIC, kind="query"))
+    tmq.follow(6)
+    tmq.step(after_s=31)
+    assert tmq.seeks == [6]
+    tmq.wal = WalRange(0, 110)
+    return tmq
+
+
+def test_a_prompt_reply_moves_a_query_topic_on_after_two_quiet_rounds(nudged):
+    nudged.step(after_s=0.1)
+    nudged.step(after_s=31)
+    assert nudged.items() == []
+    nudged.step(after_s=31)
+    assert nudged.items() == [Idle(110)]
+
+
+def test_a_slow_reply_does_not_move_a_query_topic_on(nudged):
+    for _ in range(5):
+        nudged.step(after_s=31)
+        nudged.step(after_s=0.1)
+    assert nudged.items() == []
+
+
+def test_a_stale_message_voids_what_a_nudge_has_shown(nudged):
+    nudged.step(after_s=0.1)
+    nudged.step(6, 50)
+    for _ in range(3):
+        nudged.step(after_s=31)
+    assert nudged.items() == []
