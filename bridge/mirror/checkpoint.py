@@ -1,7 +1,7 @@
 """The stored position of one vgroup, and its format."""
 
 import json
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 from bridge.mirror.errors import StopError
@@ -9,6 +9,14 @@ from bridge.mirror.errors import StopError
 FORMAT = 1
 
 State = Literal["running", "paused", "stopped"]
+
+
+def _fields_of(value: Any) -> dict[str, Any]:
+    # `asdict` makes a deep copy, which every commit would pay for.
+    return {name: getattr(value, name) for name in value.__slots__}
+
+
+_ENCODER = json.JSONEncoder(separators=(",", ":"), default=_fields_of)
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +67,7 @@ class Checkpoint:
         return replace(self, sequence=self.sequence + 1, **changes)
 
     def dumps(self) -> bytes:
-        return json.dumps({"format": FORMAT, **asdict(self)}, separators=(",", ":")).encode()
+        return _ENCODER.encode({"format": FORMAT, **_fields_of(self)}).encode()
 
     @classmethod
     def loads(cls, data: bytes, where: str) -> Self:

@@ -18,10 +18,14 @@ class Policy:
     queue_bytes: int = 4 << 20
 
     poll_s: float = 0.1
+    quiet_poll_s: float = 0.25
+    """Once no message has come for a while. A poll still ends as soon as one does."""
     look_s: float = 0.5
     """Between two looks at the positions of quiet vgroups."""
     room_s: float = 0.5
     """How long one full queue may hold up the other vgroups."""
+    backlog_commit_s: float = 1
+    """Between two small transactions of old rows, for which nobody is waiting."""
     gather_s: float = 0.25
     """How long rows that are ready may go on joining a commit that is due."""
     idle_checkpoint_s: float = 60

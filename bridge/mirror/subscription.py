@@ -14,6 +14,8 @@ from bridge.mirror.track import Track
 
 log = logging.getLogger(__name__)
 
+_QUIET_S = 5
+
 
 class Subscription:
     def __init__(
@@ -38,6 +40,7 @@ class Subscription:
         self._nudges: dict[int, Nudge] = {}
         self._sighted_at: dict[int, float] = {}
         self._opened_at = ports.clock.time()
+        self._heard_at = ports.clock.monotonic()
         self._looked_at = -policy.look_s
         self._filling: tuple[Track, float] | None = None
 
@@ -47,9 +50,13 @@ class Subscription:
             return wait_s
         for track in self._tracks.values():
             track.steer(now)
-        message = self._source.poll(self._policy.poll_s)
+        policy = self._policy
+        is_quiet = now - self._heard_at >= _QUIET_S and not self._is_hurried(now)
+        message = self._source.poll(policy.quiet_poll_s if is_quiet else policy.poll_s)
         now = self._clock.monotonic()
-        whole = self._is_look_due(now)
+        if message:
+            self._heard_at = now
+        whole = now - self._looked_at >= (policy.poll_s / 2 if self._is_hurried(now) else policy.look_s)
         if message or whole:
             self._look(message, whole, now)
         return 0
@@ -70,11 +77,10 @@ class Subscription:
         self._filling = None
         return 0
 
-    def _is_look_due(self, now: float) -> bool:
-        hurried = any(track.needs_seek for track in self._tracks.values()) or any(
+    def _is_hurried(self, now: float) -> bool:
+        return any(track.needs_seek for track in self._tracks.values()) or any(
             nudge.awaits_reply(now) for nudge in self._nudges.values()
         )
-        return now - self._looked_at >= (self._policy.poll_s / 2 if hurried else self._policy.look_s)
 
     def _look(self, message: Message | None, whole: bool, now: float) -> None:
         sender = message.vgroup if message else None

@@ -17,6 +17,7 @@ from bridge.mirror.ports import Converters, Output, Ports, Sink, Topic, WalRange
 log = logging.getLogger(__name__)
 
 _MAX_TIMEOUTS = 5
+_FRESH_S = 2
 # The first look may follow a poll from before the fence.
 _CONFIRMATIONS = 2
 
@@ -139,11 +140,20 @@ class Worker(Loop):
         if draft.output.size >= policy.commit_bytes:
             return -math.inf
         if draft.output.batches or draft.backfill != last.backfill:
-            return self._committed_at + policy.commit_interval_s
+            hold_s = policy.backlog_commit_s if self._is_behind(draft) else 0
+            return self._committed_at + max(policy.commit_interval_s, hold_s)
         if draft.offset == last.offset:
             return math.inf
         retention_s = self._topic.wal_retention_s if self._topic.wal_retention_s > 0 else math.inf
         return self._committed_at + min(policy.idle_checkpoint_s, max(retention_s / 4, 1))
+
+    def _is_behind(self, draft: Draft) -> bool:
+        if draft.backfill and draft.output.rows == draft.output.history_rows:
+            return True
+        if self.lane.wal is None or draft.offset >= self.lane.wal.end:
+            return False
+        written_after = self.lane.timeline.likely_after(draft.offset)
+        return written_after is None or self._ports.clock.time() - written_after > _FRESH_S
 
     @property
     def _last(self) -> Checkpoint:
