@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from tests.mirror.scenes import VGROUP, assert_exact, await_stop, running, spring
+from tests.mirror.sim.plant import GROUP
 
 LACKS = "Kafka's checkpoint topic lacks"
 
@@ -130,7 +131,7 @@ def test_a_fenced_worker_waits_until_tmq_confirms_its_vgroup(world):
 
 def test_a_group_with_a_committed_offset_is_refused(world):
     world.plant.write(VGROUP)
-    world.plant.model.commit("readings", "site.readings", VGROUP, world.plant.wals[VGROUP].end)
+    world.plant.model.commit("readings", GROUP, VGROUP, world.plant.wals[VGROUP].end)
     world.start()
     await_stop(world, "has committed offsets")
     assert not world.kafka.epochs

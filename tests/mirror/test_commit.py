@@ -2,6 +2,7 @@
 
 import pytest
 
+from bridge.mirror.checkpoint import Backfill
 from bridge.mirror.errors import RetryError
 from tests.mirror.scenes import VGROUP, assert_exact, await_stop, running, spring
 from tests.mirror.sim.kafka import COMMIT_STEPS
@@ -69,6 +70,35 @@ def test_a_backlog_joins_one_transaction_when_commits_are_slow(make_world):
         world.plant.write(VGROUP)
     assert_exact(world)
     assert world.judge.commits == commits + 2
+
+
+def test_a_backlog_that_comes_slowly_is_committed_once_a_second(make_world):
+    def dawdle(_):
+        world.scheduler.sleep(0.2)
+        world.traps["tmq.message"] = dawdle
+
+    world = make_world(model={"max_rows": 1})
+    for _ in range(25):
+        world.plant.write(VGROUP)
+    world.traps["tmq.message"] = dawdle
+    world.start()
+    assert_exact(world)
+    assert 5 <= world.judge.commits <= 9
+
+
+@pytest.mark.parametrize("copying", [False, True], ids=["alone", "beside a backfill"])
+def test_fresh_rows_are_not_held_back(make_world, copying):
+    world = make_world(poll_s=0.05, model={"max_rows": 1, "vary": False})
+    world.plant.write(VGROUP, 40)
+    running(world)
+    if copying:
+        world.command(VGROUP, backfill=Backfill(rows_per_s=2))
+        world.run(3)
+    for _ in range(5):
+        world.plant.write(VGROUP)
+        world.plant.write_unseen(VGROUP)
+        world.run(0.3)
+        assert len(world.judge.live) == len(world.plant.writes)
 
 
 def test_a_bridge_that_is_told_to_end_commits_what_it_holds(make_world):

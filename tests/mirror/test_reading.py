@@ -51,6 +51,7 @@ class Script:
         return found
 
     def poll(self, timeout_s):
+        self.poll_s = timeout_s
         self.position = self.position if self._moves_to is None else self._moves_to
         return self._message
 
@@ -169,6 +170,14 @@ def test_what_was_read_for_an_earlier_order_is_not_queued(tmq):
     tmq.lane.read_from(2)
     tmq.lane.put(earlier, Message(VGROUP, 6, 10))
     assert tmq.items() == []
+
+
+def test_polls_are_long_only_while_nothing_comes(tmq):
+    tmq.follow(6)
+    tmq.step(6, 10, position=10, after_s=10)
+    assert tmq.poll_s == Policy("m").quiet_poll_s
+    tmq.step()
+    assert tmq.poll_s == Policy("m").poll_s
 
 
 @pytest.fixture

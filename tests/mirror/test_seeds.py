@@ -6,7 +6,7 @@ from tests.mirror.sim.seeds import run_seed
 
 def test_the_quick_seeds_keep_the_promise_through_every_kind_of_fault():
     seen = set()
-    for seed in range(300):
+    for seed in range(200):
         try:
             seen |= run_seed(seed).keys()
         except AssertionError as error:

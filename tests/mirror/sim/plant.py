@@ -4,8 +4,10 @@ from contextlib import nullcontext
 from typing import NamedTuple
 
 from bridge.devstack.simulator import Model
+from bridge.devstack.simulator.groups import Group
 from bridge.tdengine.catalog import Catalog
 
+GROUP = "site.readings"
 RETENTION_S = 20
 TOPICS = {
     "stable": "AS STABLE db.meters",
@@ -38,6 +40,27 @@ class _UnlockedModel(Model):
         return nullcontext()
 
 
+class _PacedGroup(Group):
+    """Rebalances at most twice in 2 s, where a real server does so once. The reader relies on a limit."""
+
+    def __init__(self, model, scheduler):
+        super().__init__(model.topic("readings"), GROUP, model.chance)
+        self._scheduler = scheduler
+        self._free_at = [0, 0]
+        self._is_due = False
+
+    def rebalance(self, *, sticky=True):
+        now = self._scheduler.now
+        if now >= self._free_at[0]:
+            self._free_at = [self._free_at[1], now + 2]
+            self._is_due = False
+            super().rebalance(sticky=sticky)
+            self._scheduler.note("tdengine", "rebalances")
+        elif not self._is_due:
+            self._is_due = True
+            self._scheduler.later(self._free_at[0] - now + 1e-6, lambda: self.rebalance(sticky=sticky))
+
+
 class Plant:
     def __init__(self, scheduler, kind, vgroups, **model_options):
         self.kind = kind
@@ -47,6 +70,7 @@ class Plant:
         model.execute(f"CREATE DATABASE db VGROUPS {vgroups} WAL_RETENTION_PERIOD {RETENTION_S}")
         model.execute("CREATE STABLE db.meters (ts TIMESTAMP, mark VARCHAR(16), wanted INT) TAGS (site INT)")
         model.execute(f"CREATE TOPIC readings {TOPICS[kind]}")
+        model.groups["readings", GROUP] = _PacedGroup(model, scheduler)
         self.topic = Catalog(model.connect).topic("readings")
         self.wals = model.database("db").wals
         self.writes = []

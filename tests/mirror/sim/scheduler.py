@@ -118,9 +118,13 @@ class Process:
     def freeze(self, seconds):
         self.scheduler.note(self.name, f"freezes for {seconds:.2f} s")
         self.frozen_until = max(self.frozen_until, self.scheduler.now + seconds)
-        if source := self.source:
-            source.freeze()
-            self.scheduler.later(seconds, lambda: self.frozen_until > self.scheduler.now or source.thaw())
+        if self.source:
+            self.source.freeze()
+            self.scheduler.later(seconds, self._thaw)
+
+    def _thaw(self):
+        if self.source and self.frozen_until <= self.scheduler.now:
+            self.source.thaw()
 
     def start(self, loop):
         """What `bridge.service.threads` does with a real thread."""

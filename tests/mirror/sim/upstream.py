@@ -1,8 +1,8 @@
 """One process's view of the simulated TDengine."""
 
 from bridge.mirror.errors import RetryError
+from tests.mirror.sim.plant import GROUP
 
-GROUP = "site.readings"
 SESSION_TIMEOUT_S = 1.5
 
 
@@ -64,6 +64,7 @@ class YieldingSource:
     def close(self):
         self._process.at("tmq.close")
         self._source.close()
+        self._process.source = None
 
     def _noted(self, answer):
         if self._scheduler.trace is not None:
