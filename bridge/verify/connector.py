@@ -1,17 +1,24 @@
 """SQL through TDengine's official connectors: taos-ws-py for WebSocket URLs, taospy for native ones."""
 
 import re
+import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 
 from bridge.config.services import TDengineSettings
 from bridge.mirror.errors import BridgeError, StopError
 
 _LOGIN = "Correct `tdengine.user` and `tdengine.password`."
 _GRANT = "Grant the user READ on the database, and SYSINFO 1."
-_REMEDIES = {0x0351: _LOGIN, 0x0357: _LOGIN, 0x0303: _GRANT, 0x2644: _GRANT}
+_REMEDIES = {
+    0x0351: _LOGIN,
+    0x0357: _LOGIN,
+    0x0303: _GRANT,
+    0x2644: _GRANT,
+    0xE006: "Correct `tdengine.token`.",
+}
 _OTHERWISE = "Check `tdengine.url` and the server, then verify again."
 # Counting years of rows takes longer than any request of the bridge's own.
 _READ_TIMEOUT_S = 600
@@ -44,9 +51,13 @@ class Connector:
         except BaseException as error:  # A panic in taos-ws-py is no `Exception`.
             text = str(error)
             for secret in filter(None, (self._settings.cloud_token(), self._settings.secret())):
-                text = text.replace(secret, "***").replace(quote(secret, safe=""), "***")
+                escaped = quote(secret, safe="")
+                for form in (quote(escaped), escaped, secret):
+                    text = text.replace(form, "***")
             code = re.search(r"\[0x([0-9A-Fa-f]+)\]", text)
             remedy = _REMEDIES.get(int(code[1], 16) & 0xFFFF if code else 0, _OTHERWISE)
+            if "certificate" in text:
+                remedy = "Set `tdengine.tls.ca_file`, and use the host name that the certificate has."
             raise StopError(f"TDengine at {self._settings.url}: {text.rstrip('.')}. {remedy}") from None
 
 
@@ -62,9 +73,21 @@ def _connect_socket(settings: TDengineSettings) -> Any:
             "taos-ws-py, which `verify` reads through, cannot present a client certificate. "
             "Run it with a `tdengine.url` that needs none."
         )
-    if settings.tls and settings.tls.ca_file:
-        options |= {"tls_mode": "verify_identity", "tls_ca": str(settings.tls.ca_file)}
-    return taosws.connect(settings.url, user=settings.user, password=settings.secret(), **options)
+    url = urlsplit(settings.url)
+    if url.scheme == "wss":
+        # Without these it accepts any certificate.
+        options |= {"tls_mode": "verify_identity", "tls_ca": _trusted_file(settings)}
+    login = ":".join(quote(part, safe="") for part in (settings.user, settings.secret()))
+    # All in the URL: with keyword arguments it adds an empty address, and picks one of the two at random.
+    query = urlencode(options, quote_via=quote)
+    return taosws.connect(url._replace(netloc=f"{login}@{url.netloc}", query=query).geturl())
+
+
+def _trusted_file(settings: TDengineSettings) -> str:
+    path = (settings.tls and settings.tls.ca_file) or ssl.get_default_verify_paths().cafile
+    if not path:
+        raise StopError("This system has no file of trusted certificates. Set `tdengine.tls.ca_file`.")
+    return str(path)
 
 
 def _connect_native(settings: TDengineSettings) -> Any:

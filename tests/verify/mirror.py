@@ -48,14 +48,6 @@ class Mirror:
     def map(self, definition, with_meta=False, **settings):
         mapping = {"name": "m", "tmq_topic": self.tdengine.topic(definition, with_meta)}
         self.config["mappings"] = [mapping | {"kafka_topic": self.kafka_topic} | settings]
-        self.close()
-        self._source = None
-        self.change()
-
-    def change(self, **settings):
-        """Applies a changed configuration, as a restart would."""
-        self.close()
-        self.config["mappings"][0] |= settings
         loaded = load_settings(write_config(self.path, self.config))
         self._wiring = Wiring(Services(loaded), loaded.mappings[0])
         self._topic = self._wiring.topic()
@@ -130,6 +122,8 @@ class Mirror:
     def close(self):
         if self._wiring:
             self._wiring.close()
+        # Their clients would go on calling a broker that the session has stopped.
+        self._wiring = self._converters = self._by_vgroup = self._producer = None
 
 
 def finding(report, kind):

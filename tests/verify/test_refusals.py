@@ -83,6 +83,17 @@ def test_tls_and_a_token_reach_the_official_connector(verify, certificates):
         trusted = {"url": server.url, "tls": {"ca_file": certificates.ca}}
 
         assert verify(trusted | {"token": "a&b c"}, "t")[0] == 0
-        for wrong in (trusted | {"token": "Wrong token"}, {"url": server.url, "token": "a&b c"}):
+        for wrong, text in [
+            (trusted | {"token": "Wrong token"}, "Correct `tdengine.token`"),
+            ({"url": server.url, "token": "a&b c"}, "Set `tdengine.tls.ca_file`"),
+        ]:
             code, output = verify(wrong, "t")
-            assert code == 1 and "TDengine at" in output and "Wrong" not in output
+            assert code == 1 and text in output and "Wrong" not in output
+
+
+def test_a_password_needs_no_escapes(verify):
+    with Simulator(user="reader", password="a@b/c#%41 :?+é") as server:
+        server.model.execute("CREATE DATABASE d")
+        server.model.execute("CREATE TOPIC t AS DATABASE d")
+
+        assert verify({"url": server.url, "user": "reader", "password": server.password}, "t")[0] == 0

@@ -44,7 +44,8 @@ def test_every_type_matches_and_the_least_change_does_not(mirror, request, case)
     time = T0 * 1000 ** ("ms", "us", "ns").index(precision) + 1
     values = [first for first, _ in types.values()]
     mirror.execute(
-        """CREATE TABLE d1 USING `M 1` TAGS ('{"b": "温", "a": 0.1, "c": 1e20}') d2 USING `M 1` TAGS (NULL)""",
+        """CREATE TABLE d1 USING `M 1` TAGS ('{"b": "温", "a": 0.1, "c": 1e20}')""",
+        "CREATE TABLE d2 USING `M 1` TAGS (NULL)",
         f"INSERT INTO d2 VALUES ({time}, '1', {', '.join(['NULL'] * len(types))})",
         f"INSERT INTO d1 VALUES ({time}, '1', {', '.join(values)}) ({time + 1}, '2', {', '.join(values)})",
     )
