@@ -1,5 +1,6 @@
 """Kafka's errors, sorted by remedy."""
 
+import logging
 import re
 from collections.abc import Callable, Collection
 from typing import Any, TypeVar
@@ -10,6 +11,9 @@ from bridge.config.services import KafkaSettings
 from bridge.mirror.errors import BridgeError, RetryError, StopError
 
 Client = TypeVar("Client")
+
+# librdkafka prints a fatal error at any log level, and so between the lines of a JSON log.
+_SILENT = logging.Logger("librdkafka", logging.CRITICAL + 1)
 
 _GRANT = "Ask for the ACLs that `tmq-bridge check --requirements` prints."
 _LOGIN = "Correct `kafka.sasl`."
@@ -70,7 +74,7 @@ def create(
     kind: Callable[[dict[str, Any]], Client], properties: dict[str, Any], kafka: KafkaSettings
 ) -> Client:
     try:
-        return kind(properties)
+        return kind(properties | {"logger": _SILENT})
     except KafkaException as error:
         text = _masked(error.args[0].str(), kafka)
         raise StopError(f"Kafka's client cannot be made: {text}. Correct the `kafka` settings.") from None
@@ -78,7 +82,7 @@ def create(
 
 def _masked(text: str, kafka: KafkaSettings) -> str:
     # Without the timing, a failure that repeats is logged once.
-    text = re.sub(r" \(after \d+ms in state [^)]*\)+", "", text)
+    text = re.sub(r" \(after \d+ ?ms[^)]*\)+", "", text)
     for key, value in kafka.properties.items():
         if any(word in key for word in ("password", "secret", "key", "config")) and value.get_secret_value():
             text = text.replace(value.get_secret_value(), "***")

@@ -28,6 +28,8 @@ class KafkaLog:
         return cluster_id
 
     def open_sink(self, vgroup: int) -> Sink:
+        # A topic's limits may be what stopped the last producer, and may have been raised since.
+        self._topics.forget()
         return KafkaSink(
             self._settings, self._mapping, vgroup, self._key(vgroup), self._topics, self._refusals
         )

@@ -21,6 +21,7 @@ _BY_KEY = -1
 # A topic's limits may have changed since they were read. They are read again before these stop the mapping.
 _LIMITS = {KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE, KafkaError.INVALID_TIMESTAMP}
 _MAX_REFUSALS = 3
+_NAMED_TOPICS = 5
 
 
 class KafkaSink:
@@ -129,7 +130,11 @@ class KafkaSink:
     def _failure(self, error: KafkaError) -> BridgeError:
         self._topics.forget()
         error = self._first_cause(error)
-        cause = translate(error, "in a transaction", self._kafka)
+        doing = "in a transaction"
+        if error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+            # The error does not always say which one.
+            doing += f" on {', '.join([self._checkpoint_topic, *self._topics.names[-_NAMED_TOPICS:]])}"
+        cause = translate(error, doing, self._kafka)
         if isinstance(cause, StopError):
             return cause
         if error.code() in _LIMITS:

@@ -83,6 +83,11 @@ class DataTopics:
         """The largest batch that every topic met so far accepts."""
         return min(list(self._max_bytes.values()), default=max_record_bytes(self._settings.kafka))
 
+    @property
+    def names(self) -> list[str]:
+        """The topics met so far."""
+        return list(self._max_bytes)
+
     def for_rows(self, topic: str) -> Limits:
         return self._limits(topic, self._info(topic, rows=True), self._wanted.allow_compaction)
 
