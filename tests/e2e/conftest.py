@@ -13,7 +13,8 @@ def _site(name, tmp_path, tdengine, kafka, redis):
         bridge.kill()
         # pytest shows this only if the test has failed.
         print(f"--- {bridge.log.name}\n{bridge.output}")
-    assert not [bridge.log.name for bridge in site.bridges if "Traceback" in bridge.output]
+    for bridge in site.bridges:
+        assert "Traceback" not in bridge.output and "|FATAL|" not in bridge.output
 
 
 @pytest.fixture

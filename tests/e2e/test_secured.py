@@ -1,8 +1,10 @@
 """Secured services, with the privileges that docs/security.md lists and no more."""
 
 import json
+import re
 import secrets
 from contextlib import closing
+from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 import pytest
@@ -15,9 +17,13 @@ from tests.e2e.http_servers import login_gate, serving
 from tests.support.tdengine import REAL_URL, TDengine
 from tests.support.waiting import eventually
 
-REDIS_RIGHTS = (
-    "~tmq-bridge:* +multi +exec +eval +hget +hgetall +hset +hdel +get +set +del +sadd +srem +smembers +expire"
-)
+# The first of these waits for four more servers to start.
+pytestmark = pytest.mark.timeout(400)
+
+
+def documented_redis_rights(site):
+    text = (Path(__file__).parents[2] / "docs" / "security.md").read_text()
+    return re.search(r"ACL SETUSER bridge on >PASSWORD ([^`]*)", text)[1].replace("plant-a", site).split()
 
 
 def kafka_rights(site):
@@ -60,7 +66,7 @@ class SecuredSite:
             kafka.create_topic(f"{name}-{topic}", config={"cleanup.policy": "compact"})
         kafka.create_topic(f"{name}-rows")
         redis.client().execute_command(
-            "ACL SETUSER", name, "on", f">{(key := vault.new())}", *REDIS_RIGHTS.split()
+            "ACL SETUSER", name, "on", f">{(key := vault.new())}", *documented_redis_rights(name)
         )
         site.redis = redis
         site.reader = Reader(kafka.admin_properties, schemas_topic=f"{name}-schemas")
