@@ -12,6 +12,7 @@ from bridge.history.sizes import Sizes
 from bridge.mirror.checkpoint import Backfill
 from bridge.mirror.errors import RetryError
 from bridge.mirror.ports import Chunk, Output
+from bridge.records.columns import DamagedError
 from bridge.records.conversion import Conversion
 from bridge.records.emitter import Emitter
 from bridge.records.encode import Table
@@ -156,6 +157,8 @@ def _read(
     boundary = selection.time_at(scan, limit)
     if rest is None:
         rest = Rest(selection.time_at(scan, 0), boundary, selection.last_time(table, boundary, until))
+    if not rest.next <= boundary <= rest.last or boundary < rest.first:
+        raise DamagedError("its rows are not in the order of time")
     rest = replace(rest, next=boundary, key=None)
     whole = limit
     if selection.description.composite_key:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from bridge.mirror.errors import StopError
 from bridge.mirror.ports import Topic
 from bridge.records.cells import value_of
-from bridge.records.columns import Column, Description, Layout, Type
+from bridge.records.columns import Column, DamagedError, Description, Layout, Type
 from bridge.records.conversion import Conversion
 from bridge.records.families import Family, needed_tags
 from bridge.records.scan import Scan
@@ -101,20 +101,20 @@ class Selection:
 
     def last_time(self, table: str, since: int, until: int | None) -> int:
         where = " AND ".join(self._where([table], since, until))
-        rows = self._catalog.rows(
+        scan = self._catalog.scan(
             f"SELECT {self._time} FROM {self._source} WHERE {where} ORDER BY 1 DESC LIMIT 1"
         )
-        return int(rows[0][0]) if rows else since
+        return int(value_of(self.description.key[0], _key_cell(scan, 0, 0))) if scan.rows else since
 
     def times(self, scan: Scan) -> list[bytes | None]:
         return scan.column(self._time_at)
 
     def time_at(self, scan: Scan, row: int) -> int:
-        return int(value_of(self.description.key[0], scan.head(row + 1).column(self._time_at, row)[0]))
+        return int(value_of(self.description.key[0], _key_cell(scan, row, self._time_at)))
 
     def key_at(self, scan: Scan, row: int) -> int | str:
-        column, cell = self.description.key[-1], scan.head(row + 1).column(self._time_at + 1, row)[0]
-        return (cell or b"").hex() if column.type is Type.VARCHAR else int(value_of(column, cell))
+        column, cell = self.description.key[-1], _key_cell(scan, row, self._time_at + 1)
+        return cell.hex() if column.type is Type.VARCHAR else int(value_of(column, cell))
 
     def _where(self, tables: list[str], since: int | None, until: int | None) -> list[str]:
         # Even one table is read through its supertable, so that a namesake under another one is not.
@@ -130,6 +130,8 @@ class Selection:
         if not scan.rows:
             return scan
         found = scan.layouts[0].columns
+        if len(found) != len(items) or {found[-1].type, found[len(self._items) - 1].type} != {Type.VARCHAR}:
+            raise DamagedError("an answer lacks columns that were selected")
         columns = tuple(replace(column, name=name) for name, column in zip(self._names, found, strict=False))
         if not self.family.is_query:
             if columns != (*self.description.columns, *self.family.tags):
@@ -139,6 +141,13 @@ class Selection:
         if self._layout is None or self._layout.columns != columns:
             self._layout = Layout(columns, (), self._precision, stored=True, members=self._members)
         return scan.labelled(self._layout)
+
+
+def _key_cell(scan: Scan, row: int, column: int) -> bytes:
+    (cell,) = scan.head(row + 1).column(column, row)
+    if cell is None:
+        raise DamagedError("a row's primary key is NULL")
+    return cell
 
 
 def _expanded(items: Sequence[Item], names: Sequence[str]) -> list[Item]:

@@ -57,6 +57,8 @@ class Sizes:
     def overflowed(self, scan: Scan, tables: int) -> None:
         """This answer for several tables was cut off."""
         counts = Counter(scan.column(-1))
-        large = {(name or b"").decode() for name, count in counts.items() if 4 * count > scan.rows}
+        large = {
+            (name or b"").decode(errors="replace") for name, count in counts.items() if 4 * count > scan.rows
+        }
         self._large |= large
         self.tables = max(1, tables // 2 if large else min(tables - 1, len(counts) * 3 // 4))

@@ -86,7 +86,8 @@ def fuzz_stored(name, rounds, seed=0):
     for _ in range(rounds):
         mirror = rng.choice(mirrors)
         afresh(mirror)
-        counts[outcome(mirror, lambda: mirror.copier().chunk(Backfill()).output)] += 1  # noqa: B023
+        backfill = Backfill(rows_per_s=rng.choice([None, 1, 4]))
+        counts[outcome(mirror, lambda: mirror.copier().chunk(backfill).output)] += 1  # noqa: B023
     return counts
 
 
