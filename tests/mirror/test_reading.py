@@ -185,6 +185,7 @@ def nudged():
     """A query topic at offset 6, whose held request has just been released by a seek."""
     tmq = Script(replace(TOPIC, kind="query"))
     tmq.follow(6)
+    tmq.step()
     tmq.step(after_s=31)
     assert tmq.seeks == [6]
     tmq.wal = WalRange(0, 110)
