@@ -6,7 +6,16 @@ import ssl
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    StringConstraints,
+    model_validator,
+)
 
 from bridge.mirror.errors import BridgeError, StopError
 
@@ -16,7 +25,7 @@ class ConfigError(BridgeError):
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -43,6 +52,7 @@ OneOrMany = BeforeValidator(
     lambda value: [value] if isinstance(value, str) else value, json_schema_input_type=str | list[str]
 )
 Text = Annotated[str, Field(min_length=1)]
+User = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 File = Annotated[Path, AfterValidator(_readable)]
 KafkaTopic = Annotated[str, AfterValidator(_legal_topic)]
 
@@ -58,7 +68,7 @@ def reveal(value: SecretStr | None, file: Path | None) -> str | None:
 
 
 class Login(Section):
-    user: Text | None = Field(None, description="User name.")
+    user: User | None = Field(None, description="User name.")
     password: SecretStr | None = Field(None, description="Password.")
     password_file: File | None = Field(None, description="File that holds the password.")
 
@@ -102,7 +112,8 @@ class Tls(Section):
 
 
 def _switch(value: Any) -> Any:
-    return {"true": {}, "false": None}.get(str(value).lower(), value)
+    word = str(value).lower()
+    return {} if word in ("true", "yes", "on") else None if word in ("false", "no", "off") else value
 
 
 OptionalTls = Annotated[Tls | None, BeforeValidator(_switch, json_schema_input_type=Tls | bool | None)]

@@ -11,11 +11,16 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 from bridge.config.base import ConfigError
+from bridge.config.slips import check_misread, check_refused
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 20
 MAX_VALUES = 100_000
 
+_TAGS = {
+    f"tag:yaml.org,2002:{kind}"
+    for kind in ("bool", "float", "int", "map", "merge", "null", "seq", "str", "timestamp", "value")
+}
 _BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -26,9 +31,11 @@ _BOMS = (
 
 def read_document(path: Path) -> dict[str, Any]:
     text = _read_text(path)
+    check_misread(path, text)
     try:
         roots = list(YAML(typ="safe", pure=True).compose_all(_tabs_to_spaces_in_json(text)))
     except MarkedYAMLError as error:
+        check_refused(path, text)
         # The parser's own text shows the line, and parts of it in quotes. It may hold a secret.
         problem = re.sub(r"""(alias|handle|character|found) (['"]).*\2""", r"\1 ...", error.problem or "")
         mark = error.problem_mark
@@ -88,7 +95,7 @@ class _Builder:
             )
         if self._values > MAX_VALUES:
             raise self._error(node, f"more than {MAX_VALUES:,} values once aliases are expanded. Use fewer")
-        if not str(node.tag).startswith("tag:yaml.org,2002:"):
+        if str(node.tag) not in _TAGS:
             raise self._error(node, "a value that starts with '!' is a YAML tag. Put it in quotes")
         if isinstance(node, ScalarNode):
             return None if str(node.tag).endswith(":null") else self._text(node)

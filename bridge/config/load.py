@@ -47,6 +47,8 @@ def load_settings(path: Path) -> Settings:
     origins: Origins = {}
     for file in config_files(path):
         _merge(merged, read_document(file), (), file, origins)
+    if not merged and not any(name.startswith(f"{ENV_PREFIX}MAPPINGS") for name in os.environ):
+        raise ConfigError(f"{path}: is empty. `tmq-bridge init` writes a configuration.")
     return settings_from(merged, path, origins)
 
 

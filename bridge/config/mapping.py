@@ -87,7 +87,7 @@ class MappingSettings(Section):
         "`none` refuses to start without a checkpoint.",
     )
     key: Annotated[Literal["table", "none"] | tuple[str, ...], BeforeValidator(_key)] = Field(
-        "table", description="The table's name, no key, or a list of columns, tags and constant fields."
+        "table", description="Or a list of columns, tags and constant fields."
     )
     format: Annotated[Literal["avro", "json"], Lowered] = Field("avro", description="Encoding of the value.")
     fields: dict[Text, str] = Field({}, description="Text constants added to each record.")
@@ -170,8 +170,8 @@ class MappingSettings(Section):
     def _plain_name(cls, name: str) -> str:
         if not MAPPING_NAME.fullmatch(name):
             raise ValueError(
-                "a mapping's name, by default its TMQ topic's, has up to 100 letters, digits, '_' or '-'. "
-                "Set `name`"
+                "a mapping's name, by default its TMQ topic's, has up to 100 ASCII letters, digits, "
+                "'_' or '-'. Set `name`"
             )
         return name
 

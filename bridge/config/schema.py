@@ -20,6 +20,8 @@ def json_schema() -> dict[str, Any]:
         for key in section["properties"].values():
             if key.get("default", 0) in (None, "") or "$ref" in key:
                 key.pop("default", None)
+            # Pydantic's own word for a size's bound, which JSON Schema lacks.
+            key.pop("ge", None)
             _widen(key)
     return {"$schema": _Generator.schema_dialect, **schema, "title": "tmq-bridge"}
 

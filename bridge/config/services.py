@@ -6,7 +6,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
 
-from bridge.config.base import File, KafkaTopic, Login, Lowered, OptionalTls, Section, Text, reveal
+from bridge.config.base import File, KafkaTopic, Login, Lowered, OptionalTls, Section, Text, User, reveal
 
 # librdkafka settings that the promise rests on, with their aliases.
 _OWN_PROPERTIES = {
@@ -84,7 +84,7 @@ class TDengineSettings(Login):
         "ws://localhost:6041",
         description="taosAdapter as `ws://` or `wss://`, or `taos://` for the native client.",
     )
-    user: Text = Field("root", description="User name.")
+    user: User = Field("root", description="User name.")
     password: SecretStr | None = Field(None, description="Password; TDengine's default if unset.")
     token: SecretStr | None = Field(None, description="TDengine Cloud token.")
     token_file: File | None = Field(None, description="File that holds the token.")
@@ -99,6 +99,12 @@ class TDengineSettings(Login):
     def _url(cls, data: Any) -> Any:
         schemes = {"ws": "ws", "wss": "wss", "http": "ws", "https": "wss", "taos": "taos"}
         return _split_url(data, schemes, {"ws": 6041, "taos": 6030})
+
+    @field_validator("url")
+    @classmethod
+    def _without_route(cls, url: str) -> str:
+        # Other clients' URLs end in one of taosAdapter's routes. The bridge adds its own.
+        return re.sub(r"(?<!/)/(rest/(sql|tmq|ws)(/\w+)?|ws)$", "", url)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -127,7 +133,7 @@ class Sasl(Login):
     mechanism: Annotated[Literal["plain", "scram-sha-256", "scram-sha-512"], Lowered] = Field(
         "plain", description="SASL mechanism. Others can be set in `kafka.properties`."
     )
-    user: Text = Field(description="User name.")
+    user: User = Field(description="User name.")
 
     @model_validator(mode="after")
     def _has_password(self) -> Self:
@@ -175,6 +181,18 @@ class KafkaSettings(Section):
         le=120,
         description="Longest transaction, and so the longest that a dead bridge holds up readers.",
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _asked_for_tls(cls, data: Any) -> Any:
+        # The prefix is dropped, so a password would otherwise travel in the clear.
+        if isinstance(data, dict) and "ssl://" in str(data.get("bootstrap_servers")).lower():
+            properties = data.get("properties")
+            if data.get("tls") is None and not (
+                isinstance(properties, dict) and "security.protocol" in properties
+            ):
+                raise ValueError("a broker's prefix asks for TLS. Set `tls: true` too")
+        return data
 
     @field_validator("properties")
     @classmethod

@@ -58,7 +58,7 @@ class Settings(BaseSettings):
     @classmethod
     def _plain_name(cls, name: str) -> str:
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
-            raise ValueError("use up to 64 letters, digits, '_' or '-', and no dots")
+            raise ValueError("use up to 64 ASCII letters, digits, '_' or '-', and no dots")
         return name
 
     @field_validator("mappings")

@@ -1,5 +1,6 @@
 """Tests Kafka: transactions, the consumer group, and each topic with its rights."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -17,6 +18,8 @@ from bridge.service.wiring import Services
 REMEDY = "Start Kafka, or correct `kafka.bootstrap_servers` and `kafka.tls`."
 
 _TIMEOUT_S = 20
+# librdkafka prints a fatal error whatever its log level, and the finding tells it already.
+_SILENT = logging.Logger("librdkafka", logging.CRITICAL + 1)
 
 
 class KafkaChecks:
@@ -39,18 +42,9 @@ class KafkaChecks:
             findings.add(
                 "transactions", "ok", f"It accepts the prefix {self._settings.transactional_id_prefix}."
             )
-        with findings.testing(
-            "group", "On fewer than three brokers, lower offsets.topic.replication.factor."
-        ):
-            group = self._settings.kafka_group
-            with self._admin(f"describing the group {group}") as admin:
-                error = admin.describe_consumer_groups([group], request_timeout=_TIMEOUT_S)[group].exception()
-                if (
-                    isinstance(error, KafkaException)
-                    and error.args[0].code() != KafkaError.GROUP_ID_NOT_FOUND
-                ):
-                    raise error
-            findings.add("group", "ok", f"It accepts {group}.")
+        with findings.testing("group", "Try again."):
+            self._find_group()
+            findings.add("group", "ok", f"It allows {self._settings.kafka_group}.")
         for topic in state_topics(self._settings):
             self.check_topic(findings, topic)
 
@@ -74,13 +68,21 @@ class KafkaChecks:
         # A worker's id ends in a vgroup's number, so this one fences none.
         name = f"{self._settings.transactional_id_prefix}.check"
         timeout_ms = round(self._kafka.transaction_timeout_s * 1000)
-        own = {"transactional.id": name, "transaction.timeout.ms": timeout_ms}
+        own = {"transactional.id": name, "transaction.timeout.ms": timeout_ms, "logger": _SILENT}
         try:
             create(Producer, producer_properties(self._kafka) | own, self._kafka).init_transactions(
                 _TIMEOUT_S
             )
         except KafkaException as error:
             raise translate(error.args[0], f"starting {name}", self._kafka) from None
+
+    def _find_group(self) -> None:
+        group = self._settings.kafka_group
+        with self._admin(f"describing the group {group}") as admin:
+            error = admin.describe_consumer_groups([group], request_timeout=_TIMEOUT_S)[group].exception()
+            # The bridge never joins it, so it need not exist or have a coordinator.
+            if error and error.args[0].code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
+                raise error
 
     def _try_creating(self, topic: KafkaTopic) -> None:
         if not self._kafka.create_topics:

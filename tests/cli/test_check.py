@@ -1,0 +1,129 @@
+import json
+
+from confluent_kafka.schema_registry import Schema
+
+from tests.cli.site import await_state, nowhere
+
+
+def found(outcome, result):
+    return {(f["subject"], f["test"]): f["text"] for f in outcome.json["findings"] if f["result"] == result}
+
+
+def test_a_new_site_passes_with_advice_and_nothing_is_created(site):
+    outcome = site("check", "--json")
+    assert outcome.json["ok"]
+    assert found(outcome, "ok").keys() >= {
+        ("tdengine", "version"),
+        ("kafka", "transactions"),
+        ("kafka", "topic for checkpoints"),
+        ("redis", "connection"),
+        ("mapping m", "privileges"),
+        ("mapping m", "schemas"),
+        ("mapping m", "topic for rows"),
+        ("mapping m", "checkpoints"),
+    }
+    warnings = found(outcome, "warning")
+    assert warnings.keys() == {("configuration", "format"), ("tdengine", "WAL")}
+    assert site.traces() == []
+
+    site.tdengine.execute(warnings["tdengine", "WAL"].rpartition(": ")[2])
+    site.configure({"format": "json"})
+    assert "0 failed, 0 warnings." in site("check").out
+
+
+def test_reports_disturb_no_running_bridge(site):
+    site.write(1)
+    bridge = site.run()
+    await_state(bridge, "running")
+    site.mirrored()
+    rebalances = bridge.metric("tmq_bridge_rebalances_total")
+
+    for command in (["check"], ["preview", "m"], ["offsets", "show"], ["status"]):
+        site(*command)
+    site.write(1)
+    assert site.mirrored().exact
+    assert bridge.metric("tmq_bridge_aborts_total") == 0
+    assert bridge.metric("tmq_bridge_rebalances_total") == rebalances > 0
+
+
+def test_each_service_that_is_down_is_named_with_its_key(terminal, tmp_path):
+    config = {
+        "name": "a",
+        "tdengine": {"url": f"ws://root:hush1@{nowhere()}"},
+        "kafka": {"bootstrap_servers": nowhere(), "sasl": {"user": "u", "password": "hush2"}},
+        "redis": {"url": nowhere(), "password": "hush3"},
+        "schema_registry": {"url": nowhere(), "user": "u", "password": "hush4"},
+        "mappings": [{"tmq_topic": "t"}],
+    }
+    (path := tmp_path / "bridge.json").write_text(json.dumps(config))
+    outcome = terminal("check", "--json", "-c", path, code=1)
+    failures = found(outcome, "failed")
+    assert [subject for subject, _ in failures] == ["tdengine", "kafka", "redis", "schema_registry"]
+    assert all(f"`{subject}" in text for (subject, _), text in failures.items())
+    assert "hush" not in outcome.out + outcome.err
+    terminal("check", "--offline", "-c", path)
+
+
+def test_a_wrong_password_is_told_from_an_outage(site):
+    site.configure(tdengine=site.config["tdengine"] | {"password": "wrong"})
+    assert "`tdengine.password`" in found(site("check", "--json", code=1), "failed")["tdengine", "connection"]
+
+
+def test_each_wrong_mapping_gets_its_remedy(site):
+    site.kafka.create_topic(f"{site.name}-compact", config={"cleanup.policy": "compact"})
+    query = site.tdengine.topic(f"SELECT ts, voltage FROM {site.database}.meters")
+    cases = {
+        "missing": ({"tmq_topic": "nothing"}, "CREATE TOPIC"),
+        "key": ({"key": ["colour"]}, "Choose from"),
+        "compact": ({"kafka_topic": f"{site.name}-compact"}, "allow_compaction"),
+        "replicas": ({"topic": {"replication_factor": 3}}, "replication factor"),
+        "setting": ({"topic": {"config": {"retention.ms": "soon"}}}, "`topic.config`"),
+        "own": ({"kafka_topic": f"tmq-bridge.{site.name}.checkpoints"}, "own state"),
+        "none": ({"start": "none"}, "offsets set none"),
+        "events": ({"meta_topic": "events"}, "WITH META"),
+        "history": ({"tmq_topic": query, "start": "history"}, "without tbname"),
+    }
+    mappings = [{"name": name, "tmq_topic": site.topic} | keys for name, (keys, _) in cases.items()]
+    site.configure(mappings=[*mappings, {"name": "query", "tmq_topic": query}])
+
+    outcome = site("check", "--json", code=1)
+    failures = {subject: text for (subject, _), text in found(outcome, "failed").items()}
+    assert failures.keys() == {f"mapping {name}" for name in cases}
+    for name, (_, remedy) in cases.items():
+        assert remedy in failures[f"mapping {name}"]
+    assert "selects no tbname" in found(outcome, "warning")["mapping query", "TMQ topic"]
+    assert "comes twice" in found(outcome, "warning")["configuration", "routes"]
+
+
+def test_stored_state_is_checked(site):
+    site("pause", "m")
+    assert "tmq-bridge resume m" in found(site("check", "--json"), "warning")["mapping m", "checkpoints"]
+
+    site.configure({"name": "renamed"}, kafka=site.config["kafka"] | {"create_topics": False})
+    site.set_topic(f"tmq-bridge.{site.name}.checkpoints", "cleanup.policy", "delete")
+    outcome = site("check", "--json", code=1)
+    assert "No mapping owns those of m." in found(outcome, "warning")["kafka", "checkpoints"]
+    assert "Set cleanup.policy=compact" in found(outcome, "failed")["kafka", "topic for checkpoints"]
+    assert "--requirements" in found(outcome, "failed")["mapping renamed", "topic for rows"]
+
+
+def test_the_registry_is_asked_and_left_as_it_was(site, registry):
+    client, subject = registry.client(), f"{site.name}-value"
+    site.configure(schema_registry={"url": registry.url})
+    site("check")
+    assert subject not in client.get_subjects()
+
+    site.configure({"auto_register": False})
+    assert "preview m --json" in found(site("check", "--json", code=1), "failed")["mapping m", "schemas"]
+    (outline,) = site("preview", "m", "--json", "--rows", 0).json["schemas"]
+    client.register_schema(subject, Schema(json.dumps(outline["schema"]), "AVRO"))
+    site("check")
+
+    client.set_compatibility(subject, "BACKWARD")
+    site.configure({"auto_register": True, "record_name": "other.Reading"})
+    site.configure({"columns": {"rename": {"location": "voltage", "voltage": "volts"}}})
+    assert "would refuse" in found(site("check", "--json", code=1), "failed")["mapping m", "schemas"]
+    assert client.get_versions(subject) == [1]
+
+    site.configure(schema_registry={"url": registry.url + "/wrong"})
+    assert "path" in found(site("check", "--json", code=1), "failed")["schema_registry", "connection"]

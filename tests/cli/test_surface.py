@@ -1,0 +1,76 @@
+"""What every later release must keep. The fields of `--json` are pinned here too."""
+
+import os
+import subprocess
+from dataclasses import fields
+
+from bridge.devstack.bridge_process import COMMAND, BridgeProcess, command, write_config
+from bridge.operations import positions, preview, rehearsal, requirements, status
+from bridge.operations.checks.findings import Finding
+from tests.cli.site import nowhere
+from tests.cli.surface import PINNED, surface
+from tests.support.waiting import eventually
+
+JSON_FIELDS = {
+    Finding: "subject test result text",
+    positions.Positions: "mappings problems",
+    positions.MappingPositions: "name vgroups",
+    positions.VgroupPosition: "vgroup state offset kafka_offset redis_offset wal_begin wal_end",
+    preview.Preview: "schemas records notes",
+    preview.Record: "topic key headers value",
+    rehearsal.Outline: "kafka_topic record published schema",
+    requirements.Requirements: "topics acls redis_commands redis_keys notes",
+    requirements.KafkaTopic: "name holds partitions replication_factor config",
+    requirements.Acl: "resource name pattern operations",
+    status.SiteState: "name ok replicas mappings problems",
+    status.Replica: "owner version state config_error",
+    status.MappingState: "name state reason advice vgroups",
+    status.VgroupState: "vgroup owner state reason offset lag rows_per_s wal_headroom_s wal_expired backfill",
+}
+
+
+def unreachable(folder):
+    config = {
+        "name": "a",
+        "tdengine": {"url": nowhere()},
+        "kafka": {"bootstrap_servers": nowhere()},
+        "redis": {"url": nowhere()},
+        "mappings": [{"tmq_topic": "m"}],
+    }
+    return write_config(folder / "bridge.yaml", config)
+
+
+def test_commands_flags_keys_and_metrics():
+    pinned, present = set(PINNED.read_text().splitlines()), set(surface())
+    assert not pinned - present, "Users depend on these. Keep them."
+    assert not present - pinned, "Each is a promise from now on. Run python -m tests.cli.surface"
+
+
+def test_json_fields():
+    assert {kind: " ".join(field.name for field in fields(kind)) for kind in JSON_FIELDS} == JSON_FIELDS
+
+
+def test_exit_codes(tmp_path):
+    config = unreachable(tmp_path)
+    outcomes = [
+        command(config, "check", "--offline"),
+        command(config, "pause", "m"),
+        command(config, "pause"),
+        command(tmp_path / "missing.yaml", "run"),
+    ]
+    assert [outcome.returncode for outcome in outcomes] == [0, 1, 2, 2]
+    assert all(outcome.stderr and "Traceback" not in outcome.stderr for outcome in outcomes[1:])
+
+
+def test_routes(tmp_path):
+    with BridgeProcess(unreachable(tmp_path)) as bridge:
+        eventually(lambda: bridge.get("/readyz") == (200, "degraded\n"))
+        routes = ("/healthz", "/metrics", "/status", "/")
+        assert [bridge.get(route)[0] for route in routes] == [200, 200, 200, 404]
+
+
+def test_version_and_completion(terminal):
+    assert terminal("--version").out.startswith("tmq-bridge 0.")
+    typed = {"_TMQ_BRIDGE_COMPLETE": "complete_bash", "COMP_WORDS": "tmq-bridge offsets s", "COMP_CWORD": "2"}
+    done = subprocess.run(COMMAND, env=os.environ | typed, capture_output=True, text=True, check=True)
+    assert sorted(done.stdout.split()) == ["set", "show"]
