@@ -1,5 +1,6 @@
 """`tmq-bridge verify`."""
 
+import signal
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -76,6 +77,8 @@ def verify(
     span(2)
     settings = load_settings(config)
     mapping = find_mapping(settings, name)
+    # A job that is ended must not leave gigabytes in TMPDIR.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     console = Console(stderr=True)
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:

@@ -7,10 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import fastavro
-from confluent_kafka.schema_registry.error import SchemaRegistryError
 
 from bridge.config.settings import Settings
-from bridge.kafka.registry import registry_client
 from bridge.mirror.errors import StopError
 from bridge.verify.topics import Offsets, Topics
 
@@ -96,6 +94,11 @@ class Formats:
         registry = self._settings.schema_registry
         if registry is None:
             return None
+        # The client is slow to import, and many sites have no registry.
+        from confluent_kafka.schema_registry.error import SchemaRegistryError
+
+        from bridge.kafka.registry import registry_client
+
         try:
             with registry_client(registry) as client:
                 return str(client.get_schema(int.from_bytes(frame[1:])).schema_str)

@@ -223,3 +223,8 @@ def _on_disk() -> Iterator[None]:
             f"The comparison has no room in {gettempdir()}: {str(error).splitlines()[0]}. "
             "Set TMPDIR to a writable folder with more space, or narrow it with --from and --to."
         ) from None
+    except RuntimeError as error:
+        # This is how DuckDB passes on a signal.
+        if str(error) == "Query interrupted":
+            raise KeyboardInterrupt from None
+        raise

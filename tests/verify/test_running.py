@@ -1,15 +1,29 @@
 """Beside a bridge that runs, or says that it does."""
 
+import os
+import shlex
+import subprocess
 import threading
 
 import pytest
 
 from bridge.config.services import RedisSettings
-from bridge.devstack.bridge_process import BridgeProcess
+from bridge.devstack.bridge_process import COMMAND, BridgeProcess
 from bridge.devstack.process import free_port
 from bridge.offsets.board import Board
 from bridge.offsets.connection import Connection
 from tests.support.waiting import eventually
+
+
+def post_status(mirror, redis, progress):
+    (vgroup,) = set(mirror.tdengine.vgroups(mirror.database).values())
+    status = {"vgroup": vgroup, "state": "running", "backfill": None} | progress
+    Board(Connection(RedisSettings(url=redis.url)), mirror.name).post(
+        "owner", {"mappings": [{"name": "m", "state": "running", "vgroups": [status]}]}
+    )
+    with redis.client() as client:
+        for key in client.scan_iter(f"*{mirror.name}*"):
+            client.persist(key)
 
 
 def test_rows_in_flight_and_rows_that_are_being_overwritten_raise_no_alarm(mirror):
@@ -55,14 +69,7 @@ def test_a_row_is_missing_only_once_the_bridge_has_passed_it(
     mirror.meters()
     mirror.write([1, 2])
     mirror.send(mirror.take(2)[:1])
-    (vgroup,) = set(mirror.tdengine.vgroups(mirror.database).values())
-    status = {"vgroup": vgroup, "state": "running", "backfill": None} | progress
-    Board(Connection(RedisSettings(url=redis.url)), mirror.name).post(
-        "owner", {"mappings": [{"name": "m", "state": "running", "vgroups": [status]}]}
-    )
-    with redis.client() as client:
-        for key in client.scan_iter(f"*{mirror.name}*"):
-            client.persist(key)
+    post_status(mirror, redis, progress)
 
     assert mirror.shows("--wait", str(wait_s), verified=1, **expected)["result"] == result
 
@@ -73,3 +80,35 @@ def test_without_redis_a_difference_is_reported_with_a_doubt(mirror):
     mirror.write([1])
 
     assert "Redis gave no status" in mirror.shows("--wait", "0", missing=1)["notes"][0]
+
+
+def test_the_printed_command_repairs_a_gap(mirror):
+    mirror.meters(on_gap="skip")
+    mirror.write(range(50))
+    with BridgeProcess(mirror.path) as bridge:
+        eventually(lambda: bridge.metric("tmq_bridge_rows_total") == 50)
+        bridge.terminate()
+        mirror.write([10, 60], value="0, 'lost'")
+        mirror.tdengine.expire_wal(mirror.database)
+        bridge.restart()
+        eventually(bridge.vgroups)
+
+        report = mirror.shows(verified=49, missing=1, different=1)
+        subprocess.run([*COMMAND, *shlex.split(report["repair"])[1:]], check=True)
+
+        assert mirror.shows(verified=51)["result"] == "match"
+    assert "expired unread" in report["notes"][0]
+
+
+def test_sigterm_leaves_no_files(mirror, redis, tmp_path):
+    mirror.meters()
+    mirror.write([1])
+    post_status(mirror, redis, {"lag": 5, "wal_headroom_s": None})
+    command = [*COMMAND, "verify", "m", "-c", mirror.path]
+
+    with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(tmp_path)}) as process:
+        eventually(lambda: list(tmp_path.glob("tmq-bridge-verify-*/batch.tsv")))
+        process.terminate()
+
+    assert process.returncode == 130
+    assert not list(tmp_path.glob("tmq-bridge-verify-*"))

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.tdengine import REAL_URL
 from tests.verify.mirror import T0, finding
 
 TYPES = {
@@ -107,3 +108,22 @@ def test_a_star_keeps_the_columns_that_the_table_had(mirror):
     mirror.carry(2)
 
     mirror.shows(verified=2)
+
+
+# The simulator has neither functions nor aliases of tables.
+SELECTS = ["tbname, ts, k, info->'n', info->'s', info, NULL, d FROM j"]
+SELECTS += ["x.ts AS `When`, x.tbname, x.k, concat(s, '温') c, now() FROM j x WHERE x.k > 0"] * bool(REAL_URL)
+
+
+@pytest.mark.parametrize("select", SELECTS, ids=lambda select: select[:6])
+def test_selected_members_constants_and_functions(mirror, select):
+    mirror.tdengine.database()
+    mirror.execute(
+        "CREATE STABLE j (ts TIMESTAMP, k INT COMPOSITE KEY, s VARCHAR(4), d DECIMAL(9, 3)) TAGS (info JSON)",
+        """CREATE TABLE j1 USING j TAGS ('{"n": 0.123456789012, "s": "温"}')""",
+    )
+    mirror.map(f"SELECT {select}")
+    mirror.execute(f"INSERT INTO j1 VALUES ({T0}, 1, 'abcd', 1.5) ({T0}, 2, NULL, NULL)")
+    mirror.carry(2)
+
+    mirror.shows("--append-only", verified=2)
