@@ -1,5 +1,7 @@
 """Builds each mapping's ports from the settings."""
 
+import logging
+
 from bridge.config.mapping import MappingSettings
 from bridge.config.settings import Settings
 from bridge.history.copier import SqlCopier, check_copyable
@@ -17,6 +19,13 @@ from bridge.records.converter import Conversion, RowConverter
 from bridge.records.names import shares_topics
 from bridge.records.publisher import Publisher
 from bridge.tdengine.connect import open_catalog, open_source
+
+log = logging.getLogger(__name__)
+
+TAG_CHANGE_WARNING = (
+    "After ALTER TABLE ... SET TAG, TDengine 3.3.7.5 leaves that table's rows out of a database topic, with "
+    "no error. Where tag values change, mirror each supertable through a topic of its own."
+)
 
 
 class Services:
@@ -42,6 +51,7 @@ class Wiring:
         self.topics = DataTopics(services.cluster, settings, mapping)
         self.log = KafkaLog(services.cluster, settings, mapping.name, services.checkpoints, self.topics)
         self.offsets = RedisOffsets(services.redis, mapping.tmq_topic, self.group)
+        self._warned = False
 
     @property
     def policy(self) -> Policy:
@@ -64,6 +74,9 @@ class Wiring:
         return open_source(self.settings.tdengine, self.mapping.tmq_topic, self.group)
 
     def converters(self, topic: Topic) -> Converters:
+        if topic.kind == "database" and not self._warned:
+            self._warned = True
+            log.warning("%s: %s", self.mapping.name, TAG_CHANGE_WARNING)
         return _Converters(self, topic)
 
     def schema_store(self, topic: Topic, read_only: bool = False) -> Registry | SchemasTopic:

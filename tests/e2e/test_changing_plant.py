@@ -96,12 +96,10 @@ def test_kafka_holds_exactly_what_was_written(site, kafka, registry):
 
     # Tags have their value at look-up, so each row is awaited before the next change.
     for change, tags in (
-        ("ALTER TABLE d1 SET TAG hall = 'east'", {"hall": "east", "n": 2**64 - 1}),
-        ("ALTER STABLE meters DROP TAG n", {"hall": "east"}),
-        ("ALTER STABLE meters ADD TAG n BOOL", {"hall": "east"}),
-        ("ALTER TABLE d1 SET TAG n = true", {"hall": "east", "n_bool": True}),
-        ("ALTER STABLE meters MODIFY TAG hall NCHAR(16)", {"hall": "east", "n_bool": True}),
-        ("ALTER STABLE meters RENAME TAG hall wing", {"wing": "east", "n_bool": True}),
+        ("ALTER STABLE meters DROP TAG n", {"hall": "北京"}),
+        ("ALTER STABLE meters ADD TAG n BOOL", {"hall": "北京"}),
+        ("ALTER STABLE meters MODIFY TAG hall NCHAR(16)", {"hall": "北京"}),
+        ("ALTER STABLE meters RENAME TAG hall wing", {"wing": "北京"}),
     ):
         sql(change)
         insert("d1", "9, NULL, NULL", v=9, **tags)
@@ -120,11 +118,13 @@ def test_kafka_holds_exactly_what_was_written(site, kafka, registry):
     site.reload(bridge)
     assert without_tags(plant.caught_up(f"{site.name}.replay")) == without_tags(plant.expected)
 
-    sql("DROP TABLE d3")
+    # Last, since a real server sends no more of this table's rows to a database topic.
+    sql("ALTER TABLE d3 SET TAG n = true", "DROP TABLE d3")
+    assert "SET TAG" in bridge.output
     arrives(lambda: any(event["kind"] == "drop" for event in plant.values(events)))
     found = list(plant.values(events))
     assert [event["table"] for event in found if event["kind"] == "drop"] == ["d3"]
-    assert [event["tags"][0]["value"] for event in found if event["kind"] == "set_tag"] == ["east", "true"]
+    assert [event["tags"][0]["value"] for event in found if event["kind"] == "set_tag"] == ["true"]
     assert {event["change"] for event in found if event["kind"] == "alter"} == {
         *(f"{verb}_{part}" for verb in ("add", "drop", "widen", "rename") for part in ("column", "tag"))
     }
@@ -135,6 +135,20 @@ def test_kafka_holds_exactly_what_was_written(site, kafka, registry):
         for record in site.read(f"{site.name}.meters")
     }
     assert ends[9] <= delete["offset"] < ends[10]
+
+
+def test_a_new_tag_value_shows_at_once_with_events_and_after_a_while_without(site):
+    site.tdengine.database()
+    sql = site.tdengine.execute
+    sql("CREATE STABLE s (ts TIMESTAMP, v INT) TAGS (hall INT)", "CREATE TABLE d1 USING s TAGS (1)")
+    told = site.map("told", site.tdengine.topic("STABLE s", with_meta=True))["kafka_topic"]
+    untold = site.map("untold", site.tdengine.topic("STABLE s"), tag_refresh_s=0.001)["kafka_topic"]
+    site.start()
+
+    for hall in (1, 2, 3):
+        sql(f"ALTER TABLE d1 SET TAG hall = {hall}", f"INSERT INTO d1 VALUES ({T0 + hall}, 0)")
+        for topic in (told, untold):
+            assert site.records(hall, topic)[-1].value["hall"] == hall
 
 
 def without_tags(tables):

@@ -23,7 +23,7 @@ pytestmark = pytest.mark.timeout(400)
 
 def documented_redis_rights(site):
     text = (Path(__file__).parents[2] / "docs" / "security.md").read_text()
-    return re.search(r"ACL SETUSER bridge on >PASSWORD ([^`]*)", text)[1].replace("plant-a", site).split()
+    return re.search(r"ACL SETUSER bridge on >PASSWORD([^`]*)", text)[1].replace("plant-a", site).split()
 
 
 def kafka_rights(site):
@@ -132,6 +132,8 @@ def test_every_login_works_with_the_least_privileges(secured, secured_registry):
     feed.flows()
     feed.redis_catches_up()
     bridge.reaches("running")
+    # Only `check` insists on this.
+    secured.allow(site.config["kafka"]["sasl"]["user"], [("group", f"{site.name}-group", "describe")])
     for arguments in (("check",), ("check", "--json"), ("status", "--json"), ("pause", "m"), ("resume", "m")):
         secured.vault.are_not_in(site.command(*arguments))
     feed.flows()
