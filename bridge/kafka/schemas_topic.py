@@ -62,7 +62,8 @@ class SchemasTopic:
         try:
             producer.produce(self._topic.name, value, key, 0, on_delivery=lambda e, _: outcomes.append(e))
             producer.flush(_TIMEOUT_S + 5)
-            if outcomes != [None]:
+            # Not `==`: comparing a KafkaError with None raises.
+            if not outcomes or outcomes[0] is not None:
                 raise KafkaException(outcomes[0] if outcomes else KafkaError(KafkaError._TIMED_OUT))
         except KafkaException as error:
             raise translate(error.args[0], f"writing to {self._topic.name}", self._kafka) from None

@@ -13,7 +13,7 @@ def writing(feed):
     done = threading.Event()
 
     def write():
-        while not done.wait(0.1):
+        while not done.wait(0.3):
             feed.write(1)
 
     with ThreadPoolExecutor(1) as pool:
