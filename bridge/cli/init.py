@@ -74,6 +74,8 @@ def init(
                 catalog.blocks(statement)
         if found.statements and create_tmq_topics:
             found = discover(catalog, databases or ())
+    for note in found.notes:
+        say(note, "yellow")
     if not found.topics:
         lack = "no TMQ topic to mirror" if found.statements else "no database. Create one first"
         raise StopError(f"Nothing was written: TDengine has {lack}.")

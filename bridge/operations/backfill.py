@@ -46,6 +46,9 @@ def request(
 def cancel(target: Target) -> dict[int, Stored]:
     """Gives the vgroups that were copying."""
     copying = [v for v, stored in target.ledger.latest.items() if stored.checkpoint.backfill]
+    if target.wiring.mapping.start == "history":
+        # Their first start would begin one.
+        copying += set(target.topic.vgroups) - target.ledger.vgroups
     return target.change(_CANCEL, {v: partial(_with_backfill, target, v, None) for v in copying})
 
 

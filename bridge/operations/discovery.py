@@ -7,6 +7,7 @@ from itertools import chain, count
 
 from bridge.mirror.errors import StopError
 from bridge.mirror.ports import Topic
+from bridge.operations.families import normal_tables
 from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.sql import identifier
 
@@ -19,6 +20,7 @@ class Discovery:
     cluster: str
     topics: list[Topic]
     statements: list[str]
+    notes: list[str]
 
 
 def discover(catalog: Catalog, only: Collection[str]) -> Discovery:
@@ -36,24 +38,32 @@ def discover(catalog: Catalog, only: Collection[str]) -> Discovery:
     # An ONLY META topic has no rows.
     topics = [catalog.topic(name) for name, db, meta in listed if db in databases and meta in ("yes", "no")]
     taken = {name for name, _, _ in listed}
-    statements = []
+    statements, notes = [], []
     for database in databases:
-        missing = list(_missing(catalog, database, [t for t in topics if t.database == database], taken))
+        own, stables = [topic for topic in topics if topic.database == database], catalog.stables(database)
+        if any(topic.kind == "database" for topic in own):
+            continue
+        missing = list(_missing(database, stables, own, taken))
         if missing and retentions[database] == 0:
             statements.append(f"ALTER DATABASE {identifier(database)} WAL_RETENTION_PERIOD {_DAY_S}")
         statements += missing
+        left_out = sorted(set(normal_tables(catalog, database)) - {topic.table for topic in own})
+        if left_out and (own or stables):
+            notes.append(
+                f"No topic has the normal tables of {database!r}, such as {left_out[0]!r}. For them, create "
+                "one AS DATABASE, and leave the supertables out of its mapping with `stables.exclude`."
+            )
     ((cluster,),) = catalog.rows("SELECT `id` FROM information_schema.ins_cluster")
-    return Discovery(str(cluster), topics, statements)
+    return Discovery(str(cluster), topics, statements, notes)
 
 
-def _missing(catalog: Catalog, database: str, topics: list[Topic], taken: set[str]) -> Iterator[str]:
-    if not topics:
-        # It also covers normal tables, and supertables that come later.
+def _missing(database: str, stables: list[str], topics: list[Topic], taken: set[str]) -> Iterator[str]:
+    """One topic a supertable, since a database topic withholds the rows of a table whose tag was set."""
+    if not (topics or stables):
         yield f"CREATE TOPIC {identifier(free_name(database, taken))} AS DATABASE {identifier(database)}"
-    elif all(topic.kind != "database" for topic in topics):
-        for stable in sorted(set(catalog.stables(database)) - {topic.table for topic in topics}):
-            name = free_name(f"{database}_{stable}", taken)
-            yield f"CREATE TOPIC {identifier(name)} AS STABLE {identifier(database, stable)}"
+    for stable in sorted(set(stables) - {topic.table for topic in topics}):
+        name = free_name(f"{database}_{stable}", taken)
+        yield f"CREATE TOPIC {identifier(name)} AS STABLE {identifier(database, stable)}"
 
 
 def free_name(wanted: str, taken: set[str]) -> str:

@@ -15,9 +15,13 @@ def family_names(catalog: Catalog, mapping: MappingSettings, topic: Topic) -> li
         return [topic.name]
     if topic.table is not None:
         return list(filter(mapping.stables.allows, [topic.table]))
-    normal = catalog.rows(
+    tables = filter(mapping.tables.allows, normal_tables(catalog, topic.database))
+    return list(filter(mapping.stables.allows, [*sorted(catalog.stables(topic.database)), *sorted(tables)]))
+
+
+def normal_tables(catalog: Catalog, database: str) -> list[str]:
+    rows = catalog.rows(
         "SELECT `table_name` FROM information_schema.ins_tables "
-        f"WHERE `db_name` = {literal(topic.database)} AND `type` = 'NORMAL_TABLE'"
+        f"WHERE `db_name` = {literal(database)} AND `type` = 'NORMAL_TABLE'"
     )
-    tables = sorted(name for (name,) in normal if mapping.tables.allows(name))
-    return list(filter(mapping.stables.allows, [*sorted(catalog.stables(topic.database)), *tables]))
+    return [name for (name,) in rows]

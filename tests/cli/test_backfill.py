@@ -47,6 +47,9 @@ def test_the_history_of_a_first_start_is_not_replaced(site):
     site.configure({"start": "history"})
     assert "to finish first" in site("backfill", "m", "--table", "d1", "--no-wait", code=1).err
     assert site.positions() == {}
+    site("backfill", "m", "--cancel")
+    site("backfill", "m", "--table", "d1", "--no-wait")
+    assert [copy["tables"] for copy in copies(site)] == [["d1"]] * 2
 
 
 def test_the_bar_shows_progress_and_a_cancel_is_no_success(site):

@@ -84,7 +84,11 @@ def test_each_wrong_mapping_gets_its_remedy(site):
         "history": ({"tmq_topic": query, "start": "history"}, "without tbname"),
     }
     mappings = [{"name": name, "tmq_topic": site.topic} | keys for name, (keys, _) in cases.items()]
-    site.configure(mappings=[*mappings, {"name": "query", "tmq_topic": query}])
+    mappings += [
+        {"name": "query", "tmq_topic": query},
+        {"name": "database", "tmq_topic": site.tdengine.topic(f"DATABASE {site.database}")},
+    ]
+    site.configure(mappings=mappings)
 
     outcome = site("check", "--json", code=1)
     failures = {subject: text for (subject, _), text in found(outcome, "failed").items()}
@@ -92,6 +96,7 @@ def test_each_wrong_mapping_gets_its_remedy(site):
     for name, (_, remedy) in cases.items():
         assert remedy in failures[f"mapping {name}"]
     assert "selects no tbname" in found(outcome, "warning")["mapping query", "TMQ topic"]
+    assert "SET TAG" in found(outcome, "warning")["mapping database", "TMQ topic"]
     assert "comes twice" in found(outcome, "warning")["configuration", "routes"]
 
 

@@ -40,6 +40,16 @@ def test_a_database_with_no_topic_gets_one_only_when_asked(init, tdengine, tmp_p
     assert "CREATE" not in init("--database", database, "--force").out
 
 
+def test_supertables_get_their_own_topics_and_what_is_left_out_is_told(init, tdengine):
+    database = tdengine.database()
+    tdengine.execute(
+        "CREATE STABLE m (ts TIMESTAMP, v INT) TAGS (g INT)", "CREATE TABLE n (ts TIMESTAMP, v INT)"
+    )
+    said = init("--database", database, "--create-tmq-topics").out
+    assert f"which mirrors {database}_m." in said
+    assert "such as 'n'" in said
+
+
 def test_odd_names_stay_text(init, tdengine, tmp_path):
     database = tdengine.database()
     topic, stable = f"{database} #温: 'x'", "a b;--"

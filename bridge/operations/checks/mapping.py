@@ -14,7 +14,7 @@ from bridge.operations.rehearsal import Rehearsal
 from bridge.operations.requirements import mapping_topics, row_topics
 from bridge.operations.target import listed
 from bridge.operations.wal import read_wal
-from bridge.service.wiring import Wiring
+from bridge.service.wiring import TAG_CHANGE_WARNING, Wiring
 from bridge.tdengine.sql import identifier
 
 _KINDS = {"query": "query", "stable": "supertable", "database": "database"}
@@ -63,6 +63,8 @@ class MappingChecks:
                 "It selects no tbname, so a record does not name its table, `key: table` gives no key, and "
                 "`backfill` and `verify` refuse it. Create it again with tbname in its select list.",
             )
+        if topic.kind == "database":
+            self.findings.add("TMQ topic", "warning", TAG_CHANGE_WARNING)
         return topic
 
     def _check_schemas(self, topic: Topic, alone: bool) -> None:
