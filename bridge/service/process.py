@@ -8,6 +8,7 @@ import socket
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from pydantic import ValidationError
 
@@ -29,6 +30,8 @@ log = logging.getLogger(__name__)
 _TICK_S = 1
 _SHUTDOWN_S = 10
 
+Early = TypeVar("Early", HttpSettings, LogSettings)
+
 
 class Process:
     def __init__(self, path: Path, exit_on_stop: bool, wait_for_config: bool) -> None:
@@ -36,7 +39,7 @@ class Process:
         self._signals: queue.SimpleQueue[int] = queue.SimpleQueue()
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda number, _: self._signals.put(number))
-        configure_logs(LogSettings())
+        configure_logs(_from_environment("log", LogSettings()))
         self._exit_on_stop = exit_on_stop
         self._must_stay = wait_for_config
         self._watch = ConfigWatch(path)
@@ -54,7 +57,7 @@ class Process:
     def run(self) -> int:
         """Returns the exit code."""
         if self._settings is None:
-            self._listen(_http_from_environment())
+            self._listen(_from_environment("http", HttpSettings(enabled=False)))
         else:
             self._apply(self._settings)
         self._must_stay = True
@@ -118,10 +121,11 @@ class Process:
             time.sleep(0.01)
 
 
-def _http_from_environment() -> HttpSettings:
-    """Probes need an answer while the configuration is awaited."""
-    variables = {key: f"{ENV_PREFIX}HTTP__{key.upper()}" for key in HttpSettings.model_fields}
+def _from_environment(section: str, fallback: Early) -> Early:
+    """Probes need an answer, and logs their format, while the configuration is awaited."""
+    kind = type(fallback)
+    variables = {key: f"{ENV_PREFIX}{section}__{key}".upper() for key in kind.model_fields}
     try:
-        return HttpSettings.model_validate({key: os.getenv(name) or None for key, name in variables.items()})
+        return kind.model_validate({key: os.getenv(name) or None for key, name in variables.items()})
     except ValidationError:
-        return HttpSettings(enabled=False)
+        return fallback

@@ -68,10 +68,11 @@ def test_a_sidecar_waits_for_its_config_map_and_follows_it(site, tmp_path):
     assert refused.returncode == 2 and "Traceback" not in refused.stderr
     assert "mappings.yaml: mappings[0].tmq_topc: unknown key. Did you mean `tmq_topic`?" in refused.stderr
 
-    bridge = site.start("--wait-for-config", path=folder)
+    bridge = site.start("--wait-for-config", path=folder, env={"TMQ_BRIDGE_LOG__FORMAT": "json"})
     eventually(lambda: bridge.get("/readyz") == (503, "stopped\n"))
     assert bridge.get("/healthz")[0] == 200
     assert "tmq_topc" in bridge.status()["config_error"]
+    assert json.loads(bridge.output.splitlines()[0])["level"] == "error"
 
     mount(folder, 2, {"bridge.yaml": services, "mappings.yaml": {"mappings": [first.mapping]}})
     first.flows()

@@ -162,6 +162,29 @@ def test_every_login_works_with_the_least_privileges(secured, secured_registry):
     ] == []
 
 
+def test_rotated_password_files_need_no_restart(secured):
+    site, server = secured.site, secured.site.tdengine.server
+    bridge = site.start()
+    secured.feed.flows()
+
+    def rotated(login):
+        login["password_file"].write_text(password := secured.vault.new())
+        return password
+
+    sasl, redis = site.config["kafka"]["sasl"], site.redis.client()
+    secured.kafka.create_user(sasl["user"], rotated(sasl))
+    redis.execute_command("ACL SETUSER", site.name, "resetpass", f">{rotated(site.config['redis'])}")
+    redis.client_kill_filter(user=site.name)
+    server.password = rotated(site.config["tdengine"])
+    # This also ends the worker, and so its producer.
+    server.disconnect()
+
+    secured.feed.flows()
+    secured.feed.redis_catches_up()
+    bridge.reaches("running")
+    assert "is reloaded" not in bridge.output
+
+
 def test_each_kafka_privilege_is_needed_and_its_lack_is_named(secured):
     site, rights = secured.site, kafka_rights(secured.site.name)
     bridge = site.start()
