@@ -204,7 +204,8 @@ def test_each_kafka_privilege_is_needed_and_its_lack_is_named(secured):
 
     assert secured.feed.verdict().lost == 20
     secured.feed.mapping["kafka_topic"] += "-not-made"
-    secured.allow(site.config["kafka"]["sasl"]["user"], [("topic", secured.feed.topic, "describe_configs")])
+    unmade = [("topic", secured.feed.topic, right) for right in ("write", "describe_configs")]
+    secured.allow(site.config["kafka"]["sasl"]["user"], unmade)
     secured.tries(bridge, "kafka", {}, "stopped", "`kafka.create_topics` is off")
 
 
