@@ -19,8 +19,8 @@ def _campaign(url: Url, seed: int = 1, faults: int = 100, rows_per_s: int = 5000
 
 
 @app.command("kills", help=kills.__doc__)
-def _kills(url: Url, seed: int = 1, rows: int = 1_000_000, count: int = 20) -> None:
-    sys.exit(not kills.kills(url, seed, rows, count))
+def _kills(url: Url, seed: int = 1, rows: int = 1_000_000, count: int = 20, query: bool = False) -> None:
+    sys.exit(not kills.kills(url, seed, rows, count, query))
 
 
 @app.command("history", help=history.__doc__)

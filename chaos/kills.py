@@ -12,10 +12,10 @@ from chaos.rig import NAME, TOPIC, Rig, say, wait_for
 _S_A_KILL = 8
 
 
-def kills(url: str, seed: int, rows: int, count: int) -> bool:
+def kills(url: str, seed: int, rows: int, count: int, query: bool) -> bool:
     chance = random.Random(seed)
     with ExitStack() as stack:
-        rig = Rig(stack, url, Kafka(), vgroups=4, tables=1000)
+        rig = Rig(stack, url, Kafka(), vgroups=4, tables=1000, query=query)
         rig.settings["tdengine"]["session_timeout_s"] = 6
         bridges = [rig.bridge(), rig.bridge()]
         with rig.writing(seed, rows / (count * _S_A_KILL)):

@@ -46,11 +46,15 @@ def wait_for(ready: Callable[[], object], what: str, timeout_s: float = 180) -> 
 class Rig:
     """Everything ends with `stack`, apart from the folder of logs."""
 
-    def __init__(self, stack: ExitStack, url: str, kafka: Kafka, vgroups: int, tables: int) -> None:
+    def __init__(
+        self, stack: ExitStack, url: str, kafka: Kafka, vgroups: int, tables: int, query: bool = False
+    ) -> None:
         self.stack = stack
         self.url = url
         self.vgroups = vgroups
         self.tables = tables
+        # TMQ cuts a query topic's large inserts into several messages.
+        self._rows_an_insert = 20_000 if query else 1000
         self.folder = Path(tempfile.mkdtemp(prefix="tmq-bridge-trial-"))
         say(f"Logs are in {self.folder}")
         self.kafka = stack.enter_context(kafka)
@@ -63,7 +67,8 @@ class Rig:
                 self.execute, f"DROP TOPIC IF EXISTS FORCE {database}", f"DROP DATABASE {database}"
             )
             self.meters.create(admin.execute)
-            admin.execute(f"CREATE TOPIC {database} AS STABLE {database}.meters")
+            source = "SELECT tbname, * FROM" if query else "STABLE"
+            admin.execute(f"CREATE TOPIC {database} AS {source} {database}.meters")
         self.mapping: dict[str, Any] = {
             "name": TOPIC,
             "tmq_topic": database,
@@ -113,9 +118,9 @@ class Rig:
         wait_for(quiet, "the bridge to catch up", timeout_s)
 
     @contextmanager
-    def writing(self, seed: int, rows_per_s: float, limit: float = float("inf")) -> Iterator[None]:
+    def writing(self, seed: int, rows_per_s: float) -> Iterator[None]:
         stop = threading.Event()
-        thread = threading.Thread(target=self._write, args=(random.Random(seed), rows_per_s, limit, stop))
+        thread = threading.Thread(target=self._write, args=(random.Random(seed), rows_per_s, stop))
         thread.start()
         try:
             yield
@@ -123,15 +128,13 @@ class Rig:
             stop.set()
             thread.join()
 
-    def _write(self, chance: random.Random, rows_per_s: float, limit: float, stop: threading.Event) -> None:
+    def _write(self, chance: random.Random, rows_per_s: float, stop: threading.Event) -> None:
         started, before = time.monotonic(), self.meters.written
         while not stop.is_set():
             with suppress(*_FAILURES), Admin(self.url) as admin:
                 while not stop.wait(started + (self.meters.written - before) / rows_per_s - time.monotonic()):
-                    if self.meters.written >= limit:
-                        return
                     # From one row for each of many tables, to many rows for each of a few.
                     rows = chance.choice([1, 10, 50, 100])
-                    tables = chance.sample(range(self.tables), min(1000 // rows, self.tables))
+                    tables = chance.sample(range(self.tables), min(self._rows_an_insert // rows, self.tables))
                     self.meters.write(admin.execute, rows, tables)
             stop.wait(0.5)

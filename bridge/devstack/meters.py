@@ -84,7 +84,9 @@ class Meters:
             if not (table < len(seen) and 0 <= number < len(seen[table])):
                 verdict.altered += 1
                 continue
-            verdict.altered += record.value != _record(table, number) or record.key != f"d{table}".encode()
+            # A query topic has no `_unset`.
+            is_exact = {"_unset": None} | record.value == _record(table, number)
+            verdict.altered += not is_exact or record.key != f"d{table}".encode()
             if seen[table][number]:
                 verdict.repeated += 1
             elif (table, number) not in self._doubtful and "tmq.backfill" not in record.headers:

@@ -62,6 +62,8 @@ class Checkpoint:
     backfill: Backfill | None = None
     command: str | None = None
     """Names the last operator command, so that one whose outcome was unknown is not applied twice."""
+    cut: str | None = None
+    """For a query topic: the mark of the last block taken, if the entry before `offset` may have more."""
 
     def next(self, **changes: Any) -> Self:
         return replace(self, sequence=self.sequence + 1, **changes)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from bridge.mirror.checkpoint import Backfill, Checkpoint
 from bridge.mirror.errors import StopError
-from bridge.mirror.lane import Gap, Idle, Item, Overrun
+from bridge.mirror.lane import Gap, Idle, Item, Overrun, Severed
 from bridge.mirror.policy import Policy
 from bridge.mirror.ports import Converters, Copier, Message, Output, Topic
 
@@ -20,6 +20,7 @@ class Draft:
     ) -> None:
         self.output = Output()
         self.offset = checkpoint.offset
+        self.cut = checkpoint.cut
         self.backfill = checkpoint.backfill
         self._policy = policy
         self._topic = topic
@@ -40,9 +41,16 @@ class Draft:
                     f"Its position {self.offset} lies beyond the WAL's end {item.end}: TDengine was restored "
                     "from a backup, or lost writes. Choose a position with `tmq-bridge offsets set`."
                 )
+            case Severed():
+                raise StopError(
+                    f"Part of the insert at offset {item.end - 1} is mirrored, and the place to go on from "
+                    "cannot be found in it: a table was dropped or a tag changed. With `tmq-bridge offsets "
+                    f"set`, choose {item.end - 1} to repeat that part, or {item.end} to skip the rest."
+                )
             case Idle():
                 pass
         self.offset = item.end
+        self.cut = item.blocks.cut if isinstance(item, Message) and item.blocks else None
 
     def copy(self, backfill: Backfill) -> int:
         """Adds a chunk of stored rows, and returns their number."""

@@ -30,7 +30,14 @@ class Overrun:
     end: int
 
 
-Item = Message | Idle | Gap | Overrun
+@dataclass(frozen=True, slots=True)
+class Severed:
+    """The entry before `end` was taken in part, and no longer has the block at which it was cut."""
+
+    end: int
+
+
+Item = Message | Idle | Gap | Overrun | Severed
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -38,6 +45,7 @@ class Order:
     """Where the worker wants to read from; None for not at all. A new order voids what was queued."""
 
     offset: int | None
+    cut: str | None = None
 
 
 class Lane:
@@ -64,11 +72,11 @@ class Lane:
     def fill(self) -> float:
         return self._size / self._capacity
 
-    def read_from(self, offset: int | None) -> None:
+    def read_from(self, offset: int | None, cut: str | None = None) -> None:
         with self._lock:
             self._items.clear()
             self._size = 0
-            self.order = Order(offset)
+            self.order = Order(offset, cut)
         self._reader_wake.set()
 
     def first(self) -> Item | None:

@@ -32,6 +32,17 @@ class Topic:
     """The names that its select list gives to something else."""
 
 
+class Blocks(Protocol):
+    """The blocks of a query topic's message."""
+
+    @property
+    def cut(self) -> str | None:
+        """The mark of the last one, if more of its WAL entry may follow."""
+
+    def after(self, mark: str) -> bytes | None:
+        """The payload of those after the first one with this mark: empty for none, None for no such mark."""
+
+
 @dataclass(frozen=True, slots=True)
 class Message:
     """The WAL range [start, end) of one vgroup."""
@@ -43,6 +54,7 @@ class Message:
     """Raw row blocks. Empty in a meta message, which stands for the one entry before `end`."""
     meta: bytes = b""
     """TMQ's JSON for the DDL or delete in this range, if any."""
+    blocks: Blocks | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -201,7 +213,7 @@ class Upstream(Protocol):
 
     def topic(self) -> Topic: ...
 
-    def subscribe(self) -> Source: ...
+    def subscribe(self, topic: Topic) -> Source: ...
 
     def converters(self, topic: Topic) -> Converters: ...
 

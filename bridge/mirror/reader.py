@@ -59,7 +59,7 @@ class Reader(Loop):
         topic = upstream.topic()
         converters = upstream.converters(topic)
         self.subscription = Subscription(
-            upstream.subscribe(),
+            upstream.subscribe(topic),
             topic,
             self._policy,
             self._ports,

@@ -9,6 +9,7 @@ from bridge.mirror.lane import Lane
 from bridge.mirror.nudge import Nudge
 from bridge.mirror.policy import Policy
 from bridge.mirror.ports import Message, Ports, Source, Topic, WalRange
+from bridge.mirror.query_track import QueryTrack
 from bridge.mirror.timeline import Timeline
 from bridge.mirror.track import Track
 
@@ -56,6 +57,9 @@ class Subscription:
         now = self._clock.monotonic()
         if message:
             self._heard_at = now
+        for track in self._tracks.values():
+            if isinstance(track, QueryTrack):
+                track.polled(now, message is None, len(self.topic.vgroups))
         whole = now - self._looked_at >= (policy.poll_s / 2 if self._is_hurried(now) else policy.look_s)
         if message or whole:
             self._look(message, whole, now)
@@ -130,7 +134,8 @@ class Subscription:
         self._observer.rebalanced()
         for vgroup in new:
             lane = Lane(vgroup, self._policy.queue_bytes, self._wake, Timeline(self._opened_at))
-            track = self._tracks[vgroup] = Track(lane, self._source, self._policy)
+            kind = QueryTrack if self.topic.kind == "query" else Track
+            track = self._tracks[vgroup] = kind(lane, self._source, self._policy)
             track.see(assignment[vgroup], self._clock.time())
             self._sighted_at[vgroup] = now
             if self.topic.kind == "query":

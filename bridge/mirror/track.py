@@ -42,11 +42,7 @@ class Track:
     def steer(self, now: float) -> None:
         """Before each poll: moves the client to where the worker wants it."""
         if self._order is not self.lane.order:
-            self._order = self.lane.order
-            self.next = self._order.offset
-            self._placed = self._full = False
-            self._sightings = 0
-            self._overrun.clear()
+            self._obey()
         if self._full and self.lane.fill <= 0.5:
             self._placed = self._full = False
         if not self._placed:
@@ -72,8 +68,7 @@ class Track:
 
     def take(self, message: Message, position: int | None, now: float) -> None:
         if self._is_current(message, position):
-            self.lane.put(self._order, message)
-            self._reach(message.end)
+            self._accept(message, now)
         else:
             self._placed = False
             # A poll that returns a message has sent no further request for its vgroup.
@@ -90,14 +85,27 @@ class Track:
             self._sightings += 1
             self._placed = False
         else:
-            self.lane.put(self._order, Idle(position))
-            self._reach(position)
+            self._pass(position)
 
     def skip_to(self, offset: int) -> None:
         """The caller has shown that the WAL holds nothing for the topic before `offset`."""
-        self.lane.put(self._order, Idle(offset))
-        self.next = offset
+        self._pass(offset)
         self._placed = False
+
+    def _obey(self) -> None:
+        self._order = self.lane.order
+        self.next = self._order.offset
+        self._placed = self._full = False
+        self._sightings = 0
+        self._overrun.clear()
+
+    def _accept(self, message: Message, now: float) -> None:
+        self.lane.put(self._order, message)
+        self._reach(message.end)
+
+    def _pass(self, offset: int) -> None:
+        self.lane.put(self._order, Idle(offset))
+        self._reach(offset)
 
     def _is_current(self, message: Message, position: int | None) -> bool:
         if not self.following or self.next is None or self.wal is None:

@@ -104,7 +104,7 @@ class Worker(Loop):
             return 0
         log.info("%s %s at %d", self.name, "resumes" if lease.stored else "starts", checkpoint.offset)
         self._draft = Draft(policy, self._topic, self._converters, lane.vgroup, checkpoint)
-        lane.read_from(checkpoint.offset)
+        lane.read_from(checkpoint.offset, checkpoint.cut)
         return 0
 
     def _mirror(self, draft: Draft) -> float:
@@ -142,7 +142,7 @@ class Worker(Loop):
         if draft.output.batches or draft.backfill != last.backfill:
             hold_s = policy.backlog_commit_s if self._is_behind(draft) else 0
             return self._committed_at + max(policy.commit_interval_s, hold_s)
-        if draft.offset == last.offset:
+        if (draft.offset, draft.cut) == (last.offset, last.cut):
             return math.inf
         retention_s = self._topic.wal_retention_s if self._topic.wal_retention_s > 0 else math.inf
         return self._committed_at + min(policy.idle_checkpoint_s, max(retention_s / 4, 1))
@@ -169,6 +169,7 @@ class Worker(Loop):
         last = self._last
         checkpoint = last.next(
             offset=draft.offset,
+            cut=draft.cut,
             backfill=draft.backfill,
             written_after=self._unread_since(draft.offset),
             **changes,

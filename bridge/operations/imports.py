@@ -20,6 +20,8 @@ def from_own_state(target: Target) -> Plan | None:
     if not (doubtful := moved | set(filter(ledger.is_lost, ledger.vgroups))):
         return None
     offsets = {v: offset for v in ledger.vgroups if (offset := ledger.position(v)) is not None}
+    # An entry that was taken in part is read again.
+    offsets |= {v: s.checkpoint.offset - 1 for v, s in ledger.latest.items() if s.checkpoint.cut}
     plan = _plan(target, offsets, "The bridge's state in Redis")
     note = "Redis may be behind what Kafka was sent, so some rows may come twice."
     return replace(plan, moves=[m for m in plan.moves if m.vgroup in doubtful], notes=[note, *plan.notes])

@@ -124,6 +124,7 @@ def _moved(target: Target, move: Move, lease: Lease) -> Checkpoint:
     return replace(
         last,
         offset=offset,
+        cut=last.cut if offset > move.after else None,
         founders=lease.founders,
         state="paused" if last.state == "paused" else "running",
         reason=None,

@@ -20,6 +20,9 @@ class Scan:
     def column(self, index: int, skip: int = 0) -> list[bytes | None]:
         """One column of all blocks, without its first `skip` rows."""
 
+    def payload_from(self, block: int) -> bytes:
+        """The payload without the blocks before this one, or nothing if none is left."""
+
     def head(self, rows: int) -> Scan: ...
     def split(self, layouts: set[Layout]) -> Scan:
         """Each row of these layouts becomes a block of its own. Its blocks must name their tables."""

@@ -235,6 +235,19 @@ cdef class Scan:
             skip = max(skip - block.count, 0)
         return cells
 
+    def payload_from(self, size_t block):
+        cdef bytes payload = self.payload
+        cdef const uint8_t* data = payload
+        cdef Py_ssize_t count_at = 5 + i32(data + 1), at
+        if block >= self.blocks.size():
+            return b""
+        # Back over the block's length, whose bytes but the last have their top bit set.
+        at = self.blocks[block].data - BLOCK_PREFIX - 1 - data
+        while at > count_at + 6 and data[at - 1] & 0x80:
+            at -= 1
+        count = int(self.blocks.size() - block).to_bytes(4, "little")
+        return payload[:count_at] + count + payload[count_at + 4 : count_at + 6] + payload[at:]
+
     def head(self, int64_t rows):
         cdef Scan part = self.empty_copy()
         cdef Block block

@@ -70,8 +70,8 @@ class Wiring:
     def topic(self) -> Topic:
         return self.catalog.topic(self.mapping.tmq_topic)
 
-    def subscribe(self) -> Source:
-        return open_source(self.settings.tdengine, self.mapping.tmq_topic, self.group)
+    def subscribe(self, topic: Topic) -> Source:
+        return open_source(self.settings.tdengine, topic.name, self.group, query=topic.kind == "query")
 
     def converters(self, topic: Topic) -> Converters:
         if topic.kind == "database" and not self._warned:
@@ -97,6 +97,7 @@ class _Converters:
         if mapping.start == "history" or mapping.on_gap == "backfill":
             check_copyable(topic)
         self._tdengine = settings.tdengine
+        self._topics = wiring.topics
         self._shared = Conversion(
             site=settings.name,
             mapping=mapping,
@@ -108,8 +109,9 @@ class _Converters:
         )
 
     def converter(self, vgroup: int) -> Converter:
-        # What stopped the last converter may have been put right in the registry.
+        # What stopped the last converter may have been put right in the registry, or on the topic.
         self._shared.publisher.forget()
+        self._topics.forget()
         return RowConverter(self._shared, vgroup)
 
     def copier(self, vgroup: int) -> Copier:

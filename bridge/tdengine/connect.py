@@ -3,14 +3,19 @@
 from bridge.config.services import TDengineSettings
 from bridge.mirror.ports import Source
 from bridge.tdengine.catalog import Catalog
+from bridge.tdengine.cuts import QUERY_CONFIG, QuerySource
 from bridge.tdengine.native_source import NativeSource
 from bridge.tdengine.native_sql import NativeSql
+from bridge.tdengine.tmq import consumer_config
 from bridge.tdengine.ws_source import WebSocketSource
 from bridge.tdengine.ws_sql import WebSocketSql
 
 
-def open_source(settings: TDengineSettings, topic: str, group: str) -> Source:
-    return (NativeSource if settings.native else WebSocketSource)(settings, topic, group)
+def open_source(settings: TDengineSettings, topic: str, group: str, query: bool = False) -> Source:
+    """With `query`, messages tell where they may be cut."""
+    transport = NativeSource if settings.native else WebSocketSource
+    source = transport(settings, topic, consumer_config(settings, group) | (QUERY_CONFIG if query else {}))
+    return QuerySource(source) if query else source
 
 
 def open_catalog(settings: TDengineSettings) -> Catalog:

@@ -10,14 +10,14 @@ from bridge.mirror.ports import Message, WalRange
 from bridge.tdengine.errors import NO_COMMITTED_OFFSET, NOT_NOW, VGROUP_MOVED
 from bridge.tdengine.libtaos import Assignment, RawData, library
 from bridge.tdengine.native_sql import NativeSql
-from bridge.tdengine.tmq import DATA, META, consumer_config, data_message, wal_range
+from bridge.tdengine.tmq import DATA, META, data_message, wal_range
 
 
 class NativeSource:
-    def __init__(self, settings: TDengineSettings, topic: str, group: str) -> None:
+    def __init__(self, settings: TDengineSettings, topic: str, config: dict[str, str]) -> None:
         self._lib = lib = library()
         self._topic = topic.encode()
-        self._consumer: int | None = self._new_consumer(settings, group)
+        self._consumer: int | None = self._new_consumer(settings, config)
         topics = lib.tmq_list_new()
         code = lib.tmq_list_append(topics, self._topic) or lib.tmq_subscribe(self._consumer, topics)
         lib.tmq_list_destroy(topics)
@@ -25,9 +25,9 @@ class NativeSource:
             self.close()
             raise lib.error(code)
 
-    def _new_consumer(self, settings: TDengineSettings, group: str) -> int:
+    def _new_consumer(self, settings: TDengineSettings, common: dict[str, str]) -> int:
         lib, url = self._lib, urlsplit(settings.url)
-        values = consumer_config(settings, group) | {
+        values = common | {
             "td.connect.ip": str(url.hostname),
             "td.connect.port": str(url.port),
             "td.connect.user": settings.user,

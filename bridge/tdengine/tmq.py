@@ -28,10 +28,10 @@ def consumer_config(settings: TDengineSettings, group: str) -> dict[str, str]:
 
 
 def data_message(vgroup: int, start: int, payload: bytes, meta: bytes) -> Message:
-    """A poll reports only the start: the end is in the payload."""
+    """A poll reports only the start: the end is in the payload. A cut entry's rest has an empty range."""
     if len(payload) >= _OFFSETS.size:
         mark, _, start_kind, stated_start, end_kind, end = _OFFSETS.unpack_from(payload)
-        if mark >= 100 and start_kind == end_kind == _WAL_OFFSET and start == stated_start < end:
+        if mark >= 100 and start_kind == end_kind == _WAL_OFFSET and start == stated_start <= end:
             return Message(vgroup, start, end, payload, meta)
     raise StopError(
         f"The payload of vgroup {vgroup} at offset {start} is damaged: it states no WAL range. "

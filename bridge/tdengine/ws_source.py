@@ -9,7 +9,7 @@ from bridge.mirror.errors import BridgeError
 from bridge.mirror.ports import Message, WalRange
 from bridge.tdengine.errors import NOT_NOW, VGROUP_MOVED
 from bridge.tdengine.socket import Socket, checked
-from bridge.tdengine.tmq import DATA, META, consumer_config, data_message, wal_range
+from bridge.tdengine.tmq import DATA, META, data_message, wal_range
 from bridge.tdengine.ws_sql import WebSocketSql
 
 _REBALANCE_TIMEOUT_S = 130
@@ -17,7 +17,7 @@ _ADAPTER_ERROR = 0xFFFF
 
 
 class WebSocketSource:
-    def __init__(self, settings: TDengineSettings, topic: str, group: str) -> None:
+    def __init__(self, settings: TDengineSettings, topic: str, config: dict[str, str]) -> None:
         self._topic = topic
         self._socket = Socket(settings, "/rest/tmq")
         try:
@@ -27,10 +27,10 @@ class WebSocketSource:
                 user=settings.user,
                 password=settings.secret(),
                 topics=[topic],
-                group_id=group,
+                group_id=config["group.id"],
                 offset_reset="earliest",
                 auto_commit="false",
-                config=consumer_config(settings, group),
+                config=config,
             )
             if reply["code"] == _ADAPTER_ERROR:
                 # A wrong password and a server that is down look the same here. A login tells them apart.

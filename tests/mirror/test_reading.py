@@ -184,6 +184,7 @@ def test_polls_are_long_only_while_nothing_comes(tmq):
 def nudged():
     """A query topic at offset 6, whose held request has just been released by a seek."""
     tmq = Script(replace(TOPIC, kind="query"))
+    tmq.step()  # Its request carries off what the vnode may have kept.
     tmq.follow(6)
     tmq.step()
     tmq.step(after_s=31)

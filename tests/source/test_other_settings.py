@@ -3,7 +3,7 @@
 import pytest
 
 from bridge.mirror.errors import ResubscribeError
-from bridge.tdengine import native_source, tmq, ws_source
+from bridge.tdengine import connect, tmq
 from tests.source.reading import POLL_S, meters, owned, poll_until, position, read_through, values, write
 
 
@@ -11,8 +11,7 @@ from tests.source.reading import POLL_S, meters, owned, poll_until, position, re
 def subscribe(tdengine, monkeypatch):
     def subscribe(topic, changes):
         with monkeypatch.context() as patch:
-            for transport in (native_source, ws_source):
-                patch.setattr(transport, "consumer_config", lambda *to: tmq.consumer_config(*to) | changes)
+            patch.setattr(connect, "consumer_config", lambda *to: tmq.consumer_config(*to) | changes)
             return tdengine.source(topic)
 
     return subscribe

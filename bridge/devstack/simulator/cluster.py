@@ -25,7 +25,7 @@ class Cluster:
     clock: Callable[[], float] | None = None
     """Monotonic seconds. With a clock of the caller's, a poll never waits."""
     max_rows: int = 4096
-    """A message ends with the WAL entry that brings it to this many rows."""
+    """A message ends with the WAL entry (for a query topic, the block) that brings it to this many rows."""
     vary: bool = True
     """Whether chance decides where messages end and in which order replies arrive."""
     stale: bool | None = None

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from bridge.devstack.simulator.cluster import Cluster
 from bridge.devstack.simulator.codes import Code
 from bridge.devstack.simulator.groups import Member
-from bridge.devstack.simulator.topics import Reply
+from bridge.devstack.simulator.topics import Reply, Scanner
 
 UNKNOWN = (-1, -1)
 
@@ -67,7 +67,7 @@ class Consumer:
             while not (reply := self._step()):
                 left_s = deadline - time.monotonic()
                 if left_s <= 0:
-                    self._send()
+                    self.send()
                     return None
                 cluster.changed.wait(min(left_s, _LONGEST_WAIT_S))
                 cluster.expire_sessions()
@@ -164,7 +164,7 @@ class Consumer:
         if self._lost and self._cluster.running:
             raise Code.NO_CONSUMER()
         self._catch_up()
-        self._send()
+        self.send()
         return self._receive()
 
     def _catch_up(self) -> None:
@@ -175,7 +175,8 @@ class Consumer:
                 for vgroup in self.group.vgroups_of(self.member)
             }
 
-    def _send(self) -> None:
+    def send(self) -> None:
+        """The half of a poll that also happens while the vnodes are silent."""
         idle = [vgroup for vgroup, view in self._views.items() if not view.waiting]
         if self._cluster.vary:
             self._cluster.chance.shuffle(idle)
@@ -220,14 +221,21 @@ class Consumer:
             request.failed = True
             return
         start = self._first(vgroup) if request.offset is None else request.offset
-        entries = cluster.chance.randint(1, 8) if self._by_chance() else None
-        reply = self.topic.read(self.topic.database.wals[vgroup], start, cluster.max_rows, entries)
+        wal = self.topic.database.wals[vgroup]
+        if self.topic.kind == "column":
+            scanner = self.group.scanners.setdefault(vgroup, Scanner())
+            reply = self.topic.read_cutting(wal, start, scanner, cluster.max_rows)
+        else:
+            entries = cluster.chance.randint(1, 8) if self._by_chance() else None
+            reply = self.topic.read(wal, start, cluster.max_rows, entries)
         if reply.kind or self.topic.kind != "column" or (unplaced and self._reset == "latest"):
             request.reply = reply
 
     def _settle(self, request: _Request) -> None:
         """A seek makes the vnode answer a parked request, with no rows and the offset that it asked for."""
         stale = self._cluster.stale
+        if self.topic.kind == "column":
+            stale = stale or None  # Its requests change what the vnode keeps, so none may go missing.
         # A forced stale message must not be pre-empted by an empty reply from before the rows came.
         if stale is False or (stale and request.reply and not request.reply.kind):
             request.reply = None

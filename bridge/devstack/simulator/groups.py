@@ -3,7 +3,7 @@
 import random
 from dataclasses import dataclass
 
-from bridge.devstack.simulator.topics import Topic
+from bridge.devstack.simulator.topics import Scanner, Topic
 
 
 @dataclass(eq=False, slots=True)
@@ -26,6 +26,7 @@ class Group:
         self.members: list[Member] = []
         self.owners: dict[int, Member] = {}
         self.committed: dict[int, int] = {}
+        self.scanners: dict[int, Scanner] = {}
         self.epoch = 0
         self._chance = chance
 

@@ -91,6 +91,8 @@ class Model(Cluster):
             if not self.running:
                 for database in self.databases.values():
                     database.broadcast()  # Each vnode holds an election.
+                for group in self._groups():
+                    group.scanners.clear()
             self.running = True
 
     def damage_next(self, damage: Callable[[bytes], bytes] = _cut_short) -> None:

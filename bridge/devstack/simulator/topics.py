@@ -28,6 +28,14 @@ class Reply:
         return DATA * bool(self.payload) + META * bool(self.event)
 
 
+@dataclass(slots=True)
+class Scanner:
+    """What a vnode keeps between one group's requests for a query topic."""
+
+    offset: int | None = None
+    kept: list[Part] = field(default_factory=list)
+
+
 @dataclass(eq=False, slots=True)
 class Topic:
     name: str
@@ -66,11 +74,29 @@ class Topic:
                 break
         if not parts:
             return Reply(wal.vgroup, start, end, span)
-        if self.kind == "column":
-            start = max(start, wal.begin)
         payload = data_payload(start, end, self.database.precision, parts, [c.record for c in created])
         event = merged([c.event for c in created]) if created else None
         return Reply(wal.vgroup, start, end, span, payload, event)
+
+    def read_cutting(self, wal: Wal, start: int, scanner: Scanner, max_rows: int) -> Reply:
+        """A query topic's reply ends with the block that reaches the limit, even inside an entry."""
+        span, start = (wal.begin, wal.end), max(start, wal.begin)
+        if start >= wal.end and start != scanner.offset:
+            return Reply(wal.vgroup, start, start, span)
+        entries, parts, rows, end = iter(wal.read(start)), [], 0, start
+        while rows < max_rows:
+            if scanner.kept:
+                parts.append(scanner.kept.pop(0))
+                rows += len(parts[-1].rows)
+            elif found := next(entries, None):
+                writes = [w for w in found[1] or () if isinstance(w, Write) and self._covers(w.table)]
+                end, scanner.kept = found[0] + 1, [part for part in map(self._part, writes) if part.rows]
+            else:
+                end = max(end, wal.end)
+                break
+        scanner.offset = end
+        payload = data_payload(start, end, self.database.precision, parts, []) if parts else b""
+        return Reply(wal.vgroup, start, end, span, payload)
 
     def _shows(self, change: Change) -> bool:
         return self.with_meta and self.schema in (None, change.schema)

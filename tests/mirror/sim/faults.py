@@ -77,13 +77,15 @@ class Faults:
         self._trap(_READS, lambda process: setattr(process, "deaf_until", self._soon()))
 
     def tdengine_down(self):
-        self._model.down()
-        self._scheduler.later(self._span() / 2, self._model.up)
+        if self._model.running:
+            self._model.down()
+            # A real vnode needs seconds to restart, and the reader of a query topic relies on that.
+            self._scheduler.later(1.1 + self._span() / 4, self._model.up)
 
     def expire_read_wal(self):
         vgroup = self._vgroup()
         if checkpoint := self._world.judge.checkpoints.get(vgroup):
-            self._world.plant.expire(vgroup, checkpoint.offset)
+            self._world.plant.expire(vgroup, checkpoint.offset - bool(checkpoint.cut))
 
     def expire_any_wal(self):
         vgroup = self._vgroup()

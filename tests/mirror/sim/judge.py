@@ -31,6 +31,8 @@ class Judge(logging.Handler):
         self._time_outs = 0
         self._commands = set()
         self._latest = {}
+        self._rests = {}
+        """The rows that follow a checkpoint's cut, within its entry."""
         self._owed = set()
         """Rows that a backfill has yet to copy."""
         self._excused = set()
@@ -78,6 +80,8 @@ class Judge(logging.Handler):
         self._require(not repeated, f"the command {new.command} was applied twice")
         self._commands.add(new.command)
         self._excuse(vgroup, old.offset if old else 0, new.offset)
+        if old and old.cut != new.cut:
+            self._excused.update(write.key for write in self.rest(vgroup, old))
         if self.uncertain:
             self._excused |= self._owed
             self._owed.clear()
@@ -97,28 +101,35 @@ class Judge(logging.Handler):
         span = f"vgroup {vgroup} from {old.offset} to {new.offset}"
         self._require(old.state != "paused", f"{span} while paused")
         self._require(new.offset >= old.offset, f"{span} goes back")
-        due, sent = plant.between(vgroup, old.offset, new.offset), []
+        due, sent = self.rest(vgroup, old) + plant.between(vgroup, old.offset, new.offset), []
         for records, headers in transaction.batches:
             for topic, key, value, _ in records:
                 if topic == GAPS:
                     lost = self._gap(vgroup, old, json.loads(value))
-                    due = [write for write in due if write not in lost]
+                    due = [write for write in due if write not in lost or write.serial in sent]
                     continue
                 write = self._identify(key, value)
                 self._latest[write.key] = write.serial
                 self._owed.discard(write.key)
                 (self.history if "tmq.backfill" in headers else sent).append(write.serial)
         self.live += sent
+        if new.cut and all(write.offset == new.offset - 1 for write in due[len(sent) :]):
+            due, self._rests[vgroup, new.offset, new.cut] = due[: len(sent)], due[len(sent) :]
         serials = [write.serial for write in due]
         self._require(sent == serials, f"{span} has the rows {sent}, and not {serials}")
         if new.state == "stopped" and "expired" in new.reason:
-            self._require(new.offset < plant.wals[vgroup].begin, f"{span} stops for a gap that is none")
+            needed = new.offset - bool(new.cut)
+            self._require(needed < plant.wals[vgroup].begin, f"{span} stops for a gap that is none")
+
+    def rest(self, vgroup, checkpoint):
+        return self._rests.get((vgroup, checkpoint.offset, checkpoint.cut), [])
 
     def _gap(self, vgroup, old, gap):
         start, end = gap["start"], gap["end"]
         self.gaps.append((vgroup, start, end))
         self._require(self._policy.on_gap != "stop", f"the gap {gap} did not stop vgroup {vgroup}")
-        self._require(old.offset <= start < end <= self._plant.wals[vgroup].begin, f"{gap} is no gap")
+        needed = old.offset - bool(old.cut)
+        self._require(needed <= start < end <= self._plant.wals[vgroup].begin, f"{gap} is no gap")
         lost = self._plant.between(vgroup, start, end)
         if self._policy.on_gap == "skip":
             self._excuse(vgroup, start, end)

@@ -83,23 +83,26 @@ class Plant:
         self._scheduler = scheduler
         self._alterations = self._last_ms = 0
 
-    def write(self, vgroup, rows=1, over=None):
-        """One insert of new rows, or of a new value for the row of the write `over`."""
-        table = over.table if over else self._scheduler.chance.choice(self.tables[vgroup])
-        first, noted = len(self.writes), self._note_type is not None
-        times = {
-            serial: over.time_ms if over else self._fresh_time() for serial in range(first, first + rows)
-        }
-        self._insert(table, " ".join(f"({t}, 'row#{s};', 1{f', {s}' * noted})" for s, t in times.items()))
-        for serial, time_ms in times.items():
-            note = serial if noted and self.topic.kind != "query" else None
-            self.writes.append(Write(serial, vgroup, self.wals[vgroup].end - 1, table, time_ms, note))
+    def write(self, vgroup, rows=1, over=None, tables=1):
+        """One insert of new rows for some tables, or of a new value for the row of the write `over`."""
+        chosen = [over.table] if over else self._scheduler.chance.sample(self.tables[vgroup], tables)
+        noted, values = self._note_type is not None, {}
+        for table in chosen:
+            values[table] = ""
+            for serial in range(len(self.writes), len(self.writes) + rows):
+                time_ms = over.time_ms if over else self._fresh_time()
+                values[table] += f"({time_ms}, 'row#{serial};', 1{f', {serial}' * noted}) "
+                note = serial if noted and self.topic.kind != "query" else None
+                self.writes.append(Write(serial, vgroup, None, table, time_ms, note))
+        self._insert(values)
+        new = slice(-rows * len(chosen), None)
+        self.writes[new] = [write._replace(offset=self.wals[vgroup].end - 1) for write in self.writes[new]]
 
     def write_unseen(self, vgroup):
         """A WAL entry that the topic does not show."""
         if self.kind == "filter":
             note = ", 0" if self._note_type else ""
-            self._insert(self.tables[vgroup][0], f"({self._fresh_time()}, 'rejected', 0{note})")
+            self._insert({self.tables[vgroup][0]: f"({self._fresh_time()}, 'rejected', 0{note})"})
         else:
             self.wals[vgroup].append()
 
@@ -131,7 +134,10 @@ class Plant:
         self._last_ms = max(self._last_ms + 1, int(self._scheduler.time() * 1000))
         return self._last_ms
 
-    def _insert(self, table, values):
-        self._scheduler.note("tdengine", f"{table} gets {values}")
-        creation = "" if table in self.model.database("db").tables else "USING db.meters TAGS (1)"
-        self.model.execute(f"INSERT INTO db.{table} {creation} VALUES {values}")
+    def _insert(self, values):
+        self._scheduler.note("tdengine", f"inserts {values}")
+        known = self.model.database("db").tables
+        clauses = (
+            f"db.{t} {'USING db.meters TAGS (1)' * (t not in known)} VALUES {v}" for t, v in values.items()
+        )
+        self.model.execute(f"INSERT INTO {' '.join(clauses)}")

@@ -85,7 +85,7 @@ def _write(world):
         over = chance.choice(plant.writes)
         plant.write(over.vgroup, over=over)
     else:
-        plant.write(vgroup, chance.randint(1, 2))
+        plant.write(vgroup, chance.randint(1, 2), tables=chance.randint(1, 2))
 
 
 def _calm(world):
@@ -126,6 +126,10 @@ def _operate(world):
             world.command(vgroup, force=True)
         elif checkpoint and checkpoint.state == "paused":
             world.command(vgroup, force=world.judge.uncertain, state="running")
-        elif checkpoint and checkpoint.state == "stopped" and checkpoint.offset < begin:
-            world.command(vgroup, force=world.judge.uncertain, state="running", offset=begin)
+        elif (
+            checkpoint and checkpoint.state == "stopped" and checkpoint.offset - bool(checkpoint.cut) < begin
+        ):
+            world.command(
+                vgroup, force=world.judge.uncertain, state="running", offset=max(begin, checkpoint.offset)
+            )
     return len(world.commands) > before

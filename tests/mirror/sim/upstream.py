@@ -1,6 +1,7 @@
 """One process's view of the simulated TDengine."""
 
 from bridge.mirror.errors import RetryError
+from bridge.tdengine.cuts import QuerySource
 from tests.mirror.sim.plant import GROUP
 
 SESSION_TIMEOUT_S = 1.5
@@ -18,10 +19,12 @@ class FakeUpstream:
             raise RetryError("TDengine is unreachable")
         return self._plant.topic
 
-    def subscribe(self):
+    def subscribe(self, topic):
         self._process.at("tmq.subscribe")
         source = self._plant.model.subscribe("readings", GROUP, session_timeout_s=SESSION_TIMEOUT_S)
         self._process.source = source
+        if topic.kind == "query":
+            source = QuerySource(source, self._plant.model.max_rows)
         return YieldingSource(source, self._process)
 
     def converters(self, topic):
@@ -36,7 +39,11 @@ class YieldingSource:
 
     def poll(self, timeout_s):
         self._process.at("tmq.poll")
-        message = self._source.poll(0) if self._scheduler.now >= self._process.deaf_until else None
+        message = None
+        if self._scheduler.now >= self._process.deaf_until:
+            message = self._source.poll(0)
+        else:
+            self._process.source.consumer.send()
         if message is None:
             self._scheduler.sleep(timeout_s)
         else:

@@ -94,7 +94,8 @@ class World:
 
         def change(lease):
             first = Checkpoint(lease.identity, self.plant.wals[vgroup].begin, lease.founders)
-            return replace(lease.stored.checkpoint if lease.stored else first, **changes)
+            moved = {"cut": None} if "offset" in changes else {}
+            return replace(lease.stored.checkpoint if lease.stored else first, **changes, **moved)
 
         def body():
             with suppress(RetryError, StopError):
@@ -120,7 +121,7 @@ class World:
             stored = self.kafka.last(vgroup)
             if not stored or stored.checkpoint.offset < end or stored.checkpoint.backfill:
                 return False
-            if self.redis.checkpoints.get(vgroup) != stored:
+            if self.redis.checkpoints.get(vgroup) != stored or self.judge.rest(vgroup, stored.checkpoint):
                 return False
         return all(status.state == "running" for status in self.statuses())
 

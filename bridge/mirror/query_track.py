@@ -1,0 +1,141 @@
+"""A query topic's vgroup, whose messages can end in the middle of a WAL entry.
+
+Such a message states the entry's end as its own. The vnode keeps the entry's other blocks, and puts them in
+front of its next reply, whatever offset that is asked for. So a position here is an offset and a cut: the
+mark of the last block that was taken. Going to one takes three steps: let a request near the WAL's end carry
+off what the vnode has kept, read the entry again, and drop its blocks up to the mark.
+"""
+
+from dataclasses import dataclass, replace
+
+from bridge.mirror.lane import Idle, Lane, Severed
+from bridge.mirror.policy import Policy
+from bridge.mirror.ports import Message, Source, WalRange
+from bridge.mirror.track import Track
+
+# A vnode that restarts forgets what it kept, and says nothing. It cannot restart within this time.
+_PROMPT_S = 1
+# If nothing follows a cut even after it was read again this often, it fell at its entry's end.
+_REREADS = 2
+_SETTLED_S = 10
+
+
+@dataclass(slots=True)
+class _Cut:
+    end: int
+    mark: str
+    at: float
+    rereads: int = 0
+    misses: int = 0
+
+
+class QueryTrack(Track):
+    def __init__(self, lane: Lane, source: Source, policy: Policy) -> None:
+        super().__init__(lane, source, policy)
+        self._cut: _Cut | None = None
+        self._searching = False
+        """The cut entry is being read again."""
+        self._kept = True
+        """The vnode may have kept blocks, and no request is known to have gone out since."""
+        self._polls = 0
+        self._asked: int | None = None
+        """The offset of the request that carries them off."""
+        self._reached: int | None = None
+        """Where the last message ended, if the client goes on from there."""
+
+    def polled(self, now: float, empty: bool, vgroups: int) -> None:
+        """After each poll, before its message is taken."""
+        if self._placed or self._asked is not None:
+            # The client sends its requests once it has handed over every reply, one a vgroup at most.
+            self._polls += 1
+            self._kept &= not empty and self._polls <= vgroups + 1
+        cut = self._cut
+        if cut is None or self._searching or not self.following:
+            return
+        if cut.rereads < _REREADS:
+            self._placed = now - cut.at <= _PROMPT_S
+        elif now - cut.at > _SETTLED_S and empty:
+            self.lane.put(self._order, Idle(cut.end))
+            self._cut = None
+
+    def see(self, wal: WalRange | None, unix_time: float) -> None:
+        before = self.next
+        super().see(wal, unix_time)
+        if self.next != before:
+            self._cut, self._searching = None, False
+
+    def take(self, message: Message, position: int | None, now: float) -> None:
+        self._kept = message.blocks is not None and message.blocks.cut is not None
+        self._polls = 0
+        self._reached = position if position == message.end else None
+        if self._doubtful and message.start in (self._asked, message.end):
+            self._placed = False
+        self._asked = None
+        super().take(message, position, now)
+
+    def _obey(self) -> None:
+        super()._obey()
+        offset, mark = self._order.offset, self._order.cut
+        self._cut = _Cut(offset, mark, 0) if offset is not None and mark is not None else None
+        self._searching = False
+
+    def _accept(self, message: Message, now: float) -> None:
+        cut, blocks = self._cut, message.blocks
+        mark = blocks.cut if blocks else None
+        if self._searching and cut is not None:
+            # A damaged payload has no blocks, and the worker says so.
+            rest = blocks.after(cut.mark) if blocks else message.payload
+            if rest is None and (mark is None or message.end > cut.end):
+                self._miss(cut)
+                return
+            self._reach(message.end)
+            if rest is None:
+                return
+            self._searching = False
+            if not rest and mark is not None and message.end == cut.end:
+                cut.at, cut.rereads = now, cut.rereads + 1
+                return
+            message = replace(message, payload=rest)
+        self._cut = None if mark is None else _Cut(message.end, mark, now)
+        super()._accept(message, now)
+
+    def _pass(self, offset: int) -> None:
+        if self._searching and self._cut is not None:
+            self._miss(self._cut)
+        else:
+            self._cut = None
+            super()._pass(offset)
+
+    def _miss(self, cut: _Cut) -> None:
+        self._placed = self._searching = False
+        # A restart of the vnode also hides the rest of an entry.
+        cut.misses += 1
+        if cut.misses > _REREADS:
+            self.lane.put(self._order, Severed(cut.end))
+            self.next = self._cut = None
+
+    def _place(self, now: float, settled: bool) -> None:
+        if self.wal is None:
+            return
+        if self._parked:
+            self._placed = self._go_to_end(self.wal, settled)
+        elif self._kept:
+            if self._asked is None:
+                self._go_to_end(self.wal, settled)
+        elif self._cut is not None and self._cut.end <= self.wal.begin:
+            # The next look reports the gap.
+            self.next = self._cut.end - 1
+        else:
+            if self._cut is not None:
+                self.next, self._searching = self._cut.end - 1, True
+            super()._place(now, settled)
+
+    def _go_to_end(self, wal: WalRange, settled: bool) -> bool:
+        # Not the very end: a request for an entry that is not there yet carries nothing off.
+        last = max(wal.end - 1, wal.begin)
+        self._polls = 0
+        if settled and self._reached is not None and self._reached >= last:
+            self._asked = self._reached
+        elif self._seek(last, settled):
+            self._asked = last
+        return self._asked is not None

@@ -1,0 +1,73 @@
+"""A query topic's message can end in the middle of a WAL entry."""
+
+from dataclasses import replace
+
+import pytest
+
+from bridge.tdengine.cuts import MESSAGE_ROWS, QueryBlocks
+from tests.source.reading import QUERY, STABLE, T0, meters, next_message, only_vgroup, read_through, values
+
+ROWS = 1500
+TABLES = 5
+
+
+def one_large_insert(server, definition=QUERY):
+    """Gives a source, and the rows of the insert."""
+    _, topic = meters(server, definition)
+    blocks = [range(table * ROWS, (table + 1) * ROWS) for table in range(TABLES)]
+    server.execute(*(f"CREATE TABLE d{table} USING m TAGS (1)" for table in range(TABLES)))
+    clauses = (f"d{t} VALUES " + " ".join(f"({T0 + n}, {n})" for n in b) for t, b in enumerate(blocks))
+    server.execute("INSERT INTO " + " ".join(clauses))
+    return server.source(topic), list(range(TABLES * ROWS))
+
+
+def test_a_cut_message_states_the_end_of_an_entry_whose_rest_comes_later(server):
+    source, rows = one_large_insert(server)
+
+    first, second = read_through(source, rows[-1])
+
+    assert MESSAGE_ROWS <= len(values(first)) < len(rows)
+    assert second.start == first.end
+    assert values(first, second) == rows
+
+
+def test_the_rest_of_an_entry_is_put_in_front_of_whatever_is_asked_for_next(server):
+    source, rows = one_large_insert(server)
+    first = next_message(source)
+    vgroup, wal = only_vgroup(source)
+
+    assert source.seek(vgroup, wal.begin)
+
+    rest = rows[len(values(first)) :]
+    assert values(next_message(source))[: len(rest) + 1] == [*rest, 0]
+
+
+def test_a_supertable_topic_gives_whole_entries(server):
+    source, rows = one_large_insert(server, STABLE)
+
+    assert values(next_message(source)) == rows
+
+
+def test_a_mark_finds_the_blocks_that_follow_it(server):
+    source, rows = one_large_insert(server)
+    first, second = read_through(source, rows[-1])
+    blocks = QueryBlocks(first.payload, MESSAGE_ROWS)
+    second_block = blocks._mark(1)
+
+    assert blocks.after(blocks.cut) == b""
+    assert values(replace(first, payload=blocks.after(second_block))) == rows[2 * ROWS : 3 * ROWS]
+    assert QueryBlocks(second.payload, MESSAGE_ROWS).after(blocks.cut) is None
+    assert QueryBlocks(second.payload, MESSAGE_ROWS).cut is None
+
+
+@pytest.mark.parametrize(("select", "same"), [("tbname, ts, v, g", True), ("ts, v, g", False)])
+def test_a_mark_outlasts_a_changed_tag_if_the_topic_names_its_tables(server, select, same):
+    source, _ = one_large_insert(server, f"SELECT {select} FROM m")
+    topic = server.topic(f"SELECT {select} FROM m")
+    before = QueryBlocks(next_message(source).payload, MESSAGE_ROWS).cut
+    server.execute("ALTER TABLE d2 SET TAG g = 2")
+
+    after = QueryBlocks(next_message(server.source(topic)).payload, MESSAGE_ROWS).cut
+
+    assert before is not None
+    assert (after == before) is same
