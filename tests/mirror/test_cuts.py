@@ -1,8 +1,12 @@
 """A query topic whose every message is one block, so that an insert for two tables is cut."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 import pytest
 
 from tests.mirror.scenes import VGROUP, assert_exact, await_stop, running, spring
+from tests.mirror.test_reading import TOPIC, Script
 
 
 @pytest.fixture
@@ -26,35 +30,35 @@ def test_a_restart_goes_on_in_the_middle_of_an_insert(world):
     assert_exact(world)
 
 
-def test_what_the_vnode_has_kept_does_not_follow_a_rewind(world):
-    running(world)
-    world.command(VGROUP, state="paused")
-    world.run(3)
-    for _ in range(3):
-        world.plant.write(VGROUP, tables=2)
+@pytest.fixture
+def after_cut():
+    """A reader that has just taken the cut message [6, 7)."""
+    tmq = Script(replace(TOPIC, kind="query"))
+    tmq.step()
+    tmq.follow(6)
+    poll = tmq.poll
+    tmq.poll = lambda timeout_s: replace(poll(timeout_s), blocks=SimpleNamespace(cut="mark"))
+    tmq.step(6, 7, position=7)
+    tmq.poll = poll
+    assert len(tmq.items()) == 1
+    return tmq
 
-    world.kill(*world.mirrors)
-    world.command(VGROUP, state="running")
-    world.run(3)
-    world.start()
 
-    assert_exact(world)
+def test_what_the_vnode_has_kept_does_not_follow_a_rewind(after_cut):
+    after_cut.lane.read_from(3)
+
+    after_cut.step()
+    after_cut.step()
+
+    assert after_cut.seeks == [after_cut.wal.end - 1, 3]
 
 
-def test_the_rest_of_an_insert_is_not_lost_with_a_restart_of_the_vnode(world):
-    running(world)
-    model = world.plant.model
+@pytest.mark.parametrize(("after_s", "taken"), [(0.5, 1), (2, 0)])
+def test_the_rest_of_an_insert_is_not_lost_with_a_restart_of_the_vnode(after_cut, after_s, taken):
+    after_cut.step(7, 9, position=9, after_s=after_s)
 
-    def restart_unnoticed(process):
-        process.deaf_until = world.scheduler.now + 1.2
-        model.down()
-        model.up()
-
-    world.plant.write(VGROUP, tables=2)
-    world.plant.write(VGROUP)
-    spring(world, "tmq.message", restart_unnoticed)
-
-    assert_exact(world)
+    assert len(after_cut.items()) == taken
+    assert after_cut.seeks[-1:] == ([] if taken else [6])
 
 
 def test_a_cut_at_the_end_of_an_insert_is_forgotten_before_its_wal_expires(world):
