@@ -1,13 +1,11 @@
 """Java programs, fetched through the user's own Maven settings and cached."""
 
-import fcntl
-import os
-import sys
-import tempfile
-from collections.abc import Callable
 from pathlib import Path
 
+from bridge.devstack.cache import cached
 from bridge.devstack.process import program, run
+
+JAVA_AVRO = "org.apache.avro:avro:1.12.0"
 
 _PLUGIN = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1"
 _POM = """<project>
@@ -25,12 +23,12 @@ def jars(*coordinates: str) -> Path:
     def fetch(work: Path) -> None:
         _maven(work, coordinates, "copy-dependencies", "-DincludeScope=runtime")
 
-    return _cached("+".join(coordinates), fetch)
+    return cached("+".join(coordinates), fetch)
 
 
 def unpacked(coordinate: str) -> Path:
     """A folder with the contents of a `group:artifact:version:type:classifier` archive."""
-    return _cached(coordinate, lambda work: _maven(work, (), "unpack", f"-Dartifact={coordinate}"))
+    return cached(coordinate, lambda work: _maven(work, (), "unpack", f"-Dartifact={coordinate}"))
 
 
 def _maven(work: Path, dependencies: tuple[str, ...], goal: str, option: str) -> None:
@@ -41,21 +39,3 @@ def _maven(work: Path, dependencies: tuple[str, ...], goal: str, option: str) ->
         [program("mvn"), "-q", "-B", f"{_PLUGIN}:{goal}", option, f"-DoutputDirectory={work / 'output'}"],
         work / "maven.log",
     )
-
-
-def _cached(name: str, fetch: Callable[[Path], None]) -> Path:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tmq-kafka-bridge"
-    folder = cache / name.replace(":", "_")
-    if folder.exists():
-        return folder
-    cache.mkdir(parents=True, exist_ok=True)
-    # One lock for all artifacts: Maven's own local repository is not safe for concurrent writers.
-    with (cache / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not folder.exists():
-            print(f"Downloading {name} into {cache}", file=sys.stderr)
-            with tempfile.TemporaryDirectory(dir=cache) as work:
-                fetch(Path(work))
-                # Renamed into place, so that an interrupted download never looks complete.
-                (Path(work) / "output").rename(folder)
-    return folder

@@ -3,6 +3,7 @@
 import sys
 
 from bridge.devstack.kafka import Kafka
+from bridge.devstack.maven import JAVA_AVRO, jars
 from bridge.devstack.process import ServiceError
 from bridge.devstack.registry import Registry
 
@@ -10,5 +11,6 @@ if __name__ == "__main__":
     try:
         Kafka().fetch()
         Registry().fetch()
+        jars(JAVA_AVRO)
     except ServiceError as error:
         sys.exit(str(error))

@@ -5,7 +5,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from bridge.devstack.maven import _cached
+from bridge.devstack.cache import cached
 from bridge.devstack.process import ServiceError, program, run
 
 _CONDA_FORGE = {
@@ -21,8 +21,8 @@ def find(name: str) -> Path:
     if found := shutil.which(name):
         return Path(found)
     if name in _DEBIAN:
-        return _cached("prometheus", _from_debian) / name
-    return _cached(_CONDA_FORGE[name].replace("=", "-"), partial(_from_conda_forge, name)) / name
+        return cached("prometheus", _from_debian) / name
+    return cached(_CONDA_FORGE[name].replace("=", "-"), partial(_from_conda_forge, name)) / name
 
 
 def _from_conda_forge(name: str, work: Path) -> None:

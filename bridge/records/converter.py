@@ -2,6 +2,7 @@
 
 import io
 import json
+import logging
 
 import fastavro
 
@@ -18,6 +19,12 @@ from bridge.records.tables import Tables
 
 __all__ = ["Conversion", "RowConverter"]
 
+log = logging.getLogger(__name__)
+
+_HIDDEN = (
+    "A tag of table %r changed at %s, and TDengine 3.3.7.5 now leaves that table's rows out of this database "
+    "topic. Run DROP CONSUMER GROUP FORCE for the mapping's group, then `tmq-bridge backfill --table`."
+)
 _EVENT_SCHEMA = fastavro.parse_schema(events.SCHEMA)
 
 
@@ -70,6 +77,8 @@ class RowConverter:
                 self._tables.forget(event["table"] or "")
             if event["kind"] == "drop" and event["table_type"] == "super":
                 self._tables.clear()
+            if event["kind"] == "set_tag" and self._shared.topic.kind == "database":
+                log.error(_HIDDEN, event["table"], source)
         if not (topic := self._mapping.meta_topic):
             return
         self._shared.destinations.for_notes(topic)

@@ -97,7 +97,6 @@ class _Converters:
         if mapping.start == "history" or mapping.on_gap == "backfill":
             check_copyable(topic)
         self._tdengine = settings.tdengine
-        self._topics = wiring.topics
         self._shared = Conversion(
             site=settings.name,
             mapping=mapping,
@@ -109,9 +108,8 @@ class _Converters:
         )
 
     def converter(self, vgroup: int) -> Converter:
-        # What stopped the last converter may have been put right in the registry, or on the topic.
+        # What stopped the last converter may have been put right in the registry.
         self._shared.publisher.forget()
-        self._topics.forget()
         return RowConverter(self._shared, vgroup)
 
     def copier(self, vgroup: int) -> Copier:

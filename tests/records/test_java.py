@@ -6,12 +6,11 @@ import subprocess
 from decimal import Decimal
 from pathlib import Path
 
-from bridge.devstack.maven import jars
+from bridge.devstack.maven import JAVA_AVRO, jars
 from bridge.devstack.process import program
 from tests.records.recordings import NAMES, Recording
 from tests.records.support import FRAME_BYTES
 
-AVRO = "org.apache.avro:avro:1.12.0"
 NANOSECONDS = {"ms": 10**6, "us": 10**3, "ns": 1}
 
 
@@ -48,7 +47,7 @@ def test_every_type_and_every_older_schema_is_read():
             types |= {field.get("tdengine.type") for field, value in fields if value is not None}
 
     run = subprocess.run(
-        [program("java"), "-cp", f"{jars(AVRO)}/*", Path(__file__).with_name("Decode.java")],
+        [program("java"), "-cp", f"{jars(JAVA_AVRO)}/*", Path(__file__).with_name("Decode.java")],
         input="\n".join(given),
         capture_output=True,
         text=True,
