@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from bridge.config.mapping import MappingSettings
+from bridge.mirror.errors import RetryError
 from bridge.verify import values
 from bridge.verify.connector import Connector
 from bridge.verify.ledger import Ledger
@@ -18,14 +19,18 @@ class StoredRows:
         self._scope = scope
         self._span = span
         with_tables = set(scope.family_of.values())
-        self._families = [f for f in scope.families if scope.kind != "database" or f in with_tables]
+        families = [f for f in scope.families if scope.kind != "database" or f in with_tables]
+        self._counts = {family: self._count(family) for family in families}
 
     def estimate(self) -> int:
         """Tables that the mapping leaves out are included."""
-        return sum(n for f in self._families for (n,) in self._connector.rows(self._select("COUNT(*)", f)))
+        return sum(self._counts.values())
 
     def read(self, ledger: Ledger, advance: Callable[[int], None]) -> int:
-        return sum(self._read(family, ledger, advance) for family in self._families)
+        return sum(self._read(family, ledger, advance) for family in self._counts)
+
+    def _count(self, family: Family) -> int:
+        return sum(count for (count,) in self._connector.rows(self._select("COUNT(*)", family)))
 
     def _read(self, family: Family, ledger: Ledger, advance: Callable[[int], None]) -> int:
         columns = [family.time, *filter(None, [family.key]), *family.columns, *family.tags]
@@ -47,6 +52,12 @@ class StoredRows:
                 ledger.add_stored(table_id, row[1], key, row[first:first_tag], row[first_tag:])
                 kept += 1
         advance(seen % _REPORT_ROWS)
+        # After a panic in its reading thread, taos-ws-py ends a result as if it were complete.
+        if seen < self._counts[family] and seen < (count := self._count(family)):
+            raise RetryError(
+                f"TDengine's connector gave {seen:,} of the {count:,} rows of {family.name!r}. "
+                "Verify again, or over the other transport."
+            )
         return kept
 
     def _is_mirrored(self, family: Family, table: str) -> bool:

@@ -167,7 +167,7 @@ class Survey:
         )
 
     def _column(self, declared: _Declared, sql: str) -> Column:
-        kind = "VARCHAR" if declared.type == "BINARY" else declared.type.replace(", ", ",")
+        kind = "VARCHAR" if declared.type in ("BINARY", "NULL") else declared.type.replace(", ", ",")
         # The connectors round timestamps or turn them into text, and fail on a VARCHAR that is not UTF-8.
         if kind == "TIMESTAMP":
             sql = f"CAST({sql} AS BIGINT)"

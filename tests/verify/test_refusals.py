@@ -1,12 +1,14 @@
 """Bad input, and services that fail."""
 
 import ssl
+from itertools import islice
 
 import pytest
 
 from bridge.devstack.bridge_process import command, write_config
 from bridge.devstack.process import free_port
 from bridge.devstack.simulator import Simulator
+from bridge.devstack.simulator.sql.statement import Result
 from bridge.devstack.simulator.sql_endpoint import SqlEndpoint
 from tests.source.reading import meters, write
 from tests.verify.mirror import T0
@@ -72,6 +74,17 @@ def test_a_query_that_fails_midway_is_not_taken_for_a_finished_one(verify, simul
     code, output = verify({"url": simulator.url}, topic)
 
     assert code == 1 and "Unable to establish connection" in output
+
+
+def test_a_result_that_ends_early_without_an_error_is_refused(verify, simulator, monkeypatch):
+    _, topic = meters(simulator)
+    write(simulator, range(300))
+    blocks = Result.blocks
+    monkeypatch.setattr(Result, "blocks", lambda result: islice(blocks(result), 1))
+
+    code, output = verify({"url": simulator.url}, topic)
+
+    assert code == 1 and "gave 100 of the 300 rows" in output
 
 
 def test_tls_and_a_token_reach_the_official_connector(verify, certificates):
