@@ -97,7 +97,7 @@ def _force_gap(rig: Rig, bridge: BridgeProcess) -> None:
 
 
 def _verify(config: Path, expected: int) -> str:
-    return _run(config, "verify", TOPIC, expected=expected)
+    return _run(config, "verify", TOPIC, "--append-only", expected=expected)
 
 
 def _run(config: Path, *arguments: str, expected: int) -> str:

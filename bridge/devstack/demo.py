@@ -78,8 +78,10 @@ def run_demo(source: TDengineSettings | None, rows: int, keep: bool) -> bool:
         _mirror(admin, meters, bridge, reader, max(rows // (_TABLES * _ROUNDS), 1))
         exact = _report(meters, reader)
         if real:
-            verified = command(config, "verify", _TOPIC)
-            console.print(f"\n$ tmq-bridge verify {_TOPIC}\n{verified.stdout}{verified.stderr}".rstrip())
+            verified = command(config, "verify", _TOPIC, "--append-only")
+            console.print(
+                f"\n$ tmq-bridge verify {_TOPIC} --append-only\n{verified.stdout}{verified.stderr}".rstrip()
+            )
             exact &= verified.returncode == 0
         if keep:
             console.print(

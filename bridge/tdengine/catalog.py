@@ -91,8 +91,16 @@ class Catalog:
             raise RetryError(f"TDengine does not list the database {database!r} or its vgroups yet")
         parsed = TopicSql.parse(sql)
         table = None if kind == "db" else parsed.table
-        if kind == "stable" and table is None:
-            raise StopError(f"The SQL of topic {name!r} names no supertable. Create it again, in plain form.")
+        # The catalog garbles a name that holds a backtick.
+        if kind == "stable" and (
+            table is None
+            or parsed.table_alias is not None
+            or ("`" in sql and table not in self.stables(database))
+        ):
+            raise StopError(
+                f"TDengine's catalog does not tell which supertable the topic {name!r} reads. "
+                "Mirror it through a database topic, with `stables`."
+            )
         make: Callable[..., Topic] = Topic
         if kind == "column":
             source = self.describe(database, table) if table else None

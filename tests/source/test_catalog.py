@@ -139,3 +139,16 @@ def test_thousands_of_tables_are_looked_up_at_once(server):
 
     assert catalog.stables_of(database, list(tags)) == dict.fromkeys(tags, "m")
     assert dict(tag_rows(catalog, database, "m", ["g"], list(tags))) == tags
+
+
+def test_a_supertable_whose_name_the_catalog_garbles_is_not_taken_for_another(server):
+    server.database()
+    for name in ("s", "`s``x`"):
+        server.execute(f"CREATE STABLE {name} (ts TIMESTAMP, v INT) TAGS (g INT)")
+    topic = server.topic("STABLE `s``x`")
+
+    if server.real:
+        with pytest.raises(StopError, match="which supertable"):
+            server.catalog().topic(topic)
+    else:
+        assert server.catalog().topic(topic).table == "s`x"
