@@ -43,16 +43,17 @@ def from_hash(target: Target, key: str) -> Plan:
                     f"{where} holds no plain offset for vgroup {int(field)}. Correct it with HSET."
                 )
             offsets[int(field)] = int(value)
-    return _plan(target, offsets, where)
+    return _plan(target, offsets, where, may_be_cut=target.topic.kind == "query")
 
 
 def from_group(target: Target, group: str, topic: str | None) -> Plan:
     """Its committed offsets. The catalog shows only how far it has read, which may be further."""
     _check_source(target)
     wiring, topic = target.wiring, topic or target.topic.name
-    if (database := wiring.catalog.topic(topic).database) != target.topic.database:
+    theirs = wiring.catalog.topic(topic)
+    if theirs.database != target.topic.database:
         raise StopError(
-            f"The topic {topic!r} reads {database!r}, so its offsets mean nothing in "
+            f"The topic {topic!r} reads {theirs.database!r}, so its offsets mean nothing in "
             f"{target.topic.database!r}. Correct --from-topic."
         )
     members = wiring.catalog.rows(
@@ -70,7 +71,7 @@ def from_group(target: Target, group: str, topic: str | None) -> Plan:
         )
     with closing(open_source(wiring.settings.tdengine, topic, group)) as source:
         offsets = source.committed(list(source.assignment() or ()))
-    return _plan(target, offsets, f"The group {group!r}")
+    return _plan(target, offsets, f"The group {group!r}", may_be_cut=theirs.kind == "query")
 
 
 def _check_source(target: Target) -> None:
@@ -80,7 +81,7 @@ def _check_source(target: Target) -> None:
         check_belongs({vgroup: stored}, ours, target.topic)
 
 
-def _plan(target: Target, offsets: Mapping[int, int], where: str) -> Plan:
+def _plan(target: Target, offsets: Mapping[int, int], where: str, may_be_cut: bool = False) -> Plan:
     vgroups, database = set(target.topic.vgroups), target.topic.database
     if strange := offsets.keys() - vgroups:
         raise StopError(
@@ -105,4 +106,7 @@ def _plan(target: Target, offsets: Mapping[int, int], where: str) -> Plan:
                 f"The WAL of vgroup {move.vgroup} from {move.after} to {move.wal.begin} has expired. "
                 f"The bridge will meet that as a gap, with `on_gap: {target.wiring.mapping.on_gap}`."
             )
+    if may_be_cut:
+        moves = [replace(m, after=m.after - 1) if m.after > m.wal.begin else m for m in moves]
+        notes.append("A query topic's message can end inside an insert, so the last version is read again.")
     return Plan(target, moves, force=True, notes=notes)

@@ -62,9 +62,14 @@ def plan_set(target: Target, position: Position, vgroups: Collection[int], force
             "Name more vgroups, or leave --vgroup out."
         )
     moves = plan_moves(target, {v: _offset(position, v, target.wal.ranges[v]) for v in chosen})
-    if not force:
-        return Plan(target, moves)
     notes = {
+        f"Vgroup {move.vgroup} is inside the insert at {move.after - 1}. This skips the rest of it."
+        for move in moves
+        if move.after == move.before and (last := target.ledger.checkpoint(move.vgroup)) and last.cut
+    }
+    if not force:
+        return Plan(target, moves, notes=sorted(notes))
+    notes |= {
         f"This takes over the checkpoints of database {c.identity.database!r} of TDengine cluster "
         f"{c.identity.tdengine_cluster}. A bridge that still mirrors it under this name will stop."
         for c in (stored.checkpoint for stored in target.ledger.latest.values())

@@ -15,11 +15,13 @@ def test_it_goes_on_where_a_tmq_group_committed(site):
     site.configure({"start": "none"})
     theirs = site.tdengine.topic(f"SELECT * FROM {site.database}.meters")
     site.write(1)
-    site.tdengine.commit(theirs, "connect", ends(site))
+    site.tdengine.commit(theirs, "connect", committed := ends(site))
     site.write(1)
 
     assert "--from-topic" in site("offsets", "import", "--from-group", "connect", code=1).err
     site("offsets", "import", "m", "--from-group", "connect", "--from-topic", theirs, "--yes")
+    # Their topic is a query, whose last message may have ended inside an insert.
+    assert site.positions() == {vgroup: offset - 1 for vgroup, offset in committed.items()}
     site.run()
     site.mirrored(8)
     assert numbers(site) == [1] * 8

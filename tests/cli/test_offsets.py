@@ -2,10 +2,9 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+from bridge.cli.opening import open_target
+from bridge.mirror.checkpoint import Checkpoint
 from bridge.operations.moves import apply, plan_set
-from bridge.operations.target import Target
-from bridge.service.config_watch import load_checked
-from bridge.service.wiring import Services
 from bridge.tdengine.connect import open_source
 from tests.cli.site import await_state, nowhere
 from tests.support.waiting import eventually
@@ -60,8 +59,7 @@ def test_a_skip_that_the_bridge_has_overtaken_repeats_nothing(site):
     site.write(1)
     site.run()
     site.mirrored()
-    settings = load_checked(site.path)
-    plan = plan_set(Target(Services(settings), settings.mappings[0]), "latest", (), force=False)
+    plan = plan_set(open_target(site.path, "m"), "latest", (), force=False)
     site.write(1)
     site.mirrored()
 
@@ -69,6 +67,15 @@ def test_a_skip_that_the_bridge_has_overtaken_repeats_nothing(site):
     assert all(done[move.vgroup].checkpoint.offset > move.after for move in plan.moves)
     site.write(1)
     assert site.mirrored().exact
+
+
+def test_a_move_leaves_an_insert_that_was_taken_in_part_and_says_so(site):
+    vgroup = site.vgroups[0]
+    target = open_target(site.path, "m")
+    target.change("cut", {vgroup: lambda lease: Checkpoint(lease.identity, 2, lease.founders, cut="mark")})
+
+    assert "skips the rest of it" in site("offsets", "set", "m", 2, "--vgroup", vgroup, "--yes").out
+    assert open_target(site.path, "m").ledger.checkpoint(vgroup).cut is None
 
 
 def test_a_position_that_makes_no_sense_is_refused(site):
