@@ -60,6 +60,9 @@ class QueryTrack(Track):
 
     def see(self, wal: WalRange | None, unix_time: float) -> None:
         before = self.next
+        if self._cut and wal and before is not None and before < wal.begin:
+            # The rest of the cut entry is lost too.
+            self.next = self._cut.end - 1
         super().see(wal, unix_time)
         if self.next != before:
             self._cut, self._searching = None, False

@@ -120,7 +120,7 @@ class Worker(Loop):
         if wait_s := self.trouble.wait_s:
             return min(wait_s, commit_in_s)
         if item is not None:
-            draft.add(item, self._unread_since(draft.offset) or 0)
+            draft.add(item, self._unread_since(draft) or 0)
             self.lane.pop()
         elif draft.backfill and now >= self._copy_at:
             # Only with an empty lane, so that the live stream keeps its place in the WAL.
@@ -161,7 +161,8 @@ class Worker(Loop):
             raise AssertionError("a draft has a checkpoint")
         return self.stored.checkpoint
 
-    def _unread_since(self, offset: int) -> float | None:
+    def _unread_since(self, draft: Draft) -> float | None:
+        offset = draft.offset - 1 if draft.cut else draft.offset
         times = self.lane.timeline.surely_after(offset), self._last.written_after
         return max(filter(None, times), default=None)
 
@@ -171,7 +172,7 @@ class Worker(Loop):
             offset=draft.offset,
             cut=draft.cut,
             backfill=draft.backfill,
-            written_after=self._unread_since(draft.offset),
+            written_after=self._unread_since(draft),
             **changes,
         )
         self._write(draft.output, checkpoint)

@@ -79,3 +79,17 @@ def test_a_cut_whose_table_was_dropped_stops_it(world):
     world.start()
 
     await_stop(world, "the place to go on from cannot be found")
+
+
+def test_a_gap_takes_in_the_rest_of_a_cut_insert(make_world):
+    world = make_world(kind="query", on_gap="skip", model={"max_rows": 1, "vary": False})
+    running(world)
+    world.run(15)
+    world.plant.write(VGROUP, tables=2)
+    world.plant.write(VGROUP)
+
+    spring(world, "tmq.message", lambda _: world.plant.expire(VGROUP))
+    world.catch_up()
+
+    assert world.judge.live == [0, 1]
+    assert world.judge.gaps == [(VGROUP, world.plant.writes[2].offset, world.plant.wals[VGROUP].begin)]

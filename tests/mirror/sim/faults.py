@@ -107,7 +107,8 @@ class Faults:
         # Losing both stores looks like a first start, so Redis must have something, and keep it.
         if len(world.redis.checkpoints) == len(world.vgroups):
             world.judge.uncertain = True
-            world.judge.fair_stops.append("Kafka's checkpoint topic lacks")
+            # An import can go back to WAL that has expired since it was read.
+            world.judge.fair_stops += "Kafka's checkpoint topic lacks", "expired before it was read"
             world.kafka.lose_checkpoints()
 
     def redis_down(self):
