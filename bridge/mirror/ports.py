@@ -39,8 +39,12 @@ class Blocks(Protocol):
     def cut(self) -> str | None:
         """The mark of the last one, if more of its WAL entry may follow."""
 
+    @property
+    def follows_loss(self) -> bool:
+        """The reply before this one may have been discarded, so blocks may be missing or in front."""
+
     def after(self, mark: str) -> bytes | None:
-        """The payload of those after the first one with this mark: empty for none, None for no such mark."""
+        """The payload of those after the one with this mark: empty for none, None if it cannot be found."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -40,8 +40,8 @@ class QueryTrack(Track):
         self._polls = 0
         self._asked: int | None = None
         """The offset of the request that carries them off."""
-        self._reached: int | None = None
-        """Where the last message ended, if the client goes on from there."""
+        self._reached = (0, False)
+        """Where the last message ended, and whether the client goes on from there."""
 
     def polled(self, now: float, empty: bool, vgroups: int) -> None:
         """After each poll, before its message is taken."""
@@ -70,8 +70,9 @@ class QueryTrack(Track):
     def take(self, message: Message, position: int | None, now: float) -> None:
         self._kept = message.blocks is not None and message.blocks.cut is not None
         self._polls = 0
-        self._reached = position if position == message.end else None
-        if self._doubtful and message.start in (self._asked, message.end):
+        self._reached = message.end, position == message.end
+        follows_loss = message.blocks is not None and message.blocks.follows_loss
+        if follows_loss or (self._doubtful and message.start in (self._asked, message.end)):
             self._placed = False
         self._asked = None
         super().take(message, position, now)
@@ -105,6 +106,9 @@ class QueryTrack(Track):
     def _pass(self, offset: int) -> None:
         if self._searching and self._cut is not None:
             self._miss(self._cut)
+        elif self._cut is not None and self._cut.rereads < _REREADS:
+            # A discarded reply may have held the rest of the entry.
+            self._placed = False
         else:
             self._cut = None
             super()._pass(offset)
@@ -135,10 +139,10 @@ class QueryTrack(Track):
 
     def _go_to_end(self, wal: WalRange, settled: bool) -> bool:
         # Not the very end: a request for an entry that is not there yet carries nothing off.
-        last = max(wal.end - 1, wal.begin)
+        offset, (reached, goes_on) = max(wal.end - 1, wal.begin), self._reached
+        # Going back to a last entry that is itself cut would never end.
+        continues = settled and reached >= offset
+        offset = reached if continues else offset
         self._polls = 0
-        if settled and self._reached is not None and self._reached >= last:
-            self._asked = self._reached
-        elif self._seek(last, settled):
-            self._asked = last
+        self._asked = offset if (continues and goes_on) or self._seek(offset, settled) else None
         return self._asked is not None

@@ -1,6 +1,7 @@
 """Tells where a query topic's message may end in the middle of a WAL entry, and finds that place again."""
 
 import hashlib
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -12,49 +13,80 @@ MESSAGE_ROWS = 4096
 # With no time limit, only a message of that many rows is cut. Fewer rows are still sent at once.
 QUERY_CONFIG = {"min.poll.rows": str(MESSAGE_ROWS), "fetch.max.wait.ms": "600000"}
 
+_SHORTEST_PAUSE_S = 0.001
+
 
 class QueryBlocks:
-    def __init__(self, payload: bytes, message_rows: int) -> None:
+    def __init__(self, payload: bytes, message_rows: int, follows_loss: bool = False) -> None:
         self._scan = scan = scan_payload(payload)
-        self.cut = self._mark(len(scan) - 1) if scan.rows >= message_rows else None
-
-    def after(self, mark: str) -> bytes | None:
-        try:
-            found = next((block for block in range(len(self._scan)) if self._mark(block) == mark), None)
-        except DamagedError:
-            return None
-        return None if found is None else self._scan.payload_from(found + 1)
-
-    def _mark(self, block: int) -> str:
-        """Stored in checkpoints, so it must not change. A block holds one insert's rows of one table."""
-        scan, rows = self._scan, self._scan.row_count(block)
-        columns = scan.layout(block).columns
+        self.follows_loss = follows_loss
+        columns = scan.layouts[0].columns if scan.layouts else ()
         tables = [i for i, column in enumerate(columns) if column.name == "tbname"]
         times = [
             i for i, c in enumerate(columns) if c.type is Type.TIMESTAMP and not c.name.startswith("now")
         ]
+        self._is_named = bool(tables and times)
         # A tag may have another value when it is read again.
-        telling = [tables[0], times[0]] if tables and times else range(len(columns))
+        self._telling = [tables[0], times[0]] if self._is_named else range(len(columns))
+        self.cut = self._mark(len(scan) - 1) if scan.rows >= message_rows else None
+
+    def after(self, mark: str) -> bytes | None:
+        try:
+            found = [block for block in range(len(self._scan)) if self._mark(block) == mark]
+        except DamagedError:
+            return None
+        # An entry has one block for a table. Without its name, equal blocks cannot be told apart.
+        is_known = len(found) == 1 or (found and self._is_named)
+        return self._scan.payload_from(found[0] + 1) if is_known else None
+
+    def _mark(self, block: int) -> str:
+        """Stored in checkpoints, so it must not change. A block holds one insert's rows of one table."""
+        scan, rows = self._scan, self._scan.row_count(block)
         digest = hashlib.sha256(b"%d" % rows)
         for cells in scan.cells(block, 0, 1) + scan.cells(block, rows - 1, 1):
-            for cell in (cells[i] for i in telling):
+            for cell in (cells[i] for i in self._telling):
                 digest.update(b"-" if cell is None else b" %d:%b" % (len(cell), cell))
         return digest.hexdigest()[:24]
 
 
 class QuerySource:
-    """A `Source` whose messages have their `blocks`."""
+    """A `Source` whose messages have their `blocks`.
+
+    At a rebalance the client discards the replies that are in flight, and asks again. The only sign is a WAL
+    range that is unknown until the next reply. So it polls without waiting, and looks after each round.
+    """
 
     def __init__(self, source: Source, message_rows: int = MESSAGE_ROWS) -> None:
         self._source = source
         self._message_rows = message_rows
+        self._vgroups: set[int] = set()
+        self._disturbed: set[int] = set()
+        self._pause_s = _SHORTEST_PAUSE_S
 
     def poll(self, timeout_s: float) -> Message | None:
-        message = self._source.poll(timeout_s)
+        deadline = time.monotonic() + timeout_s
+        while (message := self._round()) is None:
+            if time.monotonic() >= deadline:
+                return None
+            self._pause_s = min(self._pause_s * 1.5, timeout_s / 4)
+            time.sleep(self._pause_s)
+        self._pause_s = _SHORTEST_PAUSE_S
+        follows_loss = message.vgroup in self._disturbed
+        self._disturbed.discard(message.vgroup)
         try:
-            return message and replace(message, blocks=QueryBlocks(message.payload, self._message_rows))
+            return replace(message, blocks=QueryBlocks(message.payload, self._message_rows, follows_loss))
         except DamagedError:
             return message
+
+    def _round(self) -> Message | None:
+        message = self._source.poll(0)
+        assignment = self._source.assignment() or {}
+        if assignment.keys() != self._vgroups:
+            # A new vgroup makes the client ask for every range at once, which hides the sign.
+            self._disturbed |= self._vgroups | assignment.keys()
+            self._vgroups = set(assignment)
+        self._disturbed.update(vgroup for vgroup, wal in assignment.items() if wal is None)
+        return message
 
     def assignment(self) -> dict[int, WalRange | None] | None:
         return self._source.assignment()

@@ -37,7 +37,9 @@ def after_cut():
     tmq.step()
     tmq.follow(6)
     poll = tmq.poll
-    tmq.poll = lambda timeout_s: replace(poll(timeout_s), blocks=SimpleNamespace(cut="mark"))
+    tmq.poll = lambda timeout_s: replace(
+        poll(timeout_s), blocks=SimpleNamespace(cut="mark", follows_loss=False)
+    )
     tmq.step(6, 7, position=7)
     tmq.poll = poll
     assert len(tmq.items()) == 1
@@ -93,3 +95,14 @@ def test_a_gap_takes_in_the_rest_of_a_cut_insert(make_world):
 
     assert world.judge.live == [0, 1]
     assert world.judge.gaps == [(VGROUP, world.plant.writes[2].offset, world.plant.wals[VGROUP].begin)]
+
+
+def test_a_reply_that_a_rebalance_discards_repeats_nothing(make_world):
+    world = make_world(kind="query", model={"max_rows": 2, "vary": False})
+    running(world)
+    world.plant.model.rebalance()
+    world.run(0.3)
+
+    world.plant.write(VGROUP, rows=2, tables=2)
+
+    assert_exact(world)

@@ -99,7 +99,7 @@ def test_after_a_rebalance_the_range_is_unknown_until_the_vnode_replies(clock):
     assert source.poll(0) is None
     assert (source.assignment(), source.positions([2]), source.seek(2, 0)) == ({2: None}, {}, False)
     write(model, [3])
-    assert values(source.poll(0)) == [3]
+    assert values(*drain(source)) == [3]
     assert source.assignment() == model.wal("d")
 
 

@@ -71,3 +71,13 @@ def test_a_mark_outlasts_a_changed_tag_if_the_topic_names_its_tables(server, sel
 
     assert before is not None
     assert (after == before) is same
+
+
+def test_equal_blocks_without_a_table_name_give_no_place_to_go_on_from(server):
+    meters(server)
+    server.execute(
+        "INSERT INTO " + " ".join(f"d{table} USING m TAGS (1) VALUES ({T0}, 7)" for table in range(3))
+    )
+    blocks = QueryBlocks(next_message(server.source(server.topic(QUERY))).payload, 1)
+
+    assert blocks.after(blocks.cut) is None

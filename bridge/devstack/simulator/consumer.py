@@ -39,6 +39,8 @@ class _Request:
     offset: int | None
     reply: Reply | None = None
     failed: bool = False
+    outdated: bool = False
+    """It was unanswered at a rebalance, so its reply is discarded."""
 
 
 class Consumer:
@@ -51,6 +53,8 @@ class Consumer:
         self._requests: list[_Request] = []
         self._just_delivered: int | None = None
         self._epoch = -1
+        self.instant = True
+        """A poll that does not wait gets the reply to its own request, which a real one never does."""
         with cluster.locked(wake=True):
             cluster.require_running()
             self.group = cluster.group(topic, group)
@@ -64,7 +68,7 @@ class Consumer:
         deadline = time.monotonic() + (0 if cluster.clock else timeout_s)
         with cluster.locked():
             self._just_delivered = None
-            while not (reply := self._step()):
+            while not (reply := self._step(waits=timeout_s > 0 or self.instant)):
                 left_s = deadline - time.monotonic()
                 if left_s <= 0:
                     self.send()
@@ -154,7 +158,7 @@ class Consumer:
     def _by_chance(self) -> bool:
         return self._cluster.vary and self._cluster.chance.random() < 0.5
 
-    def _step(self) -> Reply | None:
+    def _step(self, waits: bool) -> Reply | None:
         self.member.polled_at = self._cluster.now()
         # News of a rebalance queues up with the replies, so it may come before or after them.
         if not self._by_chance():
@@ -165,11 +169,13 @@ class Consumer:
             raise Code.NO_CONSUMER()
         self._catch_up()
         self.send()
-        return self._receive()
+        return self._receive() if waits else None
 
     def _catch_up(self) -> None:
         if self._epoch != self.group.epoch and self._cluster.running and not self._lost:
             self._epoch = self.group.epoch
+            for request in self._requests:
+                request.outdated |= request.reply is None
             self._views = {
                 vgroup: replace(self._views.get(vgroup, _View()), wal=UNKNOWN, sought=False)
                 for vgroup in self.group.vgroups_of(self.member)
@@ -199,7 +205,7 @@ class Consumer:
             if view is None:
                 continue
             view.waiting = False
-            if reply is None:
+            if reply is None or request.outdated:
                 continue
             view.wal = reply.wal
             if not view.sought:

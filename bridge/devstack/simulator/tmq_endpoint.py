@@ -78,6 +78,7 @@ class TmqEndpoint(Endpoint):
         if not (self._model.running and self._admits(args)):
             raise adapter_error("init tscObj failed")
         self._subscribed = Consumer(self._model, args["topics"][0], config["group.id"], options)
+        self._subscribed.instant = False
         return {"version": VERSION}
 
     def _unsubscribe(self, args: Args) -> Answer:

@@ -24,6 +24,7 @@ class FakeUpstream:
         source = self._plant.model.subscribe("readings", GROUP, session_timeout_s=SESSION_TIMEOUT_S)
         self._process.source = source
         if topic.kind == "query":
+            source.consumer.instant = False
             source = QuerySource(source, self._plant.model.max_rows)
         return YieldingSource(source, self._process)
 
