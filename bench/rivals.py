@@ -122,9 +122,7 @@ def obvious(job: Job) -> Cost:
     out, context, rows = _Transactions(job), SerializationContext(job.topic, MessageField.VALUE), 0
     while rows < job.shape.rows and out.seconds < job.limit_s:
         if message := consumer.poll(0.1):
-            headers: Any = [
-                ("tmq.source", f"{job.topic}/{job.database}/{message.offset()}")
-            ]
+            headers: Any = [("tmq.source", f"{job.topic}/{job.database}/{message.offset()}")]
             for block in message.value():
                 constants = {} if job.shape.query else tags[block.table()]
                 for row in block.fetchall():
