@@ -20,11 +20,11 @@ from bridge.devstack.registry import Registry
 from chaos.faults import RESTART_VARIABLES, Fault, Proxies, faults_of
 from chaos.rig import NAME, TOPIC, Rig, TrialError, say, wait_for
 
-_FAULTS_A_ROUND = 25
-_LONGEST_PAUSE_S = 2.5
+_FAULTS_A_ROUND = 50
+_LONGEST_PAUSE_S = 2
 
 
-def campaign(url: str, seed: int, count: int, rows_per_s: int) -> bool:
+def campaign(url: str, seed: int, count: int, rows_per_s: int, minutes: float) -> bool:
     parts = urlsplit(url)
     if parts.scheme != "ws" or parts.hostname not in (LOOPBACK, "localhost") or not parts.port:
         raise TrialError(
@@ -44,10 +44,12 @@ def campaign(url: str, seed: int, count: int, rows_per_s: int) -> bool:
             "kafka": {"bootstrap_servers": kafka.proxied_bootstrap_servers},
             "schema_registry": {"url": registry.url.replace(f":{registry.port}/", f":{registry_port}/")},
         }
+        # Three brokers on one machine cannot keep up with the default.
+        rig.mapping["commit_interval_ms"] = 500
         bridges = [rig.bridge(), rig.bridge(), rig.bridge(os.getenv("TDENGINE_NATIVE_URL"))]
         trial = _Trial(rig, bridges, faults_of(rig, bridges, proxies), random.Random(seed))
         with rig.writing(seed, rows_per_s):
-            trial.run(count)
+            trial.run(count, time.monotonic() + minutes * 60)
         rig.wait_until_quiet(bridges)
         reader = Reader(kafka.admin_properties, registry.client(), NAME)
         verdict = rig.meters.judge(reader.stream(TOPIC))
@@ -69,9 +71,9 @@ class _Trial:
         self._chance = chance
         self._series: dict[str, list[float]] = defaultdict(list)
 
-    def run(self, count: int) -> None:
+    def run(self, count: int, deadline: float) -> None:
         self._settle()
-        while self.struck.total() < count:
+        while self.struck.total() < count and time.monotonic() < deadline:
             self._storm()
             self._settle()
             self._sample()

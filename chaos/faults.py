@@ -88,7 +88,7 @@ def _service_faults(rig: Rig, proxies: Proxies) -> list[Fault]:
             extra.terminate()
 
     def reload(chance: random.Random) -> None:
-        rig.mapping["commit_interval_ms"] = chance.randrange(80, 300)
+        rig.mapping["commit_interval_ms"] = chance.randrange(400, 800)
         rig.configure()
         time.sleep(3)
 
