@@ -1,6 +1,7 @@
 """A small client that runs write statements on a real TDengine or on the simulator."""
 
 import json
+import time
 from contextlib import ExitStack
 from typing import Any, Self
 from urllib.parse import urlsplit
@@ -8,6 +9,7 @@ from urllib.parse import urlsplit
 from websockets.sync.client import connect
 
 _REPLY_TIMEOUT_S = 120
+_BUSY = 0x03D3
 
 
 class StatementError(Exception):
@@ -38,6 +40,17 @@ class Admin:
             self._stack = stack.pop_all()
 
     def execute(self, sql: str) -> None:
+        """A real server refuses to drop a topic while it rebalances, so that is waited out."""
+        deadline = time.monotonic() + _REPLY_TIMEOUT_S
+        while True:
+            try:
+                return self._execute(sql)
+            except StatementError as error:
+                if error.code != _BUSY or time.monotonic() > deadline:
+                    raise
+            time.sleep(0.2)
+
+    def _execute(self, sql: str) -> None:
         if self._native is not None:
             _execute_native(self._native, sql)
             return

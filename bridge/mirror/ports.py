@@ -43,8 +43,10 @@ class Blocks(Protocol):
     def follows_loss(self) -> bool:
         """The reply before this one may have been discarded, so blocks may be missing or in front."""
 
+    def has(self, mark: str) -> bool: ...
+
     def after(self, mark: str) -> bytes | None:
-        """The payload of those after the one with this mark: empty for none, None if it cannot be found."""
+        """The payload of those after the one with this mark: empty for none, None if there is not just one."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -89,7 +89,7 @@ class QueryTrack(Track):
         if self._searching and cut is not None:
             # A damaged payload has no blocks, and the worker says so.
             rest = blocks.after(cut.mark) if blocks else message.payload
-            if rest is None and (mark is None or message.end > cut.end):
+            if rest is None and (mark is None or message.end > cut.end or (blocks and blocks.has(cut.mark))):
                 self._miss(cut)
                 return
             self._reach(message.end)

@@ -31,13 +31,19 @@ class QueryBlocks:
         self.cut = self._mark(len(scan) - 1) if scan.rows >= message_rows else None
 
     def after(self, mark: str) -> bytes | None:
-        try:
-            found = [block for block in range(len(self._scan)) if self._mark(block) == mark]
-        except DamagedError:
-            return None
+        found = self._find(mark)
         # An entry has one block for a table. Without its name, equal blocks cannot be told apart.
         is_known = len(found) == 1 or (found and self._is_named)
         return self._scan.payload_from(found[0] + 1) if is_known else None
+
+    def has(self, mark: str) -> bool:
+        return bool(self._find(mark))
+
+    def _find(self, mark: str) -> list[int]:
+        try:
+            return [block for block in range(len(self._scan)) if self._mark(block) == mark]
+        except DamagedError:
+            return []
 
     def _mark(self, block: int) -> str:
         """Stored in checkpoints, so it must not change. A block holds one insert's rows of one table."""

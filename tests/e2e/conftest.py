@@ -1,34 +1,10 @@
 import pytest
 
-from bridge.devstack.admin import StatementError
 from bridge.devstack.kafka import Kafka
 from tests.e2e.site import Site
-from tests.support.waiting import eventually
-
-BUSY = 0x03D3
-
-
-def _patient(execute):
-    """A real server refuses to drop a topic while it rebalances, as it does after each bridge that ends."""
-
-    def is_done(sql):
-        try:
-            execute(sql)
-        except StatementError as error:
-            if error.code != BUSY:
-                raise
-            return False
-        return True
-
-    def execute_each(*statements):
-        for sql in statements:
-            eventually(lambda sql=sql: is_done(sql))
-
-    return execute_each
 
 
 def _site(name, tmp_path, tdengine, kafka, redis):
-    tdengine.execute = _patient(tdengine.execute)
     site = Site(name, tmp_path, tdengine, kafka, redis)
     yield site
     for bridge in site.bridges:

@@ -80,4 +80,5 @@ def test_equal_blocks_without_a_table_name_give_no_place_to_go_on_from(server):
     )
     blocks = QueryBlocks(next_message(server.source(server.topic(QUERY))).payload, 1)
 
+    assert blocks.has(blocks.cut)
     assert blocks.after(blocks.cut) is None
