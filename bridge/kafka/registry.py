@@ -22,6 +22,9 @@ def registry_client(settings: RegistrySettings) -> SchemaRegistryClient:
     config: dict[str, Any] = {"url": settings.url, "timeout": 15, "max.retries": 0}
     if settings.user:
         config["basic.auth.user.info"] = f"{settings.user}:{settings.secret() or ''}"
+    if settings.url.startswith("http://"):
+        # There is no TLS, and each client would spend 40 ms on loading the system's certificates.
+        config["ssl.ca.location"] = False
     if tls := settings.tls:
         files = {"ca": tls.ca_file, "certificate": tls.cert_file, "key": tls.key_file}
         config |= {f"ssl.{kind}.location": str(path) for kind, path in files.items() if path}

@@ -43,6 +43,7 @@ cdef struct Op:
     bint nullable
     Cell literal
     PyObject* to_utf8
+    bint quick  # a nullable column of plain numbers, in Avro
 
 cdef struct Code:
     const Op* ops
@@ -143,7 +144,8 @@ cdef class Plan:
         cdef bytes literal
         for step in program.steps:
             literal = step.literal
-            op = Op(step.origin, step.index, step.type, step.scale, step.nullable, Cell(literal, len(literal)), NULL)
+            op = Op(step.origin, step.index, step.type, step.scale, step.nullable, Cell(literal, len(literal)), NULL, False)
+            op.quick = program.spelling == AVRO and op.origin == COLUMN and op.nullable and is_plain_number(op.type)
             if step.to_utf8 is not None:
                 op.to_utf8 = <PyObject*>step.to_utf8
             if op.origin == COLUMN and width_of(self.recipe.layout.columns[op.index].type) != width_of(op.type):
@@ -188,8 +190,16 @@ cdef int run(const Code* code, const Row* row, Buffer* out, Buffer* scratch, int
     cdef const Op* op
     cdef Cell cell
     cdef size_t i
+    cdef uint8_t* at
     for i in range(code.count):
         op = &code.ops[i]
+        if op.quick:
+            reserve(out, MAX_FIXED)
+            read_fixed(&row.columns[op.index], row.number, &cell)
+            at = out.data + out.size
+            at[0] = 0 if cell.data == NULL else 2
+            out.size = (at + 1 if cell.data == NULL else write_plain_number(at + 1, op.type, cell.data)) - out.data
+            continue
         if op.origin == LITERAL:
             reserve(out, op.literal.size + 1)
             put_bytes(out, op.literal.data, op.literal.size)

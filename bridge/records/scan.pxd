@@ -88,15 +88,20 @@ cdef inline void locate(const Block* block, Vector* out) noexcept nogil:
         at = out[i].data + out[i].size
 
 
+cdef inline void read_fixed(const Vector* column, int64_t row, Cell* cell) noexcept nogil:
+    cell.data = NULL
+    if column.width and not column.index[row >> 3] & (0x80 >> (row & 7)):
+        cell.data = column.data + row * column.width
+        cell.size = column.width
+
+
 cdef inline bint read_cell(const Vector* column, int64_t row, bint packed_json, Cell* cell) noexcept nogil:
     """False if the cell leaves its column."""
     cdef int64_t offset, left, prefix = 2
     cdef const uint8_t* at
     cell.data = NULL
     if column.width != VARIABLE:
-        if column.width and not column.index[row >> 3] & (0x80 >> (row & 7)):
-            cell.data = column.data + row * column.width
-            cell.size = column.width
+        read_fixed(column, row, cell)
         return True
     offset = i32(column.index + 4 * row)
     if offset == -1:

@@ -1,5 +1,6 @@
 """`tmq-bridge run`: the main thread, which follows signals and the configuration."""
 
+import gc
 import logging
 import os
 import queue
@@ -63,6 +64,8 @@ class Process:
         else:
             self._apply(self._settings)
         self._must_stay = True
+        # What the imports made stays, and need not be walked at each collection.
+        gc.freeze()
         self._threads.start(self._reporter)
         while not (self._survey() and self._exit_on_stop):
             number = None
