@@ -1,6 +1,7 @@
 """What the bridge asks of Kafka's admin API."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
@@ -22,6 +23,8 @@ from bridge.kafka.errors import create, outage, refusal, translate
 from bridge.mirror.errors import RetryError
 
 _TIMEOUT_S = 10
+_LEADER_TRIES = 30
+_NO_LEADER = (KafkaError.NOT_LEADER_FOR_PARTITION, KafkaError.LEADER_NOT_AVAILABLE)
 # Between two looks for a refused login, while a call has no answer.
 _LOOK_S = 1
 
@@ -79,11 +82,17 @@ class Cluster:
         level = IsolationLevel.READ_COMMITTED if stable else IsolationLevel.READ_UNCOMMITTED
         wanted = {TopicPartition(topic, 0): OffsetSpec.latest()}  # type: ignore[no-untyped-call]
         with self._admin(f"finding the end of {topic}") as (admin, wait):
-            (future,) = admin.list_offsets(wanted, isolation_level=level, request_timeout=_TIMEOUT_S).values()
-            end: int = wait(future).offset
-        if end < 0:
-            raise RetryError(f"Kafka does not know the end of {topic} yet")
-        return end
+            for _ in range(_LEADER_TRIES):
+                asked = admin.list_offsets(wanted, isolation_level=level, request_timeout=_TIMEOUT_S)
+                try:
+                    if (end := wait(*asked.values()).offset) >= 0:
+                        return int(end)
+                except KafkaException as error:
+                    # A new topic is listed a moment before its leader is ready.
+                    if error.args[0].code() not in _NO_LEADER:
+                        raise
+                time.sleep(0.1)
+        raise RetryError(f"Kafka does not know the end of {topic} yet")
 
     @contextmanager
     def _admin(self, doing: str) -> Iterator[tuple[AdminClient, Wait]]:

@@ -46,7 +46,9 @@ class Trouble:
                 log.error("%s stopped: %s", self._who, error)
             else:
                 log.warning("%s will retry: %s", self._who, error)
-        self.error = error
+        # Its frames would keep a failed client alive, with its threads and sockets.
+        self.error = error.with_traceback(None)
+        error.__context__ = None
         delay_s = self._delay_s if delay_s is None else delay_s
         self._delay_s = min(self._delay_s * 2, _LONGEST_DELAY_S)
         self._until = now + delay_s

@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 
 _TICK_S = 1
 _SHUTDOWN_S = 10
+_COLLECT_S = 60
 
 Early = TypeVar("Early", HttpSettings, LogSettings)
 
@@ -53,6 +54,7 @@ class Process:
         self._threads = Threads()
         self._mirrors = Mirrors(self._instruments, self._threads.start)
         self._reporter = Reporter(owner)
+        self._collected_at = time.monotonic()
         self._routes: Routes | None = None
         self._http: HttpSettings | None = None
         self._http_error: str | None = None
@@ -80,6 +82,7 @@ class Process:
             elif self._settings is not None:
                 # A port that was busy may be free by now.
                 self._listen(self._settings.http)
+            self._collect()
         self._close()
         return 1
 
@@ -114,6 +117,12 @@ class Process:
         self._reporter.update(self._settings.name if self._settings else None, mappings, self._watch.error)
         self._instruments.report(mappings, config_valid=self._watch.error is None)
         return any(mapping.state == "stopped" for mapping in mappings)
+
+    def _collect(self) -> None:
+        """A Kafka client ends only when it is freed, and a failed call can leave one in a cycle."""
+        if time.monotonic() - self._collected_at > _COLLECT_S:
+            self._collected_at = time.monotonic()
+            gc.collect()
 
     def _close(self) -> None:
         log.info("Committing and leaving")
