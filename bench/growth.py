@@ -87,7 +87,7 @@ def distance(stage: Stage) -> None:
                 rates.append(_cost(stage, database, far=True).rows_per_s)
             stage.proxy.delay_s = 0
         figure = f"{rates[1]:,.0f} rows/s, against {rates[0]:,.0f} through the same proxy with no delay"
-        print_row([f"Kafka at a round trip of 200 ms, bulk, {vgroups} vgroups", figure])
+        print_row([f"Kafka at a round trip of 200 ms, bulk, {vgroups} vgroup{'s' * (vgroups > 1)}", figure])
 
 
 def history(stage: Stage) -> None:

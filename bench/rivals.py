@@ -133,6 +133,8 @@ def obvious(job: Job) -> Cost:
                     rows += 1
             out.after_message()
     cost = out.finish(rows)
+    # taospy frees a message when it is collected, which fails at the interpreter's exit.
+    message = None
     consumer.close()
     return cost
 
