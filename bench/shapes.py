@@ -32,7 +32,9 @@ class Shape:
 
     def scaled(self, **factors: float) -> "Shape":
         changes: dict[str, Any] = {key: max(round(getattr(self, key) * f), 1) for key, f in factors.items()}
-        return replace(self, **changes)
+        shape = replace(self, **changes)
+        # Each table gets as many rows as the next.
+        return replace(shape, rows=max(shape.rows // shape.tables, 1) * shape.tables)
 
     def avro_types(self) -> dict[str, str]:
         return {f"c{i}": _KINDS[i % len(_KINDS)][1] for i in range(self.columns)}
