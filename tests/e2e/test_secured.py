@@ -234,7 +234,10 @@ def test_a_wrong_secret_or_certificate_is_told_from_an_outage(secured, registry,
         secured.tries(bridge, section, changes, state, remedy)
 
     site.config["schema_registry"] = {"url": secured_registry.url}
+    # A bridge that lacks only Redis still mirrors, so it must be gone before the rows come.
+    bridge.kill()
     secured.feed.write()
+    bridge = site.start()
     for changes in (distrustful, anonymous):
         secured.tries(bridge, "schema_registry", changes, "stopped", "`schema_registry.tls`")
 
