@@ -210,3 +210,7 @@ class MappingSettings(Section):
                 "unknown charset. Use a name such as utf-8, gbk or latin-1, or `bytes`"
             ) from None
         return codecs.lookup(charset).name
+
+    @property
+    def writes_dead_letters(self) -> bool:
+        return self.on_bad_row == "dead_letter" or self.on_gap != "stop"

@@ -74,7 +74,8 @@ def requirements(settings: Settings, offline: bool) -> Requirements:
             needs.topics += mapping_topics(settings, mapping, names)
     needs.topics = list({topic.name: topic for topic in reversed(needs.topics)}.values())[::-1]
     needs.acls = list(_acls(settings, needs.topics, list(dict.fromkeys(prefixes))))
-    needs.notes = [*dict.fromkeys(needs.notes), "`tmq-bridge verify` also needs Read on the topics of rows."]
+    needs.notes.append("`tmq-bridge verify` also needs Read on the topics of rows, events and dead letters.")
+    needs.notes = list(dict.fromkeys(needs.notes))
     return needs
 
 
@@ -96,7 +97,7 @@ def mapping_topics(settings: Settings, mapping: MappingSettings, rows: list[str]
     wanted, plain = mapping.topic, {"cleanup.policy": "delete"}
     replicas = wanted.replication_factor or settings.kafka.replication_factor
     topics = [KafkaTopic(name, "rows", wanted.partitions, replicas, plain | wanted.config) for name in rows]
-    if mapping.on_bad_row == "dead_letter" or mapping.on_gap != "stop":
+    if mapping.writes_dead_letters:
         topics.append(KafkaTopic(settings.dead_letter_topic(mapping), "dead letters", 1, replicas, plain))
     if mapping.meta_topic:
         topics.append(KafkaTopic(mapping.meta_topic, "events", 1, replicas, plain))

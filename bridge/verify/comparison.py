@@ -13,6 +13,7 @@ from typing import Protocol, TypeVar
 
 from bridge.config.mapping import MappingSettings
 from bridge.config.settings import Settings
+from bridge.mirror.errors import StopError
 from bridge.verify.catch_up import CatchUp, Flow
 from bridge.verify.connector import Connector
 from bridge.verify.dead_letters import DeadLetters
@@ -115,12 +116,20 @@ class _Comparison:
         self._progress.stage("Reading Kafka", sum(ends.values()) - sum(starts.values()))
         self._rows.read(self._counted(topics.read(self._row_ends, ends)))
         self._row_ends = ends
-        ends = topics.ends([self._settings.dead_letter_topic(mapping)])
-        self._letters.read(topics.read(self._letter_ends, ends))
-        self._letter_ends = ends
+        self._read_letters()
         ends = topics.ends(filter(None, [mapping.meta_topic]))
         self._events.read(topics.read(self._event_ends, ends))
         self._event_ends = ends
+
+    def _read_letters(self) -> None:
+        try:
+            ends = self._topics.ends([self._settings.dead_letter_topic(self._mapping)])
+            self._letters.read(self._topics.read(self._letter_ends, ends))
+            self._letter_ends = ends
+        except StopError:
+            # A mapping that writes none is given no right to the topic. Unread letters excuse no row.
+            if self._mapping.writes_dead_letters:
+                raise
 
     def _judge(self, stored_rows: int, flow: Flow) -> Report:
         ledger, rows = self._ledger, self._rows

@@ -86,7 +86,8 @@ class Topics:
         places = []
         with self._doing("listing topics"):
             listed = self._admin.list_topics(timeout=_TIMEOUT_S).topics
-            for name in topics:
+        for name in topics:
+            with self._doing(f"listing the topic {name}"):
                 # A topic that the user may not read is not listed either, but must not pass for empty.
                 topic = listed.get(name) or self._admin.list_topics(name, timeout=_TIMEOUT_S).topics[name]
                 if topic.error and topic.error.code() not in _NO_TOPIC:
