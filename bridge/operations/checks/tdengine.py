@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable
 
 from bridge.config.services import TDengineSettings
-from bridge.mirror.errors import StopError
 from bridge.mirror.ports import Topic
 from bridge.operations.checks.findings import Findings
 from bridge.tdengine.catalog import Catalog
@@ -12,7 +11,8 @@ from bridge.tdengine.sql import identifier, literal
 
 REMEDY = "Start TDengine and taosAdapter, or correct `tdengine.url`."
 
-_OLDEST = (3, 3, 6)
+_OLDEST_ACCEPTED = "3.3.6"
+_OLDEST_TRIED = "3.3.7.5"
 _DAY_S = 86400
 
 
@@ -20,12 +20,24 @@ def check_server(findings: Findings, catalog: Catalog, settings: TDengineSetting
     with findings.testing("connection", REMEDY):
         ((version,),) = catalog.rows("SELECT SERVER_VERSION()")
         findings.add("connection", "ok", f"{settings.url} accepts the user {settings.user}.")
-        with findings.testing("version"):
-            if tuple(map(int, re.findall(r"\d+", version))) < _OLDEST:
-                raise StopError(f"It is {version}. Upgrade TDengine to 3.3.6 or later.")
-            findings.add("version", "ok", f"{version}.")
-            return True
+        return _check_version(findings, version)
     return False
+
+
+def _check_version(findings: Findings, version: str) -> bool:
+    upgrade = f"Upgrade TDengine to {_OLDEST_TRIED} or later."
+    if _numbers(version) < _numbers(_OLDEST_ACCEPTED):
+        findings.add("version", "failed", f"It is {version}. {upgrade}")
+        return False
+    if _numbers(version) < _numbers(_OLDEST_TRIED):
+        findings.add("version", "warning", f"It is {version}, which may work but was never tried. {upgrade}")
+    else:
+        findings.add("version", "ok", f"{version}.")
+    return True
+
+
+def _numbers(version: str) -> list[int]:
+    return list(map(int, re.findall(r"\d+", version)))
 
 
 def check_retention(findings: Findings, catalog: Catalog, topics: Iterable[Topic]) -> None:
