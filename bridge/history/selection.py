@@ -118,10 +118,13 @@ class Selection:
 
     def _where(self, tables: list[str], since: int | None, until: int | None) -> list[str]:
         # Even one table is read through its supertable, so that a namesake under another one is not.
-        bounds = [
-            f"{self._time} {test} {time}" for test, time in ((">=", since), ("<=", until)) if time is not None
-        ]
-        return [f"tbname IN {literal_list(tables)}", *bounds]
+        where = [f"tbname IN {literal_list(tables)}"]
+        # In nanoseconds, 64 bits span only the years 1677 to 2262. A bound outside them leaves no row out.
+        if since is not None and since > -(2**63):
+            where.append(f"{self._time} >= {since}")
+        if until is not None and until < 2**63 - 1:
+            where.append(f"{self._time} <= {until}")
+        return where
 
     def _read(self, items: list[str], where: list[str], tail: str) -> Scan:
         scan = self._catalog.scan(

@@ -152,6 +152,21 @@ def test_a_range_includes_its_start_and_not_its_end(tdengine, limit):
     assert copied(records) == Counter((table, start + at) for table in ("d1", "d2") for at in range(5))
 
 
+def test_a_bound_beyond_64_bits_does_not_reach_the_server(tdengine):
+    tdengine.database(precision="ns")
+    tdengine.execute(
+        "CREATE STABLE m (ts TIMESTAMP, v INT) TAGS (g INT)",
+        f"INSERT INTO d1 USING m TAGS (1) VALUES ({T0 * 10**6}, 1)",
+    )
+    mirror = Mirror(tdengine, tdengine.topic("STABLE m"))
+    asked = watched(mirror)
+
+    records = mirror.history(from_time=-(10**20), to_time=10**20 + 1)
+
+    assert copied(records) == Counter([("d1", T0 * 10**6)])
+    assert asked and not any(str(10**20) in sql for sql, _ in asked)
+
+
 @pytest.mark.parametrize(
     ("asked", "settings", "tables"),
     [
