@@ -23,7 +23,7 @@ ConfigPath = Annotated[
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 MappingName = Annotated[str, typer.Argument(help="The mapping's name.", metavar="MAPPING")]
 
-_FRACTION = re.compile(r"(?<=:\d\d)[.,](\d+)")
+_FRACTION = re.compile(r"(?:(?<=:\d\d)|(?<=T\d{6}))[.,](\d+)")
 
 
 def find_mapping(settings: Settings, name: str) -> MappingSettings:
