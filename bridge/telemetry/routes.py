@@ -1,5 +1,6 @@
 """The HTTP routes for probes, Prometheus and people."""
 
+import errno
 import json
 import logging
 import socket
@@ -33,9 +34,13 @@ class Routes(socketserver.ThreadingTCPServer):
         try:
             super().__init__((settings.host, settings.port), _Handler)
         except OSError as error:
-            raise StopError(
-                f"Cannot listen on {settings.host}:{settings.port}: {error.strerror}. "
+            remedy = (
                 "Set another `http.port`, or 0 for any free one."
+                if error.errno in (errno.EADDRINUSE, errno.EACCES)
+                else "Set `http.host` to an address of this machine."
+            )
+            raise StopError(
+                f"Cannot listen on {settings.host}:{settings.port}: {error.strerror}. {remedy}"
             ) from None
         threading.Thread(target=self.serve_forever, args=(3600,), name="http", daemon=True).start()
         log.info("Health, metrics and status are at http://%s:%d", settings.host, self.server_address[1])
