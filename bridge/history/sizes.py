@@ -24,7 +24,6 @@ class Sizes:
         return max(
             1,
             min(
-                MAX_ROWS,
                 int(min(rows_per_s or MAX_ROWS, MAX_ROWS)),
                 _MAX_ANSWER_BYTES // description.row_bytes,
                 int(self._chunk_bytes / (self._record_bytes or description.row_bytes)),

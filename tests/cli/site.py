@@ -7,12 +7,12 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 
 import pytest
-from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from bridge.cli.main import main
 from bridge.devstack.bridge_process import BridgeProcess, write_config
 from bridge.devstack.meters import Meters
 from bridge.devstack.process import free_port
+from tests.support.kafka_admin import alter_topic, delete_topic
 from tests.support.waiting import eventually
 
 TABLES = 8
@@ -114,16 +114,10 @@ class Site(ExitStack):
         return {vgroup["vgroup"]: vgroup for vgroup in mapping["vgroups"]}
 
     def set_topic(self, topic, key, value):
-        admin = self.kafka.admin()
-        entry = ConfigEntry(key, value, incremental_operation=AlterConfigOpType.SET)
-        resource = ConfigResource("topic", topic, incremental_configs=[entry])
-        admin.incremental_alter_configs([resource])[resource].result()
-        eventually(lambda: admin.describe_configs([resource])[resource].result()[key].value == value)
+        alter_topic(self.kafka, topic, key, value)
 
     def drop_checkpoints(self):
-        admin, topic = self.kafka.admin(), f"tmq-bridge.{self.name}.checkpoints"
-        admin.delete_topics([topic])[topic].result()
-        eventually(lambda: topic not in self.reader.topics())
+        delete_topic(self.kafka, f"tmq-bridge.{self.name}.checkpoints")
 
     def traces(self):
         """Its topics in Kafka and its keys in Redis."""

@@ -10,7 +10,7 @@ from bridge.devstack.simulator.expressions import TBNAME, Cells, Condition, Expr
 from bridge.devstack.simulator.payload import Part, data_payload
 from bridge.devstack.simulator.storage import Change, Creation, Database, Schema, Table, Wal, Write
 
-DATA, META, DATA_AND_META = 1, 2, 3
+DATA, META = 1, 2
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,5 @@
 """Tests Kafka: transactions, the consumer group, and each topic with its rights."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -18,8 +17,6 @@ from bridge.service.wiring import Services
 REMEDY = "Start Kafka, or correct `kafka.bootstrap_servers` and `kafka.tls`."
 
 _TIMEOUT_S = 20
-# librdkafka prints a fatal error whatever its log level, and the finding tells it already.
-_SILENT = logging.Logger("librdkafka", logging.CRITICAL + 1)
 
 
 class KafkaChecks:
@@ -68,7 +65,7 @@ class KafkaChecks:
         # A worker's id ends in a vgroup's number, so this one fences none.
         name = f"{self._settings.transactional_id_prefix}.check"
         timeout_ms = round(self._kafka.transaction_timeout_s * 1000)
-        own = {"transactional.id": name, "transaction.timeout.ms": timeout_ms, "logger": _SILENT}
+        own = {"transactional.id": name, "transaction.timeout.ms": timeout_ms}
         try:
             create(Producer, producer_properties(self._kafka) | own, self._kafka).init_transactions(
                 _TIMEOUT_S
