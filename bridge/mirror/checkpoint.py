@@ -50,7 +50,7 @@ class Backfill:
 class Checkpoint:
     identity: Identity
     offset: int
-    """The next WAL version to read. Every row before it is in Kafka."""
+    """The next WAL version to read. Every row before it is in Kafka, apart from those after `cut`."""
     founders: tuple[int, ...]
     """The vgroups at the mapping's first start. `start` applies to these; later ones are read whole."""
     sequence: int = 0

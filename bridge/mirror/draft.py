@@ -44,9 +44,9 @@ class Draft:
             case Severed():
                 raise StopError(
                     f"Part of the insert at offset {item.end - 1} is mirrored, and the place to go on from "
-                    "cannot be found in it: a table was dropped, or the topic selects no `tbname` and "
-                    f"timestamp. With `tmq-bridge offsets set`, choose {item.end - 1} to repeat that part, "
-                    f"or {item.end} to skip the rest."
+                    "cannot be found in it: a table was dropped or has left the filter, or the topic selects "
+                    f"no `tbname` and timestamp. With `tmq-bridge offsets set`, choose {item.end - 1} to "
+                    f"repeat that part, or {item.end} to skip the rest."
                 )
             case Idle():
                 pass

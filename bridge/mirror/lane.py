@@ -49,7 +49,7 @@ class Order:
 
 
 class Lane:
-    """Lives for one assignment of a vgroup. Its items cover the WAL from the order's offset, with no hole."""
+    """Lives for one assignment of a vgroup. Its items cover the WAL from the order on, with no hole."""
 
     def __init__(self, vgroup: int, capacity: int, reader_wake: threading.Event, timeline: Timeline) -> None:
         self.vgroup = vgroup

@@ -46,7 +46,7 @@ class Blocks(Protocol):
     def has(self, mark: str) -> bool: ...
 
     def after(self, mark: str) -> bytes | None:
-        """The payload of those after the one with this mark: empty for none. None unless just one has it."""
+        """The payload of those after the one with this mark: empty for none, None if it cannot be told."""
 
 
 @dataclass(frozen=True, slots=True)

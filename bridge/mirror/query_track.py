@@ -6,6 +6,7 @@ mark of the last block that was taken. Going to one takes three steps: let a req
 off what the vnode has kept, read the entry again, and drop its blocks up to the mark.
 """
 
+from collections import deque
 from dataclasses import dataclass, replace
 
 from bridge.mirror.lane import Idle, Lane, Severed
@@ -15,7 +16,7 @@ from bridge.mirror.track import Track
 
 # A vnode that restarts forgets what it kept, and says nothing. It cannot restart within this time.
 _PROMPT_S = 1
-# If nothing follows a cut even after it was read again this often, it fell at its entry's end.
+# A cut at its entry's end has no rest, and a slow link brings each rest late. Both must get on in the end.
 _REREADS = 2
 _SETTLED_S = 10
 
@@ -24,8 +25,9 @@ _SETTLED_S = 10
 class _Cut:
     end: int
     mark: str
-    at: float
+    made_after: float
     rereads: int = 0
+    """Only those for a rest that did not come: a new owner's or a rebalance's show nothing about it."""
     misses: int = 0
 
 
@@ -42,9 +44,20 @@ class QueryTrack(Track):
         """The offset of the request that carries them off."""
         self._reached = (0, False)
         """Where the last message ended, and whether the client goes on from there."""
+        self._polled_at: deque[float] = deque([0])
+        """The reply that is handed over next was made after the first of these times."""
+
+    @property
+    def awaits_request(self) -> bool:
+        """The next seek waits only for the client to send the request that carries off what was kept."""
+        return self._kept and self._asked is not None and self.needs_seek
 
     def polled(self, now: float, empty: bool, vgroups: int) -> None:
         """After each poll, before its message is taken."""
+        # A reply waits in the client for as long as the reader is held up, but for one round at most.
+        self._polled_at.append(now)
+        while len(self._polled_at) > (2 if empty else vgroups + 2):
+            self._polled_at.popleft()
         if self._placed or self._asked is not None:
             # The client sends its requests once it has handed over every reply, one a vgroup at most.
             self._polls += 1
@@ -53,8 +66,9 @@ class QueryTrack(Track):
         if cut is None or self._searching or not self.following:
             return
         if cut.rereads < _REREADS:
-            self._placed = now - cut.at <= _PROMPT_S
-        elif now - cut.at > _SETTLED_S and empty:
+            if now - cut.made_after > _PROMPT_S:
+                self._read_again(cut)
+        elif now - cut.made_after > _SETTLED_S and empty:
             self.lane.put(self._order, Idle(cut.end))
             self._cut = None
 
@@ -76,6 +90,7 @@ class QueryTrack(Track):
             self._placed = False
         self._asked = None
         super().take(message, position, now)
+        self._polled_at = deque([now])
 
     def _obey(self) -> None:
         super()._obey()
@@ -83,7 +98,7 @@ class QueryTrack(Track):
         self._cut = _Cut(offset, mark, 0) if offset is not None and mark is not None else None
         self._searching = False
 
-    def _accept(self, message: Message, now: float) -> None:
+    def _accept(self, message: Message) -> None:
         cut, blocks = self._cut, message.blocks
         mark = blocks.cut if blocks else None
         if self._searching and cut is not None:
@@ -97,21 +112,25 @@ class QueryTrack(Track):
                 return
             self._searching = False
             if not rest and mark is not None and message.end == cut.end:
-                cut.at, cut.rereads = now, cut.rereads + 1
+                cut.made_after = self._polled_at[0]
                 return
             message = replace(message, payload=rest)
-        self._cut = None if mark is None else _Cut(message.end, mark, now)
-        super()._accept(message, now)
+        self._cut = None if mark is None else _Cut(message.end, mark, self._polled_at[0])
+        super()._accept(message)
 
     def _pass(self, offset: int) -> None:
         if self._searching and self._cut is not None:
             self._miss(self._cut)
         elif self._cut is not None and self._cut.rereads < _REREADS:
             # A discarded reply may have held the rest of the entry.
-            self._placed = False
+            self._read_again(self._cut)
         else:
             self._cut = None
             super()._pass(offset)
+
+    def _read_again(self, cut: _Cut) -> None:
+        self._placed = False
+        cut.rereads += 1
 
     def _miss(self, cut: _Cut) -> None:
         self._placed = self._searching = False

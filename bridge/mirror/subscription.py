@@ -16,6 +16,7 @@ from bridge.mirror.track import Track
 log = logging.getLogger(__name__)
 
 _QUIET_S = 5
+_BRIEF_S = 0.005
 
 
 class Subscription:
@@ -52,8 +53,7 @@ class Subscription:
         for track in self._tracks.values():
             track.steer(now)
         policy = self._policy
-        is_quiet = now - self._heard_at >= _QUIET_S and not self._is_hurried(now)
-        message = self._source.poll(policy.quiet_poll_s if is_quiet else policy.poll_s)
+        message = self._source.poll(self._poll_s(now))
         now = self._clock.monotonic()
         if message:
             self._heard_at = now
@@ -80,6 +80,13 @@ class Subscription:
             track.park()
         self._filling = None
         return 0
+
+    def _poll_s(self, now: float) -> float:
+        # Under a stream of large inserts, a longer poll would always end with another cut message.
+        if any(isinstance(track, QueryTrack) and track.awaits_request for track in self._tracks.values()):
+            return _BRIEF_S
+        is_quiet = now - self._heard_at >= _QUIET_S and not self._is_hurried(now)
+        return self._policy.quiet_poll_s if is_quiet else self._policy.poll_s
 
     def _is_hurried(self, now: float) -> bool:
         return any(track.needs_seek for track in self._tracks.values()) or any(

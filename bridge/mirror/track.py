@@ -68,7 +68,7 @@ class Track:
 
     def take(self, message: Message, position: int | None, now: float) -> None:
         if self._is_current(message, position):
-            self._accept(message, now)
+            self._accept(message)
         else:
             self._placed = False
             # A poll that returns a message has sent no further request for its vgroup.
@@ -99,7 +99,7 @@ class Track:
         self._sightings = 0
         self._overrun.clear()
 
-    def _accept(self, message: Message, now: float) -> None:
+    def _accept(self, message: Message) -> None:
         self.lane.put(self._order, message)
         self._reach(message.end)
 

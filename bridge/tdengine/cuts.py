@@ -4,20 +4,24 @@ import hashlib
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Self
 
 from bridge.mirror.ports import Message, Source, WalRange
 from bridge.records.columns import DamagedError, Type
 from bridge.records.scan import scan_payload
 
 MESSAGE_ROWS = 4096
-# With no time limit, only a message of that many rows is cut. Fewer rows are still sent at once.
+# With so long a time limit, only a message of that many rows is cut. Fewer rows are still sent at once.
 QUERY_CONFIG = {"min.poll.rows": str(MESSAGE_ROWS), "fetch.max.wait.ms": "600000"}
 
 _SHORTEST_PAUSE_S = 0.001
 
 
 class QueryBlocks:
-    def __init__(self, payload: bytes, message_rows: int, follows_loss: bool = False) -> None:
+    def __init__(
+        self, payload: bytes, message_rows: int, follows_loss: bool = False, earlier: Sequence[Self] = ()
+    ) -> None:
+        """`earlier` are the messages since the entry began, if this one lies wholly inside it."""
         self._scan = scan = scan_payload(payload)
         self.follows_loss = follows_loss
         columns = scan.layouts[0].columns if scan.layouts else ()
@@ -25,15 +29,18 @@ class QueryBlocks:
         times = [
             i for i, c in enumerate(columns) if c.type is Type.TIMESTAMP and not c.name.startswith("now")
         ]
-        self._is_named = bool(tables and times)
+        self.is_named = bool(tables and times)
         # A tag may have another value when it is read again.
-        self._telling = [tables[0], times[0]] if self._is_named else range(len(columns))
+        self._telling = [tables[0], times[0]] if self.is_named else range(len(columns))
         self.cut = self._mark(len(scan) - 1) if scan.rows >= message_rows else None
+        if self.cut and earlier and sum(len(part._find(self.cut)) for part in (*earlier, self)) > 1:
+            # A search would end at the equal block before it. No block has this mark, so it stops instead.
+            self.cut += "?"
 
     def after(self, mark: str) -> bytes | None:
         found = self._find(mark)
         # An entry has one block for a table. Without its name, equal blocks cannot be told apart.
-        is_known = len(found) == 1 or (found and self._is_named)
+        is_known = len(found) == 1 or (found and self.is_named)
         return self._scan.payload_from(found[0] + 1) if is_known else None
 
     def has(self, mark: str) -> bool:
@@ -67,6 +74,8 @@ class QuerySource:
         self._message_rows = message_rows
         self._vgroups: set[int] = set()
         self._disturbed: set[int] = set()
+        self._entries: dict[int, list[QueryBlocks]] = {}
+        """By vgroup, the messages of the entry that is cut, where blocks do not name their tables."""
         self._pause_s = _SHORTEST_PAUSE_S
 
     def poll(self, timeout_s: float) -> Message | None:
@@ -79,10 +88,15 @@ class QuerySource:
         self._pause_s = _SHORTEST_PAUSE_S
         follows_loss = message.vgroup in self._disturbed
         self._disturbed.discard(message.vgroup)
+        earlier = self._entries.pop(message.vgroup, [])
+        earlier = earlier if message.start == message.end else []
         try:
-            return replace(message, blocks=QueryBlocks(message.payload, self._message_rows, follows_loss))
+            blocks = QueryBlocks(message.payload, self._message_rows, follows_loss, earlier)
         except DamagedError:
             return message
+        if blocks.cut and not blocks.is_named:
+            self._entries[message.vgroup] = [*earlier, blocks]
+        return replace(message, blocks=blocks)
 
     def _round(self) -> Message | None:
         message = self._source.poll(0)

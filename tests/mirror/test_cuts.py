@@ -30,20 +30,27 @@ def test_a_restart_goes_on_in_the_middle_of_an_insert(world):
     assert_exact(world)
 
 
+def bring_cut(tmq, after_s=0.1):
+    """One poll, which brings the message [6, 7) with a cut after its only block."""
+    poll, blocks = tmq.poll, SimpleNamespace(cut="mark", follows_loss=False, after=lambda mark: b"")
+    tmq.poll = lambda timeout_s: replace(poll(timeout_s), blocks=blocks)
+    tmq.step(6, 7, position=7, after_s=after_s)
+    tmq.poll = poll
+
+
 @pytest.fixture
-def after_cut():
-    """A reader that has just taken the cut message [6, 7)."""
+def before_cut():
     tmq = Script(replace(TOPIC, kind="query"))
     tmq.step()
     tmq.follow(6)
-    poll = tmq.poll
-    tmq.poll = lambda timeout_s: replace(
-        poll(timeout_s), blocks=SimpleNamespace(cut="mark", follows_loss=False)
-    )
-    tmq.step(6, 7, position=7)
-    tmq.poll = poll
-    assert len(tmq.items()) == 1
     return tmq
+
+
+@pytest.fixture
+def after_cut(before_cut):
+    bring_cut(before_cut)
+    assert len(before_cut.items()) == 1
+    return before_cut
 
 
 def test_what_the_vnode_has_kept_does_not_follow_a_rewind(after_cut):
@@ -61,6 +68,40 @@ def test_the_rest_of_an_insert_is_not_lost_with_a_restart_of_the_vnode(after_cut
 
     assert len(after_cut.items()) == taken
     assert after_cut.seeks[-1:] == ([] if taken else [6])
+
+
+def test_a_cut_is_as_old_as_its_wait_in_the_client(before_cut):
+    bring_cut(before_cut, after_s=3)
+
+    before_cut.step(7, 9, position=9, after_s=0.1)
+
+    assert [item.end for item in before_cut.items()] == [7]
+
+
+def test_reading_a_cut_for_a_new_owner_does_not_show_that_its_insert_has_ended(after_cut):
+    after_cut.lane.read_from(7, "mark")
+    for _ in range(3):
+        after_cut.step(after_s=0.1)
+        after_cut.step(after_s=0.1)
+        bring_cut(after_cut)
+        # As after a rebalance.
+        after_cut.step(position=0, after_s=0.1)
+    after_cut.step(after_s=0.1)
+    bring_cut(after_cut)
+
+    after_cut.step(7, 9, position=9, after_s=2)
+
+    assert after_cut.items() == []
+
+
+def test_a_seek_does_not_wait_for_a_pause_between_large_inserts(after_cut):
+    after_cut.lane.read_from(3)
+
+    after_cut.step()
+    carrying_s = after_cut.poll_s
+    after_cut.step()
+
+    assert carrying_s <= 0.01 < after_cut.poll_s
 
 
 def test_a_cut_at_the_end_of_an_insert_is_forgotten_before_its_wal_expires(world):

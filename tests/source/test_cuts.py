@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from bridge.tdengine.cuts import MESSAGE_ROWS, QueryBlocks
+from bridge.tdengine.cuts import MESSAGE_ROWS, QueryBlocks, QuerySource
 from tests.source.reading import QUERY, STABLE, T0, meters, next_message, only_vgroup, read_through, values
 
 ROWS = 1500
@@ -82,3 +82,16 @@ def test_equal_blocks_without_a_table_name_give_no_place_to_go_on_from(server):
 
     assert blocks.has(blocks.cut)
     assert blocks.after(blocks.cut) is None
+
+
+def test_a_block_that_equals_one_in_an_earlier_message_of_its_insert_is_not_taken_for_it(server):
+    meters(server)
+    server.execute(*(f"CREATE TABLE d{table} USING m TAGS (1)" for table in range(2)))
+    source = QuerySource(server.source(server.topic(QUERY)))
+    rows = " ".join(f"({T0 + n}, {n})" for n in range(MESSAGE_ROWS))
+    server.execute(f"INSERT INTO d0 VALUES {rows} d1 VALUES {rows}")
+
+    first, second = next_message(source).blocks, next_message(source).blocks
+
+    assert first.after(first.cut) == b""
+    assert first.after(second.cut) is None
