@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
-COMPILED := $(wildcard bridge/records/*.pyx bridge/records/*.pxd bridge/records/*.pxi)
+COMPILED := $(wildcard bridge/*/*.pyx bridge/*/*.pxd bridge/*/*.pxi)
 
 .PHONY: help test lint demo bench chaos install services programs system
 

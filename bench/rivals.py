@@ -21,6 +21,7 @@ from bench.shapes import Shape
 from bridge.config.services import KafkaSettings, TDengineSettings
 from bridge.kafka.clients import producer_properties
 from bridge.records.scan import scan_payload
+from bridge.service.allocator import tune_allocator
 from bridge.tdengine.connect import open_source
 
 _COMMIT_S = 0.5
@@ -77,7 +78,8 @@ class _Transactions:
 
 def floor(job: Job) -> Cost:
     """Polls the raw payloads, and produces as many ready-made records. Counting their rows is not charged."""
-    source = open_source(TDengineSettings(url=job.url), job.database, job.topic)
+    tune_allocator()
+    source = open_source(TDengineSettings(url=job.url), job.database, job.topic, query=job.shape.query)
     out, samples, topic = _Transactions(job), cycle(job.samples), job.topic
     produce: Any = out.producer.produce
     rows, counting_s = 0, 0.0

@@ -22,7 +22,7 @@ class Patterns(Section):
     exclude: Annotated[tuple[Text, ...], OneOrMany] = Field((), description="Names to leave out of those.")
 
     def allows(self, name: str) -> bool:
-        return _matches(name, self.include) and not _matches(name, self.exclude)
+        return self.allows_all or (_matches(name, self.include) and not _matches(name, self.exclude))
 
     @property
     def allows_all(self) -> bool:

@@ -30,7 +30,7 @@ _REMEDIES = {
     KafkaError.INVALID_RECORD: "A compacted topic needs a key: set the mapping's `key`.",
     KafkaError.POLICY_VIOLATION: "Ask Kafka's owners for the topic, or change the mapping's `topic`.",
     KafkaError.TOPIC_EXCEPTION: "Choose another `kafka_topic`.",
-    KafkaError._UNSUPPORTED_FEATURE: "Use Apache Kafka 3.0 or later.",
+    KafkaError._UNSUPPORTED_FEATURE: "Use Apache Kafka 3.9 or later.",
 }
 
 

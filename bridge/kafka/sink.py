@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -11,10 +11,12 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 from bridge.config.settings import Settings
 from bridge.kafka.clients import producer_properties
 from bridge.kafka.errors import create, translate
+from bridge.kafka.feed import Feed
 from bridge.kafka.topics import DataTopics
 from bridge.mirror.checkpoint import Checkpoint, Stored
 from bridge.mirror.errors import BridgeError, ReacquireError, StopError, TimedOutError
-from bridge.mirror.ports import Batch
+from bridge.mirror.ports import Batch, Record
+from bridge.records.encode import Records
 
 _INIT_TIMEOUT_S = 20
 _BY_KEY = -1
@@ -49,9 +51,9 @@ class KafkaSink:
             "transaction.timeout.ms": round(self._kafka.transaction_timeout_s * 1000),
             "batch.size": min(int(properties.get("batch.size", 1_000_000)), topics.batch_bytes),
         }
-        self._producer: Producer | None = create(Producer, properties, self._kafka)
+        self._feed: Feed | None = Feed(lambda all_: create(Producer, all_, self._kafka), properties)
         try:
-            self._producer.init_transactions(_INIT_TIMEOUT_S)
+            self._feed.producer.init_transactions(_INIT_TIMEOUT_S)
         except KafkaException as error:
             self.close()
             raise translate(
@@ -65,8 +67,9 @@ class KafkaSink:
         self._transact([], None)
 
     def close(self) -> None:
-        producer, self._producer = self._producer, None
-        if producer is not None:
+        feed, self._feed = self._feed, None
+        if feed is not None:
+            producer = feed.producer
             if self._open:
                 with suppress(KafkaException):
                     producer.abort_transaction(1)
@@ -75,16 +78,17 @@ class KafkaSink:
                 producer.poll(0)
 
     def _transact(self, batches: Sequence[Batch], value: bytes | None) -> int:
-        producer = self._producer
-        if producer is None:
+        feed = self._feed
+        if feed is None:
             raise ReacquireError("The producer is closed")
+        producer = feed.producer
         locations: list[int] = []
         self._started = time.monotonic()
         try:
             producer.begin_transaction()
             self._open = True
             for batch in batches:
-                self._send(producer, batch)
+                self._send(feed, batch)
             self._insist(
                 producer,
                 (self._checkpoint_topic, value, self._key, 0),
@@ -97,17 +101,22 @@ class KafkaSink:
         self._refusals[self._vgroup] = 0
         return max([0, *locations])
 
-    def _send(self, producer: Producer, batch: Batch) -> None:
-        # The bridge's hottest loop. Keyword arguments would cost a fifth more.
-        produce: Any = producer.produce
-        headers = batch.headers or None
-        for topic, key, value, timestamp in batch.records:
+    def _send(self, feed: Feed, batch: Batch) -> None:
+        records, headers = batch.records, batch.headers or None
+        if feed.direct and isinstance(records, Records):
+            records = self._refused(feed, records, batch)
+        for topic, key, value, timestamp in records:
             partition = _BY_KEY if key is not None else self._own_partition(topic)
-            try:
-                produce(topic, value, key, partition, None, None, timestamp, headers)
-            except BufferError:
-                self._insist(producer, (topic, value, key, partition, None, None, timestamp, headers))
-        producer.poll(0)
+            self._insist(feed.producer, (topic, value, key, partition, None, None, timestamp, headers))
+        feed.producer.poll(0)
+
+    def _refused(self, feed: Feed, records: Records, batch: Batch) -> Iterator[Record]:
+        """Produces them, and yields each that is refused, for `produce` to wait for room or to say why."""
+        partitions = [self._own_partition(topic) if records.keyless else _BY_KEY for topic in records.topics]
+        index = 0
+        while (index := feed.send(records, index, batch.headers, partitions)) < len(records):
+            yield records[index]
+            index += 1
 
     def _insist(self, producer: Producer, arguments: tuple[Any, ...], **options: Any) -> None:
         while True:
@@ -149,9 +158,9 @@ class KafkaSink:
 
     def _first_cause(self, error: KafkaError) -> KafkaError:
         """After a failed delivery, `produce` says only that the state is wrong. `begin` says why."""
-        if error.code() == KafkaError._STATE and self._producer is not None:
+        if error.code() == KafkaError._STATE and self._feed is not None:
             try:
-                self._producer.begin_transaction()
+                self._feed.producer.begin_transaction()
             except KafkaException as failure:
                 return failure.args[0] if failure.args[0].txn_requires_abort() else error
         return error

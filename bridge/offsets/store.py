@@ -1,5 +1,7 @@
 """One mapping's offsets and checkpoints in Redis."""
 
+from functools import lru_cache
+
 from bridge.mirror.checkpoint import FORMAT, Checkpoint, Stored
 from bridge.mirror.errors import StopError
 from bridge.mirror.ports import Saved
@@ -19,6 +21,9 @@ redis.call('HSET', KEYS[1], ARGV[1], ARGV[2])
 return 1
 """
 
+# Each is read once a second, and an idle vgroup's does not change.
+_parsed = lru_cache(maxsize=1024)(Checkpoint.loads)
+
 
 def offsets_key(topic: str, group: str) -> str:
     return f"tmq-bridge:offset:{topic}:{group}"
@@ -36,7 +41,7 @@ class RedisOffsets:
             return Saved(
                 {
                     int(field): Stored(
-                        Checkpoint.loads(value, f"the Redis hash {self._keys[1]}"),
+                        _parsed(value, f"the Redis hash {self._keys[1]}"),
                         int(entries.get(field + b":location", 0)),
                     )
                     for field, value in entries.items()

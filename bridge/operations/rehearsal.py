@@ -55,7 +55,7 @@ class Rehearsal:
     def outline(self, name: str) -> Outline:
         """For an insert of every column. Raises what would stop a worker at such a row."""
         shared = self.conversion
-        planner = Planner(shared.site, shared.mapping, shared.topic, self, shared.publisher)
+        planner = Planner(shared)
         planner.plan(*(self._query(name) if shared.topic.kind == "query" else self._table(name)))
         place = (
             kafka_topic(shared.site, shared.mapping, shared.topic, name),

@@ -1,11 +1,5 @@
 # A growing byte buffer. Writers check nothing: `reserve` comes first.
 
-cdef struct Buffer:
-    uint8_t* data
-    size_t size
-    size_t capacity
-
-
 cdef int grow(Buffer* out, size_t more) except -1 nogil:
     cdef size_t capacity = max(out.size + more, 2 * out.capacity)
     cdef void* data = realloc(out.data, capacity)

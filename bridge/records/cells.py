@@ -7,6 +7,7 @@ from typing import Any
 from bridge.records.columns import Column, Type
 from bridge.records.scan import Scan
 
+_TEXT = {Type.VARCHAR, Type.JSON}
 _SIGNED = {Type.TINYINT, Type.SMALLINT, Type.INT, Type.BIGINT, Type.TIMESTAMP}
 _UNSIGNED = {Type.TINYINT_UNSIGNED, Type.SMALLINT_UNSIGNED, Type.INT_UNSIGNED, Type.BIGINT_UNSIGNED}
 
@@ -14,6 +15,8 @@ _UNSIGNED = {Type.TINYINT_UNSIGNED, Type.SMALLINT_UNSIGNED, Type.INT_UNSIGNED, T
 def value_of(column: Column, cell: bytes | None, errors: str = "strict") -> Any:
     if cell is None:
         return None
+    if column.type in _TEXT:
+        return cell.decode(errors=errors)
     if column.type in _SIGNED or column.type in _UNSIGNED:
         return int.from_bytes(cell, "little", signed=column.type in _SIGNED)
     if column.is_decimal:
@@ -23,8 +26,6 @@ def value_of(column: Column, cell: bytes | None, errors: str = "strict") -> Any:
             return cell != b"\0"
         case Type.FLOAT | Type.DOUBLE:
             return struct.unpack("<f" if column.type is Type.FLOAT else "<d", cell)[0]
-        case Type.VARCHAR | Type.JSON:
-            return cell.decode(errors=errors)
         case Type.NCHAR:
             return cell.decode("utf-32-le", errors)
     return cell

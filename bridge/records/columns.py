@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import lru_cache
 from typing import Self
 
 from bridge.mirror.errors import StopError
@@ -53,6 +54,7 @@ class Column:
     scale: int = 0
 
     @classmethod
+    @lru_cache(maxsize=8192)
     def parse(cls, name: str, text: str) -> Self:
         """From the catalog's spelling, such as `DECIMAL(10, 2)`."""
         match = _TYPE_TEXT.fullmatch(text.upper())

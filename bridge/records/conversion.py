@@ -1,12 +1,13 @@
 """What a mapping's converters and copiers share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from bridge.config.mapping import MappingSettings
 from bridge.mirror.errors import StopError
 from bridge.mirror.ports import Topic
 from bridge.records.ports import Destinations, TableCatalog
 from bridge.records.publisher import Publisher
+from bridge.records.slots import Slots
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,8 +19,10 @@ class Conversion:
     catalog: TableCatalog
     destinations: Destinations
     publisher: Publisher
+    slots: Slots = field(init=False)
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "slots", Slots(self.mapping, self.topic))
         if self.topic.kind == "query" and not (
             self.mapping.tables.allows_all and self.mapping.stables.allows_all
         ):

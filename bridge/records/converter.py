@@ -17,8 +17,6 @@ from bridge.records.fill import Filler
 from bridge.records.scan import Scan, scan_payload
 from bridge.records.tables import Tables
 
-__all__ = ["Conversion", "RowConverter"]
-
 log = logging.getLogger(__name__)
 
 _HIDDEN = (

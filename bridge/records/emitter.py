@@ -26,9 +26,7 @@ class Emitter:
         self._shared = shared
         self._mapping = shared.mapping
         self._marks = marks or []
-        self._planner = Planner(
-            shared.site, shared.mapping, shared.topic, shared.destinations, shared.publisher
-        )
+        self._planner = Planner(shared)
         self._plans: dict[tuple[Family, Layout], Plan | None] = {}
         self._window_rows = self._window_bad = 0
 

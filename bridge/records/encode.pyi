@@ -25,8 +25,12 @@ class Records:
     bad_rows: list[tuple[int, int, Fault, int]]
     """Block, row, fault, and the record's size or the failed step's index among the key's and the value's."""
     size: int
+    topics: list[str]
+    keyless: bool
+    """Some may have no key."""
 
     def __len__(self) -> int: ...
+    def __getitem__(self, index: int) -> Record: ...
     def __iter__(self) -> Iterator[Record]: ...
 
 def pairs(scan: Scan, tables: list[Table]) -> list[tuple[Family, Layout]]:

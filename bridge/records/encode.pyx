@@ -21,6 +21,7 @@ include "buffer.pxi"
 include "values.pxi"
 include "avro.pxi"
 include "json.pxi"
+include "prefetch.pxi"
 
 # As in steps.py.
 cdef enum:
@@ -34,6 +35,7 @@ cdef enum:
     # The most that a value of fixed width takes, and that one byte of text grows to.
     MAX_FIXED = 80
     MAX_ESCAPE = 6
+    MAX_GUESS = 8 << 20
 
 cdef struct Op:
     int origin
@@ -43,17 +45,17 @@ cdef struct Op:
     bint nullable
     Cell literal
     PyObject* to_utf8
-    bint quick  # a nullable column of plain numbers, in Avro
+    int quick
 
 cdef struct Code:
     const Op* ops
     size_t count
     int spelling
+    size_t quick_room
 
 cdef struct Route:
     Code key
     Code value
-    PyObject* topic
     int64_t max_bytes
     int time_column
     int precision
@@ -70,18 +72,15 @@ cdef struct Row:
 cdef struct Task:
     const Route* route
     const uint8_t* tags
-
-cdef struct Entry:
-    PyObject* topic
-    int64_t timestamp
-    int32_t key_size  # -1 for no key
-    int32_t value_size
+    int topic
 
 cdef struct Bad:
     size_t block
     int64_t row
     int fault
     int64_t detail
+
+include "quick.pxi"
 
 
 @cython.final
@@ -133,7 +132,6 @@ cdef class Plan:
         self.route.value = self.compile(recipe.value, &self.value_ops)
         if recipe.key is not None:
             self.route.key = self.compile(recipe.key, &self.key_ops)
-        self.route.topic = <PyObject*>recipe.topic
         self.route.max_bytes = min(recipe.max_bytes, 2**31 - 1)
         self.route.time_column = -1 if recipe.time_column is None else recipe.time_column
         self.route.precision = recipe.layout.precision
@@ -142,10 +140,10 @@ cdef class Plan:
     cdef Code compile(self, program, vector[Op]* ops) except *:
         cdef Op op
         cdef bytes literal
+        cdef size_t room = 1
         for step in program.steps:
             literal = step.literal
-            op = Op(step.origin, step.index, step.type, step.scale, step.nullable, Cell(literal, len(literal)), NULL, False)
-            op.quick = program.spelling == AVRO and op.origin == COLUMN and op.nullable and is_plain_number(op.type)
+            op = Op(step.origin, step.index, step.type, step.scale, step.nullable, Cell(literal, len(literal)), NULL, SLOW)
             if step.to_utf8 is not None:
                 op.to_utf8 = <PyObject*>step.to_utf8
             if op.origin == COLUMN and width_of(self.recipe.layout.columns[op.index].type) != width_of(op.type):
@@ -154,8 +152,11 @@ cdef class Plan:
                 raise DamagedError("a decimal's scale is impossible")
             if op.origin == TAG:
                 self.tag_count = max(self.tag_count, op.index + 1)
+            if program.spelling == AVRO:
+                op.quick = quick_kind(&op)
+                room += quick_room(&op)
             ops.push_back(op)
-        return Code(ops.data(), ops.size(), program.spelling)
+        return Code(ops.data(), ops.size(), program.spelling, room)
 
 
 cdef int call_to_utf8(const Op* op, Cell* cell, Buffer* scratch) except -1 with gil:
@@ -174,67 +175,72 @@ cdef int call_to_utf8(const Op* op, Cell* cell, Buffer* scratch) except -1 with 
 
 
 cdef inline int make_utf8(const Op* op, Cell* cell, Buffer* scratch) except -1 nogil:
+    cdef uint8_t* end
     scratch.size = 0
     if op.to_utf8 != NULL:
         return call_to_utf8(op, cell, scratch)
     if op.type != T_NCHAR:
         return FINE if is_utf8(cell[0]) else NOT_TEXT
     reserve(scratch, cell.size + 1)
-    if not put_utf32_as_utf8(scratch, cell[0]):
+    end = write_utf32_as_utf8(scratch.data, cell[0])
+    if end == NULL:
         return NOT_TEXT
-    cell.data, cell.size = scratch.data, scratch.size
+    cell.data, cell.size = scratch.data, end - scratch.data
+    return FINE
+
+
+cdef int put_value(const Op* op, int spelling, const Row* row, Buffer* out, Buffer* scratch) except -1 nogil:
+    cdef Cell cell
+    if op.origin == LITERAL:
+        reserve(out, op.literal.size + 1)
+        put_bytes(out, op.literal.data, op.literal.size)
+        return FINE
+    if op.origin == TAG:
+        cell = tag_cell(row.tags, op.index)
+    elif op.origin == TABLE:
+        cell = row.table
+    elif not read_cell(&row.columns[op.index], row.number, row.packed_json, &cell):
+        with gil:
+            raise DamagedError("a value leaves its column")
+    if cell.data != NULL and op.type in (T_VARCHAR, T_NCHAR, T_JSON) and make_utf8(op, &cell, scratch) != FINE:
+        return NOT_TEXT
+    if cell.data == NULL:
+        if not op.nullable:
+            return MISSING
+        reserve(out, 4)
+        if spelling == AVRO:
+            put(out, 0)
+        elif spelling == JSON:
+            put_bytes(out, b"null", 4)
+    elif spelling == AVRO:
+        reserve(out, MAX_FIXED + cell.size)
+        if op.nullable:
+            put(out, 2)
+        put_avro(out, op.type, cell)
+    elif spelling == JSON:
+        reserve(out, MAX_FIXED + MAX_ESCAPE * cell.size)
+        put_json(out, op.type, op.scale, cell)
+    else:
+        reserve(out, cell.size + 1)
+        put_bytes(out, cell.data, cell.size)
     return FINE
 
 
 cdef int run(const Code* code, const Row* row, Buffer* out, Buffer* scratch, int64_t* failed) except -1 nogil:
-    cdef const Op* op
-    cdef Cell cell
-    cdef size_t i
-    cdef uint8_t* at
-    for i in range(code.count):
-        op = &code.ops[i]
-        if op.quick:
-            reserve(out, MAX_FIXED)
-            read_fixed(&row.columns[op.index], row.number, &cell)
-            at = out.data + out.size
-            at[0] = 0 if cell.data == NULL else 2
-            out.size = (at + 1 if cell.data == NULL else write_plain_number(at + 1, op.type, cell.data)) - out.data
-            continue
-        if op.origin == LITERAL:
-            reserve(out, op.literal.size + 1)
-            put_bytes(out, op.literal.data, op.literal.size)
-            continue
-        if op.origin == TAG:
-            cell = tag_cell(row.tags, op.index)
-        elif op.origin == TABLE:
-            cell = row.table
-        elif not read_cell(&row.columns[op.index], row.number, row.packed_json, &cell):
-            with gil:
-                raise DamagedError("a value leaves its column")
-        if cell.data != NULL and op.type in (T_VARCHAR, T_NCHAR, T_JSON):
-            if make_utf8(op, &cell, scratch) != FINE:
-                failed[0] = i
-                return NOT_TEXT
-        if cell.data == NULL:
-            if not op.nullable:
-                failed[0] = i
-                return MISSING
-            reserve(out, 4)
-            if code.spelling == AVRO:
-                put(out, 0)
-            elif code.spelling == JSON:
-                put_bytes(out, b"null", 4)
-        elif code.spelling == AVRO:
-            reserve(out, MAX_FIXED + cell.size)
-            if op.nullable:
-                put(out, 2)
-            put_avro(out, op.type, cell)
-        elif code.spelling == JSON:
-            reserve(out, MAX_FIXED + MAX_ESCAPE * cell.size)
-            put_json(out, op.type, op.scale, cell)
-        else:
-            reserve(out, cell.size + 1)
-            put_bytes(out, cell.data, cell.size)
+    cdef const Op* op = code.ops
+    cdef const Op* last = code.ops + code.count
+    cdef int fault
+    while op != last:
+        if op.quick != SLOW:
+            reserve(out, code.quick_room)
+            op = put_quick(op, last, row, out)
+            if op == last:
+                break
+        fault = put_value(op, code.spelling, row, out, scratch)
+        if fault != FINE:
+            failed[0] = op - code.ops
+            return fault
+        op += 1
     return FINE
 
 
@@ -253,11 +259,6 @@ cdef inline int64_t row_time_ms(const Route* route, const Row* row, int64_t now_
 
 @cython.final
 cdef class Records:
-    cdef Buffer out
-    cdef vector[Entry] entries
-    cdef list plans
-    cdef readonly list bad_rows
-
     def __dealloc__(self):
         free(self.out.data)
 
@@ -268,56 +269,60 @@ cdef class Records:
     def size(self):
         return self.out.size
 
-    def __iter__(self):
-        cdef const char* at = <const char*>self.out.data
-        cdef Entry* entry
-        cdef size_t i
-        for i in range(self.entries.size()):
-            entry = &self.entries[i]
-            key = None
-            if entry.key_size >= 0:
-                key = PyBytes_FromStringAndSize(at, entry.key_size)
-                at += entry.key_size
-            value = PyBytes_FromStringAndSize(at, entry.value_size)
-            at += entry.value_size
-            yield <object>entry.topic, key, value, entry.timestamp
+    def __getitem__(self, size_t index):
+        cdef Entry* entry = &self.entries.at(index)
+        cdef const char* at = <const char*>self.out.data + entry.start
+        key = None if entry.key_size < 0 else PyBytes_FromStringAndSize(at, entry.key_size)
+        value = PyBytes_FromStringAndSize(at + max(entry.key_size, 0), entry.value_size)
+        return self.topics[entry.topic], key, value, entry.timestamp
 
-    cdef int fill(self, Scan scan, const Task* tasks, int64_t now_ms, Buffer* scratch, vector[Bad]* bad) except -1 nogil:
-        cdef vector[Vector] columns
-        cdef const Route* route
-        cdef Buffer* out = &self.out
-        cdef Row row
-        cdef Entry entry
-        cdef size_t block, start, key_end
-        cdef int64_t number, detail = 0
-        cdef int fault
-        row.packed_json = scan.packed_json
-        for block in range(scan.blocks.size()):
-            route = tasks[block].route
-            if route == NULL:
+    def __iter__(self):
+        return map(self.__getitem__, range(len(self)))
+
+
+cdef int fill(
+    Records records, Scan scan, const Task* tasks, int64_t now_ms, Buffer* scratch, vector[Bad]* bad
+) except -1 nogil:
+    cdef vector[Vector] columns
+    cdef const Route* route
+    cdef Buffer* out = &records.out
+    cdef Row row
+    cdef Entry entry
+    cdef size_t block, key_end
+    cdef int64_t number, fetched, detail = 0
+    cdef int fault
+    row.packed_json = scan.packed_json
+    for block in range(scan.blocks.size()):
+        route = tasks[block].route
+        if route == NULL:
+            continue
+        columns.resize(scan.blocks[block].columns)
+        locate(&scan.blocks[block], columns.data())
+        row.columns, row.table, row.tags = columns.data(), scan.blocks[block].table, tasks[block].tags
+        entry.topic, fetched = tasks[block].topic, 0
+        for number in range(scan.blocks[block].count):
+            row.number, entry.start = scan.blocks[block].first + number, out.size
+            if row.number >= fetched:
+                fetched = prefetch_rows(&scan.blocks[block], row.columns, row.number)
+            fault = run(&route.key, &row, out, scratch, &detail)
+            key_end = out.size
+            if fault == FINE:
+                fault = run(&route.value, &row, out, scratch, &detail)
+                detail += route.key.count
+            if fault == FINE and <int64_t>(out.size - entry.start) > route.max_bytes:
+                fault, detail = TOO_LARGE, out.size - entry.start
+            if fault != FINE:
+                bad.push_back(Bad(block, number, fault, detail))
+                out.size = entry.start
                 continue
-            columns.resize(scan.blocks[block].columns)
-            locate(&scan.blocks[block], columns.data())
-            row.columns, row.table, row.tags = columns.data(), scan.blocks[block].table, tasks[block].tags
-            entry.topic = route.topic
-            for number in range(scan.blocks[block].count):
-                row.number, start = scan.blocks[block].first + number, out.size
-                fault = run(&route.key, &row, out, scratch, &detail)
-                key_end = out.size
-                if fault == FINE:
-                    fault = run(&route.value, &row, out, scratch, &detail)
-                    detail += route.key.count
-                if fault == FINE and <int64_t>(out.size - start) > route.max_bytes:
-                    fault, detail = TOO_LARGE, out.size - start
-                if fault != FINE:
-                    bad.push_back(Bad(block, number, fault, detail))
-                    out.size = start
-                    continue
-                entry.key_size = <int32_t>(key_end - start) if route.key.count else -1
-                entry.value_size = out.size - key_end
-                entry.timestamp = row_time_ms(route, &row, now_ms)
-                self.entries.push_back(entry)
-        return 0
+            entry.key_size = <int32_t>(key_end - entry.start) if route.key.count else -1
+            entry.value_size = out.size - key_end
+            entry.timestamp = row_time_ms(route, &row, now_ms)
+            records.entries.push_back(entry)
+            if records.entries.size() == 1:
+                # Doubling would copy the records several times.
+                reserve(out, min(out.size * scan.rows * 9 // 8, <size_t>MAX_GUESS) + route.value.quick_room)
+    return 0
 
 
 def pairs(Scan scan not None, list tables not None):
@@ -344,26 +349,30 @@ def encode(Scan scan not None, list tables not None, dict plans not None, int64_
     cdef Table table
     cdef Plan plan = None
     cdef size_t i
-    cdef int layout = -1
+    cdef int layout = -1, topic = 0
+    cdef dict topics = {}
     family = None
     if <size_t>len(tables) != scan.blocks.size():
         raise ValueError("one table is needed for each block")
-    records.plans = list(plans.values())
     for i in range(scan.blocks.size()):
         table = <Table?>tables[i]
         if table.family is not family or scan.blocks[i].layout != layout:
             family, layout = table.family, scan.blocks[i].layout
             plan = plans[family, scan.layouts[layout]]
-            if plan is not None and plan.recipe.layout is not scan.layouts[layout]:
-                raise ValueError("a plan is for another layout")
+            if plan is not None:
+                if plan.recipe.layout is not scan.layouts[layout]:
+                    raise ValueError("a plan is for another layout")
+                topic = topics.setdefault(plan.recipe.topic, len(topics))
+                records.keyless |= not plan.route.key.count
         if plan is not None:
             if table.count < plan.tag_count:
                 raise ValueError("a plan reads a tag that its table lacks")
-            tasks[i] = Task(&plan.route, table.tags)
+            tasks[i] = Task(&plan.route, table.tags, topic)
+    records.topics = list(topics)
     records.entries.reserve(scan.rows)
     try:
         with nogil:
-            records.fill(scan, tasks.data(), now_ms, &scratch, &bad)
+            fill(records, scan, tasks.data(), now_ms, &scratch, &bad)
     finally:
         free(scratch.data)
     records.bad_rows = [(bad[i].block, bad[i].row, Fault(bad[i].fault), bad[i].detail) for i in range(bad.size())]

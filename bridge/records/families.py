@@ -1,7 +1,7 @@
 """A family is what gives a record its name: a supertable, a normal table or a query topic."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 
 from bridge.config.mapping import MappingSettings
 from bridge.records.columns import Column, Description
@@ -21,6 +21,12 @@ class Family:
     is_query: bool = False
     filled: tuple[Column, ...] = ()
     """Unwritten columns whose stored values follow the tags, in a `Table` that stands for one row."""
+
+    @property
+    def content(self) -> tuple[object, ...]:
+        """Equal for two look-ups that found the same. A family itself is compared by identity, for speed."""
+        values = (getattr(self, part.name) for part in fields(self))
+        return tuple(tuple(value.items()) if isinstance(value, Mapping) else value for value in values)
 
 
 def needed_tags(mapping: MappingSettings, description: Description) -> tuple[Column, ...]:

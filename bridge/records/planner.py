@@ -1,19 +1,18 @@
 """Makes the plan for a family and layout: its topic, its published schema, and the steps of key and value."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import replace
 
-from bridge.config.mapping import MappingSettings
 from bridge.mirror.errors import StopError
-from bridge.mirror.ports import Topic
 from bridge.records.columns import Layout
+from bridge.records.conversion import Conversion
 from bridge.records.encode import Plan
 from bridge.records.families import Family
 from bridge.records.fields import match
 from bridge.records.names import kafka_topic, record_name
-from bridge.records.ports import Destinations
-from bridge.records.publisher import Published, Publisher
-from bridge.records.slots import Slot, Slots
+from bridge.records.publisher import Published
+from bridge.records.slots import Slot
 from bridge.records.steps import Program, Recipe, Spelling, Step
 
 # Kafka's framing of a record and its batch, and the header apart from its names.
@@ -21,20 +20,13 @@ _OVERHEAD_BYTES = 200
 
 
 class Planner:
-    def __init__(
-        self,
-        site: str,
-        mapping: MappingSettings,
-        topic: Topic,
-        destinations: Destinations,
-        publisher: Publisher,
-    ) -> None:
-        self._site = site
-        self._mapping = mapping
-        self._topic = topic
-        self._destinations = destinations
-        self._publisher = publisher
-        self._slots = Slots(mapping, topic)
+    def __init__(self, shared: Conversion) -> None:
+        self._site = shared.site
+        self._mapping = shared.mapping
+        self._topic = shared.topic
+        self._destinations = shared.destinations
+        self._publisher = shared.publisher
+        self._slots = shared.slots
 
     def plan(self, family: Family, layout: Layout) -> Plan | None:
         if not family.mirrored:
@@ -62,7 +54,7 @@ class Planner:
             )
         )
 
-    def _value(self, published: Published, slots: list[Slot]) -> Program:
+    def _value(self, published: Published, slots: Sequence[Slot]) -> Program:
         held = match(published.fields, [slot.field for slot in slots])
         values = {held[slot.field]: slot.value for slot in slots}
         unset = {held[slot.field] for slot in slots if slot.unset}
@@ -81,7 +73,7 @@ class Planner:
                 parts.append(_json(value) if is_json else _avro(value, field.nullable))
         return Program.of(Spelling.JSON, [*parts, b"}"]) if is_json else Program.of(Spelling.AVRO, parts)
 
-    def _key(self, family: Family, slots: list[Slot]) -> Program | None:
+    def _key(self, family: Family, slots: Sequence[Slot]) -> Program | None:
         wanted = self._mapping.key
         if isinstance(wanted, str):
             steps = [s.value for s in slots if s.field.name == "tbname" and isinstance(s.value, Step)]
@@ -98,7 +90,7 @@ class Planner:
             ]
         return Program.of(Spelling.JSON, [*parts, b"]"])
 
-    def _time_column(self, slots: list[Slot]) -> int | None:
+    def _time_column(self, slots: Sequence[Slot]) -> int | None:
         if self._mapping.kafka_timestamp != "row":
             return None
         for slot in slots:

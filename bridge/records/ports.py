@@ -21,7 +21,7 @@ class TableCatalog(Protocol):
         """None for a normal table. A table that does not exist is left out."""
 
     def tags(self, database: str, stable: str, tags: Sequence[str], tables: list[str]) -> list[Scan] | None:
-        """Rows of a table's name and these tags, or None if the supertable or one of the tags is gone."""
+        """Rows of a name and these tags, of more tables perhaps. None if the supertable or a tag is gone."""
 
     def stored(
         self, database: str, table: str, columns: Sequence[str], tables: list[str], times: list[int]

@@ -1,10 +1,13 @@
 """Decides what a block's record holds: each field that it wants, and where the value comes from."""
 
+import threading
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
+
+from cachetools import LRUCache
 
 from bridge.config.mapping import MappingSettings
 from bridge.mirror.ports import Topic
@@ -18,6 +21,7 @@ from bridge.records.steps import Origin, Step
 _TIMESTAMPS = ("timestamp-millis", "timestamp-micros", "timestamp-nanos")
 _OWN_NAMES = ("tbname", "_unset")
 _MAX_DIGITS = 38
+_KNOWN_SLOTS = 10_000
 _NEVER_STORED = (Type.NULL, Type.JSON)
 _AVRO: dict[Type, Any] = {
     Type.BOOL: "boolean",
@@ -46,12 +50,24 @@ class Slot:
 
 
 class Slots:
+    """Shared by a mapping's workers, which mostly ask the same."""
+
     def __init__(self, mapping: MappingSettings, topic: Topic) -> None:
         self._mapping = mapping
         self._topic = topic
+        self._known: LRUCache[object, tuple[Slot, ...]] = LRUCache(_KNOWN_SLOTS, len)
+        self._lock = threading.Lock()
 
-    def of(self, family: Family, layout: Layout) -> list[Slot]:
+    def of(self, family: Family, layout: Layout) -> tuple[Slot, ...]:
         """In the order in which they claim a name."""
+        key = family.content, layout
+        with self._lock:
+            slots = self._known.get(key) or tuple(self._make(family, layout))
+            if len(slots) <= _KNOWN_SLOTS:
+                self._known[key] = slots
+        return slots
+
+    def _make(self, family: Family, layout: Layout) -> list[Slot]:
         constants = [
             Slot(Field.of(avro_name(name), "string", {"kind": "constant", "name": name}), text, (name,))
             for name, text in self._mapping.fields.items()

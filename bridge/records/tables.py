@@ -128,7 +128,7 @@ class Tables:
             scans = self._catalog.tags(self._topic.database, name, [tag.name for tag in family.tags], tables)
             if scans is not None and all(_has_types(scan, family.tags) for scan in scans):
                 dropped = Table(replace(family, lacks_tags=True), [None] * len(family.tags))
-                return dict.fromkeys(tables, dropped) | dict(_tagged(family, scans))
+                return dict.fromkeys(tables, dropped) | dict(_tagged(family, scans, tables))
             self.clear()
         raise RetryError(f"The tags of {name!r} keep changing while they are looked up")
 
@@ -157,12 +157,12 @@ def _has_types(scan: Scan, tags: tuple[Column, ...]) -> bool:
     return [column.type for column in scan.layout(0).columns] == [Type.VARCHAR, *(tag.type for tag in tags)]
 
 
-def _tagged(family: Family, scans: list[Scan]) -> Iterable[tuple[str, Table]]:
+def _tagged(family: Family, scans: list[Scan], tables: list[str]) -> Iterable[tuple[str, Table]]:
     # A JSON tag is its table's only tag.
     is_json = family.tags[0].type is Type.JSON
+    wanted: dict[bytes | None, str] = {table.encode(): table for table in tables}
     for scan in scans:
-        for name, *tags in scan.cells(0, 0, scan.rows):
-            yield (
-                (name or b"").decode(errors="replace"),
-                Table(family, [json_tag.from_text(tags[0])] if is_json else tags),
-            )
+        for row, name in enumerate(scan.column(0)):
+            if name in wanted:
+                tags = scan.cells(0, row, 1)[0][1:]
+                yield wanted[name], Table(family, [json_tag.from_text(tags[0])] if is_json else tags)

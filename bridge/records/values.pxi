@@ -59,27 +59,27 @@ cdef inline bint is_character(uint32_t point) noexcept nogil:
     return point < 0xD800 or 0xE000 <= point <= 0x10FFFF
 
 
-cdef bint put_utf32_as_utf8(Buffer* out, Cell text) noexcept nogil:
-    """Writes at most `text.size` bytes."""
+cdef inline uint8_t* write_utf32_as_utf8(uint8_t* at, Cell text) noexcept nogil:
+    """Writes at most `text.size` bytes. NULL if that is no text."""
     cdef int64_t i
     cdef uint32_t point
     if text.size & 3:
-        return False
+        return NULL
     for i in range(text.size >> 2):
         point = i32(text.data + 4 * i)
         if point < 0x80:
-            put(out, point)
-            continue
-        if not is_character(point):
-            return False
-        if point < 0x800:
-            put(out, 0xC0 | point >> 6)
+            at[0] = point
+            at += 1
+        elif point < 0x800:
+            at[0], at[1] = 0xC0 | point >> 6, 0x80 | point & 0x3F
+            at += 2
+        elif not is_character(point):
+            return NULL
+        elif point < 0x10000:
+            at[0], at[1], at[2] = 0xE0 | point >> 12, 0x80 | point >> 6 & 0x3F, 0x80 | point & 0x3F
+            at += 3
         else:
-            if point < 0x10000:
-                put(out, 0xE0 | point >> 12)
-            else:
-                put(out, 0xF0 | point >> 18)
-                put(out, 0x80 | point >> 12 & 0x3F)
-            put(out, 0x80 | point >> 6 & 0x3F)
-        put(out, 0x80 | point & 0x3F)
-    return True
+            at[0], at[1] = 0xF0 | point >> 18, 0x80 | point >> 12 & 0x3F
+            at[2], at[3] = 0x80 | point >> 6 & 0x3F, 0x80 | point & 0x3F
+            at += 4
+    return at

@@ -17,7 +17,7 @@ from bridge.config.services import HttpSettings, LogSettings
 from bridge.config.settings import ENV_PREFIX, Settings
 from bridge.mirror.errors import StopError
 from bridge.offsets.board import Board
-from bridge.service.allocator import limit_arenas
+from bridge.service.allocator import tune_allocator
 from bridge.service.config_watch import ConfigWatch, load_checked
 from bridge.service.mirrors import Mirrors
 from bridge.service.reporter import Reporter
@@ -43,7 +43,7 @@ class Process:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda number, _: self._signals.put(number))
         configure_logs(_from_environment("log", LogSettings()))
-        limit_arenas()
+        tune_allocator()
         self._exit_on_stop = exit_on_stop
         self._must_stay = wait_for_config
         self._watch = ConfigWatch(path)

@@ -15,7 +15,8 @@ from bridge.mirror.policy import Policy
 from bridge.mirror.ports import Converter, Converters, Copier, Source, Topic
 from bridge.offsets.connection import Connection
 from bridge.offsets.store import RedisOffsets
-from bridge.records.converter import Conversion, RowConverter
+from bridge.records.conversion import Conversion
+from bridge.records.converter import RowConverter
 from bridge.records.names import shares_topics
 from bridge.records.publisher import Publisher
 from bridge.tdengine.connect import open_catalog, open_source

@@ -20,6 +20,10 @@ from bridge.tdengine.topic_sql import TopicSql
 _CELL_BYTES = 8
 # A BLOB declares no length. At its limit of 4 MB, a chunk of history would hold a handful of rows.
 _BLOB_BYTES = 1 << 18
+# TDengine's client plans each name of an IN list for each vgroup. Listing twenty tables costs less than that.
+_MANY_TABLES = 200
+_LISTED_A_NAME = 20
+_MAX_LISTED = 50_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +53,10 @@ class Catalog:
                 raise
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
-        return [row for block in self.blocks(sql) for row in rows_of(scan_block(block.data, block.precision))]
+        return [row for scan in self._each_block(sql) for row in rows_of(scan)]
+
+    def _each_block(self, sql: str) -> list[Scan]:
+        return [scan_block(block.data, block.precision) for block in self.blocks(sql)]
 
     def scan(self, sql: str) -> Scan:
         blocks = self.blocks(sql)
@@ -71,7 +78,7 @@ class Catalog:
         return self.rows(sql)
 
     def probe(self) -> None:
-        """Polls stay empty and report success while the server is down, so health needs a real question."""
+        """Raises unless the server answers."""
         self._system("ins_cluster", ["id"])
 
     def topic(self, name: str) -> Topic:
@@ -166,16 +173,17 @@ class Catalog:
 
     def tags(self, database: str, stable: str, tags: Sequence[str], tables: list[str]) -> list[Scan] | None:
         columns = ", ".join(["tbname", *map(identifier, tags)])
+        select, scans = f"SELECT TAGS {columns} FROM {identifier(database, stable)}", []
         try:
-            return [
-                scan_block(block.data, block.precision)
-                for names in literal_lists(tables)
-                for block in self.blocks(
-                    f"SELECT TAGS {columns} FROM {identifier(database, stable)} WHERE tbname IN {names}"
-                )
-            ]
+            if len(tables) >= _MANY_TABLES:
+                scans = self._each_block(f"{select} LIMIT {min(_LISTED_A_NAME * len(tables), _MAX_LISTED)}")
+                listed = {name for scan in scans for name in scan.column(0)}
+                tables = [table for table in tables if table.encode() not in listed]
+            for names in literal_lists(tables):
+                scans += self._each_block(f"{select} WHERE tbname IN {names}")
         except MissingError:
             return None
+        return scans
 
     def stored(
         self, database: str, table: str, columns: Sequence[str], tables: list[str], times: list[int]

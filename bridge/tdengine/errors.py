@@ -18,7 +18,7 @@ _REMEDIES = {
     0x0315: "Enable the user.",
     0x011E: "Install the client library of the server's version, or use a ws:// URL.",
     0x03E1: "Create the topic, or correct `tmq_topic`.",
-    0x2600: "The bridge needs TDengine 3.3.6 or later.",
+    0x2600: "If TDengine is older than 3.3.7.5, upgrade it. If not, report this.",
     0x2644: _GRANT,
     0x4005: "Drop the topic's unused groups with DROP CONSUMER GROUP.",
 }

@@ -37,7 +37,7 @@ class NativeSource:
         try:
             for key, value in values.items():
                 if lib.tmq_conf_set(config, key.encode(), value.encode()):
-                    raise StopError(f"TDengine's client library refuses `{key}`. Install 3.3.6 or later.")
+                    raise StopError(f"TDengine's client library refuses `{key}`. Install 3.3.7.5 or later.")
             text = create_string_buffer(256)
             consumer: int | None = lib.tmq_consumer_new(config, text, len(text) - 1)
         finally:

@@ -6,7 +6,7 @@ from bridge.config.services import TDengineSettings
 from bridge.mirror.errors import StopError
 from bridge.mirror.ports import Message, WalRange
 
-DATA, META, DATA_AND_META = 1, 2, 3
+DATA, META = 1, 2
 
 _OFFSETS = struct.Struct("<BiBqBq")
 _WAL_OFFSET = 0x11
@@ -35,7 +35,7 @@ def data_message(vgroup: int, start: int, payload: bytes, meta: bytes) -> Messag
             return Message(vgroup, start, end, payload, meta)
     raise StopError(
         f"The payload of vgroup {vgroup} at offset {start} is damaged: it states no WAL range. "
-        "Check the network, and that TDengine is 3.3.6 or later."
+        "Check the network, and that TDengine is 3.3.7.5 or later."
     )
 
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache, partial
 
 from opentelemetry.metrics import CallbackOptions, Meter, Observation
 from opentelemetry.trace import SpanKind, Tracer
@@ -13,11 +14,13 @@ from bridge.telemetry.catalogue import METRICS, Metric
 
 _COMMIT_BUCKETS_S = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 
+Gauges = dict[str, list[Observation]]
+
 
 class Instruments:
     def __init__(self, meter: Meter, tracer: Tracer) -> None:
         self.tracer = tracer
-        self._gauges: dict[str, list[Observation]] = {}
+        self._gauges: Callable[[], Gauges] = dict
         self._seen: set[tuple[str, int]] = set()
         self.counters = {
             m.name: meter.create_counter(m.otel_name, m.unit, m.description)
@@ -36,25 +39,32 @@ class Instruments:
                 meter.create_observable_gauge(m.otel_name, [self._reader(m)], m.unit, m.description)
 
     def report(self, mappings: Sequence[MappingStatus], config_valid: bool) -> None:
-        gauges: dict[str, list[Observation]] = {metric.name: [] for metric in METRICS}
-        gauges["config.valid"].append(Observation(int(config_valid)))
         for mapping in mappings:
-            gauges["mapping.state"] += _one_hot(mapping.state, {"mapping": mapping.name})
             for vgroup in mapping.vgroups:
-                labels = {"mapping": mapping.name, "vgroup": str(vgroup.vgroup)}
-                gauges["worker.state"] += _one_hot(vgroup.state, labels)
-                for name, value in (("lag", vgroup.lag), ("wal_headroom", vgroup.wal_headroom_s)):
-                    if value is not None:
-                        gauges[name].append(Observation(value, labels))
                 # A counter must have been 0 for its first increase to show.
                 if (mapping.name, vgroup.vgroup) not in self._seen:
                     self._seen.add((mapping.name, vgroup.vgroup))
                     for name in self.counters.keys() - {"rebalances"}:
-                        self.counters[name].add(0, labels)
-        self._gauges = gauges
+                        self.counters[name].add(0, {"mapping": mapping.name, "vgroup": str(vgroup.vgroup)})
+        # Most reports are never read.
+        self._gauges = cache(partial(_gauges_of, mappings, config_valid))
 
     def _reader(self, metric: Metric) -> Callable[[CallbackOptions], Iterable[Observation]]:
-        return lambda _: self._gauges.get(metric.name, ())
+        return lambda _: self._gauges().get(metric.name, ())
+
+
+def _gauges_of(mappings: Sequence[MappingStatus], config_valid: bool) -> Gauges:
+    gauges: Gauges = {metric.name: [] for metric in METRICS}
+    gauges["config.valid"].append(Observation(int(config_valid)))
+    for mapping in mappings:
+        gauges["mapping.state"] += _one_hot(mapping.state, {"mapping": mapping.name})
+        for vgroup in mapping.vgroups:
+            labels = {"mapping": mapping.name, "vgroup": str(vgroup.vgroup)}
+            gauges["worker.state"] += _one_hot(vgroup.state, labels)
+            for name, value in (("lag", vgroup.lag), ("wal_headroom", vgroup.wal_headroom_s)):
+                if value is not None:
+                    gauges[name].append(Observation(value, labels))
+    return gauges
 
 
 def _one_hot(state: str, labels: dict[str, str]) -> list[Observation]:

@@ -11,7 +11,8 @@ import fastavro
 from bridge.config.mapping import MappingSettings
 from bridge.history.copier import SqlCopier
 from bridge.mirror.checkpoint import Backfill
-from bridge.records.converter import Conversion, RowConverter
+from bridge.records.conversion import Conversion
+from bridge.records.converter import RowConverter
 from bridge.records.ports import Limits, Version
 from bridge.records.publisher import Publisher
 

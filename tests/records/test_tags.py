@@ -2,6 +2,7 @@
 
 from bridge.records.scan import scan_payload
 from bridge.records.tables import Tables
+from bridge.tdengine import catalog
 from tests.records.support import insert, meters, pick
 
 DATABASE = "DATABASE {database}"
@@ -107,3 +108,12 @@ def test_names_stay_text_in_a_look_up(tdengine):
     mirror = meters(tdengine, *inserts, definition=DATABASE)
 
     assert pick(mirror.values(len(names)), "tbname", "g") == [(name, n) for n, name in enumerate(names)]
+
+
+def test_tables_that_a_listing_misses_are_asked_for_by_name(tdengine, monkeypatch):
+    monkeypatch.setattr(catalog, "_MAX_LISTED", 150)
+    mirror = meters(tdengine, fleet(range(400)))
+
+    found = pick(mirror.values(400), "tbname", "g", "_unset")
+
+    assert sorted(found) == sorted((f"d{n}", n // 2, None) for n in range(400))

@@ -124,3 +124,14 @@ def test_a_long_json_tag_is_the_same_in_both_kinds_of_topic(tdengine):
     (text,) = pick(mirror.values(1), "info")
 
     assert (json.loads(text), pick(query.values(1), "info")) == (tag, [text])
+
+
+@pytest.mark.parametrize("letter", ["a", "é", "€", "😀"])
+def test_texts_around_the_length_that_avro_spells_in_one_byte(simulator, letter):
+    texts = [letter * count for count in range(70)]
+    table = "CREATE STABLE m (ts TIMESTAMP, a VARCHAR(300), b NCHAR(70), c INT) TAGS (g INT)"
+    rows = [(n, f"'{text}', '{text}', {n}") for n, text in enumerate(texts)]
+
+    values = meters(simulator, insert("d1", *rows), table=table).values(len(rows))
+
+    assert [(v["a"], v["b"], v["c"]) for v in values] == [(text, text, n) for n, text in enumerate(texts)]

@@ -9,7 +9,8 @@ import fastavro
 from bridge.config.mapping import MappingSettings
 from bridge.mirror.errors import RetryError
 from bridge.mirror.ports import Batch, Chunk, Output
-from bridge.records.converter import Conversion, RowConverter
+from bridge.records.conversion import Conversion
+from bridge.records.converter import RowConverter
 from bridge.records.ports import Limits, Version
 from bridge.records.publisher import Publisher
 from bridge.tdengine.catalog import Catalog

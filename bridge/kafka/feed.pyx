@@ -1,0 +1,169 @@
+"""Hands encoded records to librdkafka through its C API, which costs half of what `Producer.produce` does.
+
+confluent-kafka keeps its client's address to itself. So this module is also a librdkafka plug-in, whose
+interceptor is told the address when the client is made.
+"""
+
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint8_t
+from libcpp.vector cimport vector
+from posix.dlfcn cimport RTLD_NOW, dlopen, dlsym
+
+from bridge.records.encode cimport Entry, Records
+
+import os
+
+from confluent_kafka import KafkaException, Producer, cimpl
+
+cdef extern from *:
+    """
+    typedef int (*on_new_t)(void*, const void*, void*, char*, size_t);
+    static int (*add_on_new)(void*, const char*, on_new_t, void*);
+    static thread_local void* made;
+
+    static int note_client(void* client, const void*, void*, char*, size_t) {
+        made = client;
+        return 0;
+    }
+
+    extern "C" __attribute__((visibility("default"))) int conf_init(void* conf, void**, char*, size_t) {
+        return add_on_new(conf, "tmq-bridge", note_client, NULL);
+    }
+    """
+    ctypedef int (*on_new_t)(void*, const void*, void*, char*, size_t) noexcept
+    int (*add_on_new)(void*, const char*, on_new_t, void*) noexcept
+    void* made
+
+# As in rdkafka.h, whose ABI is stable.
+cdef enum:
+    V_END = 0, V_RKT = 2, V_PARTITION = 3, V_VALUE = 4, V_KEY = 5, V_MSGFLAGS = 7, V_TIMESTAMP = 8, V_HEADERS = 10
+    F_COPY = 2
+    BY_KEY = -1
+
+cdef struct Api:
+    int (*producev)(void*, ...) noexcept nogil
+    void* (*topic_new)(void*, const char*, void*) noexcept nogil
+    void (*topic_destroy)(void*) noexcept nogil
+    void* (*headers_new)(size_t) noexcept nogil
+    void (*headers_destroy)(void*) noexcept nogil
+    int (*header_add)(void*, const char*, Py_ssize_t, const void*, Py_ssize_t) noexcept nogil
+
+cdef struct Header:
+    const char* name
+    Py_ssize_t name_size
+    const char* value
+    Py_ssize_t value_size
+
+cdef struct Target:
+    void* topic
+    int32_t partition
+
+cdef Api api
+_PLUG_INS = "plugin.library.paths"
+
+
+cdef bint find(void* library, const char* name, void* function) noexcept:
+    (<void**>function)[0] = dlsym(library, name)
+    return (<void**>function)[0] != NULL
+
+
+cdef bint bind() except -1:
+    # Through confluent-kafka's own module, so that these are the functions of the library that it uses.
+    cdef void* library = dlopen(os.fsencode(cimpl.__file__), RTLD_NOW)
+    if not (
+        library != NULL
+        and find(library, b"rd_kafka_conf_interceptor_add_on_new", &add_on_new)
+        and find(library, b"rd_kafka_producev", &api.producev)
+        and find(library, b"rd_kafka_topic_new", &api.topic_new)
+        and find(library, b"rd_kafka_topic_destroy", &api.topic_destroy)
+        and find(library, b"rd_kafka_headers_new", &api.headers_new)
+        and find(library, b"rd_kafka_headers_destroy", &api.headers_destroy)
+        and find(library, b"rd_kafka_header_add", &api.header_add)
+    ):
+        return False
+    # An unknown last key ends the set-up before a client is made.
+    try:
+        Producer({_PLUG_INS: __file__, "end.of.check": ""})
+    except KafkaException as error:
+        return "end.of.check" in error.args[0].str()
+    return False
+
+
+cdef bint bound = bind()
+
+
+cdef bint produce(
+    void* client, const Entry* entry, const uint8_t* data, const Target* target, const vector[Header]& headers
+) noexcept nogil:
+    cdef bint keyed = entry.key_size >= 0
+    cdef size_t i, key_size = entry.key_size if keyed else 0
+    cdef const uint8_t* key = data + entry.start
+    cdef void* own = api.headers_new(headers.size()) if headers.size() else NULL
+    for i in range(headers.size()):
+        api.header_add(own, headers[i].name, headers[i].name_size, headers[i].value, headers[i].value_size)
+    if not api.producev(
+        client,
+        <int>V_RKT, target.topic,
+        <int>V_PARTITION, <int32_t>(BY_KEY if keyed else target.partition),
+        <int>V_MSGFLAGS, <int>F_COPY,
+        <int>V_KEY, <const void*>(key if keyed else NULL), key_size,
+        <int>V_VALUE, <const void*>(key + key_size), <size_t>entry.value_size,
+        <int>V_TIMESTAMP, <int64_t>entry.timestamp,
+        <int>V_HEADERS, own,
+        <int>V_END,
+    ):
+        return True
+    if own != NULL:
+        api.headers_destroy(own)
+    return False
+
+
+@cython.final
+cdef class Feed:
+    cdef readonly object producer
+    cdef void* client
+
+    def __cinit__(self, make, dict properties not None):
+        global made
+        made = NULL
+        if bound:
+            paths = filter(None, [__file__, properties.get(_PLUG_INS)])
+            properties = properties | {_PLUG_INS: ";".join(paths)}
+        self.producer = make(properties)
+        self.client = made
+
+    @property
+    def direct(self):
+        return self.client != NULL
+
+    def send(self, Records records not None, size_t first, headers, partitions):
+        cdef vector[Header] shared
+        cdef vector[Target] targets
+        cdef Target target
+        cdef Entry* entry
+        cdef bytes name, value
+        if self.client == NULL:
+            return first
+        # Keeps alive what `shared` points into.
+        encoded = [(key.encode(), text.encode() if isinstance(text, str) else text) for key, text in headers]
+        for name, value in encoded:
+            shared.push_back(Header(name, len(name), NULL, 0))
+            if value is not None:
+                shared.back().value, shared.back().value_size = value, len(value)
+        try:
+            for topic, partition in zip(records.topics, partitions, strict=True):
+                name, target.partition = topic.encode(), partition
+                target.topic = api.topic_new(self.client, name, NULL)
+                if target.topic == NULL:
+                    return first
+                targets.push_back(target)
+            with nogil:
+                while first < records.entries.size():
+                    entry = &records.entries[first]
+                    if not produce(self.client, entry, records.out.data, &targets[entry.topic], shared):
+                        break
+                    first += 1
+        finally:
+            for target in targets:
+                api.topic_destroy(target.topic)
+        return first

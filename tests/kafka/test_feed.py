@@ -1,0 +1,107 @@
+"""Encoded records reach a real broker through librdkafka's C API as they would through `produce`."""
+
+import time
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+from confluent_kafka import Producer
+
+from bridge.kafka.feed import Feed
+from bridge.mirror.checkpoint import Checkpoint, Identity
+from bridge.mirror.errors import ReacquireError
+from bridge.mirror.ports import Batch
+from bridge.records.ports import Limits
+from bridge.service.wiring import Services, Wiring
+from tests.records.support import Kafka, insert, meters
+
+FIRST = Checkpoint(Identity("1", "db", "k"), offset=10, founders=(2,), sequence=1)
+HEADERS = [("tmq.source", b"\xff"), ("ä", "ö"), ("empty", ""), ("none", None)]
+
+
+def encoded(simulator, *statements, **settings):
+    mirror = meters(simulator, **settings)
+    simulator.execute(*statements)
+    message = next(mirror.messages())
+    (batch,) = mirror.converters[message.vgroup].convert(message).batches
+    return batch.records
+
+
+def commit(settings, *batches, **properties):
+    kafka = type(settings.kafka)(bootstrap_servers=settings.kafka.bootstrap_servers, properties=properties)
+    settings = settings.model_copy(update={"kafka": kafka})
+    log = Wiring(Services(settings), settings.mappings[0]).log
+    log.cluster()
+    with closing(log.open_sink(2)) as sink:
+        sink.commit(batches, FIRST)
+
+
+def rows(count, tables=12):
+    inserts = (insert(f"d{t}", *((n, f"{n}, 'a'") for n in range(count))) for t in range(tables))
+    return "INSERT INTO " + " ".join(sql.removeprefix("INSERT INTO ") for sql in inserts)
+
+
+def test_the_installed_client_takes_records_directly(kafka):
+    assert Feed(Producer, kafka.admin_properties).direct
+
+
+@pytest.mark.parametrize("headers", [HEADERS, []])
+@pytest.mark.parametrize("key", ["table", "none"])
+def test_both_ways_give_the_same_records(simulator, settings, kafka, reader, name, key, headers):
+    kafka.create_topic(name, 3)
+    limits = Kafka(replace(Limits(), max_age_ms=2**62))
+    records = encoded(simulator, rows(2), kafka=limits, kafka_topic=name, key=key, kafka_timestamp="row")
+
+    commit(settings, Batch(records, headers), Batch(list(records), headers))
+
+    found = {}
+    for m in reader.messages(name):
+        found.setdefault(m.partition(), []).append((m.key(), m.value(), m.timestamp(), m.headers()))
+    assert sum(map(len, found.values())) == 2 * len(records) == 48
+    assert len(found) == (3 if key == "table" else 1)
+    assert all(part[: len(part) // 2] == part[len(part) // 2 :] for part in found.values())
+
+
+def test_each_record_goes_to_its_own_topic_at_the_present_time(simulator, settings, kafka, reader, name):
+    for stable in "mn":
+        kafka.create_topic(f"{name}.{stable}")
+    records = encoded(
+        simulator,
+        "CREATE STABLE n (ts TIMESTAMP, v INT) TAGS (g INT)",
+        "INSERT INTO a USING m TAGS (1) VALUES (now, 1, 'x') b USING n TAGS (1) VALUES (now, 2) "
+        "c USING m TAGS (1) VALUES (now, 3, 'x')",
+        definition="DATABASE {database}",
+        kafka_topic=name + ".{stable}",
+    )
+
+    commit(settings, Batch(records, []))
+
+    assert sorted(message.key() for message in reader.messages(f"{name}.m")) == [b"a", b"c"]
+    (message,) = reader.messages(f"{name}.n")
+    assert message.key() == b"b"
+    assert abs(message.timestamp()[1] / 1000 - time.time()) < 600
+
+
+def test_a_full_queue_loses_and_reorders_nothing(simulator, settings, kafka, reader, name):
+    kafka.create_topic(name)
+    records = encoded(simulator, rows(50), kafka_topic=name)
+
+    commit(settings, Batch(records, HEADERS), **{"queue.buffering.max.messages": "37"})
+
+    assert [(m.key(), m.value()) for m in reader.messages(name)] == [record[1:3] for record in records]
+    assert len(records) == 600
+
+
+def test_a_record_that_the_client_refuses_fails_its_transaction(simulator, settings, kafka, reader, name):
+    kafka.create_topic(name)
+    records = encoded(
+        simulator,
+        insert("d1", (0, "'a'"), (1, f"'{'b' * 3000}'"), (2, "'c'")),
+        table="CREATE STABLE m (ts TIMESTAMP, v VARCHAR(3000)) TAGS (g INT)",
+        kafka_topic=name,
+    )
+
+    with pytest.raises(ReacquireError, match="too large"):
+        commit(settings, Batch(records, []), **{"message.max.bytes": "2000"})
+
+    assert list(reader.messages(name)) == []
