@@ -17,7 +17,7 @@ from bridge.devstack.process import LOOPBACK
 from bridge.devstack.proxy import Proxy
 from bridge.devstack.reader import Reader
 from bridge.devstack.registry import Registry
-from chaos.faults import RESTART_VARIABLES, Fault, Proxies, faults_of
+from chaos.faults import MISSED, RESTART_VARIABLES, Fault, Proxies, faults_of
 from chaos.rig import NAME, TOPIC, Rig, TrialError, say, wait_for
 
 _FAULTS_A_ROUND = 50
@@ -102,8 +102,7 @@ class _Trial:
 
     def _strike(self, fault: Fault, chance: random.Random) -> None:
         say(f"  {fault.name} ({fault.target})")
-        fault.strike(chance)
-        self.struck[fault.name] += 1
+        self.struck[fault.name] += fault.strike(chance) is not MISSED
 
     def _settle(self) -> None:
         """With nobody's help, every replica must come to run its share, and every vgroup to move on."""

@@ -8,6 +8,7 @@ import subprocess
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 
 from confluent_kafka.admin import (  # type: ignore[attr-defined]
     AlterConfigOpType,
@@ -19,10 +20,11 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
 from bridge.devstack.bridge_process import BridgeProcess
 from bridge.devstack.kafka import ends_transaction
 from bridge.devstack.proxy import Proxy
-from chaos.rig import NAME, Rig, TrialError
+from chaos.rig import NAME, TOPIC, Rig, TrialError, wait_for
 
 # Past TMQ's session and Kafka's transaction time-outs, at their defaults.
 _FREEZE_S = 35
+MISSED = object()
 RESTART_VARIABLES = {"tdengine restarted": "TDENGINE_RESTART", "adapter restarted": "TAOSADAPTER_RESTART"}
 
 
@@ -33,6 +35,7 @@ class Fault:
     """Two faults with one target never overlap."""
     weight: float
     strike: Callable[[random.Random], object]
+    """Returns `MISSED` if it found nothing to break."""
 
 
 @dataclass(frozen=True)
@@ -101,13 +104,15 @@ def _service_faults(rig: Rig, proxies: Proxies) -> list[Fault]:
     def kill_coordinator(chance: random.Random) -> None:
         admin = rig.kafka.admin()
         partitions = admin.list_topics(timeout=60).topics["__transaction_state"].partitions
-        kill_broker(chance.choice([partition.leader for partition in partitions.values()]), chance)
+        transactional_id = f"tmq-bridge.{NAME}.{TOPIC}.{chance.choice(rig.vgroup_ids)}"
+        kill_broker(partitions[_java_hash(transactional_id) % len(partitions)].leader, chance)
 
-    def cut_commit(chance: random.Random) -> None:
+    def cut_commit(chance: random.Random) -> object:
         proxies.kafka.swallow_replies(after=ends_transaction)
-        proxies.kafka.swallowed.wait(30)
+        struck = proxies.kafka.swallowed.wait(30)
         time.sleep(chance.uniform(0, 3))
         proxies.kafka.heal()
+        return None if struck else MISSED
 
     def compact(_: random.Random) -> None:
         for segment_ms in ("1000", "600000"):
@@ -159,9 +164,16 @@ def _service_faults(rig: Rig, proxies: Proxies) -> list[Fault]:
 def _await_replicas(rig: Rig) -> None:
     """Kafka keeps its promises only while no two brokers are behind."""
     admin = rig.kafka.admin()
-    while any(
-        len(partition.isrs) < len(partition.replicas)
-        for topic in admin.list_topics(timeout=60).topics.values()
-        for partition in topic.partitions.values()
-    ):
-        time.sleep(0.5)
+
+    def in_sync() -> bool:
+        time.sleep(0.4)
+        topics = admin.list_topics(timeout=60).topics.values()
+        return all(len(p.isrs) == len(p.replicas) for topic in topics for p in topic.partitions.values())
+
+    wait_for(in_sync, "the broker to catch up", 600)
+
+
+def _java_hash(text: str) -> int:
+    """What a broker places a transactional id by: the absolute value of `String.hashCode`."""
+    value = reduce(lambda so_far, byte: (31 * so_far + byte) % 2**32, text.encode(), 0)
+    return min(value, 2**32 - value) % 2**31

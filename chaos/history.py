@@ -5,12 +5,13 @@ import shlex
 import threading
 import time
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from bridge.devstack.admin import Admin
 from bridge.devstack.bridge_process import BridgeProcess, command
 from bridge.devstack.kafka import Kafka
-from chaos.rig import TOPIC, Rig, TrialError, say, wait_for
+from chaos.rig import TOPIC, Rig, TrialError, running, say, wait_for
 
 _TABLES = 1000
 _ROWS_AN_INSERT = 10_000
@@ -25,14 +26,8 @@ def history(url: str, seed: int, rows: int, kills: int) -> bool:
         rig.settings["tdengine"]["session_timeout_s"] = 6
         # Slow enough for every kill to land in the copy.
         rig.mapping |= {"start": "history", "on_gap": "skip", "history_rows_per_s": rows // (kills * 20)}
-        bridge, stop, started = rig.bridge(), threading.Event(), time.monotonic()
-        overwriter = threading.Thread(
-            target=_overwrite, args=(rig, random.Random(seed), rows // _TABLES, stop)
-        )
-        with rig.writing(seed, 1000), ExitStack() as writers:
-            overwriter.start()
-            writers.callback(overwriter.join)
-            writers.callback(stop.set)
+        bridge, started = rig.bridge(), time.monotonic()
+        with rig.writing(seed, 1000), running(partial(_overwrite, rig, random.Random(seed), rows // _TABLES)):
             for kill in range(kills):
                 wait_for(lambda: bridge.metric("tmq_bridge_history_rows_total"), "a chunk of history")
                 time.sleep(chance.uniform(0, 3))

@@ -6,18 +6,22 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from redis import RedisError
 from websockets.exceptions import WebSocketException
 
+from bridge.config.services import TDengineSettings
 from bridge.devstack.admin import Admin, StatementError
 from bridge.devstack.bridge_process import BridgeProcess, write_config
 from bridge.devstack.kafka import Kafka
 from bridge.devstack.meters import Meters
 from bridge.devstack.redis import Redis
+from bridge.tdengine.connect import open_catalog
 
 NAME = "trial"
 TOPIC = "meters"
@@ -41,6 +45,19 @@ def wait_for(ready: Callable[[], object], what: str, timeout_s: float = 180) -> 
             raise TrialError(f"After {timeout_s:g} s, still waiting for {what}")
         time.sleep(0.1)
     return time.monotonic() - started
+
+
+@contextmanager
+def running(work: Callable[[threading.Event], None]) -> Iterator[None]:
+    """On a thread, until the event that it is given is set. Its failure fails the trial."""
+    stop = threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        outcome = pool.submit(work, stop)
+        try:
+            yield
+        finally:
+            stop.set()
+    outcome.result()
 
 
 class Rig:
@@ -69,6 +86,8 @@ class Rig:
             self.meters.create(admin.execute)
             source = "SELECT tbname, * FROM" if query else "STABLE"
             admin.execute(f"CREATE TOPIC {database} AS {source} {database}.meters")
+        with closing(open_catalog(TDengineSettings(url=url))) as catalog:
+            self.vgroup_ids = catalog.topic(database).vgroups
         self.mapping: dict[str, Any] = {
             "name": TOPIC,
             "tmq_topic": database,
@@ -119,14 +138,8 @@ class Rig:
 
     @contextmanager
     def writing(self, seed: int, rows_per_s: float) -> Iterator[None]:
-        stop = threading.Event()
-        thread = threading.Thread(target=self._write, args=(random.Random(seed), rows_per_s, stop))
-        thread.start()
-        try:
+        with running(partial(self._write, random.Random(seed), rows_per_s)):
             yield
-        finally:
-            stop.set()
-            thread.join()
 
     def _write(self, chance: random.Random, rows_per_s: float, stop: threading.Event) -> None:
         started, before = time.monotonic(), self.meters.written

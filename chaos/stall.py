@@ -12,6 +12,8 @@ from chaos.rig import TOPIC, Rig, say, wait_for
 
 _PRODUCE_API_KEY = b"\0\0"
 _BROKER_DEFAULTS = {"transaction.abort.timed.out.transaction.cleanup.interval.ms": 10_000}
+# The broker's interval, and some time to abort.
+_GRACE_S = 15
 
 
 def stall(url: str, timeouts_s: list[int]) -> bool:
@@ -22,6 +24,7 @@ def stall(url: str, timeouts_s: list[int]) -> bool:
         near = rig.bridge()
         stack.enter_context(rig.writing(0, 2000))
         wait_for(lambda: near.metric("tmq_bridge_rows_total"), "the first site")
+        in_time = True
         for timeout_s in timeouts_s:
             kafka = {
                 "bootstrap_servers": rig.kafka.proxied_bootstrap_servers,
@@ -32,8 +35,9 @@ def stall(url: str, timeouts_s: list[int]) -> bool:
                 wait_for(lambda: far.metric("tmq_bridge_rows_total"), "the second site")
                 stall_s = _longest_silence_s(rig, proxy, timeout_s + 20)
                 say(f"With a time-out of {timeout_s} s, readers waited {stall_s:.1f} s")
+                in_time &= stall_s < timeout_s + _GRACE_S
             proxy.heal()
-        return True
+        return in_time
 
 
 def _longest_silence_s(rig: Rig, proxy: Proxy, watch_s: float) -> float:
@@ -43,7 +47,7 @@ def _longest_silence_s(rig: Rig, proxy: Proxy, watch_s: float) -> float:
         consumer.poll(30)
         # Its rows reach the broker, and it never hears so, so it never commits.
         proxy.swallow_replies(after=lambda data: data[4:6] == _PRODUCE_API_KEY and TOPIC.encode() in data)
-        proxy.swallowed.wait(30)
+        wait_for(proxy.swallowed.is_set, "the second site's rows", 30)
         proxy.refuse()
         last = started = time.monotonic()
         longest = 0.0
