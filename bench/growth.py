@@ -2,12 +2,12 @@
 
 import time
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from bench.latency import await_running
 from bench.measure import Cost, memory_mb, print_row, spread
 from bench.shapes import BULK, FLEET, WIDE, Shape
-from bench.stage import Database, Stage
+from bench.stage import Database, Stage, await_running
 from bridge.devstack.bridge_process import BridgeProcess, command
 
 
@@ -35,7 +35,7 @@ def scaling(stage: Stage) -> None:
 
 
 def stalled(stage: Stage) -> None:
-    for shape in (BULK.scaled(rows=3 * stage.scale), WIDE.scaled(rows=2 * stage.scale)):
+    for shape in (BULK.scaled(rows=3 * stage.scale), WIDE.scaled(rows=stage.scale)):
         with (
             stage.database(shape, 8) as database,
             stage.topic() as topic,
@@ -66,16 +66,20 @@ def _split(stage: Stage, database: Database, count: int) -> Cost:
     """The mapping is paused until each replica has its share."""
     with stage.topic() as topic:
         config = stage.config(database, topic, stage.url)
-        command(config, "pause", "m").check_returncode()
+        _order(config, "pause")
         bridges = [BridgeProcess(config) for _ in range(count)]
         try:
             await_running(bridges, database.vgroups, "paused")
-            cost = stage.drain(bridges, topic, database.shape.rows, lambda: command(config, "resume", "m"))
+            cost = stage.drain(bridges, topic, database.shape.rows, lambda: _order(config, "resume"))
         finally:
             for bridge in bridges:
                 bridge.kill()
         stage.check(database.shape, topic, database.shape.rows)
         return cost
+
+
+def _order(config: Path, verb: str) -> None:
+    command(config, verb, "m").check_returncode()
 
 
 def distance(stage: Stage) -> None:

@@ -7,9 +7,9 @@ from contextlib import closing
 
 from confluent_kafka import Consumer, TopicPartition
 
-from bench.measure import cpu_s, memory_mb, print_row
+from bench.measure import cpu_ns_by_owner, cpu_s, memory_mb, print_row
 from bench.shapes import FLEET, Shape
-from bench.stage import PARTITIONS, Database, Stage, WrongOutputError
+from bench.stage import PARTITIONS, Database, Stage, WrongOutputError, await_running
 from bridge.devstack.admin import Admin
 from bridge.devstack.bridge_process import BridgeProcess
 
@@ -47,21 +47,15 @@ def idle(stage: Stage) -> None:
                 # Past the one checkpoint that follows the subscription's own WAL entries.
                 time.sleep(65)
                 commits, before_s = bridge.metric("tmq_bridge_commits_total"), cpu_s(bridge.process.pid)
+                owners = cpu_ns_by_owner(bridge.process.pid)
                 time.sleep(65)
                 load = (cpu_s(bridge.process.pid) - before_s) / 65
+                owners = cpu_ns_by_owner(bridge.process.pid) - owners
+                parts = ", ".join(f"{owner} {ns / 65e9:.1%}" for owner, ns in sorted(owners.items()))
                 commits = bridge.metric("tmq_bridge_commits_total") - commits
                 size = memory_mb(bridge.process.pid)
-                figure = f"{load:.1%} of a core, {commits:.0f} transactions in 65 s, {size:.0f} MB"
+                figure = f"{load:.1%} of a core ({parts}), {commits:.0f} transactions in 65 s, {size:.0f} MB"
                 print_row([f"Idle, 32 vgroups, {transport}", figure])
-
-
-def await_running(bridges: list[BridgeProcess], vgroups: int, state: str = "running") -> None:
-    def ready() -> bool:
-        time.sleep(0.3)
-        counts = [sum(vgroup["state"] == state for vgroup in bridge.vgroups()) for bridge in bridges]
-        return all(counts) and sum(counts) == vgroups
-
-    bridges[0].process.wait_until(ready)
 
 
 def _delays_ms(

@@ -2,7 +2,9 @@
 
 import statistics
 import time
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,6 +29,17 @@ class Cost:
 def cpu_s(pid: int) -> float:
     """Of all threads. This is Linux's clock for another process, which is finer than /proc."""
     return time.clock_gettime(~pid << 3 | 2)
+
+
+def cpu_ns_by_owner(pid: int) -> Counter[str]:
+    """Of the threads that live now. Python names none of its own to the kernel."""
+    own, owners = Path(f"/proc/{pid}/comm").read_text(), Counter[str]()
+    for thread in Path(f"/proc/{pid}/task").iterdir():
+        with suppress(OSError):
+            name = (thread / "comm").read_text()
+            owner = "Python" if name == own else "librdkafka" if name.startswith("rdk:") else "libtaos"
+            owners[owner] += int((thread / "schedstat").read_text().split()[0])
+    return owners
 
 
 def memory_mb(pid: int, field: str = "VmHWM") -> float:

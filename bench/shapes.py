@@ -90,7 +90,7 @@ def _statements(head: str, clauses: Iterator[str]) -> Iterator[str]:
 
 
 BULK = Shape("bulk", 1_000_000, 100, 3, 1000)
-FLEET = Shape("fleet", 500_000, 10_000, 3, 1)
-WIDE = Shape("wide", 100_000, 100, 199, 100)
+FLEET = Shape("fleet", 1_000_000, 10_000, 3, 1)
+WIDE = Shape("wide", 300_000, 100, 199, 100)
 QUERY = replace(BULK, name="query", query=True)
 SHAPES = {shape.name: shape for shape in (BULK, FLEET, WIDE, QUERY)}

@@ -126,3 +126,12 @@ class Stage:
     def _offsets(self, topic: str) -> int:
         wanted = {TopicPartition(topic, p): OffsetSpec.latest() for p in range(PARTITIONS)}  # type: ignore[no-untyped-call]
         return sum(future.result().offset for future in self._admin.list_offsets(wanted).values())
+
+
+def await_running(bridges: list[BridgeProcess], vgroups: int, state: str = "running") -> None:
+    def ready() -> bool:
+        time.sleep(0.3)
+        counts = [sum(vgroup["state"] == state for vgroup in bridge.vgroups()) for bridge in bridges]
+        return all(counts) and sum(counts) == vgroups
+
+    bridges[0].process.wait_until(ready)

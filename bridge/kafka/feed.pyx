@@ -1,4 +1,4 @@
-"""Hands encoded records to librdkafka through its C API, which costs half of what `Producer.produce` does.
+"""Hands encoded records to librdkafka through its C API: `Producer.produce` holds the GIL, and needs objects.
 
 confluent-kafka keeps its client's address to itself. So this module is also a librdkafka plug-in, whose
 interceptor is told the address when the client is made.
