@@ -102,7 +102,8 @@ class _Trial:
 
     def _strike(self, fault: Fault, chance: random.Random) -> None:
         say(f"  {fault.name} ({fault.target})")
-        self.struck[fault.name] += fault.strike(chance) is not MISSED
+        if fault.strike(chance) is not MISSED:
+            self.struck[fault.name] += 1
 
     def _settle(self) -> None:
         """With nobody's help, every replica must come to run its share, and every vgroup to move on."""
