@@ -79,6 +79,9 @@ class Judge(logging.Handler):
         repeated = new.command in self._commands and old.command == new.command and not self.uncertain
         self._require(not repeated, f"the command {new.command} was applied twice")
         self._commands.add(new.command)
+        if new.offset < self._plant.wals[vgroup].begin:
+            # WAL that was read expired while a rewind into it was under way.
+            self.fair_stops.append("expired before it was read")
         self._excuse(vgroup, old.offset if old else 0, new.offset)
         if old and old.cut != new.cut:
             self._excused.update(write.key for write in self.rest(vgroup, old))
