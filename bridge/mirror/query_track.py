@@ -27,7 +27,9 @@ class _Cut:
     mark: str
     made_after: float
     rereads: int = 0
-    """Only those for a rest that did not come: a new owner's or a rebalance's show nothing about it."""
+    """Only those for a rest that did not come: a new owner's shows nothing about it."""
+    silent_since: float | None = None
+    """The first empty poll after the last of those, by which the request for the rest had gone out."""
     misses: int = 0
 
 
@@ -68,12 +70,17 @@ class QueryTrack(Track):
         if cut.rereads < _REREADS:
             if now - cut.made_after > _PROMPT_S:
                 self._read_again(cut)
-        elif now - cut.made_after > _SETTLED_S and empty:
-            self.lane.put(self._order, Idle(cut.end))
-            self._cut = None
+        elif empty and self.wal is not None:
+            cut.silent_since = now if cut.silent_since is None else cut.silent_since
+            if now - cut.silent_since > _SETTLED_S:
+                self.lane.put(self._order, Idle(cut.end))
+                self._cut = None
 
     def see(self, wal: WalRange | None, unix_time: float) -> None:
         before = self.next
+        if self._cut and wal and self.wal is None:
+            # The rebalance that hid the range may have discarded the rest.
+            self._cut.rereads, self._cut.silent_since = 0, None
         if self._cut and wal and before is not None and before < wal.begin:
             # The rest of the cut entry is lost too.
             self.next = self._cut.end - 1
@@ -112,7 +119,7 @@ class QueryTrack(Track):
                 return
             self._searching = False
             if not rest and mark is not None and message.end == cut.end:
-                cut.made_after = self._polled_at[0]
+                cut.made_after, cut.silent_since = self._polled_at[0], None
                 return
             message = replace(message, payload=rest)
         self._cut = None if mark is None else _Cut(message.end, mark, self._polled_at[0])

@@ -4,6 +4,7 @@ import hashlib
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Self
 
 from bridge.mirror.ports import Message, Source, WalRange
@@ -21,7 +22,7 @@ class QueryBlocks:
     def __init__(
         self, payload: bytes, message_rows: int, follows_loss: bool = False, earlier: Sequence[Self] = ()
     ) -> None:
-        """`earlier` are the messages since the entry began, if this one lies wholly inside it."""
+        """`earlier` are the messages with this entry's other blocks, if this one lies wholly inside it."""
         self._scan = scan = scan_payload(payload)
         self.follows_loss = follows_loss
         columns = scan.layouts[0].columns if scan.layouts else ()
@@ -47,10 +48,17 @@ class QueryBlocks:
         return bool(self._find(mark))
 
     def _find(self, mark: str) -> list[int]:
+        return self._marked.get(mark, [])
+
+    @cached_property
+    def _marked(self) -> dict[str, list[int]]:
+        marked: dict[str, list[int]] = {}
         try:
-            return [block for block in range(len(self._scan)) if self._mark(block) == mark]
+            for block in range(len(self._scan)):
+                marked.setdefault(self._mark(block), []).append(block)
         except DamagedError:
-            return []
+            return {}
+        return marked
 
     def _mark(self, block: int) -> str:
         """Stored in checkpoints, so it must not change. A block holds one insert's rows of one table."""

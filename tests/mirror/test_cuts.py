@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from bridge.mirror.lane import Idle
 from tests.mirror.scenes import VGROUP, assert_exact, await_stop, running, spring
 from tests.mirror.test_reading import TOPIC, Script
 
@@ -90,6 +91,37 @@ def test_reading_a_cut_for_a_new_owner_does_not_show_that_its_insert_has_ended(a
     bring_cut(after_cut)
 
     after_cut.step(7, 9, position=9, after_s=2)
+
+    assert after_cut.items() == []
+
+
+def read_twice_more(tmq, last_after_s=0.1):
+    """Each time, the rest does not come."""
+    for after_s in (0.1, last_after_s):
+        tmq.step(after_s=2)
+        tmq.step(after_s=0.1)
+        bring_cut(tmq, after_s)
+
+
+def test_a_cut_is_forgotten_only_after_silence_since_the_request_for_its_rest(after_cut):
+    read_twice_more(after_cut, last_after_s=20)
+
+    after_cut.step(after_s=0.005)
+    assert after_cut.items() == []
+    after_cut.step(after_s=11)
+
+    assert after_cut.items() == [Idle(7)]
+
+
+def test_a_cut_is_not_forgotten_over_a_rebalance(after_cut):
+    read_twice_more(after_cut)
+    wal, after_cut.wal = after_cut.wal, None
+    after_cut.step()
+    after_cut.step(after_s=11)
+
+    after_cut.wal = wal
+    after_cut.step(position=9)
+    after_cut.step()
 
     assert after_cut.items() == []
 
