@@ -7,7 +7,7 @@ import statistics
 import time
 from collections import Counter, defaultdict
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -144,7 +144,13 @@ class _Trial:
 
     def _sample(self) -> None:
         bridge = self._bridges[0]
-        process = Path(f"/proc/{bridge.process.pid}")
+        names = []
+        for thread in Path(f"/proc/{bridge.process.pid}/task").iterdir():
+            with suppress(OSError):
+                names.append((thread / "comm").read_text())
         self._series["MB of the oldest replica"].append(bridge.metric("process_resident_memory_bytes") / 1e6)
-        self._series["Its threads"].append(len(list((process / "task").iterdir())))
+        self._series["Its threads"].append(len(names))
+        # The rest follow from these: it should have a client for each vgroup, and one more.
+        self._series["Its vgroups"].append(len(bridge.vgroups()))
+        self._series["Its Kafka clients"].append(names.count("rdk:main\n"))
         self._series["Its sockets and files"].append(bridge.metric("process_open_fds"))
