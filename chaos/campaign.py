@@ -76,9 +76,9 @@ class _Trial:
         while self.struck.total() < count and time.monotonic() < deadline:
             self._storm()
             self._settle()
-            self._sample()
             for number in (signal.SIGKILL, signal.SIGTERM):
                 self._time_takeover(self._chance.choice(self._bridges[1:]), number)
+            self._sample()
             say(f"{self.struck.total()} faults, {self._rig.meters.written:,} rows")
 
     def report(self) -> None:

@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 _TICK_S = 1
 _SHUTDOWN_S = 10
-_COLLECT_S = 60
+_COLLECT_S = 10
 
 Early = TypeVar("Early", HttpSettings, LogSettings)
 

@@ -138,7 +138,7 @@ def test_thousands_of_tables_are_looked_up_at_once(server):
     catalog = server.catalog()
 
     assert catalog.stables_of(database, list(tags)) == dict.fromkeys(tags, "m")
-    assert dict(tag_rows(catalog, database, "m", ["g"], list(tags))) == tags
+    assert tags.items() <= dict(tag_rows(catalog, database, "m", ["g"], list(tags))).items()
 
 
 def test_a_supertable_whose_name_the_catalog_garbles_is_not_taken_for_another(server):

@@ -73,7 +73,8 @@ def test_a_seek_needs_a_known_range_and_an_offset_inside_it(server):
 def test_expired_wal_is_skipped_in_silence_and_only_the_range_shows_it(server, definition):
     database, topic = meters(server, definition)
     write(server, [1])
-    source = server.source(topic)
+    # It does not poll while the WAL expires.
+    source = server.source(topic, session_timeout_s=120)
     first = next_message(source)
 
     write(server, [2])

@@ -59,9 +59,12 @@ class TDengine:
     def settings(self, **changes):
         return TDengineSettings(**{"url": self.url, "session_timeout_s": 6} | changes)
 
-    def source(self, topic, group="g"):
+    def source(self, topic, group="g", **settings):
         """A `Source` that is closed after the test."""
-        source = open_source(self.settings(), topic, group) if self.url else self.sim.subscribe(topic, group)
+        if self.url:
+            source = open_source(self.settings(**settings), topic, group)
+        else:
+            source = self.sim.subscribe(topic, group)
         self._opened.append(source)
         return source
 
@@ -99,7 +102,7 @@ class TDengine:
         catalog, topic = self.catalog(), self.topic(f"DATABASE {database}")
         retention_s = catalog.topic(topic).wal_retention_s
         # It never polls, so each `assignment` asks the vnodes.
-        with closing(open_source(self.settings(), topic, "expiry")) as watcher:
+        with closing(open_source(self.settings(session_timeout_s=120), topic, "expiry")) as watcher:
             ends = {vgroup: wal.end for vgroup, wal in watcher.assignment().items()}
             self.execute(f"ALTER DATABASE {database} WAL_RETENTION_PERIOD 1")
 
