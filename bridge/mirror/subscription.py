@@ -139,6 +139,9 @@ class Subscription:
             )
         log.info("%s has vgroups: %s", self._policy.name, ", ".join(map(str, sorted(assignment))) or "none")
         self._observer.rebalanced()
+        # For a new vgroup the client asks every vnode for its range, so a new end is no nudge's reply.
+        for nudge in self._nudges.values():
+            nudge.restart(now)
         for vgroup in new:
             lane = Lane(vgroup, self._policy.queue_bytes, self._wake, Timeline(self._opened_at))
             kind = QueryTrack if self.topic.kind == "query" else Track

@@ -26,7 +26,7 @@ class Script:
         self._message = None
         lanes = []
         ports = SimpleNamespace(clock=self, observer=SimpleNamespace(rebalanced=lambda: None))
-        self._subscription = Subscription(self, topic, Policy("m"), ports, threading.Event(), lanes.append)
+        self.subscription = Subscription(self, topic, Policy("m"), ports, threading.Event(), lanes.append)
         self.step()
         (self.lane,) = lanes
 
@@ -41,7 +41,7 @@ class Script:
         """One poll, which brings the message of that range, and moves the client's position."""
         self._message, self._moves_to = Message(VGROUP, *span) if span else None, position
         self.now += after_s
-        self._subscription.step()
+        self.subscription.step()
 
     def items(self):
         found = []
@@ -205,6 +205,16 @@ def test_a_slow_reply_does_not_move_a_query_topic_on(nudged):
     for _ in range(5):
         nudged.step(after_s=31)
         nudged.step(after_s=0.1)
+    assert nudged.items() == []
+
+
+def test_a_range_that_comes_with_a_new_vgroup_is_not_taken_for_a_nudges_reply(nudged):
+    nudged.subscription.topic = replace(nudged.subscription.topic, vgroups=(VGROUP, 3))
+    nudged.assignment = lambda: {VGROUP: nudged.wal, 3: WalRange(0, 7)}
+    nudged.seek = lambda vgroup, offset: True
+    nudged.step(after_s=0.1)
+    for _ in range(3):
+        nudged.step(after_s=31)
     assert nudged.items() == []
 
 
