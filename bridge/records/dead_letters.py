@@ -58,7 +58,7 @@ class BadRow:
         if self.recipe.layout.stored:
             name = self.scan.cells(self.block, self.row, 1)[0][-1]
         else:
-            name = self.scan.tables[self.block] if self.scan.tables else None
+            name = self.scan.table(self.block)
         return None if name is None else name.decode(errors="backslashreplace")
 
     def document(self) -> dict[str, Any]:

@@ -34,11 +34,12 @@ class Filler:
         partial = {pair: full for pair in pairs(scan, tables) if (full := _completed(*pair))}
         if not partial:
             return scan, tables
-        by_name = dict(zip(scan.tables, tables, strict=True))
+        by_name = dict(zip(scan.tables(), tables, strict=True))
         scan = scan.split({layout for _, layout in partial})
-        tables = [by_name[name] for name in scan.tables]
+        names = scan.tables()
+        tables = [by_name[name] for name in names]
         wanted: dict[Family, dict[Key, list[int]]] = defaultdict(lambda: defaultdict(list))
-        for block, (name, table) in enumerate(zip(scan.tables, tables, strict=True)):
+        for block, (name, table) in enumerate(zip(names, tables, strict=True)):
             if (table.family, scan.layout(block)) in partial:
                 key = scan.cells(block, 0, 1)[0][: len(table.family.description.key)]
                 wanted[table.family][name, *key].append(block)

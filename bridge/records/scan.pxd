@@ -37,7 +37,6 @@ cdef class Scan:
     cdef vector[Block] blocks
     cdef readonly bint packed_json
     cdef readonly list layouts
-    cdef readonly list tables
     cdef readonly int64_t rows
 
     cdef Scan empty_copy(self)

@@ -5,14 +5,16 @@ class Scan:
 
     layouts: list[Layout]
     """The distinct ones, in order of appearance."""
-    tables: list[bytes]
-    """Each block's table; empty for a query topic or an SQL result."""
     rows: int
     packed_json: bool
     """JSON cells have the server's own form, as in TMQ, and not text, as in SQL results."""
 
     def __len__(self) -> int: ...
     def layout(self, block: int) -> Layout: ...
+    def table(self, block: int) -> bytes | None:
+        """A query topic or an SQL result names the table of no block, and others that of each."""
+
+    def tables(self) -> list[bytes]: ...
     def row_count(self, block: int) -> int: ...
     def cells(self, block: int, first: int, count: int) -> list[list[bytes | None]]:
         """Rows of raw values, without length prefixes."""

@@ -198,6 +198,13 @@ cdef class Scan:
     def layout(self, size_t block):
         return self.layouts[self.blocks.at(block).layout]
 
+    def table(self, size_t block):
+        cdef Cell name = self.blocks.at(block).table
+        return None if name.data == NULL else to_bytes(name)
+
+    def tables(self):
+        return [to_bytes(block.table) for block in self.blocks if block.table.data != NULL]
+
     def row_count(self, size_t block):
         return self.blocks.at(block).count
 
@@ -257,7 +264,6 @@ cdef class Scan:
             block.count = min(block.count, rows - part.rows)
             part.blocks.push_back(block)
             part.rows += block.count
-        part.tables = self.tables[: part.blocks.size()]
         return part
 
     def split(self, set layouts not None):
@@ -267,9 +273,7 @@ cdef class Scan:
         for block in self.blocks:
             if self.layouts[block.layout] not in layouts:
                 parts.blocks.push_back(block)
-                parts.tables.append(to_bytes(block.table))
                 continue
-            parts.tables += [to_bytes(block.table)] * block.count
             for row in range(block.first, block.first + block.count):
                 block.first, block.count = row, 1
                 parts.blocks.push_back(block)
@@ -281,12 +285,12 @@ cdef class Scan:
         (own,) = self.layouts
         if [column.type for column in layout.columns] != [c.type for c in own.columns[: len(layout.columns)]]:
             raise ValueError("a layout is for other columns")
-        scan.blocks, scan.rows, scan.tables, scan.layouts = self.blocks, self.rows, self.tables, [layout]
+        scan.blocks, scan.rows, scan.layouts = self.blocks, self.rows, [layout]
         return scan
 
     cdef Scan empty_copy(self):
         cdef Scan scan = Scan()
-        scan.payload, scan.packed_json, scan.layouts, scan.tables = self.payload, self.packed_json, self.layouts, []
+        scan.payload, scan.packed_json, scan.layouts = self.payload, self.packed_json, self.layouts
         return scan
 
 
@@ -300,11 +304,8 @@ def scan_payload(bytes payload not None):
         read_blocks(&cursor, &scan.blocks, &layouts)
     scan.payload, scan.packed_json = payload, True
     scan.layouts = [_layout(layouts[i].data()[: layouts[i].size()]) for i in range(layouts.size())]
-    scan.tables = []
     for i in range(scan.blocks.size()):
         scan.rows += scan.blocks[i].rows
-        if scan.blocks[i].table.data != NULL:
-            scan.tables.append(to_bytes(scan.blocks[i].table))
     return scan
 
 
@@ -314,7 +315,7 @@ def scan_result(list blocks not None, int precision):
     cdef Block found
     cdef bytes block
     cdef int i
-    scan.payload, scan.tables, scan.layouts = tuple(blocks), [], []
+    scan.payload, scan.layouts = tuple(blocks), []
     for block in scan.payload:
         data = block
         check_block(Cursor(data, data + len(block)), &found)

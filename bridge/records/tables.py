@@ -13,6 +13,7 @@ from bridge.records import json_tag
 from bridge.records.columns import Column, DamagedError, Description, Layout, Type
 from bridge.records.encode import Table
 from bridge.records.families import Family, needed_tags
+from bridge.records.index import NameIndex
 from bridge.records.ports import TableCatalog
 from bridge.records.scan import Scan
 
@@ -32,7 +33,7 @@ class Tables:
         self._topic = topic
         self._catalog = catalog
         self._clock = clock
-        self._tables: dict[bytes, Table] = {}
+        self._tables: NameIndex[Table] = NameIndex()
         self._families: dict[str, Family] = {}
         self._decimals: dict[str, dict[int, Column]] = {}
         self._fresh: set[str] = set()
@@ -46,13 +47,14 @@ class Tables:
             self.clear()
         if self._topic.kind == "query":
             return [Table(self._family(self._topic.name), [])] * len(scan)
-        if len(scan.tables) != len(scan):
+        if len(scan) and scan.table(0) is None:
             raise DamagedError("its blocks name no table")
-        tables = list(map(self._tables.get, scan.tables))
-        if not all(tables):
-            blocks = {scan.tables[block]: block for block, table in enumerate(tables) if table is None}
+        tables, unknown = self._tables.find(scan)
+        if unknown:
+            names = scan.tables()
+            blocks = {names[block]: block for block in unknown}
             found = self._look_up({name: scan.layout(block) for name, block in blocks.items()})
-            tables = [table or found[name] for table, name in zip(tables, scan.tables, strict=True)]
+            tables = [table or found[name] for table, name in zip(tables, names, strict=True)]
         return cast(list[Table], tables)
 
     def have_changed(self, pairs: list[tuple[Family, Layout]]) -> bool:
@@ -71,7 +73,7 @@ class Tables:
         return False
 
     def forget(self, table: str) -> None:
-        self._tables.pop(table.encode(errors="replace"), None)
+        self._tables.discard(table.encode(errors="replace"))
         if table in self._families:
             self.clear()
 
@@ -99,7 +101,9 @@ class Tables:
         if len(self._tables) + len(result) > self._mapping.tag_cache_tables:
             self._tables.clear()
         if len(result) <= self._mapping.tag_cache_tables:
-            self._tables |= {name: table for name, table in result.items() if not table.family.lacks_tags}
+            for name, table in result.items():
+                if not table.family.lacks_tags:
+                    self._tables.put(name, table)
         return result
 
     def _guess(self, table: str, layout: Layout) -> str:

@@ -136,7 +136,7 @@ def stream(server, topic):
         for block in range(len(scan)):
             layout = scan.layout(block)
             items.append(
-                (scan.tables[block], layout.columns, layout.ids, scan.cells(block, 0, scan.row_count(block)))
+                (scan.table(block), layout.columns, layout.ids, scan.cells(block, 0, scan.row_count(block)))
             )
     return items
 

@@ -1,0 +1,13 @@
+from typing import Generic, TypeVar
+
+from bridge.records.scan import Scan
+
+_Value = TypeVar("_Value")
+
+class NameIndex(Generic[_Value]):
+    def __len__(self) -> int: ...
+    def put(self, name: bytes, value: _Value) -> None: ...
+    def discard(self, name: bytes) -> None: ...
+    def clear(self) -> None: ...
+    def find(self, scan: Scan) -> tuple[list[_Value | None], list[int]]:
+        """Each block's value, and the blocks that have none."""
