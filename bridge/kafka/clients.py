@@ -15,6 +15,8 @@ _PRODUCER_DEFAULTS = {
     # A commit sends at once, so this only lets the batches of a large transaction fill.
     "linger.ms": 50,
     "compression.type": "lz4",
+    # So that only its bytes end a batch, which is what `Waves` counts.
+    "batch.num.messages": 30_000,
     "queue.buffering.max.messages": 30_000,
     "retry.backoff.ms": 20,
     "socket.nagle.disable": True,
@@ -72,6 +74,13 @@ def producer_properties(kafka: KafkaSettings) -> dict[str, Any]:
         "enable.idempotence": True,
         "partitioner": "murmur2_random",
     }
+
+
+def queue_limits(properties: dict[str, Any]) -> tuple[int, int]:
+    """A producer's records and bytes. 0 is no limit, and so is a number that only librdkafka can read."""
+    texts = (str(properties[f"queue.buffering.max.{unit}"]) for unit in ("messages", "kbytes"))
+    records, kilobytes = ((text.isdecimal() and int(text)) or 2**31 for text in texts)
+    return records, kilobytes << 10
 
 
 def check_properties(kafka: KafkaSettings) -> None:

@@ -5,6 +5,16 @@ from confluent_kafka import Producer
 
 from bridge.records.encode import Records
 
+class Waves:
+    """Of one transaction. A wave has at most one batch for each partition, and fits the producer's queue."""
+
+    def __init__(self, batch_bytes: int, max_records: int, max_bytes: int) -> None: ...
+    def arrange(self, records: Records, partition_counts: Sequence[int], header_bytes: int) -> list[int]:
+        """Sorts each wave by partition, and returns their ends. The first goes on from the last call.
+
+        A partition's records keep their order. If a count is out of date, each key's records still do.
+        """
+
 class Feed:
     """A producer, and a way into it that needs neither the GIL nor a Python object for each record."""
 
@@ -17,10 +27,11 @@ class Feed:
         self,
         records: Records,
         first: int,
+        end: int,
         headers: Sequence[tuple[str, str | bytes | None]],
         partitions: Sequence[int],
     ) -> int:
-        """Produces from `first` on, and returns the index of the first record that was not taken.
+        """Produces from `first` up to `end`, and returns the index of the first record that was not taken.
 
         `partitions` are for records without a key, in the order of `records.topics`.
         """

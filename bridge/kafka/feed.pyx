@@ -47,6 +47,7 @@ cdef struct Api:
     void* (*headers_new)(size_t) noexcept nogil
     void (*headers_destroy)(void*) noexcept nogil
     int (*header_add)(void*, const char*, Py_ssize_t, const void*, Py_ssize_t) noexcept nogil
+    int32_t (*partition_of)(const void*, const void*, size_t, int32_t, void*, void*) noexcept nogil
 
 cdef struct Header:
     const char* name
@@ -79,6 +80,7 @@ cdef bint bind() except -1:
         and find(library, b"rd_kafka_headers_new", &api.headers_new)
         and find(library, b"rd_kafka_headers_destroy", &api.headers_destroy)
         and find(library, b"rd_kafka_header_add", &api.header_add)
+        and find(library, b"rd_kafka_msg_partitioner_murmur2", &api.partition_of)
     ):
         return False
     # An unknown last key ends the set-up before a client is made.
@@ -90,6 +92,8 @@ cdef bint bind() except -1:
 
 
 cdef bint bound = bind()
+
+include "waves.pxi"
 
 
 cdef bint produce(
@@ -136,7 +140,7 @@ cdef class Feed:
     def direct(self):
         return self.client != NULL
 
-    def send(self, Records records not None, size_t first, headers, partitions):
+    def send(self, Records records not None, size_t first, size_t end, headers, partitions):
         cdef vector[Header] shared
         cdef vector[Target] targets
         cdef Target target
@@ -158,7 +162,7 @@ cdef class Feed:
                     return first
                 targets.push_back(target)
             with nogil:
-                while first < records.entries.size():
+                while first < min(end, records.entries.size()):
                     entry = &records.entries[first]
                     if not produce(self.client, entry, records.out.data, &targets[entry.topic], shared):
                         break

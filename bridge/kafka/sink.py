@@ -9,9 +9,9 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException, Producer
 
 from bridge.config.settings import Settings
-from bridge.kafka.clients import producer_properties
+from bridge.kafka.clients import producer_properties, queue_limits
 from bridge.kafka.errors import create, translate
-from bridge.kafka.feed import Feed
+from bridge.kafka.feed import Feed, Waves
 from bridge.kafka.topics import DataTopics
 from bridge.mirror.checkpoint import Checkpoint, Stored
 from bridge.mirror.errors import BridgeError, ReacquireError, StopError, TimedOutError
@@ -24,6 +24,7 @@ _BY_KEY = -1
 _LIMITS = {KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE, KafkaError.INVALID_TIMESTAMP}
 _MAX_REFUSALS = 3
 _NAMED_TOPICS = 5
+_HEADER_FRAME = 4
 
 
 class KafkaSink:
@@ -46,11 +47,15 @@ class KafkaSink:
         self._open = False
         self._started = 0.0
         properties = producer_properties(self._kafka)
+        batch_bytes = min(int(properties.get("batch.size", 1_000_000)), topics.batch_bytes)
         properties |= {
             "transactional.id": f"{settings.transactional_id_prefix}.{mapping}.{vgroup}",
             "transaction.timeout.ms": round(self._kafka.transaction_timeout_s * 1000),
-            "batch.size": min(int(properties.get("batch.size", 1_000_000)), topics.batch_bytes),
+            "batch.size": batch_bytes,
         }
+        max_records, max_bytes = queue_limits(properties)
+        # The checkpoint takes one place in the queue.
+        self._wave_limits = batch_bytes, max_records - 1, max_bytes
         self._feed: Feed | None = Feed(lambda all_: create(Producer, all_, self._kafka), properties)
         try:
             self._feed.producer.init_transactions(_INIT_TIMEOUT_S)
@@ -87,13 +92,15 @@ class KafkaSink:
         try:
             producer.begin_transaction()
             self._open = True
-            for batch in batches:
-                self._send(feed, batch)
+            # First, so that its partition joins the transaction together with those of the first wave.
             self._insist(
                 producer,
                 (self._checkpoint_topic, value, self._key, 0),
                 on_delivery=lambda _, message: locations.append(message.offset() or 0),
             )
+            waves = Waves(*self._wave_limits)
+            for batch in batches:
+                self._send(feed, waves, batch)
             producer.commit_transaction(max(self._left_s(), 0) + 5)
         except KafkaException as error:
             raise self._failure(error.args[0]) from None
@@ -101,22 +108,27 @@ class KafkaSink:
         self._refusals[self._vgroup] = 0
         return max([0, *locations])
 
-    def _send(self, feed: Feed, batch: Batch) -> None:
+    def _send(self, feed: Feed, waves: Waves, batch: Batch) -> None:
         records, headers = batch.records, batch.headers or None
         if feed.direct and isinstance(records, Records):
-            records = self._refused(feed, records, batch)
+            records = self._refused(feed, waves, records, batch)
         for topic, key, value, timestamp in records:
             partition = _BY_KEY if key is not None else self._own_partition(topic)
             self._insist(feed.producer, (topic, value, key, partition, None, None, timestamp, headers))
         feed.producer.poll(0)
 
-    def _refused(self, feed: Feed, records: Records, batch: Batch) -> Iterator[Record]:
+    def _refused(self, feed: Feed, waves: Waves, records: Records, batch: Batch) -> Iterator[Record]:
         """Produces them, and yields each that is refused, for `produce` to wait for room or to say why."""
         partitions = [self._own_partition(topic) if records.keyless else _BY_KEY for topic in records.topics]
+        counts = [self._topics.last_seen_partitions(topic) for topic in records.topics]
+        header_bytes = sum(_HEADER_FRAME + len(name) + len(value or "") for name, value in batch.headers)
         index = 0
-        while (index := feed.send(records, index, batch.headers, partitions)) < len(records):
-            yield records[index]
-            index += 1
+        for wave, end in enumerate(waves.arrange(records, counts, header_bytes)):
+            if wave:
+                feed.producer.flush(max(self._left_s(), 0))
+            while (index := feed.send(records, index, end, batch.headers, partitions)) < end:
+                yield records[index]
+                index += 1
 
     def _insist(self, producer: Producer, arguments: tuple[Any, ...], **options: Any) -> None:
         while True:

@@ -76,6 +76,7 @@ class DataTopics:
         self._wanted = mapping.topic
         self._known: TTLCache[str, TopicInfo] = TTLCache(10_000, 60)
         self._max_bytes: dict[str, int] = {}
+        self._partitions: dict[str, int] = {}
         self._lock = threading.Lock()
 
     @property
@@ -97,6 +98,10 @@ class DataTopics:
     def partitions(self, topic: str) -> int:
         return self._info(topic, rows=True).partitions
 
+    def last_seen_partitions(self, topic: str) -> int:
+        """Never asks Kafka."""
+        return self._partitions.get(topic, 1)
+
     def forget(self) -> None:
         with self._lock:
             self._known.clear()
@@ -114,6 +119,7 @@ class DataTopics:
             info = ensure(self._cluster, self._settings, topic, partitions, wanted.replication_factor, config)
             with self._lock:
                 self._known[topic] = info
+                self._partitions[topic] = info.partitions
         return info
 
     def _limits(self, topic: str, info: TopicInfo, allow_compaction: bool) -> Limits:
