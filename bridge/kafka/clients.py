@@ -76,13 +76,6 @@ def producer_properties(kafka: KafkaSettings) -> dict[str, Any]:
     }
 
 
-def queue_limits(properties: dict[str, Any]) -> tuple[int, int]:
-    """A producer's records and bytes. 0 is no limit, and so is a number that only librdkafka can read."""
-    texts = (str(properties[f"queue.buffering.max.{unit}"]) for unit in ("messages", "kbytes"))
-    records, kilobytes = ((text.isdecimal() and int(text)) or 2**31 for text in texts)
-    return records, kilobytes << 10
-
-
 def check_properties(kafka: KafkaSettings) -> None:
     """Needs no broker. librdkafka's own errors quote the value, which may be a secret."""
     own = {key: value.get_secret_value() for key, value in kafka.properties.items()}

@@ -8,11 +8,13 @@ from bridge.records.encode import Records
 class Waves:
     """Of one transaction. A wave has at most one batch for each partition, and fits the producer's queue."""
 
-    def __init__(self, batch_bytes: int, max_records: int, max_bytes: int) -> None: ...
-    def arrange(self, records: Records, partition_counts: Sequence[int], header_bytes: int) -> list[int]:
-        """Sorts each wave by partition, and returns their ends. The first goes on from the last call.
+    def __init__(
+        self, partitions_of: Callable[[str], int], batch_bytes: int, max_records: int, max_bytes: int
+    ) -> None: ...
+    def arrange(self, records: Records, header_bytes: int) -> list[int]:
+        """Sorts them by wave and partition, and returns where they end for each wave so far.
 
-        A partition's records keep their order. If a count is out of date, each key's records still do.
+        A partition's records keep their order. If its topic's count is out of date, each key's still do.
         """
 
 class Feed:

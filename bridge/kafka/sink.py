@@ -2,20 +2,21 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Producer
 
 from bridge.config.settings import Settings
-from bridge.kafka.clients import producer_properties, queue_limits
+from bridge.kafka.clients import producer_properties
 from bridge.kafka.errors import create, translate
-from bridge.kafka.feed import Feed, Waves
+from bridge.kafka.feed import Feed
+from bridge.kafka.schedule import Schedule
 from bridge.kafka.topics import DataTopics
 from bridge.mirror.checkpoint import Checkpoint, Stored
 from bridge.mirror.errors import BridgeError, ReacquireError, StopError, TimedOutError
-from bridge.mirror.ports import Batch, Record
+from bridge.mirror.ports import Batch
 from bridge.records.encode import Records
 
 _INIT_TIMEOUT_S = 20
@@ -24,7 +25,6 @@ _BY_KEY = -1
 _LIMITS = {KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE, KafkaError.INVALID_TIMESTAMP}
 _MAX_REFUSALS = 3
 _NAMED_TOPICS = 5
-_HEADER_FRAME = 4
 
 
 class KafkaSink:
@@ -47,15 +47,12 @@ class KafkaSink:
         self._open = False
         self._started = 0.0
         properties = producer_properties(self._kafka)
-        batch_bytes = min(int(properties.get("batch.size", 1_000_000)), topics.batch_bytes)
         properties |= {
             "transactional.id": f"{settings.transactional_id_prefix}.{mapping}.{vgroup}",
             "transaction.timeout.ms": round(self._kafka.transaction_timeout_s * 1000),
-            "batch.size": batch_bytes,
+            "batch.size": min(int(properties.get("batch.size", 1_000_000)), topics.batch_bytes),
         }
-        max_records, max_bytes = queue_limits(properties)
-        # The checkpoint takes one place in the queue.
-        self._wave_limits = batch_bytes, max_records - 1, max_bytes
+        self._schedule = Schedule(properties, topics.last_seen_partitions)
         self._feed: Feed | None = Feed(lambda all_: create(Producer, all_, self._kafka), properties)
         try:
             self._feed.producer.init_transactions(_INIT_TIMEOUT_S)
@@ -92,15 +89,16 @@ class KafkaSink:
         try:
             producer.begin_transaction()
             self._open = True
-            # First, so that its partition joins the transaction together with those of the first wave.
+            for number, wave in enumerate(self._schedule.waves(batches)):
+                if number:
+                    producer.flush(max(self._left_s(), 0))
+                for batch, span in wave:
+                    self._send(feed, batch, span)
             self._insist(
                 producer,
                 (self._checkpoint_topic, value, self._key, 0),
                 on_delivery=lambda _, message: locations.append(message.offset() or 0),
             )
-            waves = Waves(*self._wave_limits)
-            for batch in batches:
-                self._send(feed, waves, batch)
             producer.commit_transaction(max(self._left_s(), 0) + 5)
         except KafkaException as error:
             raise self._failure(error.args[0]) from None
@@ -108,27 +106,23 @@ class KafkaSink:
         self._refusals[self._vgroup] = 0
         return max([0, *locations])
 
-    def _send(self, feed: Feed, waves: Waves, batch: Batch) -> None:
+    def _send(self, feed: Feed, batch: Batch, span: range) -> None:
         records, headers = batch.records, batch.headers or None
+        left: Iterable[int] = span
         if feed.direct and isinstance(records, Records):
-            records = self._refused(feed, waves, records, batch)
-        for topic, key, value, timestamp in records:
+            left = self._refused(feed, records, batch, span)
+        for topic, key, value, timestamp in map(records.__getitem__, left):
             partition = _BY_KEY if key is not None else self._own_partition(topic)
             self._insist(feed.producer, (topic, value, key, partition, None, None, timestamp, headers))
         feed.producer.poll(0)
 
-    def _refused(self, feed: Feed, waves: Waves, records: Records, batch: Batch) -> Iterator[Record]:
+    def _refused(self, feed: Feed, records: Records, batch: Batch, span: range) -> Iterator[int]:
         """Produces them, and yields each that is refused, for `produce` to wait for room or to say why."""
         partitions = [self._own_partition(topic) if records.keyless else _BY_KEY for topic in records.topics]
-        counts = [self._topics.last_seen_partitions(topic) for topic in records.topics]
-        header_bytes = sum(_HEADER_FRAME + len(name) + len(value or "") for name, value in batch.headers)
-        index = 0
-        for wave, end in enumerate(waves.arrange(records, counts, header_bytes)):
-            if wave:
-                feed.producer.flush(max(self._left_s(), 0))
-            while (index := feed.send(records, index, end, batch.headers, partitions)) < end:
-                yield records[index]
-                index += 1
+        index = span.start
+        while (index := feed.send(records, index, span.stop, batch.headers, partitions)) < span.stop:
+            yield index
+            index += 1
 
     def _insist(self, producer: Producer, arguments: tuple[Any, ...], **options: Any) -> None:
         while True:

@@ -7,77 +7,96 @@ cdef enum:
     RECORD_FRAME = 24
     BATCH_FRAME = 1024
 
+cdef struct Lane:
+    size_t wave
+    int64_t size  # in that wave
 
-cdef int sort_by_slot(Entry* entries, const vector[size_t]& slots, size_t slot_count) except -1 nogil:
-    """A stable counting sort."""
-    cdef vector[Entry] copy
-    cdef vector[size_t] places
+cdef struct Load:
+    int64_t records
+    int64_t size
+
+cdef struct Spread:
+    int32_t partitions
+    size_t first_lane
+    size_t first_rank
+
+
+cdef int sort_by_rank(vector[Entry]* entries, const vector[size_t]& ranks, vector[size_t]* ends) except -1 nogil:
+    """A stable counting sort. `ends` comes with a zero for each rank, and one more."""
+    cdef vector[Entry] result
     cdef size_t i
-    copy.assign(entries, entries + slots.size())
-    places.resize(slot_count + 1)
-    for i in range(slots.size()):
-        places[slots[i] + 1] += 1
-    for i in range(slot_count):
-        places[i + 1] += places[i]
-    for i in range(slots.size()):
-        entries[places[slots[i]]] = copy[i]
-        places[slots[i]] += 1
+    result.resize(ranks.size())
+    for i in range(ranks.size()):
+        ends[0][ranks[i] + 1] += 1
+    for i in range(1, ends.size()):
+        ends[0][i] += ends[0][i - 1]
+    for i in range(ranks.size()):
+        result[ends[0][ranks[i]]] = entries[0][i]
+        ends[0][ranks[i]] += 1
+    entries.swap(result)
     return 0
 
 
 @cython.final
 cdef class Waves:
+    cdef object partitions_of
     cdef int64_t batch_bytes, max_records, max_bytes
-    # A slot stands for a partition.
-    cdef dict first_slots
-    # Of the present wave: each slot's bytes, and the sums.
-    cdef vector[int64_t] loads
-    cdef int64_t records, size
+    # A lane for each partition of a topic, and one for its records without a key.
+    cdef dict topics
+    cdef vector[Lane] lanes
+    cdef vector[Load] loads
 
-    def __cinit__(self, int64_t batch_bytes, int64_t max_records, int64_t max_bytes):
+    def __cinit__(self, partitions_of, int64_t batch_bytes, int64_t max_records, int64_t max_bytes):
+        self.partitions_of, self.topics = partitions_of, {}
         self.batch_bytes, self.max_records, self.max_bytes = batch_bytes - BATCH_FRAME, max_records, max_bytes
-        self.first_slots = {}
 
-    def arrange(self, Records records not None, partition_counts, int64_t header_bytes):
-        cdef vector[size_t] firsts, slots, ends
-        cdef vector[int32_t] counts
-        cdef Entry* entries = records.entries.data()
+    def arrange(self, Records records not None, int64_t header_bytes):
+        cdef vector[Spread] spreads
+        cdef vector[size_t] ranks, ends
+        cdef const Spread* spread
         cdef Entry entry
-        cdef size_t i, slot
-        cdef int64_t size
-        for topic, count in zip(records.topics, partition_counts, strict=True):
-            count = max(count, 1) if bound and not records.keyless else 1
-            if (topic, count) not in self.first_slots:
-                self.first_slots[topic, count] = self.loads.size()
-                self.loads.resize(self.loads.size() + count)
-            firsts.push_back(self.first_slots[topic, count])
-            counts.push_back(count)
+        cdef int32_t partition
+        cdef size_t wave, width = 0
+        for topic in records.topics:
+            # Asked once, so that a key keeps its lane.
+            if topic not in self.topics:
+                count = max(self.partitions_of(topic), 1) if bound else 1
+                self.topics[topic] = count, self.lanes.size()
+                self.lanes.resize(self.lanes.size() + count + 1)
+            count, first_lane = self.topics[topic]
+            spreads.push_back(Spread(count, first_lane, width))
+            width += count + 1
         with nogil:
-            for i in range(records.entries.size()):
-                entry = entries[i]
-                slot = firsts[entry.topic]
-                if counts[entry.topic] > 1:
-                    slot += api.partition_of(
-                        NULL, records.out.data + entry.start, entry.key_size, counts[entry.topic], NULL, NULL
+            ranks.reserve(records.entries.size())
+            for entry in records.entries:
+                spread = &spreads[entry.topic]
+                partition = spread.partitions if entry.key_size < 0 else 0
+                if entry.key_size >= 0 and spread.partitions > 1:
+                    partition = api.partition_of(
+                        NULL, records.out.data + entry.start, entry.key_size, spread.partitions, NULL, NULL
                     )
-                size = RECORD_FRAME + header_bytes + entry.key_size + entry.value_size
-                if self.is_full(slot, size):
-                    sort_by_slot(entries + i - slots.size(), slots, self.loads.size())
-                    slots.clear()
-                    ends.push_back(i)
-                    self.loads.assign(self.loads.size(), 0)
-                    self.records = self.size = 0
-                slots.push_back(slot)
-                self.loads[slot] += size
-                self.size += size
-                self.records += 1
-            ends.push_back(records.entries.size())
-            sort_by_slot(entries + ends.back() - slots.size(), slots, self.loads.size())
-        return ends
+                wave = self.place(
+                    &self.lanes[spread.first_lane + partition],
+                    RECORD_FRAME + header_bytes + entry.key_size + entry.value_size,
+                )
+                ranks.push_back(wave * width + spread.first_rank + partition)
+            ends.resize(self.loads.size() * width + 1)
+            sort_by_rank(&records.entries, ranks, &ends)
+        return [ends[(wave + 1) * width - 1] for wave in range(self.loads.size() if width else 0)]
 
-    cdef bint is_full(self, size_t slot, int64_t size) noexcept nogil:
-        return self.records and (
-            self.loads[slot] + size > self.batch_bytes
-            or self.size + size > self.max_bytes
-            or self.records >= self.max_records
-        )
+    cdef size_t place(self, Lane* lane, int64_t size) except? 0xFFFFFFFF nogil:
+        cdef Load* load
+        while True:
+            if lane.wave == self.loads.size():
+                self.loads.push_back(Load(0, 0))
+            load = &self.loads[lane.wave]
+            if (not lane.size or lane.size + size <= self.batch_bytes) and (
+                not load.records or (load.records < self.max_records and load.size + size <= self.max_bytes)
+            ):
+                break
+            lane.wave += 1
+            lane.size = 0
+        lane.size += size
+        load.records += 1
+        load.size += size
+        return lane.wave

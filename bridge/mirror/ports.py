@@ -4,7 +4,7 @@ An offset is a WAL version of one vgroup, and a position is the next offset to r
 Every call may raise the errors of `bridge.mirror.errors`, and no other.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
@@ -100,11 +100,17 @@ Record = tuple[str, bytes | None, bytes, int]
 """Topic, key, value, and a timestamp in milliseconds or 0 for the time of producing."""
 
 
+class RecordList(Protocol):
+    def __len__(self) -> int: ...
+    def __getitem__(self, index: int, /) -> Record: ...
+    def __iter__(self) -> Iterator[Record]: ...
+
+
 @dataclass(frozen=True, slots=True)
 class Batch:
-    """Records that share their headers. They can be iterated more than once."""
+    """Records that share their headers."""
 
-    records: Iterable[Record]
+    records: RecordList
     headers: list[tuple[str, str | bytes | None]]
 
 

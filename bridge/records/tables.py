@@ -101,9 +101,9 @@ class Tables:
         if len(self._tables) + len(result) > self._mapping.tag_cache_tables:
             self._tables.clear()
         if len(result) <= self._mapping.tag_cache_tables:
-            for name, table in result.items():
+            for key, table in result.items():
                 if not table.family.lacks_tags:
-                    self._tables.put(name, table)
+                    self._tables.put(key, table)
         return result
 
     def _guess(self, table: str, layout: Layout) -> str:

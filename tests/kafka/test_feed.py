@@ -1,33 +1,24 @@
 """Encoded records reach a real broker through librdkafka's C API as they would through `produce`."""
 
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from contextlib import closing
 from dataclasses import replace
-from itertools import pairwise
-from operator import itemgetter
 
 import pytest
-from confluent_kafka import Producer, murmur2
+from confluent_kafka import Producer
 
-from bridge.kafka.feed import Feed, Waves
+from bridge.kafka.feed import Feed
 from bridge.mirror.checkpoint import Checkpoint, Identity
 from bridge.mirror.errors import ReacquireError
 from bridge.mirror.ports import Batch
 from bridge.records.ports import Limits
 from bridge.service.wiring import Services, Wiring
-from tests.records.support import Kafka, insert, meters
+from tests.kafka.support import encoded, rows
+from tests.records.support import Kafka, insert
 
 FIRST = Checkpoint(Identity("1", "db", "k"), offset=10, founders=(2,), sequence=1)
 HEADERS = [("tmq.source", b"\xff"), ("ä", "ö"), ("empty", ""), ("none", None)]
-
-
-def encoded(simulator, *statements, **settings):
-    mirror = meters(simulator, **settings)
-    simulator.execute(*statements)
-    message = next(mirror.messages())
-    (batch,) = mirror.converters[message.vgroup].convert(message).batches
-    return batch.records
 
 
 def commit(settings, *batches, **properties):
@@ -39,11 +30,6 @@ def commit(settings, *batches, **properties):
         wiring.topics.for_rows(topic)
     with closing(wiring.log.open_sink(2)) as sink:
         sink.commit(batches, FIRST)
-
-
-def rows(count, tables=12):
-    inserts = (insert(f"d{t}", *((n, f"{n}, 'a'") for n in range(count))) for t in range(tables))
-    return "INSERT INTO " + " ".join(sql.removeprefix("INSERT INTO ") for sql in inserts)
 
 
 def test_the_installed_client_takes_records_directly(kafka):
@@ -100,53 +86,18 @@ def test_a_full_queue_loses_and_reorders_nothing(simulator, settings, kafka, rea
 @pytest.mark.parametrize("key", ["table", "none"])
 def test_many_waves_keep_each_partitions_order(simulator, settings, kafka, reader, name, key):
     kafka.create_topic(name, 3)
-    records = encoded(simulator, *(rows(20) for _ in range(3)), kafka_topic=name, key=key)
+    records = encoded(simulator, rows(600), kafka_topic=name, key=key)
     written = [record[1:3] for record in records]
 
-    commit(settings, Batch(records, HEADERS), **{"batch.size": "4000"})
+    commit(settings, Batch(records, HEADERS), **{"batch.size": "70000"})
 
     found = defaultdict(list)
     for m in reader.messages(name):
         found[m.partition()].append((m.key(), m.value()))
-    assert sum(map(len, found.values())) == len(written) >= 240
+    assert sum(map(len, found.values())) == len(written) == 7200
     for part in found.values():
         keys = {key for key, _ in part}
         assert part == [record for record in written if record[0] in keys]
-
-
-@pytest.mark.parametrize("count", [1, 3, 50])
-def test_a_wave_has_one_batch_of_each_partition_side_by_side(simulator, count):
-    records, limit = encoded(simulator, rows(100)), 4000
-    written, waves, cut = list(records), Waves(limit, 10**6, 10**9), [[]]
-
-    for _ in range(2):
-        ends = waves.arrange(records, [count], 10)
-        parts = [list(records)[start:end] for start, end in pairwise([0, *ends])]
-        cut += [cut.pop() + parts[0], *parts[1:]]
-        assert sorted(records, key=itemgetter(1)) == sorted(written, key=itemgetter(1))
-        for part in parts:
-            partitions = [murmur2(record[1], count) for record in part]
-            assert partitions == sorted(partitions)
-
-    assert sum(map(len, cut)) == 2 * len(written)
-    for wave in cut[:-1]:
-        loads = Counter()
-        for _, key, value, _ in wave:
-            loads[murmur2(key, count)] += len(key) + len(value) + 10
-        assert limit / 4 < max(loads.values()) < limit
-
-
-@pytest.mark.parametrize(("max_records", "max_bytes"), [(50, 10**9), (10**6, 3000)])
-def test_a_wave_fits_the_queue(simulator, max_records, max_bytes):
-    records = encoded(simulator, rows(20))
-
-    ends = Waves(10**6, max_records, max_bytes).arrange(records, [3], 0)
-
-    waves = [list(records)[start:end] for start, end in pairwise([0, *ends])]
-    assert 1 < len(waves) < 10
-    assert ends[-1] == len(records)
-    assert max(map(len, waves)) <= max_records
-    assert max(sum(len(record[2]) for record in wave) for wave in waves) <= max_bytes
 
 
 def test_a_record_that_the_client_refuses_fails_its_transaction(simulator, settings, kafka, reader, name):

@@ -1,5 +1,6 @@
 """`Log` and `Sink`, on the simulation's fake and on a real broker."""
 
+from collections import UserList
 from contextlib import closing
 
 import pytest
@@ -77,14 +78,16 @@ def test_read_waits_for_a_neighbours_open_transaction_and_peek_does_not(broker):
 
 
 def test_a_transaction_that_times_out_leaves_nothing(broker):
-    def stalling():
-        yield broker.topic, b"key", b"a", 0
-        broker.outlast_transaction()
-        yield broker.topic, b"key", b"b", 0
+    class Stalling(UserList):
+        def __getitem__(self, index):
+            if index == 1:
+                broker.outlast_transaction()
+            return super().__getitem__(index)
 
+    records = Stalling((broker.topic, b"key", value, 0) for value in (b"a", b"b"))
     log = broker.log()
     with closing(log.open_sink(2)) as sink, pytest.raises(TimedOutError):
-        sink.commit([Batch(stalling(), [])], checkpoint(1))
+        sink.commit([Batch(records, [])], checkpoint(1))
     log.open_sink(2).close()
     assert (log.read(2, None), broker.values()) == (None, [])
 
