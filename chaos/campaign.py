@@ -19,6 +19,7 @@ from bridge.devstack.reader import Reader
 from bridge.devstack.registry import Registry
 from chaos.faults import MISSED, RESTART_VARIABLES, Fault, Proxies, faults_of
 from chaos.rig import NAME, TOPIC, Rig, TrialError, say, wait_for
+from chaos.wal import extra_copies
 
 _FAULTS_A_ROUND = 50
 _LONGEST_PAUSE_S = 2
@@ -52,7 +53,9 @@ def campaign(url: str, seed: int, count: int, rows_per_s: int, minutes: float) -
             trial.run(count, time.monotonic() + minutes * 60)
         rig.wait_until_quiet(bridges)
         reader = Reader(kafka.admin_properties, registry.client(), NAME)
-        verdict = rig.meters.judge(reader.stream(TOPIC))
+        extra = extra_copies(url, rig.meters.database)
+        say(f"TDengine's WAL has {extra.total():,} rows a second time")
+        verdict = rig.meters.judge(reader.stream(TOPIC), extra)
         offsets = [message.offset() or 0 for message in reader.messages(f"tmq-bridge.{NAME}.checkpoints")]
         say(f"The checkpoint topic keeps {len(offsets):,} records of {offsets[-1]:,} offsets")
         trial.report()

@@ -1,5 +1,6 @@
 """A workload of meter readings that keeps its own log, and judges a Kafka topic by it."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -73,9 +74,9 @@ class Meters:
             for table in numbers:
                 self._counts[table] += rows
 
-    def judge(self, records: Iterable[Record]) -> Verdict:
-        """`records` has each partition's in order."""
-        verdict = Verdict(self.written)
+    def judge(self, records: Iterable[Record], extra: Counter[tuple[int, int]] | None = None) -> Verdict:
+        """`records` has each partition's in order. `extra` are owed too: TDengine's WAL has them."""
+        verdict, owed = Verdict(self.written), Counter(extra)
         seen = [bytearray(count) for count in self._counts]
         last = [-1] * len(seen)
         for record in records:
@@ -87,14 +88,16 @@ class Meters:
             # A query topic has no `_unset`.
             is_exact = {"_unset": None} | record.value == _record(table, number)
             verdict.altered += not is_exact or record.key != f"d{table}".encode()
-            if seen[table][number]:
+            if seen[table][number] and owed[table, number]:
+                owed[table, number] -= 1
+            elif seen[table][number]:
                 verdict.repeated += 1
             elif (table, number) not in self._doubtful and "tmq.backfill" not in record.headers:
                 verdict.out_of_order += number < last[table]
                 last[table] = number
             seen[table][number] = 1
         excused = sum(not seen[table][number] for table, number in self._doubtful)
-        verdict.lost = sum(numbers.count(0) for numbers in seen) - excused
+        verdict.lost = sum(numbers.count(0) for numbers in seen) - excused + owed.total()
         return verdict
 
 

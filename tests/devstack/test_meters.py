@@ -1,0 +1,42 @@
+"""The judge of the trials must notice each kind of fault, and excuse only TDengine's own repeats."""
+
+from collections import Counter
+from types import SimpleNamespace
+
+import pytest
+
+from bridge.devstack.meters import Meters, Verdict
+
+
+def record(number, **changes):
+    columns = {"current": 10 + number / 8, "voltage": 215 + number, "phase": number / 1024}
+    value = {"tbname": "d0", "ts": Meters.first_ms + number, **columns, "location": "hall 0", "feeder": 0}
+    return SimpleNamespace(key=b"d0", value=value | changes, headers={})
+
+
+@pytest.mark.parametrize(
+    ("records", "fault"),
+    [
+        ([record(0)], "lost"),
+        ([record(0), record(1), record(1)], "repeated"),
+        ([record(0), record(1, voltage=0)], "altered"),
+        ([record(1), record(0)], "out_of_order"),
+    ],
+)
+def test_each_fault_is_counted(records, fault):
+    meters = Meters("db", 1)
+    meters.write(len, 2)
+
+    assert meters.judge([record(0), record(1)]).exact
+    assert meters.judge(records) == Verdict(2, len(records), **{fault: 1})
+    assert not meters.judge(records).exact
+
+
+@pytest.mark.parametrize(("copies", "faults"), [(1, {"lost": 1}), (2, {}), (3, {"repeated": 1})])
+def test_a_reading_is_owed_as_often_as_the_wal_has_it(copies, faults):
+    meters = Meters("db", 1)
+    meters.write(len, 2)
+
+    verdict = meters.judge([record(0), record(1), *[record(0)] * (copies - 1)], Counter([(0, 0)]))
+
+    assert verdict == Verdict(2, copies + 1, **faults)
