@@ -1,6 +1,8 @@
 """One vgroup's transactional producer."""
 
+import sys
 import time
+import traceback
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -72,6 +74,10 @@ class KafkaSink:
         feed, self._feed = self._feed, None
         if feed is not None:
             producer = feed.producer
+            # An error of confluent-kafka is never freed, nor is the exception that was being handled when
+            # it was raised. That one's frames would keep the producer and its threads.
+            if handled := sys.exception():
+                traceback.clear_frames(handled.__traceback__)
             if self._open:
                 with suppress(KafkaException):
                     producer.abort_transaction(1)
@@ -101,10 +107,13 @@ class KafkaSink:
             )
             producer.commit_transaction(max(self._left_s(), 0) + 5)
         except KafkaException as error:
-            raise self._failure(error.args[0]) from None
-        self._open = False
-        self._refusals[self._vgroup] = 0
-        return max([0, *locations])
+            failed = error.args[0]
+        else:
+            self._open = False
+            self._refusals[self._vgroup] = 0
+            return max([0, *locations])
+        # Outside the handler, since this may cause another error. `close` says why that matters.
+        raise self._failure(failed)
 
     def _send(self, feed: Feed, batch: Batch, span: range) -> None:
         records, headers = batch.records, batch.headers or None

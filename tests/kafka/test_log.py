@@ -1,8 +1,12 @@
 """The checkpoint log and its producers, on a real broker."""
 
+import gc
+import time
+from collections import UserList
 from contextlib import closing
 
 import pytest
+from confluent_kafka import Producer
 
 from bridge.mirror.checkpoint import Checkpoint, Identity, Stored
 from bridge.mirror.errors import ReacquireError, StopError
@@ -94,3 +98,23 @@ def test_a_foreign_record_under_our_key_stops(log, kafka, settings):
 
     with pytest.raises(StopError, match="something else wrote there"):
         log.read(2, None)
+
+
+def test_a_fenced_producer_is_freed(log, name):
+    class Slow(UserList):
+        def __getitem__(self, index):
+            # So that `produce` meets the failure, and not the commit.
+            time.sleep(0.01)
+            return name, b"key", b"value", 0
+
+    def producers():
+        gc.collect()
+        return sum(isinstance(thing, Producer) for thing in gc.get_objects())
+
+    before, sink = producers(), log.open_sink(2)
+    log.open_sink(2).close()
+
+    with pytest.raises(ReacquireError), closing(sink):
+        sink.commit([Batch(Slow(range(3000)), [])], FIRST)
+
+    assert producers() <= before
