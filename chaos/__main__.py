@@ -15,9 +15,14 @@ app = typer.Typer(pretty_exceptions_enable=False, add_completion=False, help=__d
 
 @app.command("campaign", help=campaign.__doc__)
 def _campaign(
-    url: Url, seed: int = 1, faults: int = 100, rows_per_s: int = 5000, minutes: float = 120
+    url: Url,
+    seed: int = 1,
+    faults: int = 100,
+    rows_per_s: int = 5000,
+    minutes: float = 120,
+    only: Annotated[list[str] | None, typer.Option(help="Draw only the faults with this name.")] = None,
 ) -> None:
-    sys.exit(not campaign.campaign(url, seed, faults, rows_per_s, minutes))
+    sys.exit(not campaign.campaign(url, seed, faults, rows_per_s, minutes, only or []))
 
 
 @app.command("kills", help=kills.__doc__)

@@ -25,7 +25,7 @@ _FAULTS_A_ROUND = 50
 _LONGEST_PAUSE_S = 2
 
 
-def campaign(url: str, seed: int, count: int, rows_per_s: int, minutes: float) -> bool:
+def campaign(url: str, seed: int, count: int, rows_per_s: int, minutes: float, only: list[str]) -> bool:
     parts = urlsplit(url)
     if parts.scheme != "ws" or parts.hostname not in (LOOPBACK, "localhost") or not parts.port:
         raise TrialError(
@@ -48,7 +48,7 @@ def campaign(url: str, seed: int, count: int, rows_per_s: int, minutes: float) -
         # Three brokers on one machine cannot keep up with the default.
         rig.mapping["commit_interval_ms"] = 500
         bridges = [rig.bridge(), rig.bridge(), rig.bridge(os.getenv("TDENGINE_NATIVE_URL"))]
-        trial = _Trial(rig, bridges, faults_of(rig, bridges, proxies), random.Random(seed))
+        trial = _Trial(rig, bridges, _chosen(faults_of(rig, bridges, proxies), only), random.Random(seed))
         with rig.writing(seed, rows_per_s):
             trial.run(count, time.monotonic() + minutes * 60)
         rig.wait_until_quiet(bridges)
@@ -61,6 +61,13 @@ def campaign(url: str, seed: int, count: int, rows_per_s: int, minutes: float) -
         trial.report()
         say(f"Seed {seed}, Kafka {kafka.version}, {trial.struck.total()} faults: {verdict}")
         return verdict.exact
+
+
+def _chosen(faults: list[Fault], only: list[str]) -> list[Fault]:
+    names = {fault.name for fault in faults}
+    if unknown := set(only) - names:
+        raise TrialError(f"No fault is named {min(unknown)!r}. Choose from: {', '.join(sorted(names))}.")
+    return [fault for fault in faults if fault.name in only or not only]
 
 
 class _Trial:

@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field, fields
+from itertools import chain, filterfalse
 from typing import Any
 
 from bridge.devstack.reader import Record
 
 _FIRST_MS = 1_700_000_000_000
 _TABLES_A_STATEMENT = 500
+_EXAMPLES = 5
 
 
 @dataclass(slots=True)
@@ -19,9 +21,19 @@ class Verdict:
     repeated: int = 0
     altered: int = 0
     out_of_order: int = 0
+    examples: list[str] = field(default_factory=list, compare=False)
+    """Where to look: a trial's servers and data end with it."""
 
     def __str__(self) -> str:
-        return ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in asdict(self).items())
+        counts = (f"{getattr(self, f.name):,} {f.name.replace('_', ' ')}" for f in fields(self) if f.compare)
+        return "\n  ".join([", ".join(counts), *self.examples])
+
+    def blame(self, fault: str, table: int, number: int, record: Record | None = None) -> None:
+        count = getattr(self, fault) + 1
+        setattr(self, fault, count)
+        if count <= _EXAMPLES:
+            source = f", from {record.headers.get('tmq.source')}" if record else ""
+            self.examples.append(f"{fault.replace('_', ' ')}: reading {number} of d{table}{source}")
 
     @property
     def exact(self) -> bool:
@@ -83,21 +95,24 @@ class Meters:
             verdict.mirrored += 1
             table, number = int(record.value["tbname"][1:]), record.value["ts"] - _FIRST_MS
             if not (table < len(seen) and 0 <= number < len(seen[table])):
-                verdict.altered += 1
+                verdict.blame("altered", table, number, record)
                 continue
             # A query topic has no `_unset`.
             is_exact = {"_unset": None} | record.value == _record(table, number)
-            verdict.altered += not is_exact or record.key != f"d{table}".encode()
+            if not is_exact or record.key != f"d{table}".encode():
+                verdict.blame("altered", table, number, record)
             if seen[table][number] and owed[table, number]:
                 owed[table, number] -= 1
             elif seen[table][number]:
-                verdict.repeated += 1
+                verdict.blame("repeated", table, number, record)
             elif (table, number) not in self._doubtful and "tmq.backfill" not in record.headers:
-                verdict.out_of_order += number < last[table]
+                if number < last[table]:
+                    verdict.blame("out_of_order", table, number, record)
                 last[table] = number
             seen[table][number] = 1
-        excused = sum(not seen[table][number] for table, number in self._doubtful)
-        verdict.lost = sum(numbers.count(0) for numbers in seen) - excused + owed.total()
+        unseen = ((t, n) for t, got in enumerate(seen) if 0 in got for n in range(len(got)) if not got[n])
+        for table, number in chain(filterfalse(self._doubtful.__contains__, unseen), owed.elements()):
+            verdict.blame("lost", table, number)
         return verdict
 
 

@@ -11,25 +11,26 @@ from bridge.devstack.meters import Meters, Verdict
 def record(number, **changes):
     columns = {"current": 10 + number / 8, "voltage": 215 + number, "phase": number / 1024}
     value = {"tbname": "d0", "ts": Meters.first_ms + number, **columns, "location": "hall 0", "feeder": 0}
-    return SimpleNamespace(key=b"d0", value=value | changes, headers={})
+    return SimpleNamespace(key=b"d0", value=value | changes, headers={"tmq.source": "a/t/2/7-9"})
 
 
 @pytest.mark.parametrize(
-    ("records", "fault"),
+    ("records", "fault", "example"),
     [
-        ([record(0)], "lost"),
-        ([record(0), record(1), record(1)], "repeated"),
-        ([record(0), record(1, voltage=0)], "altered"),
-        ([record(1), record(0)], "out_of_order"),
+        ([record(0)], "lost", "lost: reading 1 of d0"),
+        ([record(0), record(1), record(1)], "repeated", "repeated: reading 1 of d0, from a/t/2/7-9"),
+        ([record(0), record(1, voltage=0)], "altered", "altered: reading 1 of d0, from a/t/2/7-9"),
+        ([record(1), record(0)], "out_of_order", "out of order: reading 0 of d0, from a/t/2/7-9"),
     ],
 )
-def test_each_fault_is_counted(records, fault):
+def test_each_fault_is_counted_and_named(records, fault, example):
     meters = Meters("db", 1)
     meters.write(len, 2)
 
     assert meters.judge([record(0), record(1)]).exact
     assert meters.judge(records) == Verdict(2, len(records), **{fault: 1})
     assert not meters.judge(records).exact
+    assert str(meters.judge(records)).splitlines()[1:] == [f"  {example}"]
 
 
 @pytest.mark.parametrize(("copies", "faults"), [(1, {"lost": 1}), (2, {}), (3, {"repeated": 1})])
