@@ -19,7 +19,6 @@ from bridge.devstack.reader import Reader
 from bridge.devstack.registry import Registry
 from chaos.faults import MISSED, RESTART_VARIABLES, Fault, Proxies, faults_of
 from chaos.rig import NAME, TOPIC, Rig, TrialError, say, wait_for
-from chaos.wal import extra_copies
 
 _FAULTS_A_ROUND = 50
 _LONGEST_PAUSE_S = 2
@@ -53,9 +52,7 @@ def campaign(url: str, seed: int, count: int, rows_per_s: int, minutes: float, o
             trial.run(count, time.monotonic() + minutes * 60)
         rig.wait_until_quiet(bridges)
         reader = Reader(kafka.admin_properties, registry.client(), NAME)
-        extra = extra_copies(url, rig.meters.database)
-        say(f"TDengine's WAL has {extra.total():,} rows a second time")
-        verdict = rig.meters.judge(reader.stream(TOPIC), extra)
+        verdict = rig.judge(reader.stream(TOPIC))
         offsets = [message.offset() or 0 for message in reader.messages(f"tmq-bridge.{NAME}.checkpoints")]
         say(f"The checkpoint topic keeps {len(offsets):,} records of {offsets[-1]:,} offsets")
         trial.report()
@@ -82,10 +79,10 @@ class _Trial:
         self._series: dict[str, list[float]] = defaultdict(list)
 
     def run(self, count: int, deadline: float) -> None:
-        self._settle()
+        self._rig.settle(self._bridges)
         while self.struck.total() < count and time.monotonic() < deadline:
             self._storm()
-            self._settle()
+            self._rig.settle(self._bridges)
             for number in (signal.SIGKILL, signal.SIGTERM):
                 self._time_takeover(self._chance.choice(self._bridges[1:]), number)
             self._sample()
@@ -115,28 +112,6 @@ class _Trial:
         if fault.strike(chance) is not MISSED:
             self.struck[fault.name] += 1
 
-    def _settle(self) -> None:
-        """With nobody's help, every replica must come to run its share, and every vgroup to move on."""
-
-        def shared() -> bool:
-            owned = [bridge.vgroups() for bridge in self._bridges]
-            running = {v["vgroup"] for vgroups in owned for v in vgroups if v["state"] == "running"}
-            time.sleep(0.3)
-            return all(owned) and len(running) == sum(map(len, owned)) == self._rig.vgroups
-
-        wait_for(shared, "every replica to run its vgroups")
-        wait_for(lambda: len(self._rig.offsets()) == self._rig.vgroups, "Redis to catch up")
-        self._await_progress()
-
-    def _await_progress(self) -> float:
-        before = self._rig.offsets()
-
-        def moved() -> bool:
-            now = self._rig.offsets()
-            return all(now.get(vgroup, 0) > offset for vgroup, offset in before.items())
-
-        return wait_for(moved, "every vgroup to move on")
-
     def _time_takeover(self, victim: BridgeProcess, number: signal.Signals) -> None:
         transport = (
             "native" if victim is self._bridges[2] and os.getenv("TDENGINE_NATIVE_URL") else "WebSocket"
@@ -144,13 +119,13 @@ class _Trial:
         started = time.monotonic()
         victim.process.send_signal(number)
         victim.process.wait(30)
-        self._await_progress()
+        self._rig.await_progress()
         self._series[f"Seconds to resume after {number.name}, {transport}"].append(time.monotonic() - started)
         self.struck["bridge killed" if number == signal.SIGKILL else "bridge terminated"] += 1
         victim.restart()
         restart_s = wait_for(lambda: victim.metric("tmq_bridge_rows_total"), "the new process to mirror")
         self._series["Seconds from a start to its first rows"].append(restart_s)
-        self._settle()
+        self._rig.settle(self._bridges)
 
     def _sample(self) -> None:
         bridge = self._bridges[0]

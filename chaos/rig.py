@@ -5,7 +5,7 @@ import tempfile
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
@@ -19,9 +19,11 @@ from bridge.config.services import TDengineSettings
 from bridge.devstack.admin import Admin, StatementError
 from bridge.devstack.bridge_process import BridgeProcess, write_config
 from bridge.devstack.kafka import Kafka
-from bridge.devstack.meters import Meters
+from bridge.devstack.meters import Meters, Verdict
+from bridge.devstack.reader import Record
 from bridge.devstack.redis import Redis
 from bridge.tdengine.connect import open_catalog
+from chaos.wal import extra_copies
 
 NAME = "trial"
 TOPIC = "meters"
@@ -120,6 +122,28 @@ class Rig:
             return {int(vgroup): int(offset) for vgroup, offset in found.items()}
         return {}
 
+    def settle(self, bridges: list[BridgeProcess]) -> None:
+        """With nobody's help, every replica must come to run its share, and every vgroup to move on."""
+
+        def shared() -> bool:
+            owned = [bridge.vgroups() for bridge in bridges]
+            running = {v["vgroup"] for vgroups in owned for v in vgroups if v["state"] == "running"}
+            time.sleep(0.3)
+            return all(owned) and len(running) == sum(map(len, owned)) == self.vgroups
+
+        wait_for(shared, "every replica to run its vgroups")
+        wait_for(lambda: len(self.offsets()) == self.vgroups, "Redis to catch up")
+        self.await_progress()
+
+    def await_progress(self) -> float:
+        before = self.offsets()
+
+        def moved() -> bool:
+            now = self.offsets()
+            return all(now.get(vgroup, 0) > offset for vgroup, offset in before.items())
+
+        return wait_for(moved, "every vgroup to move on")
+
     def wait_until_quiet(self, bridges: list[BridgeProcess], timeout_s: float = 600) -> None:
         """With the writers stopped: until every vgroup runs, and none has committed a row for a while."""
         last: tuple[object, float] = None, time.monotonic()
@@ -135,6 +159,15 @@ class Rig:
             return time.monotonic() - last[1] > 5
 
         wait_for(quiet, "the bridge to catch up", timeout_s)
+
+    def judge(self, records: Iterable[Record]) -> Verdict:
+        """For a trial that restarts TDengine, which makes its client send some inserts again."""
+        database, topic = self.meters.database, f"{self.meters.database}_wal"
+        self.execute(f"CREATE TOPIC {topic} AS STABLE {database}.meters")
+        self.stack.callback(self.execute, f"DROP TOPIC FORCE {topic}")
+        extra = extra_copies(self.url, topic)
+        say(f"TDengine's WAL has {extra.total():,} rows a second time")
+        return self.meters.judge(records, extra)
 
     @contextmanager
     def writing(self, seed: int, rows_per_s: float) -> Iterator[None]:

@@ -10,14 +10,12 @@ from bridge.devstack.meters import Meters
 from bridge.records.scan import scan_payload
 from bridge.tdengine.connect import open_source
 
-_QUIET_S = 10
 
-
-def extra_copies(url: str, topic: str) -> Counter[tuple[int, int]]:
+def extra_copies(url: str, topic: str, quiet_s: float = 10) -> Counter[tuple[int, int]]:
     """By table and number. Nothing may be writing or failing: this is one plain pass, with no seek."""
     seen: dict[int, bytearray] = defaultdict(bytearray)
     extra: Counter[tuple[int, int]] = Counter()
-    for table, number in _readings(url, topic):
+    for table, number in _readings(url, topic, quiet_s):
         numbers = seen[table]
         if number >= len(numbers):
             numbers.extend(bytes(number + 1))
@@ -27,9 +25,9 @@ def extra_copies(url: str, topic: str) -> Counter[tuple[int, int]]:
     return extra
 
 
-def _readings(url: str, topic: str) -> Iterator[tuple[int, int]]:
+def _readings(url: str, topic: str, quiet_s: float) -> Iterator[tuple[int, int]]:
     with closing(open_source(TDengineSettings(url=url), topic, "judge", query=False)) as source:
-        while message := source.poll(_QUIET_S):
+        while message := source.poll(quiet_s):
             scan = scan_payload(message.payload)
             times = iter(scan.column(0))
             for block, name in enumerate(scan.tables()):

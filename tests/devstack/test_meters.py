@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from bridge.devstack.meters import Meters, Verdict
+from chaos.wal import extra_copies
 
 
 def record(number, **changes):
@@ -41,3 +42,15 @@ def test_a_reading_is_owed_as_often_as_the_wal_has_it(copies, faults):
     verdict = meters.judge([record(0), record(1), *[record(0)] * (copies - 1)], Counter([(0, 0)]))
 
     assert verdict == Verdict(2, copies + 1, **faults)
+
+
+def test_an_insert_that_is_sent_again_is_found_in_the_wal(tdengine):
+    meters, statements = Meters(tdengine.database(vgroups=2), 4), []
+    meters.create(tdengine.execute)
+    meters.write(statements.append, 3)
+    meters.write(statements.append, 2, [1])
+    tdengine.execute(*statements, statements[1], statements[1])
+
+    extra = extra_copies(tdengine.url, tdengine.topic("STABLE meters"), quiet_s=3)
+
+    assert extra == {(1, 3): 2, (1, 4): 2}
