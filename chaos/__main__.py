@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from chaos import campaign, history, kills, stall
+from chaos import campaign, cluster, history, kills, stall
 from chaos.rig import TrialError
 
 Url = Annotated[str, typer.Option(envvar="TDENGINE_URL", help="A real TDengine.")]
@@ -28,6 +28,11 @@ def _campaign(
 @app.command("kills", help=kills.__doc__)
 def _kills(url: Url, seed: int = 1, rows: int = 1_000_000, count: int = 20, query: bool = False) -> None:
     sys.exit(not kills.kills(url, seed, rows, count, query))
+
+
+@app.command("cluster", help=cluster.__doc__)
+def _cluster(url: Url, seed: int = 1, count: int = 10, query: bool = False) -> None:
+    sys.exit(not cluster.cluster(url, seed, count, query))
 
 
 @app.command("history", help=history.__doc__)

@@ -56,12 +56,12 @@ def faults_of(rig: Rig, bridges: list[BridgeProcess], proxies: Proxies) -> list[
     return faults + _service_faults(rig, proxies)
 
 
-def restart(command: str, *arguments: str) -> None:
+def run(command: str, *arguments: str) -> None:
     subprocess.run([*shlex.split(command), *arguments], check=True)
 
 
 def _restarter(command: str) -> Callable[[random.Random], object]:
-    return lambda _: restart(command)
+    return lambda _: run(command)
 
 
 def _replica_faults(bridge: BridgeProcess, target: str, mortal: bool) -> list[Fault]:

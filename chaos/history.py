@@ -6,12 +6,11 @@ import threading
 import time
 from contextlib import ExitStack
 from functools import partial
-from pathlib import Path
 
 from bridge.devstack.admin import Admin
-from bridge.devstack.bridge_process import BridgeProcess, command
+from bridge.devstack.bridge_process import BridgeProcess
 from bridge.devstack.kafka import Kafka
-from chaos.rig import TOPIC, Rig, TrialError, running, say, wait_for
+from chaos.rig import TOPIC, Rig, running, say, wait_for
 
 _TABLES = 1000
 _ROWS_AN_INSERT = 10_000
@@ -36,13 +35,13 @@ def history(url: str, seed: int, rows: int, kills: int) -> bool:
             wait_for(lambda: _has_copied(rig, bridge), "the copy to end", 3600)
         say(f"Copied {rows:,} rows in {time.monotonic() - started:.0f} s")
         rig.wait_until_quiet([bridge])
-        _verify(rig.configure(), expected=0)
+        _verify(rig, expected=0)
         _force_gap(rig, bridge)
-        for line in _verify(rig.configure(), expected=1).splitlines():
+        for line in _verify(rig, expected=1).splitlines():
             if line.strip().startswith("tmq-bridge backfill"):
-                _run(rig.configure(), *shlex.split(line)[1:], expected=0)
+                rig.command(*shlex.split(line)[1:])
         rig.wait_until_quiet([bridge])
-        _verify(rig.configure(), expected=0)
+        _verify(rig, expected=0)
         return True
 
 
@@ -91,15 +90,5 @@ def _force_gap(rig: Rig, bridge: BridgeProcess) -> None:
     rig.wait_until_quiet([bridge])
 
 
-def _verify(config: Path, expected: int) -> str:
-    return _run(config, "verify", TOPIC, "--append-only", expected=expected)
-
-
-def _run(config: Path, *arguments: str, expected: int) -> str:
-    started = time.monotonic()
-    result = command(config, *arguments)
-    said = f"tmq-bridge {shlex.join(arguments)[:200]}: exit {result.returncode}"
-    say(f"{said} in {time.monotonic() - started:.0f} s\n{(result.stdout + result.stderr)[:1500]}")
-    if result.returncode != expected:
-        raise TrialError(f"{said}, and not {expected}")
-    return result.stdout
+def _verify(rig: Rig, expected: int) -> str:
+    return rig.command("verify", TOPIC, "--append-only", expected=expected)

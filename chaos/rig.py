@@ -1,6 +1,7 @@
 """A database of meters, the services that mirror it, and a writer that never gives up."""
 
 import random
+import shlex
 import tempfile
 import threading
 import time
@@ -17,7 +18,7 @@ from websockets.exceptions import WebSocketException
 
 from bridge.config.services import TDengineSettings
 from bridge.devstack.admin import Admin, StatementError
-from bridge.devstack.bridge_process import BridgeProcess, write_config
+from bridge.devstack.bridge_process import BridgeProcess, command, write_config
 from bridge.devstack.kafka import Kafka
 from bridge.devstack.meters import Meters, Verdict
 from bridge.devstack.reader import Record
@@ -115,6 +116,15 @@ class Rig:
     def bridge(self, url: str | None = None) -> BridgeProcess:
         env = {"TMQ_BRIDGE_TDENGINE__URL": url} if url else {}
         return self.stack.enter_context(BridgeProcess(self.configure(), env=env))
+
+    def command(self, *arguments: str, expected: int = 0) -> str:
+        started = time.monotonic()
+        result = command(self.configure(), *arguments)
+        said = f"tmq-bridge {shlex.join(arguments)[:200]}: exit {result.returncode}"
+        say(f"{said} in {time.monotonic() - started:.0f} s\n{(result.stdout + result.stderr)[:1500]}")
+        if result.returncode != expected:
+            raise TrialError(f"{said}, and not {expected}")
+        return result.stdout
 
     def offsets(self) -> dict[int, int]:
         with suppress(RedisError), self.redis.client() as client:
