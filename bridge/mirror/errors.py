@@ -13,6 +13,10 @@ class ResubscribeError(RetryError):
     """TMQ has dropped this consumer. Make a new one."""
 
 
+class UnreachableError(RetryError):
+    """TDengine's client cannot reach a node: that is down, or the consumer group has its old address."""
+
+
 class ReacquireError(BridgeError):
     """The transaction failed, was fenced or has an unknown outcome. Acquiring again settles which."""
 

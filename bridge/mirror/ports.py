@@ -30,6 +30,8 @@ class Topic:
     wal_retention_s: int
     aliases: frozenset[str] = frozenset()
     """The names that its select list gives to something else."""
+    leaders: tuple[int, ...] | None = None
+    """The node that leads each vgroup. None while one of them has no leader."""
 
 
 class Blocks(Protocol):
@@ -226,6 +228,9 @@ class Upstream(Protocol):
     def topic(self) -> Topic: ...
 
     def subscribe(self, topic: Topic) -> Source: ...
+
+    def drop_group(self, topic: Topic) -> None:
+        """With its members, which subscribe again. It holds no position."""
 
     def converters(self, topic: Topic) -> Converters: ...
 

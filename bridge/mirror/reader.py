@@ -1,14 +1,17 @@
 """The one loop of a mapping that makes TMQ calls. It keeps a subscription alive."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import replace
 
-from bridge.mirror.errors import BridgeError, ResubscribeError, StopError
+from bridge.mirror.errors import BridgeError, ResubscribeError, StopError, UnreachableError
 from bridge.mirror.lane import Lane
 from bridge.mirror.loop import Loop, Trouble, unexpected
 from bridge.mirror.policy import Policy
 from bridge.mirror.ports import Converters, Ports, Topic
 from bridge.mirror.subscription import Subscription
+
+log = logging.getLogger(__name__)
 
 
 class Reader(Loop):
@@ -22,6 +25,8 @@ class Reader(Loop):
         self._ports = ports
         self._assigned = assigned
         self._outdated: Subscription | None = None
+        self._unreachable = False
+        """TMQ has just failed to reach a vnode."""
 
     def reconsider(self, subscription: Subscription, topic: Topic | None) -> None:
         """Given what the catalog said while `subscription` was open. None: the topic is gone."""
@@ -41,12 +46,7 @@ class Reader(Loop):
             if self.subscription is None:
                 self._subscribe()
                 return 0
-            if self.subscription is self._outdated:
-                raise ResubscribeError(f"The topic {self.subscription.topic.name!r} has changed")
-            wait_s = self.subscription.step()
-            if self.subscription.established:
-                self.trouble.clear()
-            return wait_s
+            return self._read(self.subscription)
         except Exception as error:
             self._unsubscribe()
             cause = error if isinstance(error, BridgeError) else unexpected(error)
@@ -54,9 +54,26 @@ class Reader(Loop):
                 cause, self._policy.retry_stop_s if isinstance(cause, StopError) else None
             )
 
+    def _read(self, subscription: Subscription) -> float:
+        if subscription is self._outdated:
+            raise ResubscribeError(f"The topic {subscription.topic.name!r} has changed")
+        try:
+            wait_s = subscription.step()
+        except UnreachableError:
+            self._unreachable = True
+            raise
+        if subscription.established:
+            self.trouble.clear()
+        return wait_s
+
     def _subscribe(self) -> None:
         upstream = self._ports.upstream
+        unreachable, self._unreachable = self._unreachable, False
         topic = upstream.topic()
+        if unreachable and topic.leaders:
+            # No outage explains it. A group keeps the addresses that its vgroups had when it was made.
+            log.warning("%s makes its consumer group anew, to learn where the vgroups are", self._policy.name)
+            upstream.drop_group(topic)
         converters = upstream.converters(topic)
         self.subscription = Subscription(
             upstream.subscribe(topic),
@@ -76,4 +93,4 @@ class Reader(Loop):
 
 
 def _is_same(one: Topic, other: Topic) -> bool:
-    return replace(one, wal_retention_s=other.wal_retention_s) == other
+    return replace(one, wal_retention_s=other.wal_retention_s, leaders=other.leaders) == other

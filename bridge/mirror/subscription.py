@@ -1,6 +1,7 @@
 """One membership of a TMQ group: polls it, and keeps a lane for each vgroup that it is given."""
 
 import logging
+import math
 import threading
 from collections.abc import Callable
 
@@ -17,6 +18,8 @@ log = logging.getLogger(__name__)
 
 _QUIET_S = 5
 _BRIEF_S = 0.005
+# If the old node still lives, the next poll makes the client learn the new one.
+_REDIRECT_S = 2
 
 
 class Subscription:
@@ -45,11 +48,14 @@ class Subscription:
         self._heard_at = ports.clock.monotonic()
         self._looked_at = -policy.look_s
         self._filling: tuple[Track, float] | None = None
+        self._leaders = topic.leaders
+        self._ping_at = math.inf
 
     def step(self) -> float:
         now = self._clock.monotonic()
         if wait_s := self._wait_for_room(now):
             return wait_s
+        self._check_reach(now)
         for track in self._tracks.values():
             track.steer(now)
         policy = self._policy
@@ -69,6 +75,16 @@ class Subscription:
         for track in self._tracks.values():
             track.lane.close()
         self._source.close()
+
+    def _check_reach(self, now: float) -> None:
+        # Polls to a node that is gone are just empty, but a question fails. Subscribing again is no way
+        # to find out: TDengine refuses that for as long as it moves a vgroup.
+        leaders = self.topic.leaders
+        if leaders not in (None, self._leaders):
+            self._leaders, self._ping_at = leaders, now + _REDIRECT_S
+        elif leaders and now >= self._ping_at:
+            self._ping_at = math.inf
+            self._source.committed(list(self._tracks))
 
     def _wait_for_room(self, now: float) -> float:
         if self._filling is None:

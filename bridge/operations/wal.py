@@ -3,10 +3,10 @@
 import random
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 
-from bridge.mirror.errors import RetryError
+from bridge.mirror.errors import RetryError, UnreachableError
 from bridge.mirror.ports import Source, Topic, WalRange
 from bridge.service.wiring import Wiring
 from bridge.tdengine.connect import open_source
@@ -28,9 +28,18 @@ def inspect(wiring: Wiring, topic: Topic) -> Iterator[tuple[Source, Wal]]:
     for attempt in range(_TRIES):
         # Two commands at once share the vgroups. Both leave, and chance decides who is back first.
         time.sleep(random.uniform(0, 2 * attempt))
+        if attempt and topic.leaders:
+            # A group keeps the addresses that its vgroups had when it was made. One that is in use stays.
+            with suppress(RetryError):
+                wiring.catalog.drop_group(topic.name, group, force=False)
         with closing(open_source(wiring.settings.tdengine, topic.name, group)) as source:
             now = time.time()
-            ranges = {vgroup: wal for vgroup, wal in (source.assignment() or {}).items() if wal}
+            try:
+                ranges = {vgroup: wal for vgroup, wal in (source.assignment() or {}).items() if wal}
+            except UnreachableError:
+                if attempt or not topic.leaders:
+                    raise
+                continue
             if ranges.keys() == set(topic.vgroups):
                 yield source, Wal(ranges, now)
                 return

@@ -74,6 +74,9 @@ class Wiring:
     def subscribe(self, topic: Topic) -> Source:
         return open_source(self.settings.tdengine, topic.name, self.group, query=topic.kind == "query")
 
+    def drop_group(self, topic: Topic) -> None:
+        self.catalog.drop_group(topic.name, self.group, force=True)
+
     def converters(self, topic: Topic) -> Converters:
         if topic.kind == "database" and not self._warned:
             self._warned = True

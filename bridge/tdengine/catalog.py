@@ -24,6 +24,8 @@ _BLOB_BYTES = 1 << 18
 _MANY_TABLES = 200
 _LISTED_A_NAME = 20
 _MAX_LISTED = 50_000
+# Three replicas, and one more during a move.
+_VNODES = [f"v{number}_{part}" for number in (1, 2, 3, 4) for part in ("dnode", "status")]
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,7 +95,7 @@ class Catalog:
             raise StopError(f"The TMQ topic {name!r} is ONLY META and has no rows. Create it WITH META.")
         cluster = self._system("ins_cluster", ["id"])
         settings = self._system("ins_databases", ["precision", "wal_retention_period"], name=database)
-        vgroups = self._system("ins_vgroups", ["vgroup_id"], db_name=database)
+        vgroups = sorted(self._system("ins_vgroups", ["vgroup_id", *_VNODES], db_name=database))
         if not (cluster and settings and vgroups):
             raise RetryError(f"TDengine does not list the database {database!r} or its vgroups yet")
         parsed = TopicSql.parse(sql)
@@ -121,9 +123,16 @@ class Catalog:
             sql=sql,
             with_meta=meta == "yes",
             precision=PRECISIONS.index(settings[0][0]),
-            vgroups=tuple(sorted(vgroup for (vgroup,) in vgroups)),
+            vgroups=tuple(row[0] for row in vgroups),
             wal_retention_s=settings[0][1],
             aliases=parsed.aliases,
+            leaders=_leaders(vgroups),
+        )
+
+    def drop_group(self, topic: str, group: str, force: bool) -> None:
+        """Without `force`, only one that has no member."""
+        self.blocks(
+            f"DROP CONSUMER GROUP IF EXISTS {'FORCE ' * force}{identifier(group)} ON {identifier(topic)}"
         )
 
     def selected_names(self, topic: str) -> list[str]:
@@ -204,3 +213,9 @@ def _width(type_: Type, length: int) -> int:
     if type_ in (Type.BLOB, Type.MEDIUMBLOB):
         return _BLOB_BYTES
     return length * (4 if type_ in (Type.NCHAR, Type.JSON) else 1)
+
+
+def _leaders(vgroups: list[tuple[Any, ...]]) -> tuple[int, ...] | None:
+    # A leader that has just died is listed beside its successor.
+    found = [[row[at] for at in range(1, len(row), 2) if row[at + 1] == "leader"] for row in vgroups]
+    return tuple(nodes[0] for nodes in found) if all(len(nodes) == 1 for nodes in found) else None

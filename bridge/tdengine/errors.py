@@ -1,6 +1,6 @@
 """TDengine's error codes, sorted by remedy."""
 
-from bridge.mirror.errors import BridgeError, ResubscribeError, RetryError, StopError
+from bridge.mirror.errors import BridgeError, ResubscribeError, RetryError, StopError, UnreachableError
 
 NO_COMMITTED_OFFSET = 0x4011
 VGROUP_MOVED = {0x4001, 0x4008}
@@ -9,6 +9,8 @@ NOT_NOW = {0x4001, 0x4007, 0x4008, 0x4009, 0x4010}
 
 _NO_SUCH_OBJECT = {0x0362, 0x0388, 0x0618, 0x061A, 0x2602, 0x2603, 0x2662}
 _CONSUMER_LOST = {0x03E6, 0x03E8}
+# No connection, no such host, a time-out, no replica answers, and a vnode that has left its node.
+_UNREACHABLE = {0x000B, 0x0015, 0x0019, 0x0020, 0x0503}
 _LOGIN = "Correct `tdengine.user` and `tdengine.password`."
 _GRANT = "Grant the user SUBSCRIBE on the topic, READ on its database, and SYSINFO 1."
 _REMEDIES = {
@@ -37,4 +39,6 @@ def translate(code: int, text: str) -> BridgeError:
         return MissingError(said)
     if code in _CONSUMER_LOST:
         return ResubscribeError(said)
+    if code in _UNREACHABLE:
+        return UnreachableError(f"{said}. Check that each node is up, and reachable by its FQDN.")
     return RetryError(said)

@@ -150,3 +150,10 @@ def test_a_command_waits_its_turn_for_the_inspecting_group(simulated_site):
         assert all(vgroup["wal_end"] for vgroup in site.shown().values())
     assert list(site.tdengine.sim.groups) == [key]
     assert group.committed == {}
+
+
+def test_a_command_finds_a_vgroup_that_has_moved_since_the_last_one(simulated_site):
+    site = simulated_site
+    before = site.shown()
+    site.tdengine.sim.move(site.database, site.vgroups[0])
+    assert all(after["wal_end"] > before[vgroup]["wal_end"] for vgroup, after in site.shown().items())

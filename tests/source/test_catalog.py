@@ -5,17 +5,29 @@ import math
 
 import pytest
 
-from bridge.mirror.errors import StopError
+from bridge.mirror.errors import ResubscribeError, RetryError, StopError
 from bridge.records.cells import rows_of
 from bridge.records.columns import Column, Type
 from bridge.tdengine.errors import MissingError
 from bridge.tdengine.sql import identifier
+from tests.support.waiting import eventually
 
 ODD_NAMES = ["Odd `Name`", "it's", 'say "x"', "设备 1", "back\\slash"]
 
 
 def tag_rows(catalog, *question):
     return sorted(row for scan in catalog.tags(*question) for row in rows_of(scan))
+
+
+def dropped(catalog, topic, force):
+    try:
+        catalog.drop_group(topic, "Site-1.m", force)
+    except RetryError as error:
+        # A rebalance may still be under way.
+        if "0x03D3" in str(error):
+            return False
+        raise
+    return True
 
 
 def test_each_kind_of_topic_is_described(server):
@@ -41,6 +53,20 @@ def test_each_kind_of_topic_is_described(server):
     assert set(topics[0].vgroups) == server.source(names[0]).assignment().keys()
     with pytest.raises(StopError, match="does not exist"):
         catalog.topic("missing")
+
+
+def test_a_group_with_a_member_is_dropped_only_by_force(server):
+    topic, catalog = server.topic(f"DATABASE {server.database(vgroups=2)}"), server.catalog()
+    source = server.source(topic, "Site-1.m")
+    assert len(eventually(lambda: catalog.topic(topic).leaders)) == 2
+
+    with pytest.raises(RetryError, match="0x03EC"):
+        eventually(lambda: dropped(catalog, topic, force=False))
+    eventually(lambda: dropped(catalog, topic, force=True))
+
+    with pytest.raises(ResubscribeError):
+        eventually(lambda: source.poll(0.1))
+    assert len(server.source(topic, "Site-1.m").assignment()) == 2
 
 
 def test_columns_are_described_by_name_and_by_an_id_that_is_never_reused(server):

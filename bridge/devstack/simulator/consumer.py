@@ -103,20 +103,20 @@ class Consumer:
         with self._cluster.locked():
             position = self._known(vgroup).position
             if position is None:
-                self._cluster.require_running()
+                self._reach(vgroup)
                 return self._first(vgroup)
             return position
 
     def committed(self, vgroup: int) -> int | None:
         with self._cluster.locked():
             self._view(vgroup)
-            self._cluster.require_running()
+            self._reach(vgroup)
             return self.group.committed.get(vgroup)
 
     def commit(self, vgroup: int, offset: int) -> None:
         with self._cluster.locked(wake=True):
             self._within(vgroup, offset)
-            self._cluster.require_running()
+            self._reach(vgroup)
             self.group.commit(vgroup, offset)
 
     def seek(self, vgroup: int, offset: int) -> None:
@@ -222,7 +222,7 @@ class Consumer:
         if request.reply or request.failed:
             return
         unplaced = request.offset is None and vgroup not in self.group.committed
-        foreign = self.group.owners.get(vgroup) is not self.member
+        foreign = self.group.owners.get(vgroup) is not self.member or not self.group.reaches(vgroup)
         if not cluster.running or foreign or (unplaced and self._reset == "none"):
             request.failed = True
             return
@@ -256,8 +256,13 @@ class Consumer:
         wal = self.topic.database.wals[vgroup]
         return self.group.committed.get(vgroup, wal.end if self._reset == "latest" else wal.begin)
 
-    def _ask_vnode(self, vgroup: int) -> None:
+    def _reach(self, vgroup: int) -> None:
         self._cluster.require_running()
+        if not self.group.reaches(vgroup):
+            raise Code.UNREACHABLE()
+
+    def _ask_vnode(self, vgroup: int) -> None:
+        self._reach(vgroup)
         if self._cluster.groups.get((self.topic.name, self.group.name)) is not self.group:
             raise Code.NO_GROUP()
         if self.group.owners.get(vgroup) is not self.member:

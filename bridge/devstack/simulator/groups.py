@@ -29,6 +29,11 @@ class Group:
         self.scanners: dict[int, Scanner] = {}
         self.epoch = 0
         self._chance = chance
+        self._nodes = {vgroup: wal.node for vgroup, wal in topic.database.wals.items()}
+
+    def reaches(self, vgroup: int) -> bool:
+        """A group keeps the addresses that its vgroups had when it was made."""
+        return self._nodes[vgroup] == self.topic.database.wals[vgroup].node
 
     def vgroups_of(self, member: Member) -> list[int]:
         return sorted(vgroup for vgroup, owner in self.owners.items() if owner is member)

@@ -81,6 +81,13 @@ class Model(Cluster):
             for group in self._groups():
                 group.rebalance(sticky=not shuffle)
 
+    def move(self, database: str, vgroup: int) -> None:
+        """To a new node, and the old one is gone at once."""
+        with self.locked(wake=True):
+            wal = self.database(database).wals[vgroup]
+            wal.node += 1
+            wal.append()  # Its election.
+
     def down(self) -> None:
         """The server dies and its adapter lives on: polls are empty, and SQL fails."""
         with self.locked():

@@ -96,6 +96,7 @@ Entry = list[Write] | list[Change] | None
 class Wal:
     def __init__(self, vgroup: int) -> None:
         self.vgroup = vgroup
+        self.node = 1
         self.begin = 0
         # A new vnode's first entry is that of its election.
         self._entries: list[Entry] = [None]

@@ -82,6 +82,9 @@ class Faults:
             # A real vnode needs seconds to restart, and the reader of a query topic relies on that.
             self._scheduler.later(1.1 + self._span() / 4, self._model.up)
 
+    def move_vgroup(self):
+        self._trap(_READS, lambda _: self._world.plant.move(self._vgroup()))
+
     def expire_read_wal(self):
         vgroup = self._vgroup()
         if checkpoint := self._world.judge.checkpoints.get(vgroup):

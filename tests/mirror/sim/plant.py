@@ -1,6 +1,7 @@
 """The simulated TDengine, and a ledger of what was written to it."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import NamedTuple
 
 from bridge.devstack.simulator import Model
@@ -114,6 +115,15 @@ class Plant:
     def expire(self, vgroup, before=None):
         self.model.expire_wal("db", vgroup, before)
         self._scheduler.note("tdengine", f"the WAL of {vgroup} begins at {self.wals[vgroup].begin}")
+
+    def move(self, vgroup):
+        self.model.move("db", vgroup)
+        self.topic = replace(self.topic, leaders=tuple(wal.node for wal in self.wals.values()))
+        self._scheduler.note("tdengine", f"moves {vgroup} to another node")
+
+    def drop_group(self):
+        Catalog(self.model.connect).drop_group("readings", GROUP, force=True)
+        self.model.groups["readings", GROUP] = _PacedGroup(self.model, self._scheduler)
 
     def row_ends(self):
         """The offset after each vgroup's last row."""

@@ -28,6 +28,10 @@ class FakeUpstream:
             source = QuerySource(source, self._plant.model.max_rows)
         return YieldingSource(source, self._process)
 
+    def drop_group(self, topic):
+        self._process.at("tmq.drop_group")
+        self._plant.drop_group()
+
     def converters(self, topic):
         return self._converters
 

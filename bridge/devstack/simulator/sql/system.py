@@ -39,7 +39,7 @@ def _databases(cluster: Cluster) -> Iterator[Row]:
 
 def _vgroups(cluster: Cluster) -> Iterator[Row]:
     for database in cluster.databases.values():
-        yield from ((vgroup, database.name) for vgroup in database.wals)
+        yield from ((v, database.name, wal.node, "leader", *[None] * 6) for v, wal in database.wals.items())
 
 
 def _stables(cluster: Cluster) -> Iterator[Row]:
@@ -79,7 +79,12 @@ SYSTEM_TABLES = {
         wal_retention_size=Type.BIGINT,
     ),
     "ins_subscriptions": _table(_subscriptions, "topic_name consumer_group consumer_id"),
-    "ins_vgroups": _table(_vgroups, "vgroup_id db_name", vgroup_id=Type.INT),
+    "ins_vgroups": _table(
+        _vgroups,
+        "vgroup_id db_name " + " ".join(f"v{number}_dnode v{number}_status" for number in (1, 2, 3, 4)),
+        vgroup_id=Type.INT,
+        **{f"v{number}_dnode": Type.SMALLINT for number in (1, 2, 3, 4)},
+    ),
     "ins_stables": _table(_stables, "stable_name db_name"),
     "ins_tables": _table(_tables, "table_name db_name stable_name vgroup_id type", vgroup_id=Type.INT),
     "ins_columns": _table(_columns, "table_name db_name col_name col_type col_id", col_id=Type.SMALLINT),
