@@ -79,7 +79,8 @@ class Draft:
         if policy.on_gap == "stop":
             raise StopError(
                 f"{lost}. Set `on_gap: backfill` to copy the stored rows instead, or `on_gap: skip` to go "
-                "on without them. A longer WAL_RETENTION_PERIOD prevents this."
+                "on without them. A longer WAL_RETENTION_PERIOD prevents this, unless the vgroup has moved "
+                "to another node."
             )
         self.output.extend(self._converter.gap(gap.start, gap.end))
         if policy.on_gap == "backfill":

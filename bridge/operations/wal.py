@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from bridge.mirror.errors import RetryError, UnreachableError
 from bridge.mirror.ports import Source, Topic, WalRange
 from bridge.service.wiring import Wiring
-from bridge.tdengine.connect import open_source
 
 _TRIES = 6
 
@@ -32,7 +31,7 @@ def inspect(wiring: Wiring, topic: Topic) -> Iterator[tuple[Source, Wal]]:
             # A group keeps the addresses that its vgroups had when it was made. One that is in use stays.
             with suppress(RetryError):
                 wiring.catalog.drop_group(topic.name, group, force=False)
-        with closing(open_source(wiring.settings.tdengine, topic.name, group)) as source:
+        with closing(wiring.join(topic, group)) as source:
             now = time.time()
             try:
                 ranges = {vgroup: wal for vgroup, wal in (source.assignment() or {}).items() if wal}

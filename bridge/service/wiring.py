@@ -72,7 +72,13 @@ class Wiring:
         return self.catalog.topic(self.mapping.tmq_topic)
 
     def subscribe(self, topic: Topic) -> Source:
-        return open_source(self.settings.tdengine, topic.name, self.group, query=topic.kind == "query")
+        return self.join(topic, self.group, query=topic.kind == "query")
+
+    def join(self, topic: Topic, group: str, query: bool = False) -> Source:
+        # A group that had no member when one of its vgroups was split never takes one again.
+        if self.catalog.group_vgroups(topic.name, group) - set(topic.vgroups):
+            self.catalog.drop_group(topic.name, group, force=True)
+        return open_source(self.settings.tdengine, topic.name, group, query)
 
     def drop_group(self, topic: Topic) -> None:
         self.catalog.drop_group(topic.name, self.group, force=True)

@@ -129,6 +129,10 @@ class Catalog:
             leaders=_leaders(vgroups),
         )
 
+    def group_vgroups(self, topic: str, group: str) -> set[int]:
+        found = self._system("ins_subscriptions", ["vgroup_id"], topic_name=topic, consumer_group=group)
+        return {vgroup for (vgroup,) in found}
+
     def drop_group(self, topic: str, group: str, force: bool) -> None:
         """Without `force`, only one that has no member."""
         self.blocks(

@@ -111,6 +111,24 @@ def test_force_starts_a_stopped_bridge_on_a_database_that_was_made_again(site):
     assert list(site.shown()) == site.vgroups
 
 
+def test_a_split_while_no_bridge_ran_stops_it_until_the_new_vgroup_has_a_position(simulated_site):
+    site = simulated_site
+    bridge = site.run()
+    site.write(2)
+    site.mirrored()
+    site.shown()
+    bridge.terminate()
+    new = site.tdengine.sim.split(site.database, site.vgroups[0])
+    site.write(2)
+
+    bridge.restart()
+    await_state(bridge, "stopped")
+    assert f"Vgroup {site.vgroups[0]} no longer exists" in bridge.log.read_text()
+    site("offsets", "set", "m", "earliest", "--force", "--vgroup", new, "--yes")
+
+    assert site.mirrored().exact
+
+
 def test_force_takes_a_name_over_from_another_cluster(simulated_site):
     site = simulated_site
     site.write(2)

@@ -59,6 +59,7 @@ def test_a_group_with_a_member_is_dropped_only_by_force(server):
     topic, catalog = server.topic(f"DATABASE {server.database(vgroups=2)}"), server.catalog()
     source = server.source(topic, "Site-1.m")
     assert len(eventually(lambda: catalog.topic(topic).leaders)) == 2
+    assert catalog.group_vgroups(topic, "Site-1.m") == set(catalog.topic(topic).vgroups)
 
     with pytest.raises(RetryError, match="0x03EC"):
         eventually(lambda: dropped(catalog, topic, force=False))

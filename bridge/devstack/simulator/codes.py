@@ -17,6 +17,7 @@ class Code(Enum):
     NO_TOPIC = 0x03E1, "Topic not exist"
     NO_CONSUMER = 0x03E6, "Consumer not exist"
     NO_GROUP = 0x03E8, "Subscribe not exist"
+    NOT_READY = 0x03EA, "Consumer not ready"
     TOPIC_IN_USE = 0x03EB, "Topic subscribed cannot be dropped"
     GROUP_IN_USE = 0x03EC, "Consumer group being used by some consumer"
     HAS_TOPIC = 0x03ED, "Topic must be dropped first"

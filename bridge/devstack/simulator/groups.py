@@ -3,6 +3,7 @@
 import random
 from dataclasses import dataclass
 
+from bridge.devstack.simulator.codes import Code
 from bridge.devstack.simulator.topics import Scanner, Topic
 
 
@@ -29,16 +30,18 @@ class Group:
         self.scanners: dict[int, Scanner] = {}
         self.epoch = 0
         self._chance = chance
-        self._nodes = {vgroup: wal.node for vgroup, wal in topic.database.wals.items()}
+        self.nodes = {vgroup: wal.node for vgroup, wal in topic.database.wals.items()}
 
     def reaches(self, vgroup: int) -> bool:
         """A group keeps the addresses that its vgroups had when it was made."""
-        return self._nodes[vgroup] == self.topic.database.wals[vgroup].node
+        return self.nodes[vgroup] == self.topic.database.wals[vgroup].node
 
     def vgroups_of(self, member: Member) -> list[int]:
         return sorted(vgroup for vgroup, owner in self.owners.items() if owner is member)
 
     def join(self, member: Member) -> None:
+        if self.nodes.keys() != self.topic.database.wals.keys():
+            raise Code.NOT_READY()
         self.members.append(member)
         self.rebalance()
 

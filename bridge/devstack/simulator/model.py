@@ -88,6 +88,16 @@ class Model(Cluster):
             wal.node += 1
             wal.append()  # Its election.
 
+    def split(self, database: str, vgroup: int) -> int:
+        """With no consumer present, and into one part only: its tables get a new vgroup, and no WAL."""
+        self.evict()
+        with self.locked(wake=True):
+            found = self.database(database)
+            self.expire_wal(database, vgroup)
+            new = found.wals[vgroup].vgroup = next(self.vgroup_ids)
+            found.wals = {wal.vgroup: wal for wal in found.wals.values()}
+            return new
+
     def down(self) -> None:
         """The server dies and its adapter lives on: polls are empty, and SQL fails."""
         with self.locked():

@@ -27,8 +27,9 @@ def _topics(cluster: Cluster) -> Iterator[Row]:
 
 def _subscriptions(cluster: Cluster) -> Iterator[Row]:
     for group in cluster.groups.values():
-        for owner in map(group.owners.get, group.topic.database.wals):
-            yield group.topic.name, group.name, owner and hex(id(owner))
+        for vgroup in group.nodes:
+            owner = group.owners.get(vgroup)
+            yield group.topic.name, group.name, vgroup, owner and hex(id(owner))
 
 
 def _databases(cluster: Cluster) -> Iterator[Row]:
@@ -78,7 +79,9 @@ SYSTEM_TABLES = {
         wal_retention_period=Type.INT,
         wal_retention_size=Type.BIGINT,
     ),
-    "ins_subscriptions": _table(_subscriptions, "topic_name consumer_group consumer_id"),
+    "ins_subscriptions": _table(
+        _subscriptions, "topic_name consumer_group vgroup_id consumer_id", vgroup_id=Type.INT
+    ),
     "ins_vgroups": _table(
         _vgroups,
         "vgroup_id db_name " + " ".join(f"v{number}_dnode v{number}_status" for number in (1, 2, 3, 4)),
