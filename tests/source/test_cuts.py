@@ -12,13 +12,13 @@ TABLES = 5
 
 
 def one_large_insert(server, definition=QUERY):
-    """Gives a source, and the rows of the insert."""
+    """Gives a source, and the rows of the insert. The client orders its tables by a hash of their ids."""
     _, topic = meters(server, definition)
     blocks = [range(table * ROWS, (table + 1) * ROWS) for table in range(TABLES)]
     server.execute(*(f"CREATE TABLE d{table} USING m TAGS (1)" for table in range(TABLES)))
     clauses = (f"d{t} VALUES " + " ".join(f"({T0 + n}, {n})" for n in b) for t, b in enumerate(blocks))
     server.execute("INSERT INTO " + " ".join(clauses))
-    return server.source(topic), list(range(TABLES * ROWS))
+    return server.source(topic), values(next_message(server.source(server.topic(STABLE))))
 
 
 def test_a_cut_message_states_the_end_of_an_entry_whose_rest_comes_later(server):
@@ -39,13 +39,13 @@ def test_the_rest_of_an_entry_is_put_in_front_of_whatever_is_asked_for_next(serv
     assert source.seek(vgroup, wal.begin)
 
     rest = rows[len(values(first)) :]
-    assert values(next_message(source))[: len(rest) + 1] == [*rest, 0]
+    assert values(next_message(source))[: len(rest) + 1] == [*rest, rows[0]]
 
 
 def test_a_supertable_topic_gives_whole_entries(server):
-    source, rows = one_large_insert(server, STABLE)
+    source, _ = one_large_insert(server, STABLE)
 
-    assert values(next_message(source)) == rows
+    assert sorted(values(next_message(source))) == list(range(TABLES * ROWS))
 
 
 def test_a_mark_finds_the_blocks_that_follow_it(server):
@@ -62,10 +62,10 @@ def test_a_mark_finds_the_blocks_that_follow_it(server):
 
 @pytest.mark.parametrize(("select", "same"), [("tbname, ts, v, g", True), ("ts, v, g", False)])
 def test_a_mark_outlasts_a_changed_tag_if_the_topic_names_its_tables(server, select, same):
-    source, _ = one_large_insert(server, f"SELECT {select} FROM m")
+    source, rows = one_large_insert(server, f"SELECT {select} FROM m")
     topic = server.topic(f"SELECT {select} FROM m")
     before = QueryBlocks(next_message(source).payload, MESSAGE_ROWS).cut
-    server.execute("ALTER TABLE d2 SET TAG g = 2")
+    server.execute(f"ALTER TABLE d{rows[MESSAGE_ROWS] // ROWS} SET TAG g = 2")
 
     after = QueryBlocks(next_message(server.source(topic)).payload, MESSAGE_ROWS).cut
 
