@@ -93,7 +93,9 @@ class QueryTrack(Track):
         self._polls = 0
         self._reached = message.end, position == message.end
         follows_loss = message.blocks is not None and message.blocks.follows_loss
-        if follows_loss or (self._doubtful and message.start in (self._asked, message.end)):
+        # A request for an entry that has expired is answered from the WAL's beginning.
+        carrier = None if self._asked is None else max(self._asked, self.wal.begin if self.wal else 0)
+        if follows_loss or (self._doubtful and message.start in (carrier, message.end)):
             self._placed = False
         self._asked = None
         super().take(message, position, now)

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from bridge.mirror.lane import Idle
+from bridge.mirror.ports import WalRange
 from tests.mirror.scenes import VGROUP, assert_exact, await_stop, running, spring
 from tests.mirror.test_reading import TOPIC, Script
 
@@ -61,6 +62,19 @@ def test_what_the_vnode_has_kept_does_not_follow_a_rewind(after_cut):
     after_cut.step()
 
     assert after_cut.seeks == [after_cut.wal.end - 1, 3]
+
+
+def test_what_the_vnode_has_kept_is_not_taken_when_its_carrier_is_answered_from_a_later_entry(after_cut):
+    after_cut.lane.read_from(100)
+    after_cut.step()
+    assert after_cut.seeks == [99]
+    after_cut.wal = WalRange(100, 102)
+
+    # The reply to the request for 99, after a rebalance has made the client forget the next seek.
+    after_cut.step(100, 102, position=102)
+
+    assert after_cut.seeks[:2] == [99, 100]
+    assert after_cut.items() == []
 
 
 @pytest.mark.parametrize(("after_s", "taken"), [(0.5, 1), (2, 0)])
