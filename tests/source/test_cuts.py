@@ -18,7 +18,9 @@ def one_large_insert(server, definition=QUERY):
     server.execute(*(f"CREATE TABLE d{table} USING m TAGS (1)" for table in range(TABLES)))
     clauses = (f"d{t} VALUES " + " ".join(f"({T0 + n}, {n})" for n in b) for t, b in enumerate(blocks))
     server.execute("INSERT INTO " + " ".join(clauses))
-    return server.source(topic), values(next_message(server.source(server.topic(STABLE))))
+    order = [first // ROWS for first in values(next_message(server.source(server.topic(STABLE))))[::ROWS]]
+    assert sorted(order) == list(range(TABLES))
+    return server.source(topic), [n for table in order for n in blocks[table]]
 
 
 def test_a_cut_message_states_the_end_of_an_entry_whose_rest_comes_later(server):
@@ -43,9 +45,9 @@ def test_the_rest_of_an_entry_is_put_in_front_of_whatever_is_asked_for_next(serv
 
 
 def test_a_supertable_topic_gives_whole_entries(server):
-    source, _ = one_large_insert(server, STABLE)
+    source, rows = one_large_insert(server, STABLE)
 
-    assert sorted(values(next_message(source))) == list(range(TABLES * ROWS))
+    assert values(next_message(source)) == rows
 
 
 def test_a_mark_finds_the_blocks_that_follow_it(server):
