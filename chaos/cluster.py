@@ -94,8 +94,14 @@ def _without(node: int) -> Iterator[None]:
 
 def _leader(catalog: Catalog, vgroup: int) -> int:
     vnodes = f"information_schema.ins_vnodes WHERE vgroup_id = {vgroup} AND status = 'leader'"
-    wait_for(lambda: catalog.rows(f"SELECT dnode_id FROM {vnodes}"), f"a leader of vgroup {vgroup}")
-    return int(catalog.rows(f"SELECT dnode_id FROM {vnodes}")[0][0])
+    nodes: list[int] = []
+
+    def found() -> list[int]:
+        nodes.extend(node for (node,) in catalog.rows(f"SELECT dnode_id FROM {vnodes}"))
+        return nodes
+
+    wait_for(found, f"a leader of vgroup {vgroup}")
+    return nodes[0]
 
 
 def _await_whole(catalog: Catalog) -> None:
