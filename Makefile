@@ -29,10 +29,10 @@ chaos: services ## Run the fault campaign, or another trial: make chaos ARGS=--h
 install: $(INSTALLED) ## Build the package into .venv
 
 services: install ## Download Kafka and the schema registry, once
-	@$(BIN)/python -m bridge.devstack.prefetch
+	@$(BIN)/python -m testbed.prefetch
 
 programs: install ## Download Helm, kube-apiserver, etcd and Prometheus, once
-	@$(BIN)/python -m bridge.devstack.programs
+	@$(BIN)/python -m testbed.programs
 
 system: ## Install missing system programs: Java, Maven, Redis, a C++ compiler
 	@PYTHON="$(PYTHON)" .ci/system

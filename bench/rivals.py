@@ -18,9 +18,9 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 
 from bench.measure import Cost, memory_mb
 from bench.shapes import Shape
+from bridge.blocks.scan import scan_payload
 from bridge.config.services import KafkaSettings, TDengineSettings
 from bridge.kafka.clients import producer_properties
-from bridge.records.scan import scan_payload
 from bridge.service.allocator import tune_allocator
 from bridge.tdengine.connect import open_source
 

@@ -18,10 +18,10 @@ from bench.shapes import FIRST_MS, Shape
 from bridge.devstack.admin import Admin
 from bridge.devstack.bridge_process import BridgeProcess, write_config
 from bridge.devstack.kafka import Kafka
-from bridge.devstack.proxy import Proxy
 from bridge.devstack.reader import Reader
 from bridge.devstack.redis import Redis
-from bridge.devstack.registry import Registry
+from testbed.proxy import Proxy
+from testbed.registry import Registry
 
 PARTITIONS = 4
 _CHECKED_ROWS = 2000

@@ -14,11 +14,11 @@ from urllib.parse import urlsplit
 from bridge.devstack.bridge_process import BridgeProcess
 from bridge.devstack.kafka import Kafka
 from bridge.devstack.process import LOOPBACK
-from bridge.devstack.proxy import Proxy
 from bridge.devstack.reader import Reader
-from bridge.devstack.registry import Registry
 from chaos.faults import MISSED, RESTART_VARIABLES, Fault, Proxies, faults_of
 from chaos.rig import NAME, TOPIC, Rig, TrialError, say, wait_for
+from testbed.proxy import Proxy
+from testbed.registry import Registry
 
 _FAULTS_A_ROUND = 50
 _LONGEST_PAUSE_S = 2

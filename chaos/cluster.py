@@ -10,7 +10,7 @@ from bridge.config.services import TDengineSettings
 from bridge.devstack.bridge_process import BridgeProcess
 from bridge.devstack.kafka import Kafka
 from bridge.devstack.reader import Reader
-from bridge.mirror.errors import RetryError
+from bridge.errors import RetryError
 from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.connect import open_catalog
 from chaos.faults import run

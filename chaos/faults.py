@@ -19,8 +19,8 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
 
 from bridge.devstack.bridge_process import BridgeProcess
 from bridge.devstack.kafka import ends_transaction
-from bridge.devstack.proxy import Proxy
 from chaos.rig import NAME, TOPIC, Rig, TrialError, wait_for
+from testbed.proxy import Proxy
 
 # Past TMQ's session and Kafka's transaction time-outs, at their defaults.
 _FREEZE_S = 35

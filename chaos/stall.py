@@ -7,8 +7,8 @@ from confluent_kafka import OFFSET_END, Consumer, TopicPartition
 
 from bridge.devstack.bridge_process import BridgeProcess, write_config
 from bridge.devstack.kafka import Kafka
-from bridge.devstack.proxy import Proxy
 from chaos.rig import TOPIC, Rig, say, wait_for
+from testbed.proxy import Proxy
 
 _PRODUCE_API_KEY = b"\0\0"
 _BROKER_DEFAULTS = {"transaction.abort.timed.out.transaction.cleanup.interval.ms": 10_000}

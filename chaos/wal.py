@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
 
+from bridge.blocks.scan import scan_payload
 from bridge.config.services import TDengineSettings
 from bridge.devstack.meters import Meters
-from bridge.records.scan import scan_payload
 from bridge.tdengine.connect import open_source
 
 

@@ -9,12 +9,12 @@ import typer
 from rich import progress as bars
 
 from bridge.cli.common import DEFAULT_CONFIG, ConfigPath, MappingName, parse_time
-from bridge.cli.opening import open_target
+from bridge.cli.opening import open_editor
 from bridge.cli.output import console, say
 from bridge.config.base import ConfigError
 
 if TYPE_CHECKING:
-    from bridge.operations.backfill import Progress
+    from bridge.operations.positions.backfill import Progress
 
 _RATE_SAMPLES = 20
 
@@ -41,7 +41,7 @@ def backfill(
     no_wait: Annotated[bool, typer.Option("--no-wait", help="Return once the request is stored.")] = False,
 ) -> None:
     """Have the running bridge copy stored rows to Kafka, beside the live stream."""
-    from bridge.operations import backfill as copies
+    from bridge.operations.positions import backfill as copies
 
     if cancel and (since or until or tables or rate):
         raise ConfigError("--cancel ends the whole copy. Give it without --from, --to, --table and --rate.")
@@ -50,16 +50,16 @@ def backfill(
     first, end = _times(since, until, precision=2)
     if first is not None and end is not None and first >= end:
         raise ConfigError("--from must lie before --to.")
-    target = open_target(config, mapping)
+    editor = open_editor(config, mapping)
     if cancel:
-        say(f"The copy of {mapping} is cancelled." if copies.cancel(target) else f"{mapping} is not copying.")
+        say(f"The copy of {mapping} is cancelled." if copies.cancel(editor) else f"{mapping} is not copying.")
         return
-    requested = copies.request(target, *_times(since, until, target.topic.precision), tables or (), rate)
+    requested = copies.request(editor, *_times(since, until, editor.topic.precision), tables or (), rate)
     say(f"The copy is requested. It needs a running bridge, and `tmq-bridge status {mapping}` shows it.")
     if no_wait:
         return
     try:
-        _show(copies.follow(target, requested))
+        _show(copies.follow(editor, requested))
     except KeyboardInterrupt:
         say(f"The copy goes on. To end it: tmq-bridge backfill {mapping} --cancel", stderr=True)
         raise

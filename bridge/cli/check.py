@@ -10,7 +10,7 @@ from bridge.cli.output import console, say, styled, table
 
 if TYPE_CHECKING:
     from bridge.operations.checks.findings import Finding
-    from bridge.operations.requirements import Requirements
+    from bridge.operations.checks.requirements import Requirements
 
 
 def check(
@@ -28,7 +28,7 @@ def check(
 
     settings = load_checked(config)
     if requirements:
-        from bridge.operations.requirements import requirements as required
+        from bridge.operations.checks.requirements import requirements as required
 
         needs = required(settings, offline)
         if as_json:

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from bridge.config.base import ConfigError
 from bridge.config.services import TDengineSettings
-from bridge.mirror.errors import StopError
+from bridge.errors import StopError
 
 
 def demo(

@@ -9,7 +9,7 @@ import typer
 from bridge.cli.common import DEFAULT_CONFIG
 from bridge.cli.output import say
 from bridge.config.base import ConfigError
-from bridge.mirror.errors import StopError
+from bridge.errors import StopError
 
 _UNNAMED = "_"
 
@@ -46,8 +46,8 @@ def init(
 ) -> None:
     """Write a commented configuration for a live server's topics."""
     from bridge.config.load import settings_from
-    from bridge.operations.discovery import discover
-    from bridge.operations.template import credentials_left_out, render
+    from bridge.operations.setup.discovery import discover
+    from bridge.operations.setup.template import credentials_left_out, render
     from bridge.tdengine.connect import open_catalog
 
     file = config / DEFAULT_CONFIG if config.is_dir() else config

@@ -18,7 +18,7 @@ from bridge.cli.run import run
 from bridge.cli.status import status
 from bridge.cli.verify import verify
 from bridge.config.base import ConfigError
-from bridge.mirror.errors import BridgeError
+from bridge.errors import BridgeError
 
 app = typer.Typer(
     name="tmq-bridge",

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bridge.cli.common import DEFAULT_CONFIG, ConfigPath, JsonFlag, MappingName, print_json
-from bridge.cli.opening import AnyMapping, open_mappings, open_target
+from bridge.cli.opening import AnyMapping, open_editor, open_mappings
 from bridge.cli.output import console, say, styled, table
 from bridge.config.base import ConfigError
-from bridge.mirror.errors import StopError
+from bridge.errors import StopError
 
 if TYPE_CHECKING:
-    from bridge.operations.moves import Move, Plan, Position
+    from bridge.operations.positions.moves import Move, OffsetChanges, Position
 
 offsets = typer.Typer(help="Show, move and import positions.", no_args_is_help=True)
 
@@ -22,7 +22,7 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 @offsets.command("show")
 def show(mapping: AnyMapping = None, config: ConfigPath = DEFAULT_CONFIG, as_json: JsonFlag = False) -> None:
     """Show each vgroup's position in Kafka and in Redis, and its WAL."""
-    from bridge.operations.positions import read_positions
+    from bridge.operations.positions.show import read_positions
 
     positions = read_positions(*open_mappings(config, mapping))
     if as_json:
@@ -57,10 +57,10 @@ def set_(
     yes: Yes = False,
 ) -> None:
     """Move positions, also beside a running bridge. Shows what is repeated or skipped, and asks."""
-    from bridge.operations.moves import plan_set
+    from bridge.operations.positions.moves import plan_set
 
     wanted = _position(position)
-    _carry_out([plan_set(open_target(config, mapping), wanted, vgroup or (), force)], yes)
+    _carry_out([plan_set(open_editor(config, mapping), wanted, vgroup or (), force)], yes)
 
 
 @offsets.command("import")
@@ -80,8 +80,8 @@ def import_(
     yes: Yes = False,
 ) -> None:
     """Take positions over: from another consumer, or by default from the bridge's own state in Redis."""
-    from bridge.operations import imports
-    from bridge.operations.target import Target
+    from bridge.operations.positions import imports
+    from bridge.operations.positions.editor import CheckpointEditor
 
     if from_group is not None and from_hash is not None:
         raise ConfigError("Give --from-group or --from-hash, not both.")
@@ -91,10 +91,10 @@ def import_(
     if len(mappings) != 1 and (from_group is not None or from_hash is not None):
         raise ConfigError("Name the mapping that takes these offsets: `tmq-bridge offsets import MAPPING`.")
     if from_group is not None:
-        _carry_out([imports.from_group(Target(services, mappings[0]), from_group, from_topic)], yes)
+        _carry_out([imports.from_group(CheckpointEditor(services, mappings[0]), from_group, from_topic)], yes)
     elif from_hash is not None:
-        _carry_out([imports.from_hash(Target(services, mappings[0]), from_hash)], yes)
-    elif plans := [plan for m in mappings if (plan := imports.from_own_state(Target(services, m)))]:
+        _carry_out([imports.from_hash(CheckpointEditor(services, mappings[0]), from_hash)], yes)
+    elif plans := [plan for m in mappings if (plan := imports.from_own_state(CheckpointEditor(services, m)))]:
         _carry_out(plans, yes)
     else:
         say("Redis has no position that Kafka lacks. For another consumer's: --from-group or --from-hash.")
@@ -108,11 +108,11 @@ def _position(text: str) -> "Position":
     return "earliest" if text.lower() == "earliest" else "latest"
 
 
-def _carry_out(plans: "list[Plan]", yes: bool) -> None:
-    from bridge.operations.moves import apply
+def _carry_out(plans: "list[OffsetChanges]", yes: bool) -> None:
+    from bridge.operations.positions.moves import apply
 
     rows = (
-        (plan.target.name, m.vgroup, m.before, m.after, f"{m.wal.begin} to {m.wal.end}", _effect(m))
+        (plan.editor.name, m.vgroup, m.before, m.after, f"{m.wal.begin} to {m.wal.end}", _effect(m))
         for plan in plans
         for m in plan.moves
     )
@@ -124,7 +124,7 @@ def _carry_out(plans: "list[Plan]", yes: bool) -> None:
     for plan in plans:
         for vgroup, stored in apply(plan).items():
             paused = ", and stays paused" * (stored.checkpoint.state == "paused")
-            say(f"{plan.target.name}: vgroup {vgroup} is at {stored.checkpoint.offset}{paused}.")
+            say(f"{plan.editor.name}: vgroup {vgroup} is at {stored.checkpoint.offset}{paused}.")
 
 
 def _agrees() -> bool:

@@ -9,7 +9,7 @@ from bridge.cli.common import find_mapping
 from bridge.config.mapping import MappingSettings
 
 if TYPE_CHECKING:
-    from bridge.operations.target import Target
+    from bridge.operations.positions.editor import CheckpointEditor
     from bridge.service.wiring import Services
 
 AnyMapping = Annotated[
@@ -26,8 +26,8 @@ def open_mappings(config: Path, name: str | None) -> "tuple[Services, list[Mappi
     return Services(settings), list(settings.mappings) if name is None else [find_mapping(settings, name)]
 
 
-def open_target(config: Path, name: str) -> "Target":
-    from bridge.operations.target import Target
+def open_editor(config: Path, name: str) -> "CheckpointEditor":
+    from bridge.operations.positions.editor import CheckpointEditor
 
     services, (mapping,) = open_mappings(config, name)
-    return Target(services, mapping)
+    return CheckpointEditor(services, mapping)

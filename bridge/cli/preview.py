@@ -19,7 +19,7 @@ def preview(
     as_json: JsonFlag = False,
 ) -> None:
     """Show a mapping's schemas and first records. Nothing is written to Kafka or Redis."""
-    from bridge.operations.preview import preview as rehearse
+    from bridge.operations.preview.records import preview as rehearse
     from bridge.service.wiring import Wiring
 
     services, (chosen,) = open_mappings(config, mapping)

@@ -16,7 +16,7 @@ from bridge.cli.opening import AnyMapping, open_mappings
 from bridge.cli.output import console
 
 if TYPE_CHECKING:
-    from bridge.operations.status import SiteState, Survey
+    from bridge.operations.status.site import SiteState, Survey
 
 _LOOK_S = 1
 # A look at the WAL is a subscription, which writes to the WAL itself.
@@ -31,7 +31,7 @@ def status(
 ) -> None:
     """Show each vgroup's owner, state, position, lag, rate and time left in the WAL."""
     from bridge.cli.status_view import view
-    from bridge.operations.status import Survey
+    from bridge.operations.status.site import Survey
 
     survey = Survey(*open_mappings(config, mapping))
     survey.study()

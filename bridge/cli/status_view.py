@@ -7,8 +7,8 @@ from rich.console import Group
 from rich.text import Text
 
 from bridge.cli.output import STYLES, duration, styled, table
-from bridge.operations.status import MappingState, SiteState, VgroupState
-from bridge.operations.target import listed
+from bridge.operations.positions.editor import listed
+from bridge.operations.status.site import MappingState, SiteState, VgroupState
 
 _HEADERS = ("Mapping", ">Vgroup", "Owner", "State", ">Position", ">Lag", ">Rows/s", ">WAL left")
 _NEAR_S = 900

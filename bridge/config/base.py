@@ -17,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from bridge.mirror.errors import BridgeError, StopError
+from bridge.errors import BridgeError, StopError
 
 
 class ConfigError(BridgeError):

@@ -15,8 +15,8 @@ from confluent_kafka.cimpl import NewTopic
 
 from bridge.devstack import maven
 from bridge.devstack.process import LOOPBACK, Process, free_port, is_listening, program, run
-from bridge.devstack.proxy import Proxy
 from bridge.devstack.service import Service
+from testbed.proxy import Proxy
 
 DEFAULT_VERSION = "4.1.1"
 

@@ -7,9 +7,9 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from bridge.devstack.certificates import Certificates
 from bridge.devstack.process import LOOPBACK, Process, free_port, program
 from bridge.devstack.service import Service
+from testbed.certificates import Certificates
 
 
 class Redis(Service):

@@ -5,18 +5,18 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import replace
 
+from bridge.blocks.columns import DamagedError
+from bridge.blocks.scan import Scan
+from bridge.errors import RetryError
 from bridge.history.cursor import Cursor, Rest
 from bridge.history.listing import Listing
 from bridge.history.selection import Selection, check_copyable
 from bridge.history.sizes import Sizes
 from bridge.mirror.checkpoint import Backfill
-from bridge.mirror.errors import RetryError
 from bridge.mirror.ports import Chunk, Output
-from bridge.records.columns import DamagedError
 from bridge.records.conversion import Conversion
 from bridge.records.emitter import Emitter
 from bridge.records.encode import Table
-from bridge.records.scan import Scan
 from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.errors import MissingError
 

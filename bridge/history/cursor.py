@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict, dataclass
 from typing import Self
 
-from bridge.mirror.errors import StopError
+from bridge.errors import StopError
 
 FORMAT = 1
 

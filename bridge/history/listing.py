@@ -5,8 +5,8 @@ from itertools import groupby
 from operator import itemgetter
 
 from bridge.config.mapping import Patterns
+from bridge.errors import StopError
 from bridge.history.cursor import Cursor
-from bridge.mirror.errors import StopError
 from bridge.records.conversion import Conversion
 from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.sql import literal

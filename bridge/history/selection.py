@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from bridge.mirror.errors import StopError
+from bridge.blocks.cells import value_of
+from bridge.blocks.columns import Column, DamagedError, Description, Layout, Type
+from bridge.blocks.scan import Scan
+from bridge.errors import StopError
 from bridge.mirror.ports import Topic
-from bridge.records.cells import value_of
-from bridge.records.columns import Column, DamagedError, Description, Layout, Type
 from bridge.records.conversion import Conversion
 from bridge.records.families import Family, needed_tags
-from bridge.records.scan import Scan
 from bridge.tdengine.catalog import Catalog, QueryTopic
 from bridge.tdengine.errors import MissingError
 from bridge.tdengine.sql import identifier, literal_list
-from bridge.tdengine.topic_sql import Item, TopicSql
+from bridge.tdengine.topic_sql import SelectItem, TopicSql
 
 _TBNAME = Column("tbname", Type.VARCHAR)
 _MAX_VARBINARY = 65517
@@ -153,15 +153,17 @@ def _key_cell(scan: Scan, row: int, column: int) -> bytes:
     return cell
 
 
-def _expanded(items: Sequence[Item], names: Sequence[str]) -> list[Item]:
+def _expanded(items: Sequence[SelectItem], names: Sequence[str]) -> list[SelectItem]:
     """`*` stands for the columns that the table had when the topic was made."""
     stars = sum(item.column == "*" for item in items)
     width = (len(names) - len(items)) // stars + 1 if stars else 0
-    expanded: list[Item] = []
+    expanded: list[SelectItem] = []
     for item in items:
         at = len(expanded)
         expanded += (
-            [Item(identifier(name)) for name in names[at : at + width]] if item.column == "*" else [item]
+            [SelectItem(identifier(name)) for name in names[at : at + width]]
+            if item.column == "*"
+            else [item]
         )
     if len(expanded) != len(names):
         raise StopError(

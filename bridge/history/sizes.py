@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from bridge.records.columns import Description
-from bridge.records.scan import Scan
+from bridge.blocks.columns import Description
+from bridge.blocks.scan import Scan
 from bridge.tdengine.sql import MAX_NAMES
 
 MAX_ROWS = 20_000

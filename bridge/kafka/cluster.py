@@ -18,9 +18,9 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
 )
 
 from bridge.config.services import KafkaSettings
+from bridge.errors import RetryError
 from bridge.kafka.clients import connection_properties
 from bridge.kafka.errors import create, outage, refusal, translate
-from bridge.mirror.errors import RetryError
 
 _TIMEOUT_S = 10
 _LEADER_TRIES = 30

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from confluent_kafka import KafkaError, KafkaException
 
 from bridge.config.services import KafkaSettings
-from bridge.mirror.errors import BridgeError, RetryError, StopError
+from bridge.errors import BridgeError, RetryError, StopError
 
 Client = TypeVar("Client")
 

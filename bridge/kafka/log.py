@@ -7,7 +7,7 @@ from bridge.kafka.cluster import Cluster
 from bridge.kafka.sink import KafkaSink
 from bridge.kafka.state_topic import StateTopic
 from bridge.kafka.topics import DataTopics
-from bridge.mirror.checkpoint import Checkpoint, Stored
+from bridge.mirror.checkpoint import Checkpoint, Committed
 from bridge.mirror.ports import Sink
 
 
@@ -34,14 +34,14 @@ class KafkaLog:
             self._settings, self._mapping, vgroup, self._key(vgroup), self._topics, self._refusals
         )
 
-    def peek(self) -> dict[int, Stored]:
+    def peek(self) -> dict[int, Committed]:
         return {
             vgroup: self._stored(offset, value)
             for (mapping, vgroup), (offset, value) in entries(self._checkpoints).items()
             if mapping == self._mapping
         }
 
-    def read(self, vgroup: int, hint: Stored | None) -> Stored | None:
+    def read(self, vgroup: int, hint: Committed | None) -> Committed | None:
         key, end = self._key(vgroup), self._checkpoints.settled_end()
         # Whatever the hint is worth, the key's last record after it is the key's last record.
         last = None
@@ -55,8 +55,8 @@ class KafkaLog:
     def _key(self, vgroup: int) -> bytes:
         return f"{self._mapping}/{vgroup}".encode()
 
-    def _stored(self, offset: int, value: bytes) -> Stored:
-        return Stored(
+    def _stored(self, offset: int, value: bytes) -> Committed:
+        return Committed(
             Checkpoint.loads(value, f"the topic {self._checkpoints.name} at offset {offset}"), offset
         )
 

@@ -11,9 +11,8 @@ from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.error import SchemaRegistryError
 
 from bridge.config.services import RegistrySettings
-from bridge.mirror.errors import BridgeError, RetryError, StopError
-from bridge.records.fields import full_name
-from bridge.records.ports import Schema, Version
+from bridge.errors import BridgeError, RetryError, StopError
+from bridge.output.schemas import Schema, Version, full_name
 
 _NOT_FOUND = 404
 

@@ -10,8 +10,7 @@ from bridge.config.services import KafkaSettings
 from bridge.kafka.clients import producer_properties
 from bridge.kafka.errors import create, translate
 from bridge.kafka.state_topic import StateTopic
-from bridge.records.fields import full_name
-from bridge.records.ports import Schema, Version
+from bridge.output.schemas import Schema, Version, full_name
 
 _MARKER = b"\xc3\x01"
 _TIMEOUT_S = 15

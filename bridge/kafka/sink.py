@@ -11,13 +11,13 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException, Producer
 
 from bridge.config.settings import Settings
+from bridge.errors import BridgeError, ReacquireError, StopError, TimedOutError
 from bridge.kafka.clients import producer_properties
 from bridge.kafka.errors import create, translate
 from bridge.kafka.feed import Feed
 from bridge.kafka.schedule import Schedule
 from bridge.kafka.topics import DataTopics
-from bridge.mirror.checkpoint import Checkpoint, Stored
-from bridge.mirror.errors import BridgeError, ReacquireError, StopError, TimedOutError
+from bridge.mirror.checkpoint import Checkpoint, Committed
 from bridge.mirror.ports import Batch
 from bridge.records.encode import Records
 
@@ -64,8 +64,8 @@ class KafkaSink:
                 error.args[0], f"starting {properties['transactional.id']}", self._kafka
             ) from None
 
-    def commit(self, batches: Sequence[Batch], checkpoint: Checkpoint) -> Stored:
-        return Stored(checkpoint, self._transact(batches, checkpoint.dumps()))
+    def commit(self, batches: Sequence[Batch], checkpoint: Checkpoint) -> Committed:
+        return Committed(checkpoint, self._transact(batches, checkpoint.dumps()))
 
     def forget(self) -> None:
         self._transact([], None)

@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from bridge.config.settings import Settings
+from bridge.errors import RetryError
 from bridge.kafka.clients import consumer_properties
 from bridge.kafka.cluster import Cluster
 from bridge.kafka.errors import create, translate
 from bridge.kafka.topics import STATE_TOPIC_CONFIG, check_state_topic, ensure
-from bridge.mirror.errors import RetryError
 
 log = logging.getLogger(__name__)
 

@@ -9,10 +9,10 @@ from cachetools import TTLCache
 
 from bridge.config.mapping import MappingSettings
 from bridge.config.settings import Settings
+from bridge.errors import RetryError, StopError
 from bridge.kafka.clients import max_record_bytes
 from bridge.kafka.cluster import Cluster, TopicInfo
-from bridge.mirror.errors import RetryError, StopError
-from bridge.records.ports import Limits
+from bridge.output.destinations import Limits
 
 log = logging.getLogger(__name__)
 

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from bridge.mirror.checkpoint import Backfill, Checkpoint, Identity, Stored
-from bridge.mirror.errors import RetryError, StopError
+from bridge.errors import RetryError, StopError
+from bridge.mirror.checkpoint import Backfill, Checkpoint, Committed, Identity
 from bridge.mirror.policy import Policy
-from bridge.mirror.ports import Log, OffsetStore, Saved, Sink, Topic, WalRange
+from bridge.mirror.ports import CheckpointStore, OffsetStore, RedisState, Sink, Topic, WalRange
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,13 +15,13 @@ class Lease:
 
     sink: Sink
     identity: Identity
-    stored: Stored | None
+    stored: Committed | None
     """None at the vgroup's first start."""
     founders: tuple[int, ...]
 
 
 def acquire(
-    log: Log, offsets: OffsetStore, topic: Topic, vgroup: int, remembered: Stored | None = None
+    log: CheckpointStore, offsets: OffsetStore, topic: Topic, vgroup: int, remembered: Committed | None = None
 ) -> Lease:
     """`remembered` is the caller's own last checkpoint, a witness like Redis."""
     identity = Identity(topic.cluster, topic.database, log.cluster())
@@ -59,11 +59,11 @@ def first_checkpoint(policy: Policy, lease: Lease, vgroup: int, wal: WalRange) -
     return Checkpoint(lease.identity, offset, lease.founders, sequence=1, backfill=backfill)
 
 
-def newest(*copies: Stored | None) -> Stored | None:
+def newest(*copies: Committed | None) -> Committed | None:
     return max(filter(None, copies), key=lambda copy: copy.checkpoint.sequence, default=None)
 
 
-def check_belongs(known: Mapping[int, Stored], identity: Identity, topic: Topic) -> None:
+def check_belongs(known: Mapping[int, Committed], identity: Identity, topic: Topic) -> None:
     for vgroup, stored in known.items():
         theirs = stored.checkpoint.identity
         if (theirs.tdengine_cluster, theirs.database) != (identity.tdengine_cluster, identity.database):
@@ -87,7 +87,9 @@ def check_belongs(known: Mapping[int, Stored], identity: Identity, topic: Topic)
             )
 
 
-def check_agree(vgroup: int, stored: Stored | None, copy: Stored | None, plain_offset: int | None) -> None:
+def check_agree(
+    vgroup: int, stored: Committed | None, copy: Committed | None, plain_offset: int | None
+) -> None:
     if stored is None:
         lost = copy is not None or plain_offset is not None
     else:
@@ -104,7 +106,7 @@ def check_agree(vgroup: int, stored: Stored | None, copy: Stored | None, plain_o
         )
 
 
-def _belongs(known: Mapping[int, Stored], identity: Identity, topic: Topic) -> bool:
+def _belongs(known: Mapping[int, Committed], identity: Identity, topic: Topic) -> bool:
     try:
         check_belongs(known, identity, topic)
     except StopError:
@@ -112,7 +114,7 @@ def _belongs(known: Mapping[int, Stored], identity: Identity, topic: Topic) -> b
     return True
 
 
-def _latest(log: Log, saved: Saved) -> dict[int, Stored]:
+def _latest(log: CheckpointStore, saved: RedisState) -> dict[int, Committed]:
     """Either store may be behind the other. On a tie, Kafka's word holds."""
     known = dict(saved.checkpoints)
     for vgroup, stored in log.peek().items():
@@ -120,8 +122,8 @@ def _latest(log: Log, saved: Saved) -> dict[int, Stored]:
     return known
 
 
-def _load(offsets: OffsetStore) -> tuple[Saved, RetryError | None]:
+def _load(offsets: OffsetStore) -> tuple[RedisState, RetryError | None]:
     try:
         return offsets.load(), None
     except RetryError as error:
-        return Saved(), error
+        return RedisState(), error

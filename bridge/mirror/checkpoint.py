@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
-from bridge.mirror.errors import StopError
+from bridge.errors import StopError
 
 FORMAT = 1
 
@@ -97,7 +97,7 @@ class Checkpoint:
 
 
 @dataclass(frozen=True, slots=True)
-class Stored:
+class Committed:
     """A committed checkpoint, and its offset in the checkpoint topic."""
 
     checkpoint: Checkpoint

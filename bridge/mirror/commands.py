@@ -4,10 +4,10 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 
+from bridge.errors import ReacquireError, RetryError
 from bridge.mirror.acquire import Lease, acquire, newest
-from bridge.mirror.checkpoint import Checkpoint, Identity, Stored
-from bridge.mirror.errors import ReacquireError, RetryError
-from bridge.mirror.ports import Log, OffsetStore, Topic
+from bridge.mirror.checkpoint import Checkpoint, Committed, Identity
+from bridge.mirror.ports import CheckpointStore, OffsetStore, Topic
 
 _TRIES = 5
 
@@ -16,14 +16,14 @@ Change = Callable[[Lease], Checkpoint]
 
 
 def amend(
-    log: Log,
+    log: CheckpointStore,
     offsets: OffsetStore,
     topic: Topic,
     vgroup: int,
     change: Change,
     command: str,
     force: bool = False,
-) -> Stored:
+) -> Committed:
     """Safe beside a running bridge. `command` is unique; `force` overrules what would stop a worker."""
     # Workers learn of the change through Redis, so nothing is done without it.
     offsets.load()
@@ -52,14 +52,14 @@ def amend(
     )
 
 
-def forget(log: Log, offsets: OffsetStore, vgroup: int) -> None:
+def forget(log: CheckpointStore, offsets: OffsetStore, vgroup: int) -> None:
     """Removes the checkpoint of a vgroup that no longer exists."""
     with closing(log.open_sink(vgroup)) as sink:
         sink.forget()
     offsets.forget(vgroup)
 
 
-def _seize(log: Log, offsets: OffsetStore, topic: Topic, vgroup: int) -> Lease:
+def _seize(log: CheckpointStore, offsets: OffsetStore, topic: Topic, vgroup: int) -> Lease:
     identity = Identity(topic.cluster, topic.database, log.cluster())
     sink = log.open_sink(vgroup)
     try:

@@ -4,7 +4,7 @@ import logging
 import threading
 from abc import ABC, abstractmethod
 
-from bridge.mirror.errors import BridgeError, StopError
+from bridge.errors import BridgeError, StopError
 from bridge.mirror.ports import Clock
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ class Loop(ABC):
         """Does a little work, and returns the seconds to wait before the next step."""
 
 
-class Trouble:
+class Backoff:
     """A loop's current failure: its back-off, and a log line that does not repeat at every try."""
 
     def __init__(self, who: str, clock: Clock) -> None:

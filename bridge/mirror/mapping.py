@@ -4,10 +4,10 @@ import logging
 from collections import deque
 from collections.abc import Callable
 
-from bridge.mirror.lane import Lane
 from bridge.mirror.loop import Loop
 from bridge.mirror.policy import Policy
 from bridge.mirror.ports import Converters, Ports, Topic
+from bridge.mirror.queue import VgroupQueue
 from bridge.mirror.reader import Reader
 from bridge.mirror.status import STATES, MappingStatus, State, VgroupStatus, state_of, vgroup_status
 from bridge.mirror.watch import KafkaWatch, Probe, RedisWatch
@@ -40,12 +40,12 @@ class Mirror:
             start(loop)
 
     def workers(self) -> list[Worker]:
-        return [worker for worker in self._workers if not worker.lane.closed]
+        return [worker for worker in self._workers if not worker.queue.closed]
 
     def close(self) -> None:
         """Asks each loop to end. Workers commit what they hold, and the reader leaves the group."""
         for worker in self._workers:
-            worker.lane.close()
+            worker.queue.close()
         for loop in (self._reader, *self._watches):
             loop.closing = True
             loop.wake.set()
@@ -62,7 +62,7 @@ class Mirror:
         rates, unix_time = self._rates(workers), self._ports.clock.time()
         vgroups = {worker: vgroup_status(worker, retention_s, rates[worker], unix_time) for worker in workers}
         self._warn_of_expiry(vgroups)
-        errors = [loop.trouble.error for loop in (self._reader, *self._watches)]
+        errors = [loop.backoff.error for loop in (self._reader, *self._watches)]
         states: list[tuple[State, str | None]] = [(state_of(error), str(error)) for error in errors if error]
         states += [(v.state, v.reason and f"Vgroup {v.vgroup}: {v.reason}") for v in vgroups.values()]
         if not (subscription and subscription.established):
@@ -74,8 +74,8 @@ class Mirror:
             self.name, state, reason, tuple(sorted(vgroups.values(), key=lambda v: v.vgroup))
         )
 
-    def _assign(self, lane: Lane, topic: Topic, converters: Converters) -> None:
-        worker = Worker(self._policy, self._ports, topic, converters, lane)
+    def _assign(self, queue: VgroupQueue, topic: Topic, converters: Converters) -> None:
+        worker = Worker(self._policy, self._ports, topic, converters, queue)
         self._workers = [*(other for other in self._workers if not other.done), worker]
         self._start(worker)
 

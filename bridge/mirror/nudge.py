@@ -40,7 +40,7 @@ class Nudge:
             if self._candidate is None and track.wal.end != self._end_before and track.wal.end > track.next:
                 self._candidate, self._rounds = track.wal.end, 0
         elif now - self._at >= self._period_s:
-            if not self._source.seek(track.lane.vgroup, track.next):
+            if not self._source.seek(track.queue.vgroup, track.next):
                 self.restart(now)
                 return
             self._at, self._end_before = now, track.wal.end

@@ -1,7 +1,7 @@
 """What the protocol needs from TDengine, Kafka and Redis.
 
 An offset is a WAL version of one vgroup, and a position is the next offset to read.
-Every call may raise the errors of `bridge.mirror.errors`, and no other.
+Every call may raise the errors of `bridge.errors`, and no other.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
-from bridge.mirror.checkpoint import Backfill, Checkpoint, Stored
+from bridge.mirror.checkpoint import Backfill, Checkpoint, Committed
 
 
 @dataclass(frozen=True, slots=True)
@@ -170,7 +170,7 @@ class Copier(Protocol):
 class Sink(Protocol):
     """The only live producer of one vgroup. Opening it fences the last one and settles its transaction."""
 
-    def commit(self, batches: Sequence[Batch], checkpoint: Checkpoint) -> Stored:
+    def commit(self, batches: Sequence[Batch], checkpoint: Checkpoint) -> Committed:
         """Write the records and then the checkpoint in one transaction."""
 
     def forget(self) -> None:
@@ -180,7 +180,7 @@ class Sink(Protocol):
         """Abort what is open, if that is quick. Never raises."""
 
 
-class Log(Protocol):
+class CheckpointStore(Protocol):
     """One mapping's side of Kafka."""
 
     def cluster(self) -> str:
@@ -188,27 +188,27 @@ class Log(Protocol):
 
     def open_sink(self, vgroup: int) -> Sink: ...
 
-    def peek(self) -> dict[int, Stored]:
+    def peek(self) -> dict[int, Committed]:
         """Every vgroup's checkpoint without waiting for open transactions, so possibly an old one."""
 
-    def read(self, vgroup: int, hint: Stored | None) -> Stored | None:
+    def read(self, vgroup: int, hint: Committed | None) -> Committed | None:
         """The last committed checkpoint, read to the log's true end: from `hint`, if the log holds that."""
 
 
 @dataclass(frozen=True, slots=True)
-class Saved:
+class RedisState:
     """What Redis holds for a mapping."""
 
-    checkpoints: Mapping[int, Stored] = field(default_factory=dict)
+    checkpoints: Mapping[int, Committed] = field(default_factory=dict)
     offsets: Mapping[int, int] = field(default_factory=dict)
 
 
 class OffsetStore(Protocol):
     """One mapping's side of Redis."""
 
-    def load(self) -> Saved: ...
+    def load(self) -> RedisState: ...
 
-    def save(self, vgroup: int, stored: Stored) -> None:
+    def save(self, vgroup: int, stored: Committed) -> None:
         """Write offset and checkpoint at once, unless a higher sequence number is there."""
 
     def forget(self, vgroup: int) -> None: ...
@@ -255,7 +255,7 @@ class Observer(Protocol):
 @dataclass(frozen=True, slots=True)
 class Ports:
     upstream: Upstream
-    log: Log
+    log: CheckpointStore
     offsets: OffsetStore
     observer: Observer
     clock: Clock

@@ -9,9 +9,9 @@ off what the vnode has kept, read the entry again, and drop its blocks up to the
 from collections import deque
 from dataclasses import dataclass, replace
 
-from bridge.mirror.lane import Idle, Lane, Severed
 from bridge.mirror.policy import Policy
 from bridge.mirror.ports import Message, Source, WalRange
+from bridge.mirror.queue import CutNotFound, Idle, VgroupQueue
 from bridge.mirror.track import Track
 
 # A vnode that restarts forgets what it kept, and says nothing. It cannot restart within this time.
@@ -34,8 +34,8 @@ class _Cut:
 
 
 class QueryTrack(Track):
-    def __init__(self, lane: Lane, source: Source, policy: Policy) -> None:
-        super().__init__(lane, source, policy)
+    def __init__(self, queue: VgroupQueue, source: Source, policy: Policy) -> None:
+        super().__init__(queue, source, policy)
         self._cut: _Cut | None = None
         self._searching = False
         """The cut entry is being read again."""
@@ -73,7 +73,7 @@ class QueryTrack(Track):
         elif empty and self.wal is not None:
             cut.silent_since = now if cut.silent_since is None else cut.silent_since
             if now - cut.silent_since > _SETTLED_S:
-                self.lane.put(self._order, Idle(cut.end))
+                self.queue.put(self._request, Idle(cut.end))
                 self._cut = None
 
     def see(self, wal: WalRange | None, unix_time: float) -> None:
@@ -103,7 +103,7 @@ class QueryTrack(Track):
 
     def _obey(self) -> None:
         super()._obey()
-        offset, mark = self._order.offset, self._order.cut
+        offset, mark = self._request.offset, self._request.cut
         self._cut = _Cut(offset, mark, 0) if offset is not None and mark is not None else None
         self._searching = False
 
@@ -146,7 +146,7 @@ class QueryTrack(Track):
         # A restart of the vnode also hides the rest of an entry.
         cut.misses += 1
         if cut.misses > _REREADS:
-            self.lane.put(self._order, Severed(cut.end))
+            self.queue.put(self._request, CutNotFound(cut.end))
             self.next = self._cut = None
 
     def _place(self, now: float, settled: bool) -> None:

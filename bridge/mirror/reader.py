@@ -4,11 +4,11 @@ import logging
 from collections.abc import Callable
 from dataclasses import replace
 
-from bridge.mirror.errors import BridgeError, ResubscribeError, StopError, UnreachableError
-from bridge.mirror.lane import Lane
-from bridge.mirror.loop import Loop, Trouble, unexpected
+from bridge.errors import BridgeError, ResubscribeError, StopError, UnreachableError
+from bridge.mirror.loop import Backoff, Loop, unexpected
 from bridge.mirror.policy import Policy
 from bridge.mirror.ports import Converters, Ports, Topic
+from bridge.mirror.queue import VgroupQueue
 from bridge.mirror.subscription import Subscription
 
 log = logging.getLogger(__name__)
@@ -16,10 +16,10 @@ log = logging.getLogger(__name__)
 
 class Reader(Loop):
     def __init__(
-        self, policy: Policy, ports: Ports, assigned: Callable[[Lane, Topic, Converters], None]
+        self, policy: Policy, ports: Ports, assigned: Callable[[VgroupQueue, Topic, Converters], None]
     ) -> None:
         super().__init__(f"{policy.name}/reader")
-        self.trouble = Trouble(policy.name, ports.clock)
+        self.backoff = Backoff(policy.name, ports.clock)
         self.subscription: Subscription | None = None
         self._policy = policy
         self._ports = ports
@@ -40,7 +40,7 @@ class Reader(Loop):
             self._unsubscribe()
             self.done = True
             return 0
-        if wait_s := self.trouble.wait_s:
+        if wait_s := self.backoff.wait_s:
             return wait_s
         try:
             if self.subscription is None:
@@ -50,7 +50,7 @@ class Reader(Loop):
         except Exception as error:
             self._unsubscribe()
             cause = error if isinstance(error, BridgeError) else unexpected(error)
-            return self.trouble.note(
+            return self.backoff.note(
                 cause, self._policy.retry_stop_s if isinstance(cause, StopError) else None
             )
 
@@ -63,7 +63,7 @@ class Reader(Loop):
             self._unreachable = True
             raise
         if subscription.established:
-            self.trouble.clear()
+            self.backoff.clear()
         return wait_s
 
     def _subscribe(self) -> None:
@@ -81,7 +81,7 @@ class Reader(Loop):
             self._policy,
             self._ports,
             self.wake,
-            lambda lane: self._assigned(lane, topic, converters),
+            lambda queue: self._assigned(queue, topic, converters),
         )
         # The identity in a checkpoint must be that of the server that the consumer has reached.
         self.reconsider(self.subscription, upstream.topic())

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from bridge.errors import BridgeError, StopError
 from bridge.mirror.checkpoint import Backfill
-from bridge.mirror.errors import BridgeError, StopError
 from bridge.mirror.worker import Worker
 
 State = Literal["stopped", "degraded", "starting", "running", "paused"]
@@ -45,7 +45,7 @@ def headroom_s(retention_s: int, written_after: float | None, unix_time: float) 
 
 
 def vgroup_status(worker: Worker, retention_s: int, rows_per_s: float, unix_time: float) -> VgroupStatus:
-    error, lane = worker.trouble.error, worker.lane
+    error, queue = worker.backoff.error, worker.queue
     checkpoint = worker.stored.checkpoint if worker.stored else None
     state: State = "running" if worker.running else "starting"
     if error is not None:
@@ -53,14 +53,14 @@ def vgroup_status(worker: Worker, retention_s: int, rows_per_s: float, unix_time
     elif checkpoint is not None and checkpoint.state == "paused":
         state = "paused"
     written_after = (
-        (lane.timeline.likely_after(checkpoint.offset) or checkpoint.written_after) if checkpoint else None
+        (queue.timeline.likely_after(checkpoint.offset) or checkpoint.written_after) if checkpoint else None
     )
     return VgroupStatus(
-        vgroup=lane.vgroup,
+        vgroup=queue.vgroup,
         state=state,
         reason=str(error) if error else None,
         offset=checkpoint.offset if checkpoint else None,
-        lag=max(lane.wal.end - checkpoint.offset, 0) if checkpoint and lane.wal else None,
+        lag=max(queue.wal.end - checkpoint.offset, 0) if checkpoint and queue.wal else None,
         rows_per_s=rows_per_s,
         wal_headroom_s=headroom_s(retention_s, written_after, unix_time),
         backfill=checkpoint.backfill if checkpoint else None,

@@ -1,16 +1,16 @@
-"""One membership of a TMQ group: polls it, and keeps a lane for each vgroup that it is given."""
+"""One membership of a TMQ group: polls it, and keeps a queue for each vgroup that it is given."""
 
 import logging
 import math
 import threading
 from collections.abc import Callable
 
-from bridge.mirror.errors import ResubscribeError, StopError
-from bridge.mirror.lane import Lane
+from bridge.errors import ResubscribeError, StopError
 from bridge.mirror.nudge import Nudge
 from bridge.mirror.policy import Policy
 from bridge.mirror.ports import Message, Ports, Source, Topic, WalRange
 from bridge.mirror.query_track import QueryTrack
+from bridge.mirror.queue import VgroupQueue
 from bridge.mirror.timeline import Timeline
 from bridge.mirror.track import Track
 
@@ -30,7 +30,7 @@ class Subscription:
         policy: Policy,
         ports: Ports,
         wake: threading.Event,
-        assigned: Callable[[Lane], None],
+        assigned: Callable[[VgroupQueue], None],
     ) -> None:
         self.topic = topic
         self.established = False
@@ -73,7 +73,7 @@ class Subscription:
 
     def close(self) -> None:
         for track in self._tracks.values():
-            track.lane.close()
+            track.queue.close()
         self._source.close()
 
     def _check_reach(self, now: float) -> None:
@@ -90,7 +90,7 @@ class Subscription:
         if self._filling is None:
             return 0
         track, since = self._filling
-        if track.lane.fill >= 1:
+        if track.queue.fill >= 1:
             if now - since < self._policy.room_s:
                 return self._policy.room_s - (now - since)
             track.park()
@@ -125,10 +125,10 @@ class Subscription:
             self._tracks[vgroup].see(assignment[vgroup] if assignment else None, unix_time)
         for vgroup in vgroups:
             track, nudge = self._tracks[vgroup], self._nudges.get(vgroup)
-            track.lane.confirmations += assignment is not None
+            track.queue.confirmations += assignment is not None
             if message and message.vgroup == vgroup:
                 track.take(message, positions.get(vgroup), now)
-                if track.following and track.lane.fill >= 1:
+                if track.following and track.queue.fill >= 1:
                     self._filling = track, now
                 if nudge:
                     nudge.restart(now)
@@ -142,7 +142,7 @@ class Subscription:
 
     def _reassign(self, assignment: dict[int, WalRange | None], now: float) -> None:
         for vgroup in self._tracks.keys() - assignment.keys():
-            self._tracks.pop(vgroup).lane.close()
+            self._tracks.pop(vgroup).queue.close()
             self._nudges.pop(vgroup, None)
             self._sighted_at.pop(vgroup)
         new = sorted(assignment.keys() - self._tracks.keys())
@@ -159,14 +159,14 @@ class Subscription:
         for nudge in self._nudges.values():
             nudge.restart(now)
         for vgroup in new:
-            lane = Lane(vgroup, self._policy.queue_bytes, self._wake, Timeline(self._opened_at))
+            queue = VgroupQueue(vgroup, self._policy.queue_bytes, self._wake, Timeline(self._opened_at))
             kind = QueryTrack if self.topic.kind == "query" else Track
-            track = self._tracks[vgroup] = kind(lane, self._source, self._policy)
+            track = self._tracks[vgroup] = kind(queue, self._source, self._policy)
             track.see(assignment[vgroup], self._clock.time())
             self._sighted_at[vgroup] = now
             if self.topic.kind == "query":
                 self._nudges[vgroup] = Nudge(track, self._source, self._nudge_s, now)
-            self._assigned(lane)
+            self._assigned(queue)
 
     @property
     def _retention_s(self) -> float:

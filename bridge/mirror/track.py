@@ -1,8 +1,8 @@
 """Decides, for one vgroup, what TMQ's answers prove. docs/tmq.md has the behaviour behind each rule."""
 
-from bridge.mirror.lane import Gap, Idle, Lane, Overrun
 from bridge.mirror.policy import Policy
 from bridge.mirror.ports import Message, Source, WalRange
+from bridge.mirror.queue import Gap, Idle, Overrun, VgroupQueue
 
 # Each false sighting needs a rebalance of its own, between a seek and the reply that was in flight.
 _SIGHTINGS = 3
@@ -10,15 +10,15 @@ _OVERRUN_SEEKS = 5
 
 
 class Track:
-    def __init__(self, lane: Lane, source: Source, policy: Policy) -> None:
-        self.lane = lane
+    def __init__(self, queue: VgroupQueue, source: Source, policy: Policy) -> None:
+        self.queue = queue
         self.wal: WalRange | None = None
         """None while the client does not know it."""
         self.next: int | None = None
-        """Everything before it has gone into the lane."""
+        """Everything before it has gone into the queue."""
         self._source = source
         self._policy = policy
-        self._order = lane.order
+        self._request = queue.request
         self._placed = False
         """The client has been moved to `next`, or while parked to the WAL's end."""
         self._full = False
@@ -29,11 +29,11 @@ class Track:
 
     @property
     def following(self) -> bool:
-        return self._placed and not self._parked and self._order is self.lane.order
+        return self._placed and not self._parked and self._request is self.queue.request
 
     @property
     def needs_seek(self) -> bool:
-        return self.lane.wal is None or not (self._placed or self._parked)
+        return self.queue.wal is None or not (self._placed or self._parked)
 
     @property
     def _parked(self) -> bool:
@@ -41,9 +41,9 @@ class Track:
 
     def steer(self, now: float) -> None:
         """Before each poll: moves the client to where the worker wants it."""
-        if self._order is not self.lane.order:
+        if self._request is not self.queue.request:
             self._obey()
-        if self._full and self.lane.fill <= 0.5:
+        if self._full and self.queue.fill <= 0.5:
             self._placed = self._full = False
         if not self._placed:
             self._place(now, settled=False)
@@ -58,9 +58,9 @@ class Track:
         self.wal = wal
         if wal is None:
             return
-        self.lane.saw(wal, unix_time)
+        self.queue.saw(wal, unix_time)
         if self.next is not None and self.next < wal.begin:
-            self.lane.put(self._order, Gap(self.next, wal.begin))
+            self.queue.put(self._request, Gap(self.next, wal.begin))
             self.next = wal.begin
             self._placed = False
         elif self.next is not None and self.next > wal.end:
@@ -93,18 +93,18 @@ class Track:
         self._placed = False
 
     def _obey(self) -> None:
-        self._order = self.lane.order
-        self.next = self._order.offset
+        self._request = self.queue.request
+        self.next = self._request.offset
         self._placed = self._full = False
         self._sightings = 0
         self._overrun.clear()
 
     def _accept(self, message: Message) -> None:
-        self.lane.put(self._order, message)
+        self.queue.put(self._request, message)
         self._reach(message.end)
 
     def _pass(self, offset: int) -> None:
-        self.lane.put(self._order, Idle(offset))
+        self.queue.put(self._request, Idle(offset))
         self._reach(offset)
 
     def _is_current(self, message: Message, position: int | None) -> bool:
@@ -132,10 +132,10 @@ class Track:
             if self._seek(self.wal.end, settled):
                 self._overrun.append(now)
             if len(self._overrun) > _OVERRUN_SEEKS:
-                self.lane.put(self._order, Overrun(self.wal.end))
+                self.queue.put(self._request, Overrun(self.wal.end))
                 self.next = None
 
     def _seek(self, offset: int, settled: bool) -> bool:
         # A rebalance makes the client forget a seek, and then an old reply moves its position.
         self._doubtful |= not settled
-        return self._source.seek(self.lane.vgroup, offset)
+        return self._source.seek(self.queue.vgroup, offset)

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-from bridge.mirror.checkpoint import Stored
-from bridge.mirror.errors import BridgeError, RetryError, StopError
-from bridge.mirror.loop import Loop, Trouble
+from bridge.errors import BridgeError, RetryError, StopError
+from bridge.mirror.checkpoint import Committed
+from bridge.mirror.loop import Backoff, Loop
 from bridge.mirror.policy import Policy
 from bridge.mirror.ports import Ports
 from bridge.mirror.reader import Reader
@@ -16,7 +16,7 @@ class RedisWatch(Loop):
 
     def __init__(self, policy: Policy, ports: Ports, workers: Callable[[], Sequence[Worker]]) -> None:
         super().__init__(f"{policy.name}/redis")
-        self.trouble = Trouble(policy.name, ports.clock)
+        self.backoff = Backoff(policy.name, ports.clock)
         self._policy = policy
         self._offsets = ports.offsets
         self._workers = workers
@@ -28,16 +28,16 @@ class RedisWatch(Loop):
         try:
             saved = self._offsets.load()
             for worker in self._workers():
-                vgroup, ours = worker.lane.vgroup, worker.stored
+                vgroup, ours = worker.queue.vgroup, worker.stored
                 theirs = saved.checkpoints.get(vgroup)
                 sequence = theirs.checkpoint.sequence if theirs else 0
                 worker.announce(sequence)
                 if ours and (sequence < ours.checkpoint.sequence or vgroup not in saved.offsets):
                     self._offsets.save(vgroup, ours)
         except BridgeError as error:
-            self.trouble.note(RetryError(str(error)))
+            self.backoff.note(RetryError(str(error)))
         else:
-            self.trouble.clear()
+            self.backoff.clear()
         return self._policy.watch_s
 
 
@@ -46,11 +46,11 @@ class KafkaWatch(Loop):
 
     def __init__(self, policy: Policy, ports: Ports, workers: Callable[[], Sequence[Worker]]) -> None:
         super().__init__(f"{policy.name}/kafka")
-        self.trouble = Trouble(policy.name, ports.clock)
+        self.backoff = Backoff(policy.name, ports.clock)
         self._policy = policy
         self._log = ports.log
         self._workers = workers
-        self._seen: dict[Worker, Stored | None] = {}
+        self._seen: dict[Worker, Committed | None] = {}
 
     def step(self) -> float:
         if self.closing:
@@ -61,10 +61,10 @@ class KafkaWatch(Loop):
         try:
             found = self._log.peek() if idle else {}
         except BridgeError as error:
-            return self.trouble.note(RetryError(str(error)))
-        self.trouble.clear()
+            return self.backoff.note(RetryError(str(error)))
+        self.backoff.clear()
         for worker in idle:
-            if stored := found.get(worker.lane.vgroup):
+            if stored := found.get(worker.queue.vgroup):
                 worker.announce(stored.checkpoint.sequence)
         return self._policy.recheck_s
 
@@ -74,7 +74,7 @@ class Probe(Loop):
 
     def __init__(self, policy: Policy, ports: Ports, reader: Reader) -> None:
         super().__init__(f"{policy.name}/probe")
-        self.trouble = Trouble(policy.name, ports.clock)
+        self.backoff = Backoff(policy.name, ports.clock)
         self._policy = policy
         self._upstream = ports.upstream
         self._reader = reader
@@ -91,7 +91,7 @@ class Probe(Loop):
             if subscription is not None:
                 self._reader.reconsider(subscription, None)
         except BridgeError as error:
-            self.trouble.note(error)
+            self.backoff.note(error)
         else:
-            self.trouble.clear()
+            self.backoff.clear()
         return self._policy.probe_s

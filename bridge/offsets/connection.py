@@ -10,7 +10,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from bridge.config.services import RedisSettings
-from bridge.mirror.errors import RetryError, StopError
+from bridge.errors import RetryError, StopError
 
 _TIMEOUT_S = 2
 

@@ -2,9 +2,9 @@
 
 from functools import lru_cache
 
-from bridge.mirror.checkpoint import FORMAT, Checkpoint, Stored
-from bridge.mirror.errors import StopError
-from bridge.mirror.ports import Saved
+from bridge.errors import StopError
+from bridge.mirror.checkpoint import FORMAT, Checkpoint, Committed
+from bridge.mirror.ports import RedisState
 from bridge.offsets.connection import Connection
 
 # A script, so that the comparison and the writes are one step.
@@ -34,13 +34,13 @@ class RedisOffsets:
         self._connection = connection
         self._keys = offsets_key(topic, group), f"tmq-bridge:checkpoint:{topic}:{group}"
 
-    def load(self) -> Saved:
+    def load(self) -> RedisState:
         with self._connection.client() as client:
             offsets, entries = client.pipeline().hgetall(self._keys[0]).hgetall(self._keys[1]).execute()
         try:
-            return Saved(
+            return RedisState(
                 {
-                    int(field): Stored(
+                    int(field): Committed(
                         _parsed(value, f"the Redis hash {self._keys[1]}"),
                         int(entries.get(field + b":location", 0)),
                     )
@@ -54,7 +54,7 @@ class RedisOffsets:
                 f"The Redis hash {self._keys[0]} holds something other than vgroups and offsets. Remove that."
             ) from None
 
-    def save(self, vgroup: int, stored: Stored) -> None:
+    def save(self, vgroup: int, stored: Committed) -> None:
         # While Redis is down, only `load` waits for it, so commits are not slowed.
         if failure := self._connection.failure:
             raise type(failure)(str(failure))

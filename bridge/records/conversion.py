@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 
 from bridge.config.mapping import MappingSettings
-from bridge.mirror.errors import StopError
+from bridge.errors import StopError
 from bridge.mirror.ports import Topic
-from bridge.records.ports import Destinations, TableCatalog
+from bridge.output.destinations import Destinations
+from bridge.records.ports import TableCatalog
 from bridge.records.publisher import Publisher
 from bridge.records.slots import Slots
 

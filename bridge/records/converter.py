@@ -6,15 +6,15 @@ import logging
 
 import fastavro
 
-from bridge.mirror.errors import RetryError
+from bridge.blocks.columns import PRECISIONS
+from bridge.blocks.scan import Scan, scan_payload
+from bridge.errors import RetryError
 from bridge.mirror.ports import Batch, Message, Output
 from bridge.records import events
-from bridge.records.columns import PRECISIONS
 from bridge.records.conversion import Conversion
 from bridge.records.emitter import Emitter
 from bridge.records.encode import pairs
 from bridge.records.fill import Filler
-from bridge.records.scan import Scan, scan_payload
 from bridge.records.tables import Tables
 
 log = logging.getLogger(__name__)

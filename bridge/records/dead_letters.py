@@ -7,12 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from bridge.blocks.cells import value_of
+from bridge.blocks.columns import PRECISIONS, Column, Type
+from bridge.blocks.scan import Scan
 from bridge.mirror.ports import Batch
 from bridge.records import json_tag
-from bridge.records.cells import value_of
-from bridge.records.columns import PRECISIONS, Column, Type
 from bridge.records.encode import Table
-from bridge.records.scan import Scan
 from bridge.records.slots import written_columns
 from bridge.records.steps import Fault, Recipe
 

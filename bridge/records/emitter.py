@@ -4,15 +4,15 @@ import logging
 import time
 from typing import Any
 
-from bridge.mirror.errors import StopError
+from bridge.blocks.columns import Layout
+from bridge.blocks.scan import Scan
+from bridge.errors import StopError
 from bridge.mirror.ports import Batch, Output
-from bridge.records.columns import Layout
 from bridge.records.conversion import Conversion
 from bridge.records.dead_letters import BadRow, Headers, letters
 from bridge.records.encode import Plan, Table, encode, pairs
 from bridge.records.families import Family
 from bridge.records.planner import Planner
-from bridge.records.scan import Scan
 
 log = logging.getLogger(__name__)
 

@@ -1,9 +1,9 @@
 from collections.abc import Iterator
 
+from bridge.blocks.columns import Layout
+from bridge.blocks.scan import Scan
 from bridge.mirror.ports import Record
-from bridge.records.columns import Layout
 from bridge.records.families import Family
-from bridge.records.scan import Scan
 from bridge.records.steps import Fault, Recipe
 
 class Table:

@@ -12,9 +12,9 @@ from libc.string cimport memchr, memcpy
 from libc.time cimport gmtime_r, time_t, tm
 from libcpp.vector cimport vector
 
-from bridge.records.scan cimport *
+from bridge.blocks.scan cimport *
 
-from bridge.records.columns import DamagedError
+from bridge.blocks.columns import DamagedError
 from bridge.records.steps import Fault
 
 include "buffer.pxi"

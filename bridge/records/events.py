@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from bridge.records.columns import DamagedError, Type
-from bridge.records.ports import Schema
+from bridge.blocks.columns import DamagedError, Type
+from bridge.output.schemas import Schema
 
 Event = dict[str, Any]
 

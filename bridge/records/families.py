@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 
+from bridge.blocks.columns import Column, Description
 from bridge.config.mapping import MappingSettings
-from bridge.records.columns import Column, Description
 
 
 @dataclass(frozen=True, slots=True, eq=False)

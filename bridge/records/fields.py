@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import chain, count
 from typing import Any, Self
 
-from bridge.records.ports import Schema
+from bridge.output.schemas import Schema
 
 _PREFIX = "tdengine."
 _ORDER = {"table": 0, "column": 1, "tag": 2, "constant": 3, "unset": 4}
@@ -50,13 +50,6 @@ def schema_of(record: str, fields: Iterable[Field]) -> Schema:
     namespace, _, name = record.rpartition(".")
     names = {"name": name, "namespace": namespace} if namespace else {"name": name}
     return {"type": "record", **names, "fields": [field.node() for field in fields]}
-
-
-def full_name(schema: Any) -> str | None:
-    if not isinstance(schema, dict) or "name" not in schema:
-        return None
-    name, namespace = str(schema["name"]), schema.get("namespace")
-    return f"{namespace}.{name}" if namespace and "." not in name else name
 
 
 def match(fields: Iterable[Field], wanted: Iterable[Field]) -> dict[Field, Field]:

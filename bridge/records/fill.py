@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 
-from bridge.records.columns import Column, Layout
+from bridge.blocks.columns import Column, Layout
+from bridge.blocks.scan import Scan
 from bridge.records.encode import Table, pairs
 from bridge.records.families import Family
 from bridge.records.ports import TableCatalog
-from bridge.records.scan import Scan
 from bridge.records.slots import written_columns
 
 # A look-up names tables and times, and its answer may hold every combination of them.

@@ -1,6 +1,6 @@
 from typing import Generic, TypeVar
 
-from bridge.records.scan import Scan
+from bridge.blocks.scan import Scan
 
 _Value = TypeVar("_Value")
 

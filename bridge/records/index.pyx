@@ -5,7 +5,7 @@ from cpython.ref cimport PyObject
 from cython.operator cimport dereference
 from libcpp.unordered_map cimport unordered_map
 
-from bridge.records.scan cimport Cell, Scan
+from bridge.blocks.scan cimport Cell, Scan
 
 cdef extern from "<string_view>" namespace "std" nogil:
     cdef cppclass string_view:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any
 
-from bridge.records.columns import DamagedError, Layout, Type
+from bridge.blocks.columns import DamagedError, Layout, Type
 from bridge.records.families import Family
 
 _OBJECT, _WIDE_INDEX = 0x40, 0x20

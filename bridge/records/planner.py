@@ -4,8 +4,8 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 
-from bridge.mirror.errors import StopError
-from bridge.records.columns import Layout
+from bridge.blocks.columns import Layout
+from bridge.errors import StopError
 from bridge.records.conversion import Conversion
 from bridge.records.encode import Plan
 from bridge.records.families import Family

@@ -1,13 +1,10 @@
-"""What conversion needs from TDengine's catalog, Kafka's topics and a store of schemas."""
+"""What conversion needs from TDengine's catalog."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
-from bridge.records.columns import Column, Description
-from bridge.records.scan import Scan
-
-Schema = dict[str, Any]
+from bridge.blocks.columns import Column, Description
+from bridge.blocks.scan import Scan
 
 
 class TableCatalog(Protocol):
@@ -30,35 +27,3 @@ class TableCatalog(Protocol):
 
         None if the supertable or normal table, or one of the columns, is gone.
         """
-
-
-@dataclass(frozen=True, slots=True)
-class Limits:
-    """What a Kafka topic accepts."""
-
-    max_bytes: int = 1_000_000
-    max_age_ms: int = 2**62
-    max_lead_ms: int = 2**62
-
-
-class Destinations(Protocol):
-    """Each call makes sure that the topic exists and keeps what is written to it."""
-
-    def for_rows(self, topic: str) -> Limits: ...
-
-    def for_notes(self, topic: str) -> Limits:
-        """For dead letters and events."""
-
-
-@dataclass(frozen=True, slots=True)
-class Version:
-    schema: Schema
-    frame: bytes
-    """What stands in front of each value."""
-
-
-class SchemaStore(Protocol):
-    def history(self, topic: str, record: str) -> list[Version]:
-        """What has been published for this record name, oldest first."""
-
-    def publish(self, topic: str, record: str, schema: Schema) -> Version: ...

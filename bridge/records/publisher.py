@@ -4,9 +4,9 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bridge.mirror.errors import RetryError, StopError
+from bridge.errors import RetryError, StopError
+from bridge.output.schemas import Schema, SchemaStore
 from bridge.records.fields import Field, fields_of, fold, grow, match, schema_of
-from bridge.records.ports import Schema, SchemaStore
 
 _ROUNDS = 5
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from cachetools import LRUCache
 
+from bridge.blocks.columns import PRECISIONS, Column, DamagedError, Layout, Type
 from bridge.config.mapping import MappingSettings
 from bridge.mirror.ports import Topic
 from bridge.records import json_tag
-from bridge.records.columns import PRECISIONS, Column, DamagedError, Layout, Type
 from bridge.records.families import Family
 from bridge.records.fields import Field
 from bridge.records.names import avro_name

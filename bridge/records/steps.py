@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 
-from bridge.records.columns import Layout, Type
+from bridge.blocks.columns import Layout, Type
 
 
 class Origin(IntEnum):

@@ -6,16 +6,16 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import cast
 
+from bridge.blocks.columns import Column, DamagedError, Description, Layout, Type
+from bridge.blocks.scan import Scan
 from bridge.config.mapping import MappingSettings
-from bridge.mirror.errors import RetryError
+from bridge.errors import RetryError
 from bridge.mirror.ports import Topic
 from bridge.records import json_tag
-from bridge.records.columns import Column, DamagedError, Description, Layout, Type
 from bridge.records.encode import Table
 from bridge.records.families import Family, needed_tags
 from bridge.records.index import NameIndex
 from bridge.records.ports import TableCatalog
-from bridge.records.scan import Scan
 
 _MAX_CHECKED = 10_000
 _LEFT_OUT = Table(Family("", mirrored=False), [])

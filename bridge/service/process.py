@@ -15,8 +15,8 @@ from pydantic import ValidationError
 
 from bridge.config.services import HttpSettings, LogSettings
 from bridge.config.settings import ENV_PREFIX, Settings
-from bridge.mirror.errors import StopError
-from bridge.offsets.board import Board
+from bridge.errors import StopError
+from bridge.offsets.replicas import ReplicaStatuses
 from bridge.service.allocator import tune_allocator
 from bridge.service.config_watch import ConfigWatch, load_checked
 from bridge.service.mirrors import Mirrors
@@ -92,7 +92,7 @@ class Process:
         self._listen(settings.http)
         self._mirrors.apply(settings)
         if self._mirrors.services is not None:
-            self._reporter.board = Board(self._mirrors.services.redis, settings.name)
+            self._reporter.statuses = ReplicaStatuses(self._mirrors.services.redis, settings.name)
 
     def _listen(self, http: HttpSettings) -> None:
         if http == self._http:

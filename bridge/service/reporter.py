@@ -7,10 +7,10 @@ from dataclasses import asdict
 from importlib.metadata import version
 from typing import Any
 
-from bridge.mirror.errors import RetryError
+from bridge.errors import RetryError
 from bridge.mirror.loop import Loop
 from bridge.mirror.status import STATES, MappingStatus, State
-from bridge.offsets.board import Board
+from bridge.offsets.replicas import ReplicaStatuses
 
 _PERIOD_S = 1
 
@@ -20,10 +20,10 @@ class Reporter(Loop):
 
     def __init__(self, owner: str) -> None:
         super().__init__("reporter")
-        self.board: Board | None = None
+        self.statuses: ReplicaStatuses | None = None
         self._owner = owner
         self._version = version("tmq-kafka-bridge")
-        self._swept: Board | None = None
+        self._swept: ReplicaStatuses | None = None
         self.update(None, [], None)
 
     def update(self, site: str | None, mappings: Sequence[MappingStatus], config_error: str | None) -> None:
@@ -43,15 +43,15 @@ class Reporter(Loop):
         }
 
     def step(self) -> float:
-        closing, board = self.closing, self.board
+        closing, statuses = self.closing, self.statuses
         # Each mapping reports an outage.
         with suppress(RetryError):
-            if board is not None and closing:
-                board.withdraw(self._owner)
-            elif board is not None:
-                board.post(self._owner, self.status)
-                if self._swept is not board:
-                    board.read()
-                    self._swept = board
+            if statuses is not None and closing:
+                statuses.withdraw(self._owner)
+            elif statuses is not None:
+                statuses.post(self._owner, self.status)
+                if self._swept is not statuses:
+                    statuses.read()
+                    self._swept = statuses
         self.done = closing
         return _PERIOD_S

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from bridge.mirror.errors import RetryError, StopError
+from bridge.blocks.cells import rows_of
+from bridge.blocks.columns import PRECISIONS, Column, Description, Type
+from bridge.blocks.scan import Scan, scan_block, scan_result
+from bridge.errors import RetryError, StopError
 from bridge.mirror.ports import Topic
-from bridge.records.cells import rows_of
-from bridge.records.columns import PRECISIONS, Column, Description, Type
-from bridge.records.scan import Scan, scan_block, scan_result
 from bridge.tdengine.errors import MissingError
 from bridge.tdengine.sql import Block, SqlConnection, identifier, literal, literal_list, literal_lists
 from bridge.tdengine.topic_sql import TopicSql

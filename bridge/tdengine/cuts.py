@@ -7,9 +7,9 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Self
 
+from bridge.blocks.columns import DamagedError, Type
+from bridge.blocks.scan import scan_payload
 from bridge.mirror.ports import Message, Source, WalRange
-from bridge.records.columns import DamagedError, Type
-from bridge.records.scan import scan_payload
 
 MESSAGE_ROWS = 4096
 # With so long a time limit, only a message of that many rows is cut. Fewer rows are still sent at once.

@@ -1,6 +1,6 @@
 """TDengine's error codes, sorted by remedy."""
 
-from bridge.mirror.errors import BridgeError, ResubscribeError, RetryError, StopError, UnreachableError
+from bridge.errors import BridgeError, ResubscribeError, RetryError, StopError, UnreachableError
 
 NO_COMMITTED_OFFSET = 0x4011
 VGROUP_MOVED = {0x4001, 0x4008}

@@ -9,7 +9,7 @@ from ctypes import POINTER, Structure, c_char_p, c_int, c_int32, c_int64, c_uint
 from functools import cache
 from typing import Any
 
-from bridge.mirror.errors import BridgeError, StopError
+from bridge.errors import BridgeError, StopError
 from bridge.tdengine.errors import translate
 
 

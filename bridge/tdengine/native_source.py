@@ -5,7 +5,7 @@ from ctypes import POINTER, byref, c_int32, create_string_buffer, string_at
 from urllib.parse import urlsplit
 
 from bridge.config.services import TDengineSettings
-from bridge.mirror.errors import RetryError, StopError
+from bridge.errors import RetryError, StopError
 from bridge.mirror.ports import Message, WalRange
 from bridge.tdengine.errors import NO_COMMITTED_OFFSET, NOT_NOW, VGROUP_MOVED
 from bridge.tdengine.libtaos import Assignment, RawData, library

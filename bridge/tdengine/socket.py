@@ -10,7 +10,7 @@ from urllib.parse import quote
 from websockets.exceptions import InvalidStatus, WebSocketException
 
 from bridge.config.services import TDengineSettings
-from bridge.mirror.errors import BridgeError, RetryError, StopError
+from bridge.errors import BridgeError, RetryError, StopError
 from bridge.tdengine.errors import translate
 from bridge.tdengine.websocket import WebSocket
 

@@ -3,7 +3,7 @@
 import struct
 
 from bridge.config.services import TDengineSettings
-from bridge.mirror.errors import StopError
+from bridge.errors import StopError
 from bridge.mirror.ports import Message, WalRange
 
 DATA, META = 1, 2

@@ -16,7 +16,7 @@ Tokens = list[re.Match[str]]
 
 
 @dataclass(frozen=True, slots=True)
-class Item:
+class SelectItem:
     """One entry of a select list."""
 
     text: str
@@ -32,7 +32,7 @@ class Item:
 class TopicSql:
     table: str | None
     table_alias: str | None
-    items: tuple[Item, ...]
+    items: tuple[SelectItem, ...]
     where: str | None
 
     @classmethod
@@ -55,7 +55,7 @@ class TopicSql:
         return frozenset(item.alias for item in self.items if item.alias)
 
 
-def _item(tokens: Tokens) -> Item:
+def _item(tokens: Tokens) -> SelectItem:
     words = _unqualified([token[0] for token in tokens])
     alias = _name(words[-1]) if len(words) > 1 else None
     if len(words) > 2 and words[-2].lower() == "as":
@@ -63,10 +63,10 @@ def _item(tokens: Tokens) -> Item:
     elif len(words) in (2, 4) and _NAME.fullmatch(words[-1]):
         words = words[:-1]
     if len(words) == 1 and (words[0] == "*" or _NAME.fullmatch(words[0])):
-        return Item(_text(tokens), column=_name(words[0]), alias=alias)
+        return SelectItem(_text(tokens), column=_name(words[0]), alias=alias)
     if len(words) == 3 and words[1] == "->" and re.fullmatch(r"""['"][^\\'"]*['"]""", words[2]):
-        return Item(_text(tokens), member=(_name(words[0]), words[2][1:-1]), alias=alias)
-    return Item(_text(tokens), alias=alias)
+        return SelectItem(_text(tokens), member=(_name(words[0]), words[2][1:-1]), alias=alias)
+    return SelectItem(_text(tokens), alias=alias)
 
 
 def _unqualified(words: list[str]) -> list[str]:

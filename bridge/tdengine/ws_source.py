@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from bridge.config.services import TDengineSettings
-from bridge.mirror.errors import BridgeError
+from bridge.errors import BridgeError
 from bridge.mirror.ports import Message, WalRange
 from bridge.tdengine.errors import NOT_NOW, VGROUP_MOVED
 from bridge.tdengine.socket import Socket, checked

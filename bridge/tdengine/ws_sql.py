@@ -3,7 +3,7 @@
 import struct
 
 from bridge.config.services import TDengineSettings
-from bridge.mirror.errors import BridgeError
+from bridge.errors import BridgeError
 from bridge.tdengine.errors import translate
 from bridge.tdengine.socket import Socket
 from bridge.tdengine.sql import Block

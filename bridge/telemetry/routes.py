@@ -13,7 +13,7 @@ from typing import Any
 from prometheus_client import generate_latest
 
 from bridge.config.services import HttpSettings
-from bridge.mirror.errors import StopError
+from bridge.errors import StopError
 
 log = logging.getLogger(__name__)
 

@@ -5,9 +5,9 @@ from enum import Enum
 from typing import Any
 
 from bridge.config.settings import Settings
-from bridge.mirror.errors import RetryError
-from bridge.offsets.board import Board
+from bridge.errors import RetryError
 from bridge.offsets.connection import Connection
+from bridge.offsets.replicas import ReplicaStatuses
 from bridge.verify.scope import Scope
 
 # A status is made once a second, and posted once a second.
@@ -32,7 +32,7 @@ class CatchUp:
     """Made when TDengine has been read, and answers for what was written until then."""
 
     def __init__(self, settings: Settings, mapping: str, scope: Scope) -> None:
-        self._board = Board(Connection(settings.redis), settings.name)
+        self._statuses = ReplicaStatuses(Connection(settings.redis), settings.name)
         self._mapping = mapping
         self._scope = scope
         self._since = time.monotonic()
@@ -49,7 +49,7 @@ class CatchUp:
 
     def _flow(self, elapsed_s: float) -> Flow:
         try:
-            posted = self._board.read()
+            posted = self._statuses.read()
         except RetryError:
             return Flow.UNKNOWN
         mappings = [m for status in posted for m in status["mappings"] if m["name"] == self._mapping]

@@ -13,7 +13,7 @@ from typing import Protocol, TypeVar
 
 from bridge.config.mapping import MappingSettings
 from bridge.config.settings import Settings
-from bridge.mirror.errors import StopError
+from bridge.errors import StopError
 from bridge.verify.catch_up import CatchUp, Flow
 from bridge.verify.connector import Connector
 from bridge.verify.dead_letters import DeadLetters

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
 from bridge.config.services import TDengineSettings
-from bridge.mirror.errors import BridgeError, StopError
+from bridge.errors import BridgeError, StopError
 
 _LOGIN = "Correct `tdengine.user` and `tdengine.password`."
 _GRANT = "Grant the user READ on the database, and SYSINFO 1."

@@ -26,7 +26,7 @@ class _Token:
 
 
 @dataclass(frozen=True, slots=True)
-class Item:
+class SelectItem:
     """One entry of a select list."""
 
     tokens: tuple[_Token, ...]
@@ -59,7 +59,7 @@ class Item:
 class Definition:
     table: str
     alias: str = ""
-    items: tuple[Item, ...] = ()
+    items: tuple[SelectItem, ...] = ()
     condition: str = ""
 
     @classmethod
@@ -75,7 +75,7 @@ class Definition:
         items = []
         while selected:
             item, selected = _cut(selected, ",")
-            items.append(Item(tuple(item)))
+            items.append(SelectItem(tuple(item)))
         return cls(source[0].name, _text(source[1:]), tuple(items), _text(condition))
 
 

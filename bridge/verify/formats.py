@@ -9,7 +9,7 @@ from typing import Any
 import fastavro
 
 from bridge.config.settings import Settings
-from bridge.mirror.errors import StopError
+from bridge.errors import StopError
 from bridge.verify.topics import Offsets, Topics
 
 _FRAME_BYTES = {b"\x00": 5, b"\xc3": 10}

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 
 import duckdb
 
-from bridge.mirror.errors import StopError
+from bridge.errors import StopError
 from bridge.verify.scope import Family
 
 _BATCH_BYTES = 8 << 20

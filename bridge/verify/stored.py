@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from bridge.config.mapping import MappingSettings
-from bridge.mirror.errors import RetryError
+from bridge.errors import RetryError
 from bridge.verify import values
 from bridge.verify.connector import Connector
 from bridge.verify.ledger import Ledger

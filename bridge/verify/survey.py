@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from bridge.config.mapping import MappingSettings
-from bridge.mirror.errors import StopError
+from bridge.errors import StopError
 from bridge.verify.connector import Connector
 from bridge.verify.definition import Definition
 from bridge.verify.names import quoted, record_name, text_literal, topic_name

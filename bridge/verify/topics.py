@@ -9,9 +9,9 @@ from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
 from bridge.config.settings import Settings
+from bridge.errors import RetryError
 from bridge.kafka.clients import connection_properties, consumer_properties
 from bridge.kafka.errors import create, translate
-from bridge.mirror.errors import RetryError
 
 Place = tuple[str, int]
 Offsets = dict[Place, int]

@@ -16,7 +16,7 @@ from bridge.devstack.bridge_process import BridgeProcess, command, write_config
 from bridge.devstack.kafka import Kafka
 from bridge.devstack.meters import Meters
 from bridge.devstack.redis import Redis
-from bridge.operations.status import Survey
+from bridge.operations.status.site import Survey
 from tests.cli.reference import DOCS
 from tests.support.waiting import eventually
 

@@ -4,7 +4,7 @@ from contextlib import closing
 
 from bridge.cli.opening import open_target
 from bridge.mirror.checkpoint import Checkpoint
-from bridge.operations.moves import apply, plan_set
+from bridge.operations.positions.moves import apply, plan_set
 from bridge.tdengine.connect import open_source
 from tests.cli.site import await_state, nowhere
 from tests.support.waiting import eventually

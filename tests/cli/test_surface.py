@@ -5,7 +5,7 @@ import subprocess
 from dataclasses import fields
 
 from bridge.devstack.bridge_process import COMMAND, BridgeProcess, command, write_config
-from bridge.operations import positions, preview, rehearsal, requirements, status
+from bridge.operations import dry_run, positions, preview, requirements, status
 from bridge.operations.checks.findings import Finding
 from tests.cli.site import nowhere
 from tests.cli.surface import PINNED, surface
@@ -18,7 +18,7 @@ JSON_FIELDS = {
     positions.VgroupPosition: "vgroup state offset kafka_offset redis_offset wal_begin wal_end",
     preview.Preview: "schemas records notes",
     preview.Record: "topic key headers value",
-    rehearsal.Outline: "kafka_topic record published schema",
+    dry_run.Outline: "kafka_topic record published schema",
     requirements.Requirements: "topics acls redis_commands redis_keys notes",
     requirements.KafkaTopic: "name holds partitions replication_factor config",
     requirements.Acl: "resource name pattern operations",

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
-from bridge.devstack.programs import find
+from testbed.programs import find
 
 ROOT = Path(__file__).parents[2]
 CHART = ROOT / "helm/tmq-kafka-bridge"

@@ -2,7 +2,7 @@ import json
 import re
 import subprocess
 
-from bridge.devstack.programs import find
+from testbed.programs import find
 from tests.deploy.chart import ALERTS, EXAMPLES, ROOT, documents, one, render
 
 CASES = ROOT / "tests/deploy/alerts_test.yaml"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from bridge.devstack.kubernetes import Kubernetes
+from testbed.kubernetes import Kubernetes
 from tests.deploy.chart import CHART, EXAMPLES, MINIMAL, SIDECAR, documents, helm, pod_template, render
 from tests.support.waiting import eventually
 

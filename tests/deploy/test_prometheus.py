@@ -7,8 +7,8 @@ from string import Template
 
 from bridge.devstack.bridge_process import BridgeProcess, write_config
 from bridge.devstack.meters import Meters
-from bridge.devstack.prometheus import Prometheus
 from bridge.telemetry.catalogue import METRICS
+from testbed.prometheus import Prometheus
 from tests.deploy.chart import ALERTS, DASHBOARD
 from tests.support.waiting import eventually
 

@@ -10,9 +10,9 @@ from urllib.parse import quote, urlsplit
 import pytest
 
 from bridge.devstack.bridge_process import command
-from bridge.devstack.certificates import Certificates
 from bridge.devstack.reader import Reader
 from bridge.devstack.simulator import Model, Simulator
+from testbed.certificates import Certificates
 from tests.e2e.http_servers import login_gate, serving
 from tests.support.tdengine import REAL_URL, TDengine
 from tests.support.waiting import eventually

@@ -7,10 +7,10 @@ import pytest
 from confluent_kafka import Producer
 
 from bridge.config.settings import Settings
+from bridge.errors import StopError
 from bridge.history.cursor import Cursor, Rest
 from bridge.mirror.acquire import acquire
-from bridge.mirror.checkpoint import FORMAT, Backfill, Checkpoint, Identity, Stored
-from bridge.mirror.errors import StopError
+from bridge.mirror.checkpoint import FORMAT, Backfill, Checkpoint, Committed, Identity
 from bridge.mirror.ports import Topic
 from bridge.service.wiring import Services, Wiring
 from bridge.tdengine.cuts import QueryBlocks
@@ -81,7 +81,7 @@ def test_the_keys_in_redis(wiring, redis, name):
 
     saved = wiring.offsets.load()
 
-    assert (saved.checkpoints, saved.offsets) == ({2: Stored(CHECKPOINT, 977)}, {2: CHECKPOINT.offset})
+    assert (saved.checkpoints, saved.offsets) == ({2: Committed(CHECKPOINT, 977)}, {2: CHECKPOINT.offset})
 
 
 @pytest.mark.parametrize("case", fixture("records"), ids=lambda case: f"{case['recording']}-{case['format']}")
@@ -127,6 +127,6 @@ def test_a_newer_format_is_refused_and_stays(wiring, kafka, redis, reader, name,
 
     with pytest.raises(StopError, match="Run the release that wrote it"):
         acquire(wiring.log, wiring.offsets, topic, 2)
-    wiring.offsets.save(2, Stored(CHECKPOINT.next(), 978))
+    wiring.offsets.save(2, Committed(CHECKPOINT.next(), 978))
 
     assert held() == before

@@ -6,11 +6,11 @@ from collections import Counter
 
 import pytest
 
+from bridge.errors import RetryError, StopError
 from bridge.history import listing
 from bridge.history.copier import SqlCopier
 from bridge.history.cursor import Cursor, Rest
 from bridge.mirror.checkpoint import Backfill
-from bridge.mirror.errors import RetryError, StopError
 from bridge.tdengine.sql import literal
 from tests.records.support import T0, Mirror, insert, meters, pick
 

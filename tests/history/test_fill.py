@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-from bridge.mirror.errors import StopError
+from bridge.errors import StopError
 from tests.records.support import T0, insert, meters, pick
 
 FIELDS = "v", "note", "_unset"

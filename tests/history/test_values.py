@@ -4,9 +4,9 @@ import random
 
 import pytest
 
+from bridge.errors import StopError
 from bridge.history.copier import check_copyable
-from bridge.mirror.errors import StopError
-from bridge.records.ports import Limits
+from bridge.output.destinations import Limits
 from tests.records.samples import expected, random_plant
 from tests.records.support import DEAD_LETTERS, T0, Kafka, Mirror, insert, meters, pick
 

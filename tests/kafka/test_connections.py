@@ -5,9 +5,9 @@ import pytest
 from bridge.config.base import ConfigError
 from bridge.config.services import KafkaSettings
 from bridge.devstack.process import free_port
+from bridge.errors import RetryError
 from bridge.kafka import cluster
 from bridge.kafka.clients import check_properties
-from bridge.mirror.errors import RetryError
 
 
 @pytest.fixture(autouse=True)

@@ -8,11 +8,11 @@ from dataclasses import replace
 import pytest
 from confluent_kafka import Producer
 
+from bridge.errors import ReacquireError
 from bridge.kafka.feed import Feed
 from bridge.mirror.checkpoint import Checkpoint, Identity
-from bridge.mirror.errors import ReacquireError
 from bridge.mirror.ports import Batch
-from bridge.records.ports import Limits
+from bridge.output.destinations import Limits
 from bridge.service.wiring import Services, Wiring
 from tests.kafka.support import encoded, rows
 from tests.records.support import Kafka, insert

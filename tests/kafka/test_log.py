@@ -8,8 +8,8 @@ from contextlib import closing
 import pytest
 from confluent_kafka import Producer
 
-from bridge.mirror.checkpoint import Checkpoint, Identity, Stored
-from bridge.mirror.errors import ReacquireError, StopError
+from bridge.errors import ReacquireError, StopError
+from bridge.mirror.checkpoint import Checkpoint, Committed, Identity
 from bridge.mirror.ports import Batch
 from bridge.service.wiring import Wiring
 from tests.support.kafka_admin import delete_topic, open_transaction
@@ -54,7 +54,7 @@ def test_any_hint_leads_to_the_last_committed_checkpoint(log, kafka, settings):
         others = other.commit([], FIRST)
         open_transaction(kafka, settings.checkpoint_topic, b"m/2").abort_transaction(60)
 
-        for hint in (None, first, last, others, Stored(FIRST, 10**9)):
+        for hint in (None, first, last, others, Committed(FIRST, 10**9)):
             assert log.read(2, hint) == last
         sink.forget()
 

@@ -2,22 +2,22 @@
 
 import pytest
 
-from bridge.mirror.checkpoint import Stored
-from bridge.mirror.errors import StopError
-from bridge.mirror.ports import Saved
-from bridge.offsets.board import Board
+from bridge.errors import StopError
+from bridge.mirror.checkpoint import Committed
+from bridge.mirror.ports import RedisState
+from bridge.offsets.replicas import ReplicaStatuses
 from bridge.offsets.store import RedisOffsets
 from tests.kafka.test_log import FIRST
 
 
 def test_a_lower_sequence_number_never_overwrites_a_higher_one(services, redis, name):
     offsets = RedisOffsets(services.redis, "t", name)
-    ahead = Stored(FIRST.next(offset=2**62 + 1), 7)
-    rewound = Stored(ahead.checkpoint.next(offset=3), 9)
+    ahead = Committed(FIRST.next(offset=2**62 + 1), 7)
+    rewound = Committed(ahead.checkpoint.next(offset=3), 9)
 
     offsets.save(2, ahead)
-    offsets.save(2, Stored(FIRST, 5))
-    assert offsets.load() == Saved({2: ahead}, {2: 2**62 + 1})
+    offsets.save(2, Committed(FIRST, 5))
+    assert offsets.load() == RedisState({2: ahead}, {2: 2**62 + 1})
 
     offsets.save(2, rewound)
     assert redis.client().hgetall(f"tmq-bridge:offset:t:{name}") == {"2": "3"}
@@ -29,7 +29,7 @@ def test_a_foreign_entry_is_reported_and_left_alone(services, redis, name):
     offsets, key = RedisOffsets(services.redis, "t", name), f"tmq-bridge:checkpoint:t:{name}"
     redis.client().hset(key, "2", "not ours")
 
-    offsets.save(2, Stored(FIRST, 5))
+    offsets.save(2, Committed(FIRST, 5))
 
     with pytest.raises(StopError, match=key):
         offsets.load()
@@ -37,13 +37,13 @@ def test_a_foreign_entry_is_reported_and_left_alone(services, redis, name):
 
 
 def test_the_board_lists_live_members_alone(services, redis, name):
-    board = Board(services.redis, name)
+    statuses = ReplicaStatuses(services.redis, name)
     for owner in ("dead", "leaving", "live"):
-        board.post(owner, {"owner": owner})
+        statuses.post(owner, {"owner": owner})
     assert redis.client().ttl(f"tmq-bridge:status:{name}:dead") > 0
 
     redis.client().delete(f"tmq-bridge:status:{name}:dead")
-    board.withdraw("leaving")
+    statuses.withdraw("leaving")
 
-    assert board.read() == [{"owner": "live"}]
+    assert statuses.read() == [{"owner": "live"}]
     assert redis.client().smembers(f"tmq-bridge:members:{name}") == {"live"}

@@ -3,9 +3,9 @@
 import pytest
 
 from bridge.config.services import RegistrySettings
+from bridge.errors import StopError
 from bridge.kafka.registry import Registry
 from bridge.kafka.schemas_topic import SchemasTopic
-from bridge.mirror.errors import StopError
 
 
 def schema(name, *fields):

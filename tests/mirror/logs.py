@@ -1,4 +1,4 @@
-"""The fake Kafka and a real one, behind what the contract suite needs beyond `Log`."""
+"""The fake Kafka and a real one, behind what the contract suite needs beyond `CheckpointStore`."""
 
 import random
 

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from bridge.errors import StopError
 from bridge.mirror.checkpoint import FORMAT, Backfill, Checkpoint, Identity
-from bridge.mirror.errors import StopError
 
 CHECKPOINT = Checkpoint(
     Identity("1", "db", "k"),

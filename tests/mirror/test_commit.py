@@ -2,8 +2,8 @@
 
 import pytest
 
+from bridge.errors import RetryError
 from bridge.mirror.checkpoint import Backfill
-from bridge.mirror.errors import RetryError
 from tests.mirror.scenes import VGROUP, assert_exact, await_stop, running, spring
 from tests.mirror.sim.kafka import COMMIT_STEPS
 

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from bridge.mirror.lane import Idle
 from bridge.mirror.ports import WalRange
+from bridge.mirror.queue import Idle
 from tests.mirror.scenes import VGROUP, assert_exact, await_stop, running, spring
 from tests.mirror.test_reading import TOPIC, Script
 
@@ -56,7 +56,7 @@ def after_cut(before_cut):
 
 
 def test_what_the_vnode_has_kept_does_not_follow_a_rewind(after_cut):
-    after_cut.lane.read_from(3)
+    after_cut.queue.read_from(3)
 
     after_cut.step()
     after_cut.step()
@@ -65,7 +65,7 @@ def test_what_the_vnode_has_kept_does_not_follow_a_rewind(after_cut):
 
 
 def test_what_the_vnode_has_kept_is_not_taken_when_its_carrier_is_answered_from_a_later_entry(after_cut):
-    after_cut.lane.read_from(100)
+    after_cut.queue.read_from(100)
     after_cut.step()
     assert after_cut.seeks == [99]
     after_cut.wal = WalRange(100, 102)
@@ -94,7 +94,7 @@ def test_a_cut_is_as_old_as_its_wait_in_the_client(before_cut):
 
 
 def test_reading_a_cut_for_a_new_owner_does_not_show_that_its_insert_has_ended(after_cut):
-    after_cut.lane.read_from(7, "mark")
+    after_cut.queue.read_from(7, "mark")
     for _ in range(3):
         after_cut.step(after_s=0.1)
         after_cut.step(after_s=0.1)
@@ -141,7 +141,7 @@ def test_a_cut_is_not_forgotten_over_a_rebalance(after_cut):
 
 
 def test_a_seek_does_not_wait_for_a_pause_between_large_inserts(after_cut):
-    after_cut.lane.read_from(3)
+    after_cut.queue.read_from(3)
 
     after_cut.step()
     carrying_s = after_cut.poll_s

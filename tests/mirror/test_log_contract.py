@@ -1,12 +1,12 @@
-"""`Log` and `Sink`, on the simulation's fake and on a real broker."""
+"""`CheckpointStore` and `Sink`, on the simulation's fake and on a real broker."""
 
 from collections import UserList
 from contextlib import closing
 
 import pytest
 
-from bridge.mirror.checkpoint import Checkpoint, Identity, Stored
-from bridge.mirror.errors import ReacquireError, TimedOutError
+from bridge.errors import ReacquireError, TimedOutError
+from bridge.mirror.checkpoint import Checkpoint, Committed, Identity
 from bridge.mirror.ports import Batch
 from tests.mirror.logs import FakeKafka, RealKafka
 
@@ -37,7 +37,7 @@ def test_rows_and_checkpoints_read_back_until_forgotten(broker):
         assert last.checkpoint == checkpoint(2)
         assert first.location < last.location < other.location
         # No hint, a true one, an old one, and two from a topic that was since lost.
-        for hint in None, last, first, other, Stored(checkpoint(9), 1000):
+        for hint in None, last, first, other, Committed(checkpoint(9), 1000):
             assert log.read(2, hint) == last
         assert broker.log().peek() == {2: last, 3: other}
         assert broker.values() == [b"a", b"b", b"c"]

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from bridge.mirror.errors import UnreachableError
+from bridge.errors import UnreachableError
 from tests.mirror.scenes import VGROUP, assert_exact, running, spring
 from tests.mirror.sim.plant import GROUP
 

@@ -5,9 +5,9 @@ import random
 import pytest
 
 from bridge.config.services import RedisSettings
-from bridge.mirror.checkpoint import Checkpoint, Identity, Stored
-from bridge.mirror.errors import RetryError
-from bridge.mirror.ports import Saved
+from bridge.errors import RetryError
+from bridge.mirror.checkpoint import Checkpoint, Committed, Identity
+from bridge.mirror.ports import RedisState
 from bridge.offsets.connection import Connection
 from bridge.offsets.store import RedisOffsets
 from tests.mirror.sim.redis import FakeOffsets, Store
@@ -43,20 +43,20 @@ def store(request):
 
 
 def stored(offset, sequence):
-    return Stored(Checkpoint(Identity("1", "db", "k"), offset, (2, 3), sequence), location=3 * sequence)
+    return Committed(Checkpoint(Identity("1", "db", "k"), offset, (2, 3), sequence), location=3 * sequence)
 
 
 def test_it_keeps_offset_and_checkpoint_for_each_vgroup(store):
-    assert store.offsets.load() == Saved()
+    assert store.offsets.load() == RedisState()
     store.offsets.save(2, stored(10, 1))
     store.offsets.save(3, stored(2**60, 5))
-    assert store.offsets.load() == Saved({2: stored(10, 1), 3: stored(2**60, 5)}, {2: 10, 3: 2**60})
+    assert store.offsets.load() == RedisState({2: stored(10, 1), 3: stored(2**60, 5)}, {2: 10, 3: 2**60})
 
 
 def test_a_late_write_does_not_undo_a_rewind(store):
     store.offsets.save(2, stored(5, 10))
     store.offsets.save(2, stored(90, 9))
-    assert store.offsets.load() == Saved({2: stored(5, 10)}, {2: 5})
+    assert store.offsets.load() == RedisState({2: stored(5, 10)}, {2: 5})
 
 
 @pytest.mark.parametrize("sequence", [9, 10])
@@ -70,7 +70,7 @@ def test_forget_removes_one_vgroup(store):
     store.offsets.save(2, stored(10, 1))
     store.offsets.save(3, stored(20, 1))
     store.offsets.forget(2)
-    assert store.offsets.load() == Saved({3: stored(20, 1)}, {3: 20})
+    assert store.offsets.load() == RedisState({3: stored(20, 1)}, {3: 20})
 
 
 def test_an_outage_is_to_be_retried(store):

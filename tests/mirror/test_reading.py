@@ -6,9 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from bridge.mirror.lane import Gap, Idle
 from bridge.mirror.policy import Policy
 from bridge.mirror.ports import Message, Topic, WalRange
+from bridge.mirror.queue import Gap, Idle
 from bridge.mirror.subscription import Subscription
 
 VGROUP = 2
@@ -16,7 +16,7 @@ TOPIC = Topic("readings", "stable", "cluster", "db", "meters", "", False, 0, (VG
 
 
 class Script:
-    """A `Source` that answers as it is told, the `Clock`, and the lane that a subscription makes of it."""
+    """A `Source` that answers as it is told, the `Clock`, and the queue that a subscription makes of it."""
 
     def __init__(self, topic=TOPIC):
         self.wal = WalRange(0, 100)
@@ -24,15 +24,15 @@ class Script:
         self.seeks = []
         self.now = 0
         self._message = None
-        lanes = []
+        queues = []
         ports = SimpleNamespace(clock=self, observer=SimpleNamespace(rebalanced=lambda: None))
-        self.subscription = Subscription(self, topic, Policy("m"), ports, threading.Event(), lanes.append)
+        self.subscription = Subscription(self, topic, Policy("m"), ports, threading.Event(), queues.append)
         self.step()
-        (self.lane,) = lanes
+        (self.queue,) = queues
 
     def follow(self, offset):
         """Leaves the reader at `offset`, with no request in flight."""
-        self.lane.read_from(offset - 1)
+        self.queue.read_from(offset - 1)
         self.step(offset - 1, offset, position=offset)
         assert self.items() == [Message(VGROUP, offset - 1, offset)]
         self.seeks.clear()
@@ -45,9 +45,9 @@ class Script:
 
     def items(self):
         found = []
-        while (item := self.lane.first()) is not None:
+        while (item := self.queue.first()) is not None:
             found.append(item)
-            self.lane.pop()
+            self.queue.pop()
         return found
 
     def poll(self, timeout_s):
@@ -111,9 +111,9 @@ def test_a_jump_with_no_seek_before_it_is_no_gap(tmq):
 def test_a_stale_message_is_dropped_though_the_client_forgot_the_seek(tmq, parks):
     tmq.follow(20)
     if parks:
-        tmq.lane.read_from(None)
+        tmq.queue.read_from(None)
         tmq.step()
-    tmq.lane.read_from(5)
+    tmq.queue.read_from(5)
     tmq.step(20, 30, position=30)
     assert (tmq.items(), tmq.seeks[-1]) == ([], 5)
     tmq.step(8, 12, position=12)
@@ -122,7 +122,7 @@ def test_a_stale_message_is_dropped_though_the_client_forgot_the_seek(tmq, parks
 
 def test_an_idle_jump_after_a_seek_counts_on_its_third_sighting(tmq):
     tmq.follow(20)
-    tmq.lane.read_from(5)
+    tmq.queue.read_from(5)
     tmq.step(position=30)
     tmq.step(position=30)
     assert tmq.items() == []
@@ -160,15 +160,15 @@ def test_wal_that_expires_between_two_calls_is_a_gap(tmq):
 def test_a_seek_empties_the_queue(tmq):
     tmq.follow(6)
     tmq.step(6, 10, position=10)
-    tmq.lane.read_from(2)
-    assert (tmq.items(), tmq.lane.fill) == ([], 0)
+    tmq.queue.read_from(2)
+    assert (tmq.items(), tmq.queue.fill) == ([], 0)
 
 
 def test_what_was_read_for_an_earlier_order_is_not_queued(tmq):
     tmq.follow(6)
-    earlier = tmq.lane.order
-    tmq.lane.read_from(2)
-    tmq.lane.put(earlier, Message(VGROUP, 6, 10))
+    earlier = tmq.queue.request
+    tmq.queue.read_from(2)
+    tmq.queue.put(earlier, Message(VGROUP, 6, 10))
     assert tmq.items() == []
 
 

@@ -107,5 +107,5 @@ def test_a_full_queue_does_not_hold_up_the_other_vgroups(make_world):
     world.run(3)
     assert world.judge.live[2:] == [22]
     (mirror,) = world.mirrors.values()
-    assert max(worker.lane.fill for worker in mirror.workers()) < 2
+    assert max(worker.queue.fill for worker in mirror.workers()) < 2
     assert_exact(world)

@@ -9,8 +9,8 @@ import sys
 from collections import Counter
 from dataclasses import replace
 
+from bridge.errors import BridgeError
 from bridge.mirror.checkpoint import Backfill
-from bridge.mirror.errors import BridgeError
 from bridge.records.converter import RowConverter
 from bridge.records.publisher import Publisher
 from tests.records.recordings import NAMES, Recording

@@ -11,9 +11,10 @@ import fastavro
 from bridge.config.mapping import MappingSettings
 from bridge.history.copier import SqlCopier
 from bridge.mirror.checkpoint import Backfill
+from bridge.output.destinations import Limits
+from bridge.output.schemas import Version
 from bridge.records.conversion import Conversion
 from bridge.records.converter import RowConverter
-from bridge.records.ports import Limits, Version
 from bridge.records.publisher import Publisher
 
 T0 = 1_700_000_000_000

@@ -2,8 +2,8 @@
 
 import pytest
 
-from bridge.records.columns import DamagedError
-from bridge.records.scan import scan_payload, scan_result
+from bridge.blocks.columns import DamagedError
+from bridge.blocks.scan import scan_payload, scan_result
 from tests.records.fuzz import STORED, fuzz_payloads, fuzz_stored
 from tests.records.recordings import NAMES, Recording
 

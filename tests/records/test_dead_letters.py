@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from bridge.mirror.errors import StopError
-from bridge.records.ports import Limits
+from bridge.errors import StopError
+from bridge.output.destinations import Limits
 from tests.records.recordings import Recording
 from tests.records.support import DEAD_LETTERS, T0, Kafka, insert, meters, pick
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from bridge.records.columns import DamagedError
+from bridge.blocks.columns import DamagedError
 from bridge.records.events import events_of
 from tests.records.recordings import Recording
 from tests.records.support import T0, insert, meters, pick

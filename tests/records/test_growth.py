@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 
-from bridge.mirror.errors import RetryError, StopError
+from bridge.errors import RetryError, StopError
 from bridge.records.fields import Field, schema_of
 from bridge.records.publisher import Publisher
 from tests.records.support import Kafka, Mirror, field_types, insert, meters, pick

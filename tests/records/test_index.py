@@ -2,8 +2,8 @@
 
 import random
 
+from bridge.blocks.scan import scan_payload
 from bridge.records.index import NameIndex
-from bridge.records.scan import scan_payload
 from tests.records.support import insert, meters
 
 

@@ -8,7 +8,7 @@ import pytest
 from bridge.config.mapping import MappingSettings
 from bridge.mirror.ports import Topic
 from bridge.records.names import avro_name, kafka_topic, record_name
-from bridge.tdengine.topic_sql import Item, TopicSql
+from bridge.tdengine.topic_sql import SelectItem, TopicSql
 from tests.records.recordings import Recording
 from tests.records.support import T0, insert, meters
 
@@ -77,9 +77,9 @@ def test_a_topics_sql_gives_its_select_list():
     parsed = TopicSql.parse("create topic t as select m.*, `Ts` as a, m.v b, f(a, ',') c, j->'k' from m")
 
     assert parsed.items[:4] == (
-        Item("m.*", "*"),
-        Item("`Ts` as a", "Ts", alias="a"),
-        Item("m.v b", "v", alias="b"),
-        Item("f(a, ',') c", alias="c"),
+        SelectItem("m.*", "*"),
+        SelectItem("`Ts` as a", "Ts", alias="a"),
+        SelectItem("m.v b", "v", alias="b"),
+        SelectItem("f(a, ',') c", alias="c"),
     )
     assert parsed.items[4].member == ("j", "k")

@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from bridge.mirror.errors import StopError
-from bridge.records.ports import Limits
+from bridge.errors import StopError
+from bridge.output.destinations import Limits
 from tests.records.recordings import Recording
 from tests.records.support import T0, Kafka, insert, meters
 

@@ -1,6 +1,6 @@
 """Tags from the catalog: batched, cached, refreshed."""
 
-from bridge.records.scan import scan_payload
+from bridge.blocks.scan import scan_payload
 from bridge.records.tables import Tables
 from bridge.tdengine import catalog
 from tests.records.support import insert, meters, pick

@@ -10,7 +10,7 @@ import pytest
 
 from bridge.devstack.simulator.columns import Column, Type
 from bridge.devstack.simulator.payload import Part, data_payload
-from bridge.mirror.errors import StopError
+from bridge.errors import StopError
 from bridge.mirror.ports import Message
 from tests.records.recordings import Recording
 from tests.records.samples import expected, random_plant, single

@@ -5,9 +5,9 @@ from contextlib import closing
 
 import pytest
 
+from bridge.blocks.scan import scan_payload
 from bridge.devstack.admin import StatementError
 from bridge.devstack.simulator import Model
-from bridge.records.scan import scan_payload
 from tests.source.reading import T0, poll_until
 from tests.support.tdengine import TDengine
 

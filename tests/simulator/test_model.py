@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from bridge.devstack.simulator import Model
-from bridge.mirror.errors import ResubscribeError
+from bridge.errors import ResubscribeError
 from bridge.mirror.ports import WalRange
 from tests.source.reading import read_through, values, write
 

@@ -2,9 +2,9 @@
 
 import pytest
 
+from bridge.blocks.cells import rows_of
+from bridge.blocks.scan import scan_payload
 from bridge.devstack.admin import Admin, StatementError
-from bridge.records.cells import rows_of
-from bridge.records.scan import scan_payload
 from tests.source.reading import T0, meters, next_message, poll_until, values, write
 
 

@@ -2,8 +2,8 @@
 
 import time
 
-from bridge.records.cells import rows_of
-from bridge.records.scan import scan_payload
+from bridge.blocks.cells import rows_of
+from bridge.blocks.scan import scan_payload
 
 T0 = 1_700_000_000_000
 POLL_S = 0.05

@@ -5,9 +5,9 @@ import math
 
 import pytest
 
-from bridge.mirror.errors import ResubscribeError, RetryError, StopError
-from bridge.records.cells import rows_of
-from bridge.records.columns import Column, Type
+from bridge.blocks.cells import rows_of
+from bridge.blocks.columns import Column, Type
+from bridge.errors import ResubscribeError, RetryError, StopError
 from bridge.tdengine.errors import MissingError
 from bridge.tdengine.sql import identifier
 from tests.support.waiting import eventually

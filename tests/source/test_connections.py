@@ -6,7 +6,7 @@ import pytest
 
 from bridge.config.services import TDengineSettings
 from bridge.devstack.simulator import Simulator
-from bridge.mirror.errors import RetryError, StopError
+from bridge.errors import RetryError, StopError
 from bridge.tdengine.connect import open_catalog, open_source
 from tests.source.reading import POLL_S, meters, next_message, values, write
 

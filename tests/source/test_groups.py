@@ -2,7 +2,7 @@
 
 import pytest
 
-from bridge.mirror.errors import ResubscribeError, RetryError, StopError
+from bridge.errors import ResubscribeError, RetryError, StopError
 from tests.source.reading import (
     POLL_S,
     STABLE,

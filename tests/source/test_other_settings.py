@@ -2,7 +2,7 @@
 
 import pytest
 
-from bridge.mirror.errors import ResubscribeError
+from bridge.errors import ResubscribeError
 from bridge.tdengine import connect, tmq
 from tests.source.reading import POLL_S, meters, owned, poll_until, position, read_through, values, write
 

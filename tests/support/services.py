@@ -7,13 +7,13 @@ import uuid
 
 import pytest
 
-from bridge.devstack.certificates import Certificates
 from bridge.devstack.kafka import Kafka
-from bridge.devstack.proxy import Proxy
 from bridge.devstack.reader import Reader
 from bridge.devstack.redis import Redis
-from bridge.devstack.registry import Registry
-from bridge.devstack.secured_kafka import SecuredKafka
+from testbed.certificates import Certificates
+from testbed.proxy import Proxy
+from testbed.registry import Registry
+from testbed.secured_kafka import SecuredKafka
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from bridge.config.services import HttpSettings
-from bridge.mirror.errors import StopError
+from bridge.errors import StopError
 from bridge.telemetry.routes import Routes
 
 

@@ -10,15 +10,15 @@ import pytest
 from bridge.config.services import RedisSettings
 from bridge.devstack.bridge_process import COMMAND, BridgeProcess
 from bridge.devstack.process import free_port
-from bridge.offsets.board import Board
 from bridge.offsets.connection import Connection
+from bridge.offsets.replicas import ReplicaStatuses
 from tests.support.waiting import eventually
 
 
 def post_status(mirror, redis, progress):
     (vgroup,) = set(mirror.tdengine.vgroups(mirror.database).values())
     status = {"vgroup": vgroup, "state": "running", "backfill": None} | progress
-    Board(Connection(RedisSettings(url=redis.url)), mirror.name).post(
+    ReplicaStatuses(Connection(RedisSettings(url=redis.url)), mirror.name).post(
         "owner", {"mappings": [{"name": "m", "state": "running", "vgroups": [status]}]}
     )
     with redis.client() as client:

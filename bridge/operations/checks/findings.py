@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
 
-from bridge.mirror.errors import BridgeError
+from bridge.errors import BridgeError
 
 Result = Literal["ok", "warning", "failed"]
 

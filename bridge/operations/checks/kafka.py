@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from confluent_kafka import KafkaError, KafkaException, Producer, TopicCollection
 from confluent_kafka.admin import AdminClient, NewTopic  # type: ignore[attr-defined]
 
+from bridge.errors import StopError
 from bridge.kafka.clients import connection_properties, producer_properties
 from bridge.kafka.errors import create, translate
 from bridge.kafka.topics import check_data_topic, check_state_topic
-from bridge.mirror.errors import StopError
 from bridge.operations.checks.findings import Findings
-from bridge.operations.requirements import KafkaTopic, operations_on, state_topics
+from bridge.operations.checks.requirements import KafkaTopic, operations_on, state_topics
 from bridge.service.wiring import Services
 
 REMEDY = "Start Kafka, or correct `kafka.bootstrap_servers` and `kafka.tls`."

@@ -1,19 +1,19 @@
 """Tests one mapping: its TMQ topic, schemas, Kafka topics and checkpoints."""
 
+from bridge.errors import StopError
 from bridge.history.copier import check_copyable
 from bridge.mirror.acquire import check_belongs
 from bridge.mirror.checkpoint import Checkpoint, Identity
-from bridge.mirror.errors import StopError
 from bridge.mirror.ports import Topic, WalRange
 from bridge.operations.checks import tdengine
 from bridge.operations.checks.findings import Findings
 from bridge.operations.checks.kafka import KafkaChecks
-from bridge.operations.families import MAX_FAMILIES, family_names
-from bridge.operations.ledger import read_ledger
-from bridge.operations.rehearsal import Rehearsal
-from bridge.operations.requirements import mapping_topics, row_topics
-from bridge.operations.target import listed
-from bridge.operations.wal import read_wal
+from bridge.operations.checks.requirements import mapping_topics, row_topics
+from bridge.operations.positions.editor import listed
+from bridge.operations.positions.stored import read_stored_positions
+from bridge.operations.positions.wal import read_wal
+from bridge.operations.preview.dry_run import DryRun
+from bridge.operations.preview.families import MAX_FAMILIES, family_names
 from bridge.service.wiring import TAG_CHANGE_WARNING, Wiring
 from bridge.tdengine.sql import identifier
 
@@ -68,10 +68,10 @@ class MappingChecks:
         return topic
 
     def _check_schemas(self, topic: Topic, alone: bool) -> None:
-        rehearsal = Rehearsal(self._wiring, topic, alone)
-        outlines = list(map(rehearsal.outline, self._families))
+        dry_run = DryRun(self._wiring, topic, alone)
+        outlines = list(map(dry_run.outline, self._families))
         for outline in outlines:
-            rehearsal.check_accepted(outline)
+            dry_run.check_accepted(outline)
         if not outlines:
             text = "No table is mirrored: the database is empty, or `stables` and `tables` leave all out."
             self.findings.add("schemas", "warning", text)
@@ -87,23 +87,27 @@ class MappingChecks:
         return wal.ranges
 
     def _check_checkpoints(self, topic: Topic, identity: Identity, wal: dict[int, WalRange]) -> None:
-        ledger, mapping, before = read_ledger(self._wiring), self._mapping, len(self.findings.all)
-        check_belongs(ledger.latest, identity, topic)
+        positions, mapping, before = (
+            read_stored_positions(self._wiring),
+            self._mapping,
+            len(self.findings.all),
+        )
+        check_belongs(positions.latest, identity, topic)
         for vgroup in topic.vgroups:
-            ledger.check_agree(vgroup)
-        if (new := set(topic.vgroups) - ledger.vgroups) and mapping.start == "none":
+            positions.check_agree(vgroup)
+        if (new := set(topic.vgroups) - positions.vgroups) and mapping.start == "none":
             raise StopError(
                 f"There is none for {listed(new)}, and `start` is none. Choose a position with "
                 f"`tmq-bridge offsets set {mapping.name}` or `tmq-bridge offsets import`."
             )
-        for vgroup, stored in ledger.latest.items():
+        for vgroup, stored in positions.latest.items():
             self._check_position(vgroup, stored.checkpoint, wal.get(vgroup))
-        if paused := [v for v, stored in ledger.latest.items() if stored.checkpoint.state == "paused"]:
+        if paused := [v for v, stored in positions.latest.items() if stored.checkpoint.state == "paused"]:
             text = f"It is paused on {listed(paused)}. To go on: tmq-bridge resume {mapping.name}"
             self.findings.add("checkpoints", "warning", text)
         if len(self.findings.all) == before:
             first = f"There are none yet, so `start: {mapping.start}` applies."
-            self.findings.add("checkpoints", "ok", "They fit this database." if ledger.vgroups else first)
+            self.findings.add("checkpoints", "ok", "They fit this database." if positions.vgroups else first)
 
     def _check_position(self, vgroup: int, checkpoint: Checkpoint, wal: WalRange | None) -> None:
         add, mapping = self.findings.add, self._mapping

@@ -10,7 +10,7 @@ from bridge.operations.checks.mapping import MappingChecks
 from bridge.operations.checks.redis import check_redis
 from bridge.operations.checks.registry import check_registry
 from bridge.operations.checks.tdengine import check_retention, check_server
-from bridge.operations.ledger import read_kafka
+from bridge.operations.positions.stored import read_kafka
 from bridge.service.wiring import Services, Wiring
 from bridge.tdengine.connect import open_catalog
 

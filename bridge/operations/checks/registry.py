@@ -3,8 +3,8 @@
 from confluent_kafka.schema_registry.error import SchemaRegistryError
 
 from bridge.config.services import RegistrySettings
+from bridge.errors import StopError
 from bridge.kafka.registry import Registry, registry_client
-from bridge.mirror.errors import StopError
 from bridge.operations.checks.findings import Findings
 
 REMEDY = "Start the registry, or correct `schema_registry.url`."

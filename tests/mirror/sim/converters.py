@@ -7,11 +7,12 @@ import re
 import fastavro
 
 from bridge.config.mapping import MappingSettings
-from bridge.mirror.errors import RetryError
+from bridge.errors import RetryError
 from bridge.mirror.ports import Batch, Chunk, Output
+from bridge.output.destinations import Limits
+from bridge.output.schemas import Version
 from bridge.records.conversion import Conversion
 from bridge.records.converter import RowConverter
-from bridge.records.ports import Limits, Version
 from bridge.records.publisher import Publisher
 from bridge.tdengine.catalog import Catalog
 

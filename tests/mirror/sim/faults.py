@@ -1,7 +1,7 @@
 """What a seed can do to a world. Each public method is one kind of fault."""
 
+from bridge.errors import RetryError
 from bridge.mirror.checkpoint import Backfill
-from bridge.mirror.errors import RetryError
 from tests.mirror.sim.kafka import COMMIT_STEPS
 
 _FALLIBLE = (

@@ -3,8 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from bridge.mirror.checkpoint import Stored
-from bridge.mirror.errors import ReacquireError, RetryError, TimedOutError
+from bridge.errors import ReacquireError, RetryError, TimedOutError
+from bridge.mirror.checkpoint import Committed
 
 COMMIT_STEPS = ("kafka.begin", "kafka.rows", "kafka.checkpoint", "kafka.commit", "kafka.committed")
 
@@ -75,7 +75,7 @@ class Broker:
         for location in reversed(range(len(self.entries[:end]))):
             entry = self.entries[location]
             if entry.vgroup == vgroup and entry.state == "committed":
-                return entry.checkpoint and Stored(entry.checkpoint, location)
+                return entry.checkpoint and Committed(entry.checkpoint, location)
         return None
 
     def lose_checkpoints(self):
@@ -144,7 +144,7 @@ class FakeSink:
         broker.end(transaction, "committed")
         self._transaction = None
         self._process.at("kafka.committed")
-        return Stored(checkpoint, location)
+        return Committed(checkpoint, location)
 
     def forget(self):
         self.commit([], None)

@@ -1,7 +1,7 @@
 """A fake of Redis, which can be down, lose or roll back its data, and apply a write late."""
 
-from bridge.mirror.errors import RetryError
-from bridge.mirror.ports import Saved
+from bridge.errors import RetryError
+from bridge.mirror.ports import RedisState
 
 
 class Store:
@@ -26,7 +26,7 @@ class FakeOffsets:
     def load(self):
         self._call("redis.load")
         held = dict(self._store.checkpoints)
-        return Saved(held, {vgroup: stored.checkpoint.offset for vgroup, stored in held.items()})
+        return RedisState(held, {vgroup: stored.checkpoint.offset for vgroup, stored in held.items()})
 
     def save(self, vgroup, stored):
         store = self._store

@@ -1,6 +1,6 @@
 """One process's view of the simulated TDengine."""
 
-from bridge.mirror.errors import RetryError
+from bridge.errors import RetryError
 from bridge.tdengine.cuts import QuerySource
 from tests.mirror.sim.plant import GROUP
 

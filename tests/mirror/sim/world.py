@@ -5,9 +5,9 @@ import random
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 
+from bridge.errors import RetryError, StopError
 from bridge.mirror import commands
 from bridge.mirror.checkpoint import Checkpoint
-from bridge.mirror.errors import RetryError, StopError
 from bridge.mirror.mapping import Mirror
 from bridge.mirror.policy import Policy
 from bridge.mirror.ports import Ports

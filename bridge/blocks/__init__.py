@@ -1,0 +1,1 @@
+"""TDengine's raw block format, in which both TMQ and SQL deliver rows."""

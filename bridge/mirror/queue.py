@@ -1,0 +1,114 @@
+"""What passes between a mapping's reader and the worker of one vgroup."""
+
+import threading
+from collections import deque
+from dataclasses import dataclass
+
+from bridge.mirror.ports import Message, WalRange
+from bridge.mirror.timeline import Timeline
+
+
+@dataclass(frozen=True, slots=True)
+class Idle:
+    """The WAL up to `end` holds nothing more for this topic."""
+
+    end: int
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    """This range expired unread."""
+
+    start: int
+    end: int
+
+
+@dataclass(frozen=True, slots=True)
+class Overrun:
+    """The WAL ends here, before the position."""
+
+    end: int
+
+
+@dataclass(frozen=True, slots=True)
+class CutNotFound:
+    """The entry before `end` was taken in part, and no longer has the block at which it was cut."""
+
+    end: int
+
+
+QueueItem = Message | Idle | Gap | Overrun | CutNotFound
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class ReadRequest:
+    """Where the worker wants to read from; None for not at all. A new request voids what was queued."""
+
+    offset: int | None
+    cut: str | None = None
+
+
+class VgroupQueue:
+    """Lives for one assignment of a vgroup. Its items cover the WAL from the request on, with no hole."""
+
+    def __init__(self, vgroup: int, capacity: int, reader_wake: threading.Event, timeline: Timeline) -> None:
+        self.vgroup = vgroup
+        self.timeline = timeline
+        self.wake = threading.Event()
+        self.request = ReadRequest(None)
+        self.wal: WalRange | None = None
+        """The last range known."""
+        self.first_end: int | None = None
+        self.confirmations = 0
+        """Counts the error-free polls after which TMQ still listed the vgroup as ours."""
+        self.closed = False
+        self._capacity = capacity
+        self._reader_wake = reader_wake
+        self._items: deque[QueueItem] = deque()
+        self._size = 0
+        self._lock = threading.Lock()
+
+    @property
+    def fill(self) -> float:
+        return self._size / self._capacity
+
+    def read_from(self, offset: int | None, cut: str | None = None) -> None:
+        with self._lock:
+            self._items.clear()
+            self._size = 0
+            self.request = ReadRequest(offset, cut)
+        self._reader_wake.set()
+
+    def first(self) -> QueueItem | None:
+        return self._items[0] if self._items else None
+
+    def pop(self) -> None:
+        with self._lock:
+            self._size -= _size_of(self._items.popleft())
+        self._reader_wake.set()
+
+    def put(self, request: ReadRequest, item: QueueItem) -> None:
+        with self._lock:
+            if request is not self.request:
+                return
+            # The worker may be handling the first item, so that one is never replaced.
+            if isinstance(item, Idle) and len(self._items) > 1 and isinstance(self._items[-1], Idle):
+                self._size -= _size_of(self._items.pop())
+            self._items.append(item)
+            self._size += _size_of(item)
+        self.wake.set()
+
+    def close(self) -> None:
+        self.closed = True
+        self.wake.set()
+
+    def saw(self, wal: WalRange, unix_time: float) -> None:
+        self.wal = wal
+        if self.first_end is None:
+            self.first_end = wal.end
+        self.timeline.add(wal.end, unix_time)
+
+
+def _size_of(item: QueueItem) -> int:
+    # Even an empty item takes room.
+    return 200 + (len(item.payload) + len(item.meta) if isinstance(item, Message) else 0)

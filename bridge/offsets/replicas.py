@@ -1,0 +1,38 @@
+"""Where each running process posts its status, for `tmq-bridge status` on any machine."""
+
+import json
+from contextlib import suppress
+from typing import Any
+
+from bridge.offsets.connection import Connection
+
+_LIFE_S = 10
+
+
+class ReplicaStatuses:
+    def __init__(self, connection: Connection, site: str) -> None:
+        self._connection = connection
+        self._members = f"tmq-bridge:members:{site}"
+        self._prefix = f"tmq-bridge:status:{site}:"
+
+    def post(self, owner: str, status: dict[str, Any]) -> None:
+        with self._connection.client() as client:
+            transaction = client.pipeline().set(self._prefix + owner, json.dumps(status), ex=_LIFE_S)
+            transaction.sadd(self._members, owner).expire(self._members, _LIFE_S).execute()
+
+    def withdraw(self, owner: str) -> None:
+        with self._connection.client() as client:
+            client.pipeline().delete(self._prefix + owner).srem(self._members, owner).execute()
+
+    def read(self) -> list[dict[str, Any]]:
+        """Also removes the members whose status has expired."""
+        statuses = []
+        with self._connection.client() as client:
+            for owner in sorted(client.smembers(self._members)):
+                text = client.get(self._prefix.encode() + owner)
+                if text is None:
+                    client.srem(self._members, owner)
+                else:
+                    with suppress(ValueError):
+                        statuses.append(json.loads(text))
+        return statuses

@@ -1,0 +1,160 @@
+"""What to ask the owners of Kafka and Redis for. The field names are those of `check --requirements`."""
+
+import re
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import Literal
+
+from bridge.config.mapping import MappingSettings
+from bridge.config.settings import Settings
+from bridge.errors import BridgeError
+from bridge.kafka.topics import STATE_TOPIC_CONFIG
+from bridge.mirror.ports import Topic
+from bridge.operations.preview.families import family_names
+from bridge.records.names import kafka_topic, topic_template
+from bridge.tdengine.connect import open_catalog
+
+REDIS_COMMANDS = (
+    *("del", "eval", "exec", "expire", "get", "hdel", "hget", "hgetall", "hset", "multi"),
+    *("sadd", "select", "set", "smembers", "srem"),
+)
+
+_WRITE = ("Describe", "DescribeConfigs", "Write")
+_UNKNOWN = re.compile(r"\{(stable|database)\}")
+
+
+@dataclass(frozen=True, slots=True)
+class KafkaTopic:
+    name: str
+    holds: Literal["checkpoints", "schemas", "rows", "dead letters", "events"]
+    partitions: int | None
+    """None leaves it to Kafka's owners, as for `replication_factor`."""
+    replication_factor: int | None
+    config: dict[str, str]
+
+    @property
+    def is_state(self) -> bool:
+        return self.holds in ("checkpoints", "schemas")
+
+
+@dataclass(frozen=True, slots=True)
+class Acl:
+    resource: Literal["topic", "group", "transactional_id"]
+    name: str
+    pattern: Literal["literal", "prefixed"]
+    operations: tuple[str, ...]
+
+
+@dataclass(slots=True)
+class Requirements:
+    topics: list[KafkaTopic] = field(default_factory=list)
+    acls: list[Acl] = field(default_factory=list)
+    redis_commands: tuple[str, ...] = REDIS_COMMANDS
+    redis_keys: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def requirements(settings: Settings, offline: bool) -> Requirements:
+    """Only TDengine is asked, for the names that a `kafka_topic` may hold, and it may be down."""
+    needs = Requirements(state_topics(settings), redis_keys=_redis_keys(settings.name))
+    prefixes: list[str] = []
+    with closing(open_catalog(settings.tdengine)) as catalog:
+        for mapping in settings.mappings:
+            names: list[str] | None = None
+            try:
+                if not offline and _UNKNOWN.search(mapping.kafka_topic or "{stable}"):
+                    topic = catalog.topic(mapping.tmq_topic)
+                    names = row_topics(settings, mapping, topic, family_names(catalog, mapping, topic))
+                    prefixes += _growing(settings, mapping, topic, needs.notes)
+            except BridgeError as error:
+                needs.notes.append(str(error))
+            if names is None:
+                names = _guessed(settings, mapping, prefixes, needs.notes)
+            needs.topics += mapping_topics(settings, mapping, names)
+    needs.topics = list({topic.name: topic for topic in reversed(needs.topics)}.values())[::-1]
+    needs.acls = list(_acls(settings, needs.topics, list(dict.fromkeys(prefixes))))
+    needs.notes.append("`tmq-bridge verify` also needs Read on the topics of rows, events and dead letters.")
+    needs.notes = list(dict.fromkeys(needs.notes))
+    return needs
+
+
+def state_topics(settings: Settings) -> list[KafkaTopic]:
+    replicas = settings.kafka.replication_factor
+    topics = [KafkaTopic(settings.checkpoint_topic, "checkpoints", 1, replicas, STATE_TOPIC_CONFIG)]
+    if settings.schema_registry is None or any(mapping.format == "json" for mapping in settings.mappings):
+        topics.append(KafkaTopic(settings.schemas_topic, "schemas", 1, replicas, STATE_TOPIC_CONFIG))
+    return topics
+
+
+def row_topics(settings: Settings, mapping: MappingSettings, topic: Topic, families: list[str]) -> list[str]:
+    if "{stable}" not in topic_template(mapping, topic):
+        families = [""]
+    return list(dict.fromkeys(kafka_topic(settings.name, mapping, topic, family) for family in families))
+
+
+def mapping_topics(settings: Settings, mapping: MappingSettings, rows: list[str]) -> list[KafkaTopic]:
+    wanted, plain = mapping.topic, {"cleanup.policy": "delete"}
+    replicas = wanted.replication_factor or settings.kafka.replication_factor
+    topics = [KafkaTopic(name, "rows", wanted.partitions, replicas, plain | wanted.config) for name in rows]
+    if mapping.writes_dead_letters:
+        topics.append(KafkaTopic(settings.dead_letter_topic(mapping), "dead letters", 1, replicas, plain))
+    if mapping.meta_topic:
+        topics.append(KafkaTopic(mapping.meta_topic, "events", 1, replicas, plain))
+    return topics
+
+
+def operations_on(topic: KafkaTopic) -> tuple[str, ...]:
+    """Once it exists."""
+    return ("Read", *_WRITE) if topic.is_state else _WRITE
+
+
+def _growing(settings: Settings, mapping: MappingSettings, topic: Topic, notes: list[str]) -> list[str]:
+    """The prefix of the topics that later supertables will get."""
+    start, found, _ = topic_template(mapping, topic).partition("{stable}")
+    if topic.kind != "database" or not found:
+        return []
+    notes.append(f"{mapping.name}: each new supertable or normal table will need a topic of its own.")
+    return [_filled(settings, mapping, start, topic)] if start else []
+
+
+def _guessed(
+    settings: Settings, mapping: MappingSettings, prefixes: list[str], notes: list[str]
+) -> list[str]:
+    """Without TDengine. Adds a prefix for the names that it cannot know."""
+    template = mapping.kafka_topic or "{topic}.{stable}"
+    start = _UNKNOWN.split(template)[0]
+    if start == template:
+        return [_filled(settings, mapping, template)]
+    notes.append(
+        f"{mapping.name}: only TDengine knows its Kafka topics' names, so this list may lack some. "
+        "Repeat this with TDengine in reach, and without --offline."
+    )
+    if start:
+        prefixes.append(_filled(settings, mapping, start))
+    return [] if mapping.kafka_topic else [_filled(settings, mapping, "{topic}")]
+
+
+def _filled(settings: Settings, mapping: MappingSettings, template: str, topic: Topic | None = None) -> str:
+    topic = topic or Topic(mapping.tmq_topic, "stable", "", "", None, "", False, 0, (), 0)
+    return kafka_topic(settings.name, mapping.model_copy(update={"kafka_topic": template}), topic, "")
+
+
+def _acls(settings: Settings, topics: list[KafkaTopic], prefixes: list[str]) -> Iterator[Acl]:
+    create = ("Create",) if settings.kafka.create_topics else ()
+    for topic in topics:
+        if topic.is_state or not topic.name.startswith(tuple(prefixes)):
+            yield Acl("topic", topic.name, "literal", operations_on(topic) + create)
+    for prefix in prefixes:
+        yield Acl("topic", prefix, "prefixed", _WRITE + create)
+    yield Acl("group", settings.kafka_group, "literal", ("Describe",))
+    yield Acl("transactional_id", f"{settings.transactional_id_prefix}.", "prefixed", ("Describe", "Write"))
+
+
+def _redis_keys(name: str) -> list[str]:
+    return [
+        f"tmq-bridge:offset:*:{name}.*",
+        f"tmq-bridge:checkpoint:*:{name}.*",
+        f"tmq-bridge:members:{name}",
+        f"tmq-bridge:status:{name}:*",
+    ]

@@ -1,0 +1,1 @@
+"""Shows and changes where each vgroup reads: `offsets`, `pause`, `resume` and `backfill`."""

@@ -1,0 +1,114 @@
+"""Plans to take positions over: from a TMQ group, a Redis hash, or the bridge's own state in Redis."""
+
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import replace
+
+from bridge.errors import StopError
+from bridge.mirror.acquire import check_belongs
+from bridge.operations.positions.editor import CheckpointEditor, listed
+from bridge.operations.positions.moves import OffsetChanges, plan_moves
+from bridge.tdengine.connect import open_source
+from bridge.tdengine.sql import literal
+
+
+def from_own_state(editor: CheckpointEditor) -> OffsetChanges | None:
+    """None if Kafka has all that Redis has."""
+    positions = editor.positions
+    _check_source(editor)
+    moved = {v for v, stored in positions.latest.items() if stored.checkpoint.identity != editor.identity}
+    if not (doubtful := moved | set(filter(positions.is_lost, positions.vgroups))):
+        return None
+    offsets = {v: offset for v in positions.vgroups if (offset := positions.position(v)) is not None}
+    # An entry that was taken in part is read again.
+    offsets |= {v: s.checkpoint.offset - 1 for v, s in positions.latest.items() if s.checkpoint.cut}
+    plan = _plan(editor, offsets, "The bridge's state in Redis")
+    note = "Redis may be behind what Kafka was sent, so some rows may come twice."
+    return replace(plan, moves=[m for m in plan.moves if m.vgroup in doubtful], notes=[note, *plan.notes])
+
+
+def from_hash(editor: CheckpointEditor, key: str) -> OffsetChanges:
+    """An offset is read again, not stepped over: it may be the start of a message that was half done."""
+    _check_source(editor)
+    with editor.wiring.services.redis.client() as client:
+        fields = client.hgetall(key)
+    where = f"The Redis hash {key!r}"
+    if not fields:
+        raise StopError(f"{where} does not exist in {editor.wiring.settings.redis.url}. Correct --from-hash.")
+    offsets = {}
+    for field, value in fields.items():
+        if field.isdigit():
+            if not value.strip().isdigit():
+                raise StopError(
+                    f"{where} holds no plain offset for vgroup {int(field)}. Correct it with HSET."
+                )
+            offsets[int(field)] = int(value)
+    return _plan(editor, offsets, where, may_be_cut=editor.topic.kind == "query")
+
+
+def from_group(editor: CheckpointEditor, group: str, topic: str | None) -> OffsetChanges:
+    """Its committed offsets. The catalog shows only how far it has read, which may be further."""
+    _check_source(editor)
+    wiring, topic = editor.wiring, topic or editor.topic.name
+    theirs = wiring.catalog.topic(topic)
+    if theirs.database != editor.topic.database:
+        raise StopError(
+            f"The topic {topic!r} reads {theirs.database!r}, so its offsets mean nothing in "
+            f"{editor.topic.database!r}. Correct --from-topic."
+        )
+    members = wiring.catalog.rows(
+        "SELECT `consumer_group`, `consumer_id` FROM information_schema.ins_subscriptions "
+        f"WHERE `topic_name` = {literal(topic)}"
+    )
+    if group not in (groups := sorted({name for name, _ in members})):
+        raise StopError(
+            f"The topic {topic!r} has no group {group!r}. It has: {', '.join(groups) or 'none'}. "
+            "If the group reads another topic, name that with --from-topic."
+        )
+    if any(name == group and consumer for name, consumer in members):
+        raise StopError(
+            f"The group {group!r} still has a consumer. Stop it, wait for its session to end, and repeat."
+        )
+    with closing(open_source(wiring.settings.tdengine, topic, group)) as source:
+        offsets = source.committed(list(source.assignment() or ()))
+    return _plan(editor, offsets, f"The group {group!r}", may_be_cut=theirs.kind == "query")
+
+
+def _check_source(editor: CheckpointEditor) -> None:
+    """Another Kafka cluster is a reason to import. Another database is not."""
+    for vgroup, stored in editor.positions.latest.items():
+        ours = replace(editor.identity, kafka_cluster=stored.checkpoint.identity.kafka_cluster)
+        check_belongs({vgroup: stored}, ours, editor.topic)
+
+
+def _plan(
+    editor: CheckpointEditor, offsets: Mapping[int, int], where: str, may_be_cut: bool = False
+) -> OffsetChanges:
+    vgroups, database = set(editor.topic.vgroups), editor.topic.database
+    if strange := offsets.keys() - vgroups:
+        raise StopError(
+            f"{where} has offsets for {listed(strange)}, but {database!r} has {listed(vgroups)}. They are of "
+            "another database, or of one that was made again. Use `tmq-bridge offsets set --force`."
+        )
+    if missing := vgroups - offsets.keys():
+        known = ", ".join(f"{offset} for vgroup {vgroup}" for vgroup, offset in sorted(offsets.items()))
+        raise StopError(
+            f"{where} has no offset for {listed(missing)}{f', only {known}' * bool(known)}. "
+            "Nothing was changed. Choose each position with `tmq-bridge offsets set`."
+        )
+    moves, notes = plan_moves(editor, offsets), []
+    for move in moves:
+        if move.after > move.wal.end:
+            raise StopError(
+                f"{where} has offset {move.after} for vgroup {move.vgroup}, whose WAL ends at "
+                f"{move.wal.end}. It is another database's. Choose a position with `tmq-bridge offsets set`."
+            )
+        if move.after < move.wal.begin:
+            notes.append(
+                f"The WAL of vgroup {move.vgroup} from {move.after} to {move.wal.begin} has expired. "
+                f"The bridge will meet that as a gap, with `on_gap: {editor.wiring.mapping.on_gap}`."
+            )
+    if may_be_cut:
+        moves = [replace(m, after=m.after - 1) if m.after > m.wal.begin else m for m in moves]
+        notes.append("A query topic's message can end inside an insert, so the last version is read again.")
+    return OffsetChanges(editor, moves, force=True, notes=notes)

@@ -1,0 +1,138 @@
+"""The bridge's own conversion, with nothing created and nothing published."""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass
+
+from bridge.blocks.columns import Column, Description, Layout
+from bridge.errors import RetryError, StopError
+from bridge.kafka.registry import Registry
+from bridge.kafka.schemas_topic import SchemasTopic, framed
+from bridge.kafka.topics import limits_of
+from bridge.mirror.ports import Topic
+from bridge.output.destinations import Limits
+from bridge.output.schemas import Schema, Version
+from bridge.records.conversion import Conversion
+from bridge.records.families import Family, needed_tags
+from bridge.records.names import kafka_topic, record_name
+from bridge.records.planner import Planner
+from bridge.records.publisher import Publisher
+from bridge.service.wiring import Wiring
+from bridge.tdengine.sql import literal
+from bridge.tdengine.topic_sql import TopicSql
+
+
+@dataclass(frozen=True, slots=True)
+class Outline:
+    """What a supertable, normal table or query topic is mirrored as."""
+
+    kafka_topic: str
+    record: str
+    published: bool
+    schema: Schema
+
+
+class DryRun:
+    """Its `Destinations` and its `SchemaStore`. With `alone`, it goes as if Kafka were empty."""
+
+    def __init__(self, wiring: Wiring, topic: Topic, alone: bool = False) -> None:
+        self.frames: dict[bytes, Schema] = {}
+        self._wiring = wiring
+        self._topic = topic
+        self._store: Registry | SchemasTopic | None = None if alone else wiring.schema_store(topic, True)
+        self._published: dict[tuple[str, str], list[Version]] = {}
+        self._drafts: dict[tuple[str, str], list[Version]] = defaultdict(list)
+        settings, mapping = wiring.settings, wiring.mapping
+        self.conversion = Conversion(
+            site=settings.name,
+            mapping=mapping,
+            topic=topic,
+            dead_letter_topic=settings.dead_letter_topic(mapping),
+            catalog=wiring.catalog,
+            destinations=self,
+            publisher=Publisher(self),
+        )
+
+    def outline(self, name: str) -> Outline:
+        """For an insert of every column. Raises what would stop a worker at such a row."""
+        shared = self.conversion
+        planner = Planner(shared)
+        planner.plan(*(self._query(name) if shared.topic.kind == "query" else self._table(name)))
+        place = (
+            kafka_topic(shared.site, shared.mapping, shared.topic, name),
+            record_name(shared.mapping, name),
+        )
+        return Outline(*place, not self._drafts[place], self.history(*place)[-1].schema)
+
+    def check_accepted(self, outline: Outline) -> None:
+        registry, arguments = self._store, (outline.kafka_topic, outline.record, outline.schema)
+        if outline.published or not isinstance(registry, Registry):
+            return
+        subject = registry.subject(outline.kafka_topic, outline.record)
+        if not registry.accepts(*arguments):
+            raise StopError(
+                f"The registry would refuse the schema of {outline.record} for the subject {subject}. Choose "
+                "another `kafka_topic` or `subject_strategy`, or set the subject's compatibility to BACKWARD."
+            )
+        if not self._wiring.mapping.auto_register:
+            raise StopError(
+                f"`auto_register` is off, and the subject {subject} lacks the schema of {outline.record}. "
+                f"Register the one that `tmq-bridge preview {self._wiring.mapping.name} --json` prints."
+            )
+
+    def for_rows(self, topic: str) -> Limits:
+        info = self._wiring.services.cluster.topic(topic) if self._store else None
+        return limits_of(info, self._wiring.settings) if info else Limits()
+
+    for_notes = for_rows
+
+    def history(self, topic: str, record: str) -> list[Version]:
+        if (topic, record) not in self._published:
+            self._published[topic, record] = self._store.history(topic, record) if self._store else []
+        versions = self._published[topic, record] + self._drafts[topic, record]
+        self.frames |= {version.frame: version.schema for version in versions}
+        return versions
+
+    def publish(self, topic: str, record: str, schema: Schema) -> Version:
+        self._drafts[topic, record].append(version := framed(schema))
+        self.frames[version.frame] = schema
+        return version
+
+    def _table(self, name: str) -> tuple[Family, Layout]:
+        description = self._describe(name)
+        family = Family(
+            name,
+            description,
+            needed_tags(self._wiring.mapping, description),
+            decimals=dict(enumerate(description.columns)),
+        )
+        return family, self._layout(description.columns)
+
+    def _query(self, name: str) -> tuple[Family, Layout]:
+        description = self._describe(self._topic.table) if self._topic.table else Description((), ())
+        stored = {column.name: column for column in (*description.columns, *description.tags)}
+        sources = {item.alias: item.column for item in TopicSql.parse(self._topic.sql).items if item.alias}
+        columns = []
+        for column in self._selected(name):
+            # The topic's own list gives a decimal no precision or scale.
+            source = stored.get(sources.get(column.name) or column.name)
+            if column.is_decimal and source and source.is_decimal:
+                column = Column(column.name, source.type, source.digits, source.scale)
+            columns.append(column)
+        return Family(name, description, is_query=True), self._layout(tuple(columns))
+
+    def _selected(self, topic: str) -> list[Column]:
+        # This refuses a list that is too long for the catalog to hold.
+        self._wiring.catalog.selected_names(topic)
+        sql = f"SELECT `schema` FROM information_schema.ins_topics WHERE `topic_name` = {literal(topic)}"
+        listed = [entry for (text,) in self._wiring.catalog.rows(sql) for entry in json.loads(text)]
+        return [Column.parse(entry["name"], entry["type"]) for entry in listed]
+
+    def _describe(self, table: str) -> Description:
+        description = self._wiring.catalog.describe(self._topic.database, table)
+        if description is None:
+            raise RetryError(f"The table {table!r} has just been dropped. Try again.")
+        return description
+
+    def _layout(self, columns: tuple[Column, ...]) -> Layout:
+        return Layout(columns, tuple(range(len(columns))), self._topic.precision)

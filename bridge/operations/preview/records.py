@@ -1,0 +1,144 @@
+"""A mapping's schemas and first records. The field names are those of `preview --json`."""
+
+import base64
+import io
+import json
+import math
+import time
+from collections.abc import Generator
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from decimal import Decimal
+from itertools import islice
+from typing import Any
+
+import fastavro
+
+from bridge.errors import BridgeError, StopError
+from bridge.history.copier import SqlCopier, check_copyable
+from bridge.mirror.checkpoint import Backfill
+from bridge.mirror.ports import Output, Topic
+from bridge.operations.positions.wal import inspect
+from bridge.operations.preview.dry_run import DryRun, Outline
+from bridge.operations.preview.families import MAX_FAMILIES, family_names
+from bridge.records.converter import RowConverter
+from bridge.service.wiring import Wiring
+
+# A query topic with no rows sends no reply at all.
+_QUIET_S = 3
+_SEARCH_S = 20
+
+Outputs = Generator[Output, None, None]
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    topic: str
+    key: str | None
+    headers: dict[str, str]
+    value: Any
+
+
+@dataclass(frozen=True, slots=True)
+class Preview:
+    schemas: list[Outline]
+    records: list[Record]
+    notes: list[str]
+
+
+def preview(wiring: Wiring, rows: int) -> Preview:
+    topic, notes = wiring.topic(), []
+    names = family_names(wiring.catalog, wiring.mapping, topic)
+    if len(names) > MAX_FAMILIES:
+        notes.append(f"These are the schemas of the first {MAX_FAMILIES} of {len(names):,} tables.")
+    try:
+        dry_run = DryRun(wiring, topic)
+        outlines = list(map(dry_run.outline, names[:MAX_FAMILIES]))
+    except BridgeError as error:
+        # A fault of the mapping itself is raised again here.
+        dry_run = DryRun(wiring, topic, alone=True)
+        outlines = list(map(dry_run.outline, names[:MAX_FAMILIES]))
+        notes.append(f"{str(error).rstrip('.')}. This is how it would look in an empty Kafka.")
+    records = _first(rows, _from_wal(wiring, topic, dry_run), dry_run)
+    if rows and not records:
+        records = _first(rows, _from_storage(wiring, topic, dry_run), dry_run)
+        then = ", so these are stored ones, which only `start: history` or `backfill` copies" * bool(records)
+        notes.append(f"No rows were found in the WAL{then}.")
+    return Preview(outlines, records, notes)
+
+
+def _first(count: int, outputs: Outputs, dry_run: DryRun) -> list[Record]:
+    records = (
+        Record(
+            topic,
+            None if key is None else _text(key),
+            {name: _text(header or "") for name, header in batch.headers},
+            _decode(value, dry_run),
+        )
+        for output in outputs
+        for batch in output.batches
+        for topic, key, value, _ in batch.records
+    )
+    with closing(outputs):
+        return list(islice(records, count))
+
+
+def _from_wal(wiring: Wiring, topic: Topic, dry_run: DryRun) -> Outputs:
+    converters = {vgroup: RowConverter(dry_run.conversion, vgroup) for vgroup in topic.vgroups}
+    with inspect(wiring, topic) as (source, wal):
+        started = moved_at = time.monotonic()
+        positions: dict[int, int] = {}
+        while time.monotonic() < min(started + _SEARCH_S, moved_at + _QUIET_S):
+            if message := source.poll(0.2):
+                yield converters[message.vgroup].convert(message)
+            before, positions = positions, source.positions(topic.vgroups)
+            if message or positions != before:
+                moved_at = time.monotonic()
+            if not message and all(positions.get(v, -1) >= r.end for v, r in wal.ranges.items()):
+                return
+
+
+def _from_storage(wiring: Wiring, topic: Topic, dry_run: DryRun) -> Outputs:
+    try:
+        check_copyable(topic)
+    except StopError:
+        return
+    deadline = time.monotonic() + _SEARCH_S
+    for vgroup in topic.vgroups:
+        copier = SqlCopier(dry_run.conversion, wiring.catalog, vgroup)
+        cursor: str | None = ""
+        while cursor is not None and time.monotonic() < deadline:
+            # A rate keeps the chunks small.
+            chunk = copier.chunk(Backfill(rows_per_s=1000, cursor=cursor))
+            cursor = chunk.cursor
+            yield chunk.output
+
+
+def _decode(value: bytes, dry_run: DryRun) -> Any:
+    for frame, schema in dry_run.frames.items():
+        if value.startswith(frame):
+            plain = json.loads(json.dumps(schema), object_hook=_without_timestamp_type)
+            return _printable(fastavro.schemaless_reader(io.BytesIO(value[len(frame) :]), plain, None))
+    with suppress(ValueError):
+        return json.loads(value)
+    # A part of a large dead letter.
+    return _text(value)
+
+
+def _without_timestamp_type(node: dict[str, Any]) -> dict[str, Any]:
+    # A datetime holds neither nanoseconds nor every year that a long does.
+    return {k: v for k, v in node.items() if not (k == "logicalType" and str(v).startswith("timestamp-"))}
+
+
+def _printable(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _printable(item) for name, item in value.items()}
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    if isinstance(value, Decimal):
+        return format(value, "f")
+    return json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _text(data: bytes | str) -> str:
+    return data if isinstance(data, str) else data.decode(errors="backslashreplace")

@@ -1,0 +1,1 @@
+"""What conversion hands to Kafka's adapters, and what it asks of them."""

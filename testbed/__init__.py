@@ -1,0 +1,1 @@
+"""Services that only tests, benchmarks and trials use. They are not part of the wheel."""
