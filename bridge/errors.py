@@ -27,3 +27,7 @@ class TimedOutError(ReacquireError):
 
 class StopError(BridgeError):
     """Going on would break the promise or cannot work. The text names the cause and what a person can do."""
+
+
+class RefusedError(StopError):
+    """TDengine denies the user a right, or has as many topics or consumer groups as it allows."""

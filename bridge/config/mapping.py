@@ -1,4 +1,4 @@
-"""Settings of one mapping from a TMQ topic to Kafka."""
+"""Settings of one mapping from a database or a TMQ topic to Kafka."""
 
 import codecs
 import re
@@ -72,14 +72,19 @@ def _key(value: Any) -> Any:
 
 
 class MappingSettings(Section):
-    tmq_topic: Text = Field(description="The TMQ topic to read.")
+    database: Text | None = Field(
+        None, description="The database to mirror: every supertable and normal table, those made later too."
+    )
+    tmq_topic: Text | None = Field(None, description="A TMQ topic to mirror, in place of `database`.")
     name: Text = Field(
-        "", description="Names the mapping's group and stored state. Default: the TMQ topic's name."
+        "",
+        description="Names the mapping's groups and stored state. Default: the database's or topic's name.",
     )
     kafka_topic: Text | None = Field(
         None,
         description="Template with `{topic}`, `{stable}`, `{database}` and `{name}`. "
-        "Default `{topic}`, or `{topic}.{stable}` for a database topic.",
+        "Default `{topic}.{stable}` for a database or a database topic, and else `{topic}`. "
+        "With `database`, `{topic}` is the database's name.",
     )
     start: Annotated[Literal["earliest", "latest", "history", "none"], Lowered] = Field(
         "earliest",
@@ -125,7 +130,7 @@ class MappingSettings(Section):
         TopicSettings(), description="For the Kafka topics that the mapping creates."
     )
     meta_topic: KafkaTopic | None = Field(
-        None, description="Kafka topic for the events of a `WITH META` topic."
+        None, description="Kafka topic for the events of a `database`, or of a `WITH META` topic."
     )
     on_partial: Annotated[Literal["keep", "fill"], Lowered] = Field(
         "keep", description="`fill` completes an insert that names only some columns from the stored row."
@@ -161,17 +166,26 @@ class MappingSettings(Section):
     @model_validator(mode="before")
     @classmethod
     def _default_name(cls, data: Any) -> Any:
-        if isinstance(data, dict) and data.get("name") is None and data.get("tmq_topic"):
-            return data | {"name": data["tmq_topic"]}
-        return data
+        if not isinstance(data, dict) or data.get("name") is not None:
+            return data
+        source = data.get("tmq_topic") or data.get("database")
+        return data | {"name": source} if source else data
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.database is None and self.tmq_topic is None:
+            raise ValueError("it names nothing to mirror. Set `database` or `tmq_topic`")
+        if self.database is not None and self.tmq_topic is not None:
+            raise ValueError("it has both `database` and `tmq_topic`. Remove one of them")
+        return self
 
     @field_validator("name")
     @classmethod
     def _plain_name(cls, name: str) -> str:
         if not MAPPING_NAME.fullmatch(name):
             raise ValueError(
-                "a mapping's name, by default its TMQ topic's, has up to 100 ASCII letters, digits, "
-                "'_' or '-'. Set `name`"
+                "a mapping's name, by default its database's or TMQ topic's, has up to 100 ASCII letters, "
+                "digits, '_' or '-'. Set `name`"
             )
         return name
 
@@ -210,6 +224,11 @@ class MappingSettings(Section):
                 "unknown charset. Use a name such as utf-8, gbk or latin-1, or `bytes`"
             ) from None
         return codecs.lookup(charset).name
+
+    @property
+    def source(self) -> str:
+        """The name of the TMQ topic or the database, as in `{topic}`, Redis keys and `tmq.source`."""
+        return self.tmq_topic or self.database or ""
 
     @property
     def writes_dead_letters(self) -> bool:

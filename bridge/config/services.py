@@ -93,6 +93,9 @@ class TDengineSettings(Login):
         12, ge=6, le=1800, description="How long a dead process keeps its vgroups."
     )
     request_timeout_s: float = Field(30, gt=0, le=120, description="Deadline of a WebSocket request.")
+    create_topics: bool = Field(
+        True, description="Create the two TMQ topics through which the bridge reads a database safely."
+    )
 
     @model_validator(mode="before")
     @classmethod

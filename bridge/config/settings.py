@@ -41,7 +41,7 @@ class Settings(BaseSettings):
     schema_registry: RegistrySettings | None = Field(None, description="Without one, schemas go to a topic.")
     http: HttpSettings = Field(HttpSettings(), description="Health, metrics and status routes.")
     log: LogSettings = Field(LogSettings(), description="Logs, written to standard error.")
-    mappings: tuple[MappingSettings, ...] = Field(description="The topics to mirror.")
+    mappings: tuple[MappingSettings, ...] = Field(description="The databases and TMQ topics to mirror.")
 
     @classmethod
     def settings_customise_sources(

@@ -10,10 +10,11 @@ from bridge.errors import StopError
 from bridge.mirror.ports import Topic
 from bridge.records.conversion import Conversion
 from bridge.records.families import Family, needed_tags
-from bridge.tdengine.catalog import Catalog, QueryTopic
+from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.errors import MissingError
 from bridge.tdengine.sql import identifier, literal_list
 from bridge.tdengine.topic_sql import SelectItem, TopicSql
+from bridge.tdengine.topics import QueryTopic
 
 _TBNAME = Column("tbname", Type.VARCHAR)
 _MAX_VARBINARY = 65517

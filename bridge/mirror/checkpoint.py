@@ -6,7 +6,8 @@ from typing import Any, Literal, Self
 
 from bridge.errors import StopError
 
-FORMAT = 1
+FORMAT = 2
+"""The highest that this release reads."""
 
 State = Literal["running", "paused", "stopped"]
 
@@ -44,6 +45,8 @@ class Backfill:
     rows: int = 0
     share: float = 0
     """An estimate of how much is done, from 0 to 1."""
+    repairs: tuple[str, ...] = ()
+    """The checkpoint's `incomplete` tables that will be whole once this copy has ended."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,12 +67,22 @@ class Checkpoint:
     """Names the last operator command, so that one whose outcome was unknown is not applied twice."""
     cut: str | None = None
     """For a query topic: the mark of the last block taken, if the entry before `offset` may have more."""
+    incomplete: tuple[str, ...] = ()
+    """The tables of which rows before `offset` may be missing in Kafka, or `*` if they are too many."""
 
     def next(self, **changes: Any) -> Self:
         return replace(self, sequence=self.sequence + 1, **changes)
 
     def dumps(self) -> bytes:
-        return _ENCODER.encode({"format": FORMAT, **_fields_of(self)}).encode()
+        """Format 1 unless a table is incomplete, so that a release that reads only that can take over."""
+        fields = {"format": FORMAT, **_fields_of(self)}
+        if not self.incomplete:
+            fields["format"] = 1
+            del fields["incomplete"]
+            if self.backfill:
+                fields["backfill"] = _fields_of(self.backfill)
+                del fields["backfill"]["repairs"]
+        return _ENCODER.encode(fields).encode()
 
     @classmethod
     def loads(cls, data: bytes, where: str) -> Self:
@@ -83,8 +96,10 @@ class Checkpoint:
                 )
             fields["identity"] = Identity(**fields["identity"])
             fields["founders"] = tuple(fields["founders"])
+            fields["incomplete"] = tuple(fields.get("incomplete", ()))
             if backfill := fields["backfill"]:
-                fields["backfill"] = Backfill(**backfill | {"tables": tuple(backfill["tables"])})
+                lists = {key: tuple(backfill.get(key, ())) for key in ("tables", "repairs")}
+                fields["backfill"] = Backfill(**backfill | lists)
             checkpoint = cls(**fields)
             if not (isinstance(checkpoint.offset, int) and isinstance(checkpoint.sequence, int)):
                 raise TypeError("not a number")

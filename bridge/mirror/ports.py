@@ -4,7 +4,7 @@ An offset is a WAL version of one vgroup, and a position is the next offset to r
 Every call may raise the errors of `bridge.errors`, and no other.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
@@ -14,7 +14,10 @@ from bridge.mirror.checkpoint import Backfill, Checkpoint, Committed
 
 @dataclass(frozen=True, slots=True)
 class Topic:
-    """A TMQ topic as the catalog describes it."""
+    """What a mapping mirrors, as the catalog describes it.
+
+    A `database` mapping is described as a database topic WITH META that has the database's name and no SQL.
+    """
 
     name: str
     kind: Literal["query", "stable", "database"]
@@ -32,6 +35,27 @@ class Topic:
     """The names that its select list gives to something else."""
     leaders: tuple[int, ...] | None = None
     """The node that leads each vgroup. None while one of them has no leader."""
+
+
+@dataclass(frozen=True, slots=True)
+class Protected:
+    """The TMQ topics through which a mapping is read, so that no change of tables can hide a row."""
+
+    rows: str
+    changes: str
+    """An ONLY META topic on the database, which reports each change of a tag."""
+
+
+@dataclass(frozen=True, slots=True)
+class Unprotected:
+    """The bridge lacks a topic that it needs for a safe reading, and has to take TMQ's word."""
+
+    rows: str
+    reason: str
+    """For the user, with the statements that would mend it."""
+
+
+Route = Protected | Unprotected
 
 
 class Blocks(Protocol):
@@ -63,6 +87,14 @@ class Message:
     meta: bytes = b""
     """TMQ's JSON for the DDL or delete in this range, if any."""
     blocks: Blocks | None = None
+    only: frozenset[str] | None = None
+    """If set, just these tables count. Another reading of the same range supplies the others."""
+    without: frozenset[str] = frozenset()
+    """These tables do not count. Another reading of the same range supplies them."""
+
+    def counts(self, table: str) -> bool:
+        """Whether to mirror this table's blocks, and the event of an insert here that created it."""
+        return table not in self.without and (self.only is None or table in self.only)
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,6 +159,8 @@ class Output:
     gaps: int = 0
     history_rows: int = 0
     """Those of `rows` that come from storage."""
+    unread_drops: int = 0
+    """Tables that were dropped while they may have had unread rows."""
 
     def extend(self, other: "Output") -> None:
         self.batches += other.batches
@@ -135,6 +169,7 @@ class Output:
         self.dead_letters += other.dead_letters
         self.gaps += other.gaps
         self.history_rows += other.history_rows
+        self.unread_drops += other.unread_drops
 
 
 class Converter(Protocol):
@@ -144,6 +179,9 @@ class Converter(Protocol):
 
     def gap(self, start: int, end: int) -> Output:
         """The record of a WAL range that expired unread."""
+
+    def mirrored(self, tables: Collection[str]) -> list[str]:
+        """These child and normal tables, less those that are known to be no part of the mapping."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -227,12 +265,23 @@ class Upstream(Protocol):
 
     def topic(self) -> Topic: ...
 
-    def subscribe(self, topic: Topic) -> Source: ...
+    def route(self, topic: Topic) -> Route:
+        """Creates the TMQ topics that a safe reading needs, if they are missing and that is allowed."""
 
-    def drop_group(self, topic: Topic) -> None:
-        """With its members, which subscribe again. It holds no position."""
+    def join(self, topic: Topic, route: Route) -> Source:
+        """A member of the group that the mapping's replicas share, and that decides who owns which vgroup.
 
-    def converters(self, topic: Topic) -> Converters: ...
+        It reads `changes` on a protected route, and `rows` on an unprotected one.
+        """
+
+    def drop_group(self, topic: Topic, route: Route) -> None:
+        """The shared one, with its members, which subscribe again. It holds no position."""
+
+    def open_private(self, topic: Topic, route: Protected, entry_by_entry: bool) -> Source:
+        """The only member of a new group on `rows`, which is dropped when the source is closed.
+
+        With `entry_by_entry`, all rows of a message are from its last WAL entry.
+        """
 
 
 class Clock(Protocol):
@@ -255,6 +304,7 @@ class Observer(Protocol):
 @dataclass(frozen=True, slots=True)
 class Ports:
     upstream: Upstream
+    converters: Callable[[Topic, Route], Converters]
     log: CheckpointStore
     offsets: OffsetStore
     observer: Observer

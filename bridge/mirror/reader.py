@@ -7,7 +7,7 @@ from dataclasses import replace
 from bridge.errors import BridgeError, ResubscribeError, StopError, UnreachableError
 from bridge.mirror.loop import Backoff, Loop, unexpected
 from bridge.mirror.policy import Policy
-from bridge.mirror.ports import Converters, Ports, Topic
+from bridge.mirror.ports import Converters, Ports, Topic, Unprotected
 from bridge.mirror.queue import VgroupQueue
 from bridge.mirror.subscription import Subscription
 
@@ -70,21 +70,27 @@ class Reader(Loop):
         upstream = self._ports.upstream
         unreachable, self._unreachable = self._unreachable, False
         topic = upstream.topic()
+        route = Unprotected(topic.name, "")
         if unreachable and topic.leaders:
             # No outage explains it. A group keeps the addresses that its vgroups had when it was made.
             log.warning("%s makes its consumer group anew, to learn where the vgroups are", self._policy.name)
-            upstream.drop_group(topic)
-        converters = upstream.converters(topic)
+            upstream.drop_group(topic, route)
+        converters = self._ports.converters(topic, route)
         self.subscription = Subscription(
-            upstream.subscribe(topic),
+            upstream.join(topic, route),
             topic,
             self._policy,
-            self._ports,
+            self._ports.clock,
             self.wake,
             lambda queue: self._assigned(queue, topic, converters),
+            self._rebalanced,
         )
         # The identity in a checkpoint must be that of the server that the consumer has reached.
         self.reconsider(self.subscription, upstream.topic())
+
+    def _rebalanced(self, vgroups: list[int]) -> None:
+        log.info("%s has vgroups: %s", self._policy.name, ", ".join(map(str, vgroups)) or "none")
+        self._ports.observer.rebalanced()
 
     def _unsubscribe(self) -> None:
         subscription, self.subscription = self.subscription, None

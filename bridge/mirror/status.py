@@ -24,6 +24,8 @@ class VgroupStatus:
     wal_headroom_s: float | None
     """The least time for which TDengine still keeps the oldest unread entry."""
     backfill: Backfill | None
+    incomplete: tuple[str, ...] = ()
+    """The tables of which rows may be missing in Kafka. `*` stands for those that are too many to name."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +34,11 @@ class MappingStatus:
     state: State
     reason: str | None
     vgroups: tuple[VgroupStatus, ...]
+    """Those that this process owns."""
+    database_vgroups: int | None = None
+    """How many the database has. None until TDengine has said."""
+    unprotected: str | None = None
+    """Why the mapping has no safe reading, with the statements that would give it one."""
 
 
 def state_of(error: BridgeError) -> State:

@@ -1,6 +1,5 @@
 """One membership of a TMQ group: polls it, and keeps a queue for each vgroup that it is given."""
 
-import logging
 import math
 import threading
 from collections.abc import Callable
@@ -8,13 +7,11 @@ from collections.abc import Callable
 from bridge.errors import ResubscribeError, StopError
 from bridge.mirror.nudge import Nudge
 from bridge.mirror.policy import Policy
-from bridge.mirror.ports import Message, Ports, Source, Topic, WalRange
+from bridge.mirror.ports import Clock, Message, Source, Topic, WalRange
 from bridge.mirror.query_track import QueryTrack
 from bridge.mirror.queue import VgroupQueue
 from bridge.mirror.timeline import Timeline
 from bridge.mirror.track import Track
-
-log = logging.getLogger(__name__)
 
 _QUIET_S = 5
 _BRIEF_S = 0.005
@@ -28,30 +25,35 @@ class Subscription:
         source: Source,
         topic: Topic,
         policy: Policy,
-        ports: Ports,
+        clock: Clock,
         wake: threading.Event,
         assigned: Callable[[VgroupQueue], None],
+        rebalanced: Callable[[list[int]], None],
     ) -> None:
         self.topic = topic
         self.established = False
         """TMQ has said which vgroups are ours."""
         self._source = source
         self._policy = policy
-        self._clock = ports.clock
-        self._observer = ports.observer
+        self._clock = clock
+        self._rebalanced = rebalanced
         self._wake = wake
         self._assigned = assigned
         self._tracks: dict[int, Track] = {}
         self._nudges: dict[int, Nudge] = {}
         self._sighted_at: dict[int, float] = {}
-        self._opened_at = ports.clock.time()
-        self._heard_at = ports.clock.monotonic()
+        self._opened_at = clock.time()
+        self._heard_at = clock.monotonic()
         self._looked_at = -policy.look_s
         self._filling: tuple[Track, float] | None = None
         self._leaders = topic.leaders
         self._ping_at = math.inf
 
-    def step(self) -> float:
+    def step(self, longest_poll_s: float = math.inf, look: bool = False) -> float:
+        """Polls once, and returns the seconds to wait before the next step.
+
+        With `look`, each queue then has all that the client knows. Otherwise that may take `policy.look_s`.
+        """
         now = self._clock.monotonic()
         if wait_s := self._wait_for_room(now):
             return wait_s
@@ -59,14 +61,15 @@ class Subscription:
         for track in self._tracks.values():
             track.steer(now)
         policy = self._policy
-        message = self._source.poll(self._poll_s(now))
+        message = self._source.poll(min(self._poll_s(now), longest_poll_s))
         now = self._clock.monotonic()
         if message:
             self._heard_at = now
         for track in self._tracks.values():
             if isinstance(track, QueryTrack):
                 track.polled(now, message is None, len(self.topic.vgroups))
-        whole = now - self._looked_at >= (policy.poll_s / 2 if self._is_hurried(now) else policy.look_s)
+        period_s = policy.poll_s / 2 if self._is_hurried(now) else policy.look_s
+        whole = look or now - self._looked_at >= period_s
         if message or whole:
             self._look(message, whole, now)
         return 0
@@ -153,8 +156,7 @@ class Subscription:
                 f"The mapping's consumer group on {self.topic.name!r} has committed offsets, so another "
                 "program uses it. Give the mapping another `name`, or run DROP CONSUMER GROUP."
             )
-        log.info("%s has vgroups: %s", self._policy.name, ", ".join(map(str, sorted(assignment))) or "none")
-        self._observer.rebalanced()
+        self._rebalanced(sorted(assignment))
         # For a new vgroup the client asks every vnode for its range, so a new end is no nudge's reply.
         for nudge in self._nudges.values():
             nudge.restart(now)

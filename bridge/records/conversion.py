@@ -20,6 +20,11 @@ class Conversion:
     catalog: TableCatalog
     destinations: Destinations
     publisher: Publisher
+    reads_database: bool = False
+    """The messages are those of a database topic WITH META, whatever `topic` is.
+
+    For a supertable topic, the bridge must then itself leave out the tables that the topic does not have.
+    """
     slots: Slots = field(init=False)
 
     def __post_init__(self) -> None:

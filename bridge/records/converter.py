@@ -3,6 +3,7 @@
 import io
 import json
 import logging
+from collections.abc import Collection
 
 import fastavro
 
@@ -50,6 +51,9 @@ class RowConverter:
         source = self._source(start, end)
         document = {"kind": "gap", "reason": "the WAL expired unread", "start": start, "end": end}
         return Output(self._emitter.letters(source, source, document), gaps=1)
+
+    def mirrored(self, tables: Collection[str]) -> list[str]:
+        return [table for table in tables if self._mapping.tables.allows(table)]
 
     def _source(self, start: int, end: int) -> str:
         return f"{self._shared.site}/{self._shared.topic.name}/{self._vgroup}/{start}-{end}"

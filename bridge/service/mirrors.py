@@ -7,7 +7,6 @@ from collections.abc import Callable
 from bridge.config.settings import Settings
 from bridge.mirror.loop import Loop
 from bridge.mirror.mapping import Mirror
-from bridge.mirror.ports import Ports
 from bridge.mirror.status import MappingStatus
 from bridge.service.wiring import Services, Wiring
 from bridge.telemetry.instruments import Instruments, MappingObserver
@@ -39,10 +38,10 @@ class Mirrors:
                 self._retire(name)
         for name, mapping in wanted.items():
             if name not in self._running:
-                log.info("The mapping %s reads the TMQ topic %r", name, mapping.tmq_topic)
+                kind = "TMQ topic" if mapping.tmq_topic else "database"
+                log.info("The mapping %s reads the %s %r", name, kind, mapping.source)
                 wiring = Wiring(services, mapping)
-                observer = MappingObserver(self._instruments, name)
-                ports = Ports(wiring, wiring.log, wiring.offsets, observer, time)
+                ports = wiring.ports(MappingObserver(self._instruments, name))
                 self._running[name] = wiring, Mirror(wiring.policy, ports, self._start)
 
     def survey(self) -> list[MappingStatus]:

@@ -1,6 +1,8 @@
 """Builds each mapping's ports from the settings."""
 
-import logging
+import hashlib
+import time
+from functools import cached_property, partial
 
 from bridge.config.mapping import MappingSettings
 from bridge.config.settings import Settings
@@ -12,21 +14,15 @@ from bridge.kafka.schemas_topic import SchemasTopic
 from bridge.kafka.state_topic import StateTopic
 from bridge.kafka.topics import DataTopics
 from bridge.mirror.policy import Policy
-from bridge.mirror.ports import Converter, Converters, Copier, Source, Topic
+from bridge.mirror.ports import Converter, Copier, Observer, Ports, Protected, Route, Topic
 from bridge.offsets.connection import Connection
 from bridge.offsets.store import RedisOffsets
 from bridge.records.conversion import Conversion
 from bridge.records.converter import RowConverter
 from bridge.records.names import shares_topics
 from bridge.records.publisher import Publisher
-from bridge.tdengine.connect import open_catalog, open_source
-
-log = logging.getLogger(__name__)
-
-TAG_CHANGE_WARNING = (
-    "After ALTER TABLE ... SET TAG, TDengine 3.3.7.5 leaves that table's rows out of a database topic, with "
-    "no error. Where tag values change, mirror each supertable through a topic of its own."
-)
+from bridge.tdengine.connect import open_catalog
+from bridge.tdengine.upstream import TmqUpstream
 
 
 class Services:
@@ -39,9 +35,14 @@ class Services:
         self.schemas = StateTopic(self.cluster, settings, settings.schemas_topic)
         self.redis = Connection(settings.redis)
 
+    @cached_property
+    def deployment(self) -> str:
+        """Stands for the Kafka cluster and the topic that hold the checkpoints."""
+        return hashlib.sha256(f"{self.cluster.id()}/{self.checkpoints.name}".encode()).hexdigest()[:8]
+
 
 class Wiring:
-    """One mapping's adapters, and its `Upstream`."""
+    """One mapping's adapters."""
 
     def __init__(self, services: Services, mapping: MappingSettings) -> None:
         self.services = services
@@ -51,8 +52,8 @@ class Wiring:
         self.catalog = open_catalog(settings.tdengine)
         self.topics = DataTopics(services.cluster, settings, mapping)
         self.log = KafkaLog(services.cluster, settings, mapping.name, services.checkpoints, self.topics)
-        self.offsets = RedisOffsets(services.redis, mapping.tmq_topic, self.group)
-        self._warned = False
+        self.offsets = RedisOffsets(services.redis, mapping.source, self.group)
+        self.upstream = TmqUpstream(settings.tdengine, mapping, self.catalog, self.shared_group)
 
     @property
     def policy(self) -> Policy:
@@ -68,26 +69,15 @@ class Wiring:
             queue_bytes=mapping.queue_bytes,
         )
 
+    def ports(self, observer: Observer) -> Ports:
+        return Ports(self.upstream, partial(_Converters, self), self.log, self.offsets, observer, time)
+
     def topic(self) -> Topic:
-        return self.catalog.topic(self.mapping.tmq_topic)
+        return self.upstream.topic()
 
-    def subscribe(self, topic: Topic) -> Source:
-        return self.join(topic, self.group, query=topic.kind == "query")
-
-    def join(self, topic: Topic, group: str, query: bool = False) -> Source:
-        # A group that had no member when one of its vgroups was split never takes one again.
-        if self.catalog.group_vgroups(topic.name, group) - set(topic.vgroups):
-            self.catalog.drop_group(topic.name, group, force=True)
-        return open_source(self.settings.tdengine, topic.name, group, query)
-
-    def drop_group(self, topic: Topic) -> None:
-        self.catalog.drop_group(topic.name, self.group, force=True)
-
-    def converters(self, topic: Topic) -> Converters:
-        if topic.kind == "database" and not self._warned:
-            self._warned = True
-            log.warning("%s: %s", self.mapping.name, TAG_CHANGE_WARNING)
-        return _Converters(self, topic)
+    def shared_group(self) -> str:
+        """Whoever shares this group shares its vgroups, so the name says where the checkpoints are."""
+        return f"{self.group}.{self.services.deployment}"
 
     def schema_store(self, topic: Topic, read_only: bool = False) -> Registry | SchemasTopic:
         mapping, registry = self.mapping, self.settings.schema_registry
@@ -102,7 +92,7 @@ class Wiring:
 
 
 class _Converters:
-    def __init__(self, wiring: Wiring, topic: Topic) -> None:
+    def __init__(self, wiring: Wiring, topic: Topic, route: Route) -> None:
         settings, mapping = wiring.settings, wiring.mapping
         if mapping.start == "history" or mapping.on_gap == "backfill":
             check_copyable(topic)
@@ -115,6 +105,7 @@ class _Converters:
             catalog=wiring.catalog,
             destinations=wiring.topics,
             publisher=Publisher(wiring.schema_store(topic)),
+            reads_database=isinstance(route, Protected) and topic.kind != "query",
         )
 
     def converter(self, vgroup: int) -> Converter:

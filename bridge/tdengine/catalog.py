@@ -3,18 +3,16 @@
 import json
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from bridge.blocks.cells import rows_of
-from bridge.blocks.columns import PRECISIONS, Column, Description, Type
+from bridge.blocks.columns import Column, Description, Type
 from bridge.blocks.scan import Scan, scan_block, scan_result
 from bridge.errors import RetryError, StopError
 from bridge.mirror.ports import Topic
 from bridge.tdengine.errors import MissingError
 from bridge.tdengine.sql import Block, SqlConnection, identifier, literal, literal_list, literal_lists
-from bridge.tdengine.topic_sql import TopicSql
+from bridge.tdengine.topics import describe_topic
 
 # A cell's offset and length prefix.
 _CELL_BYTES = 8
@@ -24,14 +22,6 @@ _BLOB_BYTES = 1 << 18
 _MANY_TABLES = 200
 _LISTED_A_NAME = 20
 _MAX_LISTED = 50_000
-# Three replicas, and one more during a move.
-_VNODES = [f"v{number}_{part}" for number in (1, 2, 3, 4) for part in ("dnode", "status")]
-
-
-@dataclass(frozen=True, slots=True)
-class QueryTopic(Topic):
-    time_column: str | None = None
-    """The primary timestamp of the table that it reads."""
 
 
 class Catalog:
@@ -73,7 +63,7 @@ class Catalog:
             self._connection.close()
             self._connection = None
 
-    def _system(self, table: str, columns: Sequence[str], **equal: str) -> list[tuple[Any, ...]]:
+    def system(self, table: str, columns: Sequence[str], **equal: str) -> list[tuple[Any, ...]]:
         sql = f"SELECT {', '.join(map(identifier, columns))} FROM information_schema.{table}"
         if equal:
             sql += " WHERE " + " AND ".join(f"{identifier(k)} = {literal(v)}" for k, v in equal.items())
@@ -81,56 +71,22 @@ class Catalog:
 
     def probe(self) -> None:
         """Raises unless the server answers."""
-        self._system("ins_cluster", ["id"])
+        self.system("ins_cluster", ["id"])
 
     def topic(self, name: str) -> Topic:
-        found = self._system("ins_topics", ["db_name", "sql", "meta", "type"], topic_name=name)
-        if not found:
-            raise StopError(
-                f"The TMQ topic {name!r} does not exist: it was dropped or never made. "
-                "Create it with CREATE TOPIC, or correct `tmq_topic`."
-            )
-        database, sql, meta, kind = found[0]
-        if meta not in ("yes", "no"):
-            raise StopError(f"The TMQ topic {name!r} is ONLY META and has no rows. Create it WITH META.")
-        cluster = self._system("ins_cluster", ["id"])
-        settings = self._system("ins_databases", ["precision", "wal_retention_period"], name=database)
-        vgroups = sorted(self._system("ins_vgroups", ["vgroup_id", *_VNODES], db_name=database))
-        if not (cluster and settings and vgroups):
-            raise RetryError(f"TDengine does not list the database {database!r} or its vgroups yet")
-        parsed = TopicSql.parse(sql)
-        table = None if kind == "db" else parsed.table
-        # The catalog garbles a name that holds a backtick.
-        if kind == "stable" and (
-            table is None
-            or parsed.table_alias is not None
-            or ("`" in sql and table not in self.stables(database))
+        return describe_topic(self, name)
+
+    def groups(self, topic: str) -> dict[str, bool]:
+        """Whether each of the topic's consumer groups has a member."""
+        found: dict[str, bool] = {}
+        for group, member in self.system(
+            "ins_subscriptions", ["consumer_group", "consumer_id"], topic_name=topic
         ):
-            raise StopError(
-                f"TDengine's catalog does not tell which supertable the topic {name!r} reads. "
-                "Mirror it through a database topic, with `stables`."
-            )
-        make: Callable[..., Topic] = Topic
-        if kind == "column":
-            source = self.describe(database, table) if table else None
-            make = partial(QueryTopic, time_column=source.columns[0].name if source else None)
-        return make(
-            name=name,
-            kind="query" if kind == "column" else "stable" if kind == "stable" else "database",
-            cluster=str(cluster[0][0]),
-            database=database,
-            table=table,
-            sql=sql,
-            with_meta=meta == "yes",
-            precision=PRECISIONS.index(settings[0][0]),
-            vgroups=tuple(row[0] for row in vgroups),
-            wal_retention_s=settings[0][1],
-            aliases=parsed.aliases,
-            leaders=_leaders(vgroups),
-        )
+            found[group] = found.get(group, False) or bool(member)
+        return found
 
     def group_vgroups(self, topic: str, group: str) -> set[int]:
-        found = self._system("ins_subscriptions", ["vgroup_id"], topic_name=topic, consumer_group=group)
+        found = self.system("ins_subscriptions", ["vgroup_id"], topic_name=topic, consumer_group=group)
         return {vgroup for (vgroup,) in found}
 
     def drop_group(self, topic: str, group: str, force: bool) -> None:
@@ -141,7 +97,7 @@ class Catalog:
 
     def selected_names(self, topic: str) -> list[str]:
         """A query topic's columns, which were fixed when it was made."""
-        found = self._system("ins_topics", ["schema"], topic_name=topic)
+        found = self.system("ins_topics", ["schema"], topic_name=topic)
         if not found:
             raise MissingError(f"The TMQ topic {topic!r} was dropped")
         try:
@@ -165,13 +121,13 @@ class Catalog:
         )
 
     def columns_by_id(self, database: str, table: str) -> dict[int, Column]:
-        rows = self._system(
+        rows = self.system(
             "ins_columns", ["col_id", "col_name", "col_type"], db_name=database, table_name=table
         )
         return {id_: Column.parse(name, type_) for id_, name, type_ in rows}
 
     def stables(self, database: str) -> list[str]:
-        return [name for (name,) in self._system("ins_stables", ["stable_name"], db_name=database)]
+        return [name for (name,) in self.system("ins_stables", ["stable_name"], db_name=database)]
 
     def stables_of(self, database: str, tables: list[str]) -> dict[str, str | None]:
         found: dict[str, str | None] = {}
@@ -217,9 +173,3 @@ def _width(type_: Type, length: int) -> int:
     if type_ in (Type.BLOB, Type.MEDIUMBLOB):
         return _BLOB_BYTES
     return length * (4 if type_ in (Type.NCHAR, Type.JSON) else 1)
-
-
-def _leaders(vgroups: list[tuple[Any, ...]]) -> tuple[int, ...] | None:
-    # A leader that has just died is listed beside its successor.
-    found = [[row[at] for at in range(1, len(row), 2) if row[at + 1] == "leader"] for row in vgroups]
-    return tuple(nodes[0] for nodes in found) if all(len(nodes) == 1 for nodes in found) else None

@@ -1,5 +1,7 @@
 """Chooses the transport by the URL."""
 
+from collections.abc import Mapping
+
 from bridge.config.services import TDengineSettings
 from bridge.mirror.ports import Source
 from bridge.tdengine.catalog import Catalog
@@ -11,10 +13,13 @@ from bridge.tdengine.ws_source import WebSocketSource
 from bridge.tdengine.ws_sql import WebSocketSql
 
 
-def open_source(settings: TDengineSettings, topic: str, group: str, query: bool = False) -> Source:
-    """With `query`, messages tell where they may be cut."""
+def open_source(
+    settings: TDengineSettings, topic: str, group: str, query: bool = False, tuning: Mapping[str, str] = {}
+) -> Source:
+    """With `query`, messages tell where they may be cut. `tuning` has further consumer settings."""
     transport = NativeSource if settings.native else WebSocketSource
-    source = transport(settings, topic, consumer_config(settings, group) | (QUERY_CONFIG if query else {}))
+    config = consumer_config(settings, group) | (QUERY_CONFIG if query else {}) | dict(tuning)
+    source = transport(settings, topic, config)
     return QuerySource(source) if query else source
 
 

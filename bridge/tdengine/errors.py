@@ -1,6 +1,6 @@
 """TDengine's error codes, sorted by remedy."""
 
-from bridge.errors import BridgeError, ResubscribeError, RetryError, StopError, UnreachableError
+from bridge.errors import BridgeError, RefusedError, ResubscribeError, RetryError, StopError, UnreachableError
 
 NO_COMMITTED_OFFSET = 0x4011
 VGROUP_MOVED = {0x4001, 0x4008}
@@ -11,6 +11,7 @@ _NO_SUCH_OBJECT = {0x0362, 0x0388, 0x0618, 0x061A, 0x2602, 0x2603, 0x2662}
 _CONSUMER_LOST = {0x03E6, 0x03E8}
 # No connection, no such host, a time-out, no replica answers, and a vnode that has left its node.
 _UNREACHABLE = {0x000B, 0x0015, 0x0019, 0x0020, 0x0503}
+_REFUSED = {0x0303, 0x2644, 0x4004, 0x4005}
 _LOGIN = "Correct `tdengine.user` and `tdengine.password`."
 _GRANT = "Grant the user SUBSCRIBE on the topic, READ on its database, and SYSINFO 1."
 _REMEDIES = {
@@ -22,6 +23,8 @@ _REMEDIES = {
     0x03E1: "Create the topic, or correct `tmq_topic`.",
     0x2600: "If TDengine is older than 3.3.7.5, upgrade it. If not, report this.",
     0x2644: _GRANT,
+    0x038C: "Give the database a WAL for TMQ to read, with ALTER DATABASE ... WAL_RETENTION_PERIOD 86400.",
+    0x4004: "Drop a topic that is not in use, or raise the server's tmqMaxTopicNum.",
     0x4005: "Drop the topic's unused groups with DROP CONSUMER GROUP.",
 }
 
@@ -34,7 +37,7 @@ def translate(code: int, text: str) -> BridgeError:
     code &= 0xFFFF
     said = f"TDengine: {text} (0x{code:04X})"
     if code in _REMEDIES:
-        return StopError(f"{said}. {_REMEDIES[code]}")
+        return (RefusedError if code in _REFUSED else StopError)(f"{said}. {_REMEDIES[code]}")
     if code in _NO_SUCH_OBJECT:
         return MissingError(said)
     if code in _CONSUMER_LOST:

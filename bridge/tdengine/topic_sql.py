@@ -34,6 +34,8 @@ class TopicSql:
     table_alias: str | None
     items: tuple[SelectItem, ...]
     where: str | None
+    only_meta: bool = False
+    """The catalog does not tell such a topic from one WITH META."""
 
     @classmethod
     def parse(cls, sql: str) -> Self:
@@ -48,6 +50,7 @@ class TopicSql:
             table_alias=_name(words[-1]) if len(words) > 1 else None,
             items=tuple(map(_item, _listed(_cut(before, "select")[1]))),
             where=_text(where) or None,
+            only_meta=[token[0].lower() for token in _cut(tokens, "as")[0][-2:]] == ["only", "meta"],
         )
 
     @property

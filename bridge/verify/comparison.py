@@ -85,7 +85,7 @@ class _Comparison:
         self._topics = topics
         self._ledger = ledger
         self._span = span = request.span(scope.precision)
-        prefix, formats = f"{settings.name}/{mapping.tmq_topic}/".encode(), Formats(settings, topics)
+        prefix, formats = f"{settings.name}/{mapping.source}/".encode(), Formats(settings, topics)
         origins = Origins(prefix, marks, mapping.kafka_timestamp == "produce")
         self._rows = MirroredRows(mapping, scope, span, formats, origins, ledger)
         self._letters = DeadLetters(prefix, mapping, scope, span, ledger)

@@ -31,10 +31,10 @@ class Survey:
         self._connector = connector
         self._site = site
         self._mapping = mapping
-        found = self._system("ins_topics", "db_name sql schema type", topic_name=mapping.tmq_topic)
+        found = self._system("ins_topics", "db_name sql schema type", topic_name=mapping.source)
         if not found:
             raise StopError(
-                f"The TMQ topic {mapping.tmq_topic!r} does not exist. Create it, or correct `tmq_topic`."
+                f"The TMQ topic {mapping.source!r} does not exist. Create it, or correct `tmq_topic`."
             )
         self._database, self._sql, self._schema, self._kind = found[0]
 
@@ -111,9 +111,7 @@ class Survey:
         if absent := [name for name in identity if name not in own]:
             raise self._refusal(f"it does not select `{absent[0]}`, so its records name no row")
         key = own[identity[2]] if _has_key(declared) else None
-        return self._family(
-            self._mapping.tmq_topic, definition, declared, own[identity[1]], key, columns, tags
-        )
+        return self._family(self._mapping.source, definition, declared, own[identity[1]], key, columns, tags)
 
     def _selected(self, definition: Definition) -> Iterator[tuple[Column, str | None, set[str]]]:
         """Each output, the column that it is a plain copy of, and the names in its SQL."""
@@ -154,7 +152,7 @@ class Survey:
             name=name,
             stable=table if declared[-1].note == "TAG" else None,
             kafka_topic=topic_name(
-                template, topic=mapping.tmq_topic, stable=table, database=self._database, name=self._site
+                template, topic=mapping.source, stable=table, database=self._database, name=self._site
             ),
             record=record_name(mapping.record_name, name),
             source=f"{quoted(self._database, table)} {definition.alias}".strip(),
@@ -188,7 +186,7 @@ class Survey:
 
     def _refusal(self, reason: str) -> StopError:
         return StopError(
-            f"The topic {self._mapping.tmq_topic!r} cannot be verified: {reason}. Mirror a topic whose "
+            f"The topic {self._mapping.source!r} cannot be verified: {reason}. Mirror a topic whose "
             "records hold `tbname`, the timestamp and any composite key, such as a supertable topic."
         )
 

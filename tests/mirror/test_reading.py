@@ -2,7 +2,6 @@
 
 import threading
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 
@@ -25,8 +24,9 @@ class Script:
         self.now = 0
         self._message = None
         queues = []
-        ports = SimpleNamespace(clock=self, observer=SimpleNamespace(rebalanced=lambda: None))
-        self.subscription = Subscription(self, topic, Policy("m"), ports, threading.Event(), queues.append)
+        self.subscription = Subscription(
+            self, topic, Policy("m"), self, threading.Event(), queues.append, lambda _: None
+        )
         self.step()
         (self.queue,) = queues
 

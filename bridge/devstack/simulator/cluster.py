@@ -31,6 +31,9 @@ class Cluster:
     stale: bool | None = None
     """Whether a stale message follows a seek: whenever one can, never, or as the timing has it."""
 
+    max_topics: int = 20
+    """The server's tmqMaxTopicNum."""
+
     stale_served: int = field(default=0, init=False)
     running: bool = field(default=True, init=False)
 

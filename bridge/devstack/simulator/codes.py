@@ -30,6 +30,7 @@ class Code(Enum):
     INVALID_ALTER = 0x2649, "Invalid alter table statement"
     TOO_LONG = 0x2653, "Value too long for column/tag"
     MISMATCH = 0x4001, "Consumer mismatch"
+    TOO_MANY_TOPICS = 0x4004, "Topic num out of range"
     TOO_MANY_GROUPS = 0x4005, "Group num out of range"
     OUT_OF_RANGE = 0x4007, "Offset out of range"
     NOT_ASSIGNED = 0x4008, "VgId does not belong to this consumer"

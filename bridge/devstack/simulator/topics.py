@@ -49,6 +49,7 @@ class Topic:
     select: Sequence[Expression] = ()
     where: Condition | None = None
     used: set[int] = field(default_factory=set)
+    only_meta: bool = False
 
     def read(self, wal: Wal, start: int, max_rows: int, max_entries: int | None) -> Reply:
         """Whole entries, until either limit is reached."""

@@ -14,7 +14,7 @@ from bridge.operations.positions.stored import read_stored_positions
 from bridge.operations.positions.wal import read_wal
 from bridge.operations.preview.dry_run import DryRun
 from bridge.operations.preview.families import MAX_FAMILIES, family_names
-from bridge.service.wiring import TAG_CHANGE_WARNING, Wiring
+from bridge.service.wiring import Wiring
 from bridge.tdengine.sql import identifier
 
 _KINDS = {"query": "query", "stable": "supertable", "database": "database"}
@@ -63,8 +63,6 @@ class MappingChecks:
                 "It selects no tbname, so a record does not name its table, `key: table` gives no key, and "
                 "`backfill` and `verify` refuse it. Create it again with tbname in its select list.",
             )
-        if topic.kind == "database":
-            self.findings.add("TMQ topic", "warning", TAG_CHANGE_WARNING)
         return topic
 
     def _check_schemas(self, topic: Topic, alone: bool) -> None:

@@ -33,4 +33,4 @@ def check_settings(settings: Settings) -> list[Finding]:
 
 
 def _route(mapping: MappingSettings) -> object:
-    return mapping.tmq_topic, mapping.kafka_topic, mapping.tables, mapping.stables
+    return mapping.source, mapping.kafka_topic, mapping.tables, mapping.stables

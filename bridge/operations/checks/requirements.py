@@ -64,7 +64,7 @@ def requirements(settings: Settings, offline: bool) -> Requirements:
             names: list[str] | None = None
             try:
                 if not offline and _UNKNOWN.search(mapping.kafka_topic or "{stable}"):
-                    topic = catalog.topic(mapping.tmq_topic)
+                    topic = catalog.topic(mapping.source)
                     names = row_topics(settings, mapping, topic, family_names(catalog, mapping, topic))
                     prefixes += _growing(settings, mapping, topic, needs.notes)
             except BridgeError as error:
@@ -136,7 +136,7 @@ def _guessed(
 
 
 def _filled(settings: Settings, mapping: MappingSettings, template: str, topic: Topic | None = None) -> str:
-    topic = topic or Topic(mapping.tmq_topic, "stable", "", "", None, "", False, 0, (), 0)
+    topic = topic or Topic(mapping.source, "stable", "", "", None, "", False, 0, (), 0)
     return kafka_topic(settings.name, mapping.model_copy(update={"kafka_topic": template}), topic, "")
 
 

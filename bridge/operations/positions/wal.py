@@ -31,7 +31,7 @@ def inspect(wiring: Wiring, topic: Topic) -> Iterator[tuple[Source, Wal]]:
             # A group keeps the addresses that its vgroups had when it was made. One that is in use stays.
             with suppress(RetryError):
                 wiring.catalog.drop_group(topic.name, group, force=False)
-        with closing(wiring.join(topic, group)) as source:
+        with closing(wiring.upstream.subscribe(topic, topic.name, group)) as source:
             now = time.time()
             try:
                 ranges = {vgroup: wal for vgroup, wal in (source.assignment() or {}).items() if wal}

@@ -8,10 +8,9 @@ SESSION_TIMEOUT_S = 1.5
 
 
 class FakeUpstream:
-    def __init__(self, plant, process, converters):
+    def __init__(self, plant, process):
         self._plant = plant
         self._process = process
-        self._converters = converters
 
     def topic(self):
         self._process.at("tmq.topic")
@@ -19,7 +18,7 @@ class FakeUpstream:
             raise RetryError("TDengine is unreachable")
         return self._plant.topic
 
-    def subscribe(self, topic):
+    def join(self, topic, route):
         self._process.at("tmq.subscribe")
         source = self._plant.model.subscribe("readings", GROUP, session_timeout_s=SESSION_TIMEOUT_S)
         self._process.source = source
@@ -28,12 +27,9 @@ class FakeUpstream:
             source = QuerySource(source, self._plant.model.max_rows)
         return YieldingSource(source, self._process)
 
-    def drop_group(self, topic):
+    def drop_group(self, topic, route):
         self._process.at("tmq.drop_group")
         self._plant.drop_group()
-
-    def converters(self, topic):
-        return self._converters
 
 
 class YieldingSource:

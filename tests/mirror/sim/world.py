@@ -72,8 +72,9 @@ class World:
     def start(self):
         self._started += 1
         process = Process(self.scheduler, f"bridge-{self._started}")
-        upstream = FakeUpstream(self.plant, process, Converters(self.plant, process, self._schemas))
-        ports = Ports(upstream, *self._stores(process), _NoTelemetry(), self.scheduler)
+        converters = Converters(self.plant, process, self._schemas)
+        upstream = FakeUpstream(self.plant, process)
+        ports = Ports(upstream, lambda *_: converters, *self._stores(process), _NoTelemetry(), self.scheduler)
         self.mirrors[process] = Mirror(self.policy, ports, process.start)
         return process
 

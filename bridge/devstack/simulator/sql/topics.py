@@ -10,7 +10,8 @@ from bridge.devstack.simulator.topics import Topic
 def create(statement: Statement) -> None:
     cluster = statement.cluster
     optional, name = statement.take("if not exists"), statement.name()
-    with_meta = statement.take("with meta")
+    only_meta = statement.take("only meta")
+    with_meta = only_meta or statement.take("with meta")
     if statement.take("as database"):
         topic = Topic(name, "db", cluster.database(statement.name()), statement.sql, with_meta)
     elif statement.take("as stable"):
@@ -20,7 +21,10 @@ def create(statement: Statement) -> None:
     else:
         raise statement.refusal()
     statement.end()
+    topic.only_meta = only_meta
     if name not in cluster.topics:
+        if len(cluster.topics) >= cluster.max_topics:
+            raise Code.TOO_MANY_TOPICS()
         cluster.topics[name] = topic
         if topic.table and not topic.table.stable:
             topic.database.broadcast()  # The vnodes note which columns must stay.

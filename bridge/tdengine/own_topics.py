@@ -1,0 +1,67 @@
+"""The two TMQ topics that the bridge keeps for each database, and shares among all its mappings and sites."""
+
+import hashlib
+import logging
+import re
+from dataclasses import dataclass
+
+from bridge.errors import StopError
+from bridge.mirror.ports import Topic
+from bridge.tdengine.catalog import Catalog
+from bridge.tdengine.sql import identifier
+from bridge.tdengine.topic_sql import TopicSql
+
+log = logging.getLogger(__name__)
+
+PREFIX = "tmq_bridge_"
+
+
+@dataclass(frozen=True, slots=True)
+class OwnTopic:
+    name: str
+    database: str
+    only_meta: bool
+
+    @property
+    def statement(self) -> str:
+        return (
+            f"CREATE TOPIC IF NOT EXISTS {identifier(self.name)} {'ONLY' if self.only_meta else 'WITH'} META "
+            f"AS DATABASE {identifier(self.database)}"
+        )
+
+    def exists(self, catalog: Catalog) -> bool:
+        """Raises if someone has given its name to a topic that reads something else."""
+        found = catalog.system("ins_topics", ["db_name", "sql", "meta", "type"], topic_name=self.name)
+        for database, sql, meta, kind in found:
+            actual = database, TopicSql.parse(sql).only_meta, meta, kind
+            if actual != (self.database, self.only_meta, "yes", "db"):
+                raise StopError(
+                    f"The TMQ topic {self.name!r} is not the one that the bridge needs under that name. "
+                    f"Drop it, and run: {self.statement}"
+                )
+        return bool(found)
+
+    def create(self, catalog: Catalog) -> None:
+        catalog.blocks(self.statement)
+        log.info("Created the TMQ topic %s: %s", self.name, self.statement)
+
+
+def rows_topic(database: str) -> OwnTopic:
+    """Every row of the database, with the table changes between them."""
+    return OwnTopic(f"{PREFIX}rows_{_plain(database)}", database, only_meta=False)
+
+
+def changes_topic(database: str) -> OwnTopic:
+    """The table changes alone, which can be read at the WAL's end while rows are read far behind it."""
+    return OwnTopic(f"{PREFIX}changes_{_plain(database)}", database, only_meta=True)
+
+
+def needed_by(topic: Topic) -> list[OwnTopic]:
+    """A query topic's rows exist nowhere else, so they are read from the user's topic."""
+    changes = changes_topic(topic.database)
+    return [changes] if topic.kind == "query" else [rows_topic(topic.database), changes]
+
+
+def _plain(database: str) -> str:
+    plain = re.sub(r"[^a-z0-9_]", "_", database)
+    return plain if plain == database else f"{plain}_{hashlib.sha256(database.encode()).hexdigest()[:8]}"

@@ -1,0 +1,94 @@
+"""Describes a TMQ topic, or a whole database, from TDengine's catalog."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Protocol
+
+from bridge.blocks.columns import PRECISIONS, Description
+from bridge.errors import RetryError, StopError
+from bridge.mirror.ports import Topic
+from bridge.tdengine.topic_sql import TopicSql
+
+# Three replicas, and one more during a move.
+_VNODES = [f"v{number}_{part}" for number in (1, 2, 3, 4) for part in ("dnode", "status")]
+
+
+class SystemTables(Protocol):
+    """The part of `Catalog` that this module needs."""
+
+    def system(self, table: str, columns: Sequence[str], **equal: str) -> list[tuple[Any, ...]]: ...
+
+    def describe(self, database: str, table: str) -> Description | None: ...
+
+    def stables(self, database: str) -> list[str]: ...
+
+
+@dataclass(frozen=True, slots=True)
+class QueryTopic(Topic):
+    time_column: str | None = None
+    """The primary timestamp of the table that it reads."""
+
+
+def describe_database(catalog: SystemTables, database: str) -> Topic:
+    """What a `database` mapping mirrors."""
+    settings = catalog.system("ins_databases", ["precision", "wal_retention_period"], name=database)
+    if not settings:
+        raise StopError(
+            f"The database {database!r} does not exist, or the user may not see it. "
+            "Create it, or correct `database`: TDengine turns a name without backticks to lower case."
+        )
+    cluster = catalog.system("ins_cluster", ["id"])
+    vgroups = sorted(catalog.system("ins_vgroups", ["vgroup_id", *_VNODES], db_name=database))
+    if not (cluster and vgroups):
+        raise RetryError(f"TDengine does not list the vgroups of the database {database!r} yet")
+    return Topic(
+        name=database,
+        kind="database",
+        cluster=str(cluster[0][0]),
+        database=database,
+        table=None,
+        sql="",
+        with_meta=True,
+        precision=PRECISIONS.index(settings[0][0]),
+        vgroups=tuple(row[0] for row in vgroups),
+        wal_retention_s=settings[0][1],
+        leaders=_leaders(vgroups),
+    )
+
+
+def describe_topic(catalog: SystemTables, name: str) -> Topic:
+    found = catalog.system("ins_topics", ["db_name", "sql", "meta", "type"], topic_name=name)
+    if not found:
+        raise StopError(
+            f"The TMQ topic {name!r} does not exist: it was dropped or never made. "
+            "Create it with CREATE TOPIC, or correct `tmq_topic`."
+        )
+    database, sql, meta, kind = found[0]
+    parsed = TopicSql.parse(sql)
+    if parsed.only_meta:
+        raise StopError(f"The TMQ topic {name!r} is ONLY META and has no rows. Create it WITH META.")
+    topic = replace(describe_database(catalog, database), name=name, sql=sql, with_meta=meta == "yes")
+    if kind == "db":
+        return topic
+    topic = replace(topic, table=parsed.table, aliases=parsed.aliases)
+    if kind == "column":
+        source = catalog.describe(database, parsed.table) if parsed.table else None
+        shared: dict[str, Any] = asdict(replace(topic, kind="query"))
+        return QueryTopic(**shared, time_column=source.columns[0].name if source else None)
+    # The catalog garbles a name that holds a backtick.
+    if (
+        parsed.table is None
+        or parsed.table_alias is not None
+        or ("`" in sql and parsed.table not in catalog.stables(database))
+    ):
+        raise StopError(
+            f"TDengine's catalog does not tell which supertable the topic {name!r} reads. "
+            "Mirror it with `database` and `stables`."
+        )
+    return replace(topic, kind="stable")
+
+
+def _leaders(vgroups: list[tuple[Any, ...]]) -> tuple[int, ...] | None:
+    # A leader that has just died is listed beside its successor.
+    found = [[row[at] for at in range(1, len(row), 2) if row[at + 1] == "leader"] for row in vgroups]
+    return tuple(nodes[0] for nodes in found) if all(len(nodes) == 1 for nodes in found) else None

@@ -1,0 +1,153 @@
+"""One mapping's TMQ topics and consumer groups."""
+
+import logging
+import math
+import time
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+
+from bridge.config.mapping import MappingSettings
+from bridge.config.services import TDengineSettings
+from bridge.errors import BridgeError, RefusedError, ResubscribeError, StopError
+from bridge.mirror.ports import Message, Protected, Route, Source, Topic, Unprotected, WalRange
+from bridge.tdengine.catalog import Catalog
+from bridge.tdengine.connect import open_source
+from bridge.tdengine.own_topics import OwnTopic, changes_topic, needed_by, rows_topic
+from bridge.tdengine.topics import describe_database
+
+log = logging.getLogger(__name__)
+
+# Many table changes in one message. They then lose their own offsets, which only events need.
+_BATCHED = {"msg.enable.batchmeta": "1"}
+# When a scan of an ONLY META topic runs out of time, the vnode forgets the changes that it has gathered.
+_CHANGES = _BATCHED | {"fetch.max.wait.ms": "600000"}
+_ENTRY_BY_ENTRY = {"min.poll.rows": "1"}
+# Only a new subscription shows whether a refused one would now be allowed, and that interrupts the reading.
+_REFUSAL_LIFE_S = 600
+
+
+class TmqUpstream:
+    """An `Upstream`. `route` and `topic` may be called from any thread, and the rest from one.
+
+    `shared_group` gives the name of the group that the mapping's replicas share. It may have to ask Kafka.
+    """
+
+    def __init__(
+        self,
+        settings: TDengineSettings,
+        mapping: MappingSettings,
+        catalog: Catalog,
+        shared_group: Callable[[], str],
+    ) -> None:
+        self._settings = settings
+        self._mapping = mapping
+        self._catalog = catalog
+        self._shared_group = shared_group
+        self._refusal = ""
+        self._refused_until = -math.inf
+
+    def topic(self) -> Topic:
+        if self._mapping.database is not None:
+            return describe_database(self._catalog, self._mapping.database)
+        return self._catalog.topic(self._mapping.source)
+
+    def route(self, topic: Topic) -> Route:
+        needed = needed_by(topic)
+        if time.monotonic() < self._refused_until:
+            names = " and ".join(own.name for own in needed)
+            return self._unprotected(topic, [], f"The bridge may not read {names}. {self._refusal}")
+        missing = [own for own in needed if not own.exists(self._catalog)]
+        if missing and not self._settings.create_topics:
+            return self._unprotected(topic, missing, "`tdengine.create_topics` is off.")
+        for at, own in enumerate(missing):
+            try:
+                own.create(self._catalog)
+            except RefusedError as error:
+                return self._unprotected(topic, missing[at:], f"The bridge cannot create a topic. {error}")
+        rows = topic.name if topic.kind == "query" else rows_topic(topic.database).name
+        return Protected(rows, changes_topic(topic.database).name)
+
+    def join(self, topic: Topic, route: Route) -> Source:
+        if isinstance(route, Unprotected):
+            return self.subscribe(topic, route.rows, self._shared_group(), topic.kind == "query")
+        with self._noting_refusal():
+            return self.subscribe(topic, route.changes, self._shared_group(), tuning=_CHANGES)
+
+    def drop_group(self, topic: Topic, route: Route) -> None:
+        name = route.changes if isinstance(route, Protected) else route.rows
+        self._catalog.drop_group(name, self._shared_group(), force=True)
+
+    def open_private(self, topic: Topic, route: Protected, entry_by_entry: bool) -> Source:
+        prefix, is_query = f"{self._shared_group()}.", topic.kind == "query"
+        self._drop_abandoned(route.rows, prefix)
+        group = prefix + uuid.uuid4().hex[:8]
+        tuning = {} if is_query or self._mapping.meta_topic else _BATCHED
+        tuning = tuning | (_ENTRY_BY_ENTRY if entry_by_entry else {})
+        with self._noting_refusal():
+            source = open_source(self._settings, route.rows, group, is_query, tuning)
+        return _PrivateSource(source, lambda: self._catalog.drop_group(route.rows, group, force=True))
+
+    def subscribe(
+        self, topic: Topic, name: str, group: str, query: bool = False, tuning: Mapping[str, str] = {}
+    ) -> Source:
+        """To the TMQ topic `name` on the database of `topic`."""
+        # A group that had no member when one of its vgroups was split never takes one again.
+        if self._catalog.group_vgroups(name, group) - set(topic.vgroups):
+            log.warning("Dropping the consumer group %s on %s: one of its vgroups is gone", group, name)
+            self._catalog.drop_group(name, group, force=True)
+        return open_source(self._settings, name, group, query, tuning)
+
+    def _unprotected(self, topic: Topic, missing: list[OwnTopic], cause: str) -> Unprotected:
+        remedy = " Run in TDengine: " + " ".join(f"{own.statement};" for own in missing) if missing else ""
+        rows = topic.name
+        if self._mapping.database is not None:
+            if rows_topic(topic.database) in missing:
+                raise StopError(f"It has no TMQ topic to read {topic.database!r} through. {cause}{remedy}")
+            rows = rows_topic(topic.database).name
+        risk = "It is unprotected: TMQ can leave rows out when tables are created or tags are set."
+        return Unprotected(rows, f"{risk} {cause}{remedy}")
+
+    @contextmanager
+    def _noting_refusal(self) -> Iterator[None]:
+        try:
+            yield
+        except RefusedError as error:
+            self._refusal, self._refused_until = str(error), time.monotonic() + _REFUSAL_LIFE_S
+            raise ResubscribeError(str(error)) from None
+
+    def _drop_abandoned(self, name: str, prefix: str) -> None:
+        """The private groups of processes that were killed. A topic can have only 100 groups."""
+        for group, has_member in self._catalog.groups(name).items():
+            if group.startswith(prefix) and not has_member:
+                with suppress(BridgeError):
+                    self._catalog.drop_group(name, group, force=False)
+
+
+class _PrivateSource:
+    """A `Source` that drops its consumer group when it is closed."""
+
+    def __init__(self, source: Source, drop_group: Callable[[], None]) -> None:
+        self._source = source
+        self._drop_group = drop_group
+
+    def poll(self, timeout_s: float) -> Message | None:
+        return self._source.poll(timeout_s)
+
+    def assignment(self) -> dict[int, WalRange | None] | None:
+        return self._source.assignment()
+
+    def positions(self, vgroups: Sequence[int]) -> dict[int, int]:
+        return self._source.positions(vgroups)
+
+    def seek(self, vgroup: int, offset: int) -> bool:
+        return self._source.seek(vgroup, offset)
+
+    def committed(self, vgroups: Sequence[int]) -> dict[int, int]:
+        return self._source.committed(vgroups)
+
+    def close(self) -> None:
+        self._source.close()
+        # If this fails, the next private group's opening drops it as abandoned.
+        with suppress(BridgeError):
+            self._drop_group()
