@@ -1,7 +1,9 @@
-"""Hands encoded records to librdkafka through its C API: `Producer.produce` holds the GIL, and needs objects.
+"""Hands encoded records to librdkafka through its C API. `feed.pyi` has the contracts.
 
-confluent-kafka keeps its client's address to itself. So this module is also a librdkafka plug-in, whose
-interceptor is told the address when the client is made.
+`Producer.produce` holds the GIL and needs Python objects for each record, which costs much more CPU.
+
+The C API needs the address of the client, which confluent-kafka does not reveal. So this module is also a
+librdkafka plug-in: it registers an interceptor, and librdkafka tells that the address when it makes a client.
 """
 
 cimport cython
@@ -9,7 +11,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 from libcpp.vector cimport vector
 from posix.dlfcn cimport RTLD_NOW, dlopen, dlsym
 
-from bridge.records.encode cimport Entry, Records
+from bridge.output.records cimport Entry, Records
 
 import os
 
@@ -34,7 +36,7 @@ cdef extern from *:
     int (*add_on_new)(void*, const char*, on_new_t, void*) noexcept
     void* made
 
-# As in rdkafka.h, whose ABI is stable.
+# The values are those of rdkafka.h, whose ABI is stable. Repeating them lets the build do without that header.
 cdef enum:
     V_END = 0, V_RKT = 2, V_PARTITION = 3, V_VALUE = 4, V_KEY = 5, V_MSGFLAGS = 7, V_TIMESTAMP = 8, V_HEADERS = 10
     F_COPY = 2
@@ -55,7 +57,7 @@ cdef struct Header:
     const char* value
     Py_ssize_t value_size
 
-cdef struct Target:
+cdef struct Destination:
     void* topic
     int32_t partition
 
@@ -68,8 +70,10 @@ cdef bint find(void* library, const char* name, void* function) noexcept:
     return (<void**>function)[0] != NULL
 
 
-cdef bint bind() except -1:
-    # Through confluent-kafka's own module, so that these are the functions of the library that it uses.
+cdef str bind():
+    """Fills `api`. Returns what stands in the way of using it, or None."""
+    # A machine can have several copies of librdkafka. Looking through confluent-kafka's own module finds
+    # the functions of the copy that it uses.
     cdef void* library = dlopen(os.fsencode(cimpl.__file__), RTLD_NOW)
     if not (
         library != NULL
@@ -82,22 +86,25 @@ cdef bint bind() except -1:
         and find(library, b"rd_kafka_header_add", &api.header_add)
         and find(library, b"rd_kafka_msg_partitioner_murmur2", &api.partition_of)
     ):
-        return False
-    # An unknown last key ends the set-up before a client is made.
+        return "the installed confluent-kafka does not expose librdkafka's C functions"
+    # Try the plug-in without making a client: librdkafka applies the properties in order, so an error about
+    # the unknown last one means that it has loaded the plug-in.
+    said = "it accepts an unknown property"
     try:
         Producer({_PLUG_INS: __file__, "end.of.check": ""})
     except KafkaException as error:
-        return "end.of.check" in error.args[0].str()
-    return False
+        said = error.args[0].str()
+    return None if "end.of.check" in said else f"librdkafka does not load the bridge's plug-in ({said})"
 
 
-cdef bint bound = bind()
+OBSTACLE = bind()
+cdef bint bound = OBSTACLE is None
 
 include "waves.pxi"
 
 
 cdef bint produce(
-    void* client, const Entry* entry, const uint8_t* data, const Target* target, const vector[Header]& headers
+    void* client, const Entry* entry, const uint8_t* data, const Destination* destination, const vector[Header]& headers
 ) noexcept nogil:
     cdef bint keyed = entry.key_size >= 0
     cdef size_t i, key_size = entry.key_size if keyed else 0
@@ -107,8 +114,8 @@ cdef bint produce(
         api.header_add(own, headers[i].name, headers[i].name_size, headers[i].value, headers[i].value_size)
     if not api.producev(
         client,
-        <int>V_RKT, target.topic,
-        <int>V_PARTITION, <int32_t>(BY_KEY if keyed else target.partition),
+        <int>V_RKT, destination.topic,
+        <int>V_PARTITION, <int32_t>(BY_KEY if keyed else destination.partition),
         <int>V_MSGFLAGS, <int>F_COPY,
         <int>V_KEY, <const void*>(key if keyed else NULL), key_size,
         <int>V_VALUE, <const void*>(key + key_size), <size_t>entry.value_size,
@@ -142,13 +149,13 @@ cdef class Feed:
 
     def send(self, Records records not None, size_t first, size_t end, headers, partitions):
         cdef vector[Header] shared
-        cdef vector[Target] targets
-        cdef Target target
+        cdef vector[Destination] destinations
+        cdef Destination destination
         cdef Entry* entry
         cdef bytes name, value
         if self.client == NULL:
             return first
-        # Keeps alive what `shared` points into.
+        # `shared` points into these bytes, so the list must live until the records are produced.
         encoded = [(key.encode(), text.encode() if isinstance(text, str) else text) for key, text in headers]
         for name, value in encoded:
             shared.push_back(Header(name, len(name), NULL, 0))
@@ -156,18 +163,18 @@ cdef class Feed:
                 shared.back().value, shared.back().value_size = value, len(value)
         try:
             for topic, partition in zip(records.topics, partitions, strict=True):
-                name, target.partition = topic.encode(), partition
-                target.topic = api.topic_new(self.client, name, NULL)
-                if target.topic == NULL:
+                name, destination.partition = topic.encode(), partition
+                destination.topic = api.topic_new(self.client, name, NULL)
+                if destination.topic == NULL:
                     return first
-                targets.push_back(target)
+                destinations.push_back(destination)
             with nogil:
                 while first < min(end, records.entries.size()):
                     entry = &records.entries[first]
-                    if not produce(self.client, entry, records.out.data, &targets[entry.topic], shared):
+                    if not produce(self.client, entry, records.out.data, &destinations[entry.topic], shared):
                         break
                     first += 1
         finally:
-            for target in targets:
-                api.topic_destroy(target.topic)
+            for destination in destinations:
+                api.topic_destroy(destination.topic)
         return first

@@ -7,7 +7,7 @@ from typing import Any
 
 from bridge.kafka.feed import Waves
 from bridge.mirror.ports import Batch
-from bridge.records.encode import Records
+from bridge.output.records import Records
 
 Part = tuple[Batch, range]
 

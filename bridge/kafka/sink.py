@@ -19,7 +19,7 @@ from bridge.kafka.schedule import Schedule
 from bridge.kafka.topics import DataTopics
 from bridge.mirror.checkpoint import Checkpoint, Committed
 from bridge.mirror.ports import Batch
-from bridge.records.encode import Records
+from bridge.output.records import Records
 
 _INIT_TIMEOUT_S = 20
 _BY_KEY = -1

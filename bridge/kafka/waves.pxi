@@ -1,23 +1,29 @@
-# Arranges a transaction's records for librdkafka, which still chooses each one's partition.
-# - It walks a partition's records several times. That is far quicker if they were allocated in a row.
-# - It sends one batch of a partition at a time, and spins while more are waiting. So a wave has one of each.
+# Puts a transaction's records in the order that costs librdkafka the least CPU. librdkafka still chooses each
+# record's partition itself, so a wrong guess here costs time and does no other harm.
+# - librdkafka walks the records of a partition several times. That is far quicker if they lie next to each
+#   other in memory, so the records are sorted by partition before they are produced.
+# - It sends one batch of a partition at a time, and spins while another is waiting. So the records are divided
+#   into waves with at most one batch for each partition, and the sink delivers a wave before it begins the next.
 
 cdef enum:
     # A little more than Kafka's framing of a record, and of a batch.
     RECORD_FRAME = 24
     BATCH_FRAME = 1024
 
-cdef struct Lane:
+# The batch that a partition is filling: its wave, and its bytes so far.
+cdef struct OpenBatch:
     size_t wave
-    int64_t size  # in that wave
+    int64_t size
 
+# What one wave takes of the producer's queue.
 cdef struct Load:
     int64_t records
     int64_t size
 
+# Where a topic's partitions begin among the open batches, and in the sort order of a wave.
 cdef struct Spread:
     int32_t partitions
-    size_t first_lane
+    size_t first_batch
     size_t first_rank
 
 
@@ -41,9 +47,9 @@ cdef int sort_by_rank(vector[Entry]* entries, const vector[size_t]& ranks, vecto
 cdef class Waves:
     cdef object partitions_of
     cdef int64_t batch_bytes, max_records, max_bytes
-    # A lane for each partition of a topic, and one for its records without a key.
     cdef dict topics
-    cdef vector[Lane] lanes
+    # One for each partition of a topic, and one more for its records without a key.
+    cdef vector[OpenBatch] batches
     cdef vector[Load] loads
 
     def __cinit__(self, partitions_of, int64_t batch_bytes, int64_t max_records, int64_t max_bytes):
@@ -58,13 +64,14 @@ cdef class Waves:
         cdef int32_t partition
         cdef size_t wave, width = 0
         for topic in records.topics:
-            # Asked once, so that a key keeps its lane.
+            # The count is asked once in a transaction. If it changed midway, a key's later records could
+            # get an earlier wave, and overtake its earlier ones.
             if topic not in self.topics:
                 count = max(self.partitions_of(topic), 1) if bound else 1
-                self.topics[topic] = count, self.lanes.size()
-                self.lanes.resize(self.lanes.size() + count + 1)
-            count, first_lane = self.topics[topic]
-            spreads.push_back(Spread(count, first_lane, width))
+                self.topics[topic] = count, self.batches.size()
+                self.batches.resize(self.batches.size() + count + 1)
+            count, first_batch = self.topics[topic]
+            spreads.push_back(Spread(count, first_batch, width))
             width += count + 1
         with nogil:
             ranks.reserve(records.entries.size())
@@ -76,7 +83,7 @@ cdef class Waves:
                         NULL, records.out.data + entry.start, entry.key_size, spread.partitions, NULL, NULL
                     )
                 wave = self.place(
-                    &self.lanes[spread.first_lane + partition],
+                    &self.batches[spread.first_batch + partition],
                     RECORD_FRAME + header_bytes + entry.key_size + entry.value_size,
                 )
                 ranks.push_back(wave * width + spread.first_rank + partition)
@@ -84,19 +91,19 @@ cdef class Waves:
             sort_by_rank(&records.entries, ranks, &ends)
         return [ends[(wave + 1) * width - 1] for wave in range(self.loads.size() if width else 0)]
 
-    cdef size_t place(self, Lane* lane, int64_t size) except? 0xFFFFFFFF nogil:
+    cdef size_t place(self, OpenBatch* batch, int64_t size) except? 0xFFFFFFFF nogil:
         cdef Load* load
         while True:
-            if lane.wave == self.loads.size():
+            if batch.wave == self.loads.size():
                 self.loads.push_back(Load(0, 0))
-            load = &self.loads[lane.wave]
-            if (not lane.size or lane.size + size <= self.batch_bytes) and (
+            load = &self.loads[batch.wave]
+            if (not batch.size or batch.size + size <= self.batch_bytes) and (
                 not load.records or (load.records < self.max_records and load.size + size <= self.max_bytes)
             ):
                 break
-            lane.wave += 1
-            lane.size = 0
-        lane.size += size
+            batch.wave += 1
+            batch.size = 0
+        batch.size += size
         load.records += 1
         load.size += size
-        return lane.wave
+        return batch.wave

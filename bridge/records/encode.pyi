@@ -1,13 +1,14 @@
-from collections.abc import Iterator
-
 from bridge.blocks.columns import Layout
 from bridge.blocks.scan import Scan
-from bridge.mirror.ports import Record
+from bridge.output.records import Records
 from bridge.records.families import Family
 from bridge.records.steps import Fault, Recipe
 
 class Table:
-    """A table's family, and its tags as raw cells in the order of `family.tags`."""
+    """A table's family, and its tags as raw cells in the order of `family.tags`.
+
+    It never changes, so any thread may read it. When a tag is set, a new one takes its place.
+    """
 
     family: Family
 
@@ -15,28 +16,34 @@ class Table:
     def cells(self) -> list[bytes | None]: ...
 
 class Plan:
-    """A compiled recipe."""
+    """A recipe in the form that `encode` runs: the steps that turn one row of one layout into a record.
+
+    It never changes, so any thread may use it.
+    """
 
     recipe: Recipe
 
     def __init__(self, recipe: Recipe) -> None: ...
 
-class Records:
-    bad_rows: list[tuple[int, int, Fault, int]]
-    """Block, row, fault, and the record's size or the failed step's index among the key's and the value's."""
-    size: int
-    topics: list[str]
-    keyless: bool
-    """Some may have no key."""
+class Encoded(Records):
+    """The records that `encode` made, and the rows of which it could make none."""
 
-    def __len__(self) -> int: ...
-    def __getitem__(self, index: int) -> Record: ...
-    def __iter__(self) -> Iterator[Record]: ...
+    bad_rows: list[tuple[int, int, Fault, int]]
+    """The block, the row, the fault and a detail.
+
+    For a record that is too large, the detail is its size. Otherwise it is the index of the step that
+    failed, counting the key's steps first and then the value's.
+    """
 
 def pairs(scan: Scan, tables: list[Table]) -> list[tuple[Family, Layout]]:
-    """What `encode` needs plans for, in order of appearance. `tables` has one entry a block."""
+    """What `encode` needs plans for, in order of appearance. `tables` has one entry for each block."""
 
 def encode(
     scan: Scan, tables: list[Table], plans: dict[tuple[Family, Layout], Plan | None], now_ms: int
-) -> Records:
-    """Blocks whose plan is None are left out."""
+) -> Encoded:
+    """Turns each row into a record or into an entry of `bad_rows`, in the order of the blocks.
+
+    Blocks whose plan is None are left out. A value that lies outside its column raises DamagedError.
+
+    Thread: any. It does no I/O, changes none of its arguments, and releases the GIL while it reads rows.
+    """

@@ -1,5 +1,5 @@
 # cython: cdivision=True
-"""Runs plans over blocks, with no I/O and no Python object per value."""
+"""Runs plans over blocks, with no I/O and no Python object per value. `encode.pyi` has the contracts."""
 
 cimport cython
 from cpython.bytes cimport PyBytes_FromStringAndSize
@@ -13,6 +13,7 @@ from libc.time cimport gmtime_r, time_t, tm
 from libcpp.vector cimport vector
 
 from bridge.blocks.scan cimport *
+from bridge.output.records cimport Buffer, Entry, Records
 
 from bridge.blocks.columns import DamagedError
 from bridge.records.steps import Fault
@@ -23,7 +24,7 @@ include "avro.pxi"
 include "json.pxi"
 include "prefetch.pxi"
 
-# As in steps.py.
+# These must have the same values as the enums in steps.py.
 cdef enum:
     COLUMN, TAG, TABLE, LITERAL
 cdef enum:
@@ -32,9 +33,11 @@ cdef enum:
     FINE, NOT_TEXT, MISSING, TOO_LARGE
 
 cdef enum:
-    # The most that a value of fixed width takes, and that one byte of text grows to.
+    # The most bytes that a value of fixed width takes in any format.
     MAX_FIXED = 80
+    # The most bytes that one byte of text takes once JSON has escaped it.
     MAX_ESCAPE = 6
+    # The most bytes that are reserved in advance, on a guess from the first record's size.
     MAX_GUESS = 8 << 20
 
 cdef struct Op:
@@ -91,7 +94,8 @@ cdef class Table:
     cdef int count
 
     def __cinit__(self, family, list tags not None):
-        # One object, since a plant has 100,000 of these: each tag's start and size, then the values.
+        # A plant can have 100,000 tables, so all tags share one bytes object to save memory. It holds each
+        # tag's start and size, and then the values.
         cdef vector[int32_t] index
         cdef int32_t at = 8 * len(tags)
         for tag in tags:
@@ -127,7 +131,7 @@ cdef class Plan:
     cdef int tag_count
 
     def __cinit__(self, recipe):
-        # The recipe keeps alive what the ops point at.
+        # The ops point into the recipe's literals and functions, so the plan must keep the recipe alive.
         self.recipe = recipe
         self.route.value = self.compile(recipe.value, &self.value_ops)
         if recipe.key is not None:
@@ -245,7 +249,7 @@ cdef int run(const Code* code, const Row* row, Buffer* out, Buffer* scratch, int
 
 
 cdef inline int64_t row_time_ms(const Route* route, const Row* row, int64_t now_ms) noexcept nogil:
-    """0, the time of producing, for a time that the broker would refuse."""
+    """The row's time, or 0 if the broker would refuse it. librdkafka takes 0 to mean the present time."""
     cdef Cell cell
     cdef int64_t ms
     if route.time_column < 0:
@@ -258,26 +262,8 @@ cdef inline int64_t row_time_ms(const Route* route, const Row* row, int64_t now_
 
 
 @cython.final
-cdef class Records:
-    def __dealloc__(self):
-        free(self.out.data)
-
-    def __len__(self):
-        return self.entries.size()
-
-    @property
-    def size(self):
-        return self.out.size
-
-    def __getitem__(self, size_t index):
-        cdef Entry* entry = &self.entries.at(index)
-        cdef const char* at = <const char*>self.out.data + entry.start
-        key = None if entry.key_size < 0 else PyBytes_FromStringAndSize(at, entry.key_size)
-        value = PyBytes_FromStringAndSize(at + max(entry.key_size, 0), entry.value_size)
-        return self.topics[entry.topic], key, value, entry.timestamp
-
-    def __iter__(self):
-        return map(self.__getitem__, range(len(self)))
+cdef class Encoded(Records):
+    cdef readonly list bad_rows
 
 
 cdef int fill(
@@ -320,7 +306,7 @@ cdef int fill(
             entry.timestamp = row_time_ms(route, &row, now_ms)
             records.entries.push_back(entry)
             if records.entries.size() == 1:
-                # Doubling would copy the records several times.
+                # Guess the whole size from the first record. Growing step by step would copy the buffer often.
                 reserve(out, min(out.size * scan.rows * 9 // 8, <size_t>MAX_GUESS) + route.value.quick_room)
     return 0
 
@@ -342,7 +328,7 @@ def pairs(Scan scan not None, list tables not None):
 
 
 def encode(Scan scan not None, list tables not None, dict plans not None, int64_t now_ms):
-    cdef Records records = Records()
+    cdef Encoded records = Encoded()
     cdef vector[Task] tasks = vector[Task](scan.blocks.size())
     cdef vector[Bad] bad
     cdef Buffer scratch = Buffer(NULL, 0, 0)

@@ -6,16 +6,16 @@ cdef struct Buffer:
     size_t size
     size_t capacity
 
+# Where one record lies in the buffer: its key begins at `start`, and its value follows the key.
 cdef struct Entry:
-    size_t start  # of the key, which the value follows
-    int64_t timestamp
+    size_t start
+    int64_t timestamp  # in milliseconds, or 0 for the time of producing
     int32_t key_size  # -1 for no key
     int32_t value_size
-    int32_t topic
+    int32_t topic  # an index into `Records.topics`
 
 cdef class Records:
     cdef Buffer out
     cdef vector[Entry] entries
     cdef readonly list topics
     cdef readonly bint keyless
-    cdef readonly list bad_rows
