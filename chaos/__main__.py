@@ -1,14 +1,19 @@
 """Each trial needs a real TDengine at TDENGINE_URL, and exits 1 if the bridge fails it."""
 
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from chaos import campaign, cluster, history, kills, stall
+from bridge.devstack.process import ServiceError
+from chaos import campaign, cluster, history, kills, stall, tables
+from chaos.kinds import MAIN_KINDS, Kind
 from chaos.rig import TrialError
 
 Url = Annotated[str, typer.Option(envvar="TDENGINE_URL", help="A real TDengine.")]
+Kinds = Annotated[list[Kind] | None, typer.Option(help="Of mapping. Default: the four without `-meta`.")]
+_RELEASE = typer.Option(help="A built checkout of another release.")
 
 app = typer.Typer(pretty_exceptions_enable=False, add_completion=False, help=__doc__)
 
@@ -23,6 +28,23 @@ def _campaign(
     only: Annotated[list[str] | None, typer.Option(help="Draw only the faults with this name.")] = None,
 ) -> None:
     sys.exit(not campaign.campaign(url, seed, faults, rows_per_s, minutes, only or []))
+
+
+@app.command("tables", help=tables.__doc__)
+def _tables(
+    url: Url,
+    kind: Kinds = None,
+    change: Annotated[list[tables.Change] | None, typer.Option(help="Default: all.")] = None,
+    writes: Annotated[list[tables.Writes] | None, typer.Option(help="Default: backlog.")] = None,
+    count: Annotated[int, typer.Option("--tables", min=1)] = 20_000,
+    rows: Annotated[int, typer.Option(min=1, help="For each table.")] = 20,
+    kills: Annotated[int, typer.Option(min=0, help="How often each case kills the bridge.")] = 0,
+    patience_s: Annotated[float, typer.Option(help="How long a case may wait for its rows.")] = 300,
+    release: Annotated[Path | None, _RELEASE] = None,
+) -> None:
+    options = tables.Options(url, count, rows, kills, patience_s, release)
+    matrix = kind or MAIN_KINDS, change or list(tables.Change), writes or [tables.Writes.BACKLOG]
+    sys.exit(not tables.tables(options, *matrix))
 
 
 @app.command("kills", help=kills.__doc__)
@@ -47,5 +69,5 @@ def _stall(url: Url, timeout_s: list[int] | None = None) -> None:
 
 try:
     app()
-except TrialError as error:
+except (TrialError, ServiceError) as error:
     sys.exit(str(error))

@@ -83,9 +83,7 @@ class Rig:
         database = self.meters.database
         with Admin(url) as admin:
             admin.execute(f"CREATE DATABASE {database} VGROUPS {vgroups} BUFFER 32 WAL_RETENTION_PERIOD 7200")
-            stack.callback(
-                self.execute, f"DROP TOPIC IF EXISTS FORCE {database}", f"DROP DATABASE {database}"
-            )
+            stack.callback(self._drop)
             self.meters.create(admin.execute)
             source = "SELECT tbname, * FROM" if query else "STABLE"
             admin.execute(f"CREATE TOPIC {database} AS {source} {database}.meters")
@@ -104,6 +102,10 @@ class Rig:
             "redis": {"url": self.redis.url},
             "mappings": [self.mapping],
         }
+
+    def _drop(self) -> None:
+        with Admin(self.url) as admin:
+            admin.drop_database(self.meters.database, self.meters.database)
 
     def execute(self, *statements: str) -> None:
         with Admin(self.url) as admin:

@@ -8,6 +8,8 @@ from urllib.parse import urlsplit
 
 from websockets.sync.client import connect
 
+from bridge.tdengine.own_topics import changes_topic, rows_topic
+
 _REPLY_TIMEOUT_S = 120
 _BUSY = 0x03D3
 
@@ -49,6 +51,15 @@ class Admin:
                 if error.code != _BUSY or time.monotonic() > deadline:
                     raise
             time.sleep(0.2)
+
+    def drop_topics(self, database: str, *topics: str) -> None:
+        """These TMQ topics and the bridge's own two. A database that has a topic cannot be dropped."""
+        for topic in (*topics, rows_topic(database).name, changes_topic(database).name):
+            self.execute(f"DROP TOPIC IF EXISTS FORCE {topic}")
+
+    def drop_database(self, database: str, *topics: str) -> None:
+        self.drop_topics(database, *topics)
+        self.execute(f"DROP DATABASE {database}")
 
     def _execute(self, sql: str) -> None:
         if self._native is not None:

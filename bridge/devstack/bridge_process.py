@@ -9,7 +9,7 @@ from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from typing import Any, Self
 
-from bridge.devstack.process import LOOPBACK, Process, free_port
+from bridge.devstack.process import LOOPBACK, Process, ServiceError, free_port
 
 COMMAND = (sys.executable, "-m", "bridge")
 
@@ -25,6 +25,19 @@ def command(config: Path, *arguments: str, stdin: str = "") -> subprocess.Comple
     return subprocess.run(
         [*COMMAND, *arguments, "-c", config], input=stdin, capture_output=True, text=True, check=False
     )
+
+
+def release_env(checkout: Path | None) -> dict[str, str]:
+    """The environment in which a `BridgeProcess` runs the code of another checkout, or with None this one."""
+    if checkout is None:
+        return {}
+    # Python would pass over a wrong path in silence, and this checkout would be compared with itself.
+    if not (checkout / "bridge" / "__main__.py").is_file() or not any(checkout.glob("bridge/*/*.so")):
+        raise ServiceError(
+            f"{checkout} is not a built checkout of the bridge. Check a release out there, "
+            f"and run in it: {sys.executable} setup.py build_ext --inplace"
+        )
+    return {"PYTHONPATH": str(checkout.resolve())}
 
 
 class BridgeProcess:

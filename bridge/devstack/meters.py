@@ -23,17 +23,25 @@ class Verdict:
     out_of_order: int = 0
     examples: list[str] = field(default_factory=list, compare=False)
     """Where to look: a trial's servers and data end with it."""
+    tables: dict[str, Counter[str]] = field(default_factory=dict, compare=False)
+    """For each table that is not exact, how often it has each fault."""
 
     def __str__(self) -> str:
         counts = (f"{getattr(self, f.name):,} {f.name.replace('_', ' ')}" for f in fields(self) if f.compare)
         return "\n  ".join([", ".join(counts), *self.examples])
 
-    def blame(self, fault: str, table: int, number: int, record: Record | None = None) -> None:
+    def __add__(self, other: "Verdict") -> "Verdict":
+        """Of two sets of tables that share no name."""
+        counts = {f.name: getattr(self, f.name) + getattr(other, f.name) for f in fields(self) if f.compare}
+        return Verdict(**counts, examples=self.examples + other.examples, tables=self.tables | other.tables)
+
+    def blame(self, fault: str, table: str, number: int, record: Record | None = None) -> None:
         count = getattr(self, fault) + 1
         setattr(self, fault, count)
+        self.tables.setdefault(table, Counter())[fault] += 1
         if count <= _EXAMPLES:
             source = f", from {record.headers.get('tmq.source')}" if record else ""
-            self.examples.append(f"{fault.replace('_', ' ')}: reading {number} of d{table}{source}")
+            self.examples.append(f"{fault.replace('_', ' ')}: reading {number} of {table}{source}")
 
     @property
     def exact(self) -> bool:
@@ -41,15 +49,29 @@ class Verdict:
 
 
 class Meters:
-    """A reading's values follow from its table and its number, so the log is only counts."""
+    """A reading's values follow from its table and its number, so the log is only counts.
+
+    Several threads may write at once, if no two write to one table and only one adds tables or sets tags.
+    """
 
     first_ms = _FIRST_MS
 
-    def __init__(self, database: str, tables: int) -> None:
+    def __init__(self, database: str, tables: int, stable: str = "meters", prefix: str = "d") -> None:
         self.database = database
+        self.stable = stable
+        self._prefix = prefix
         self._counts = [0] * tables
         self._doubtful: set[tuple[int, int]] = set()
         """Readings whose insert failed. The server may have stored them all the same, even late."""
+        self._moves: dict[int, int] = {}
+        """How often each table's `location` was set."""
+
+    def name(self, table: int) -> str:
+        return f"{self._prefix}{table}"
+
+    @property
+    def retagged(self) -> set[str]:
+        return set(map(self.name, self._moves))
 
     @property
     def written(self) -> int:
@@ -57,15 +79,39 @@ class Meters:
 
     def create(self, execute: Callable[[str], None]) -> None:
         """In a database that exists."""
-        stable = f"{self.database}.meters"
+        stable = f"{self.database}.{self.stable}"
         execute(
             f"CREATE STABLE {stable} (ts TIMESTAMP, current FLOAT, voltage INT, phase DOUBLE) "
             "TAGS (location VARCHAR(32), feeder INT)"
         )
         for first in range(0, len(self._counts), _TABLES_A_STATEMENT):
             tables = range(first, min(first + _TABLES_A_STATEMENT, len(self._counts)))
-            clauses = (f"{self.database}.d{t} USING {stable} TAGS ('hall {t % 7}', {t})" for t in tables)
-            execute("CREATE TABLE " + " ".join(clauses))
+            execute("CREATE TABLE " + " ".join(map(self._definition, tables)))
+
+    def add_empty(self, execute: Callable[[str], None]) -> int:
+        execute(f"CREATE TABLE {self._definition(len(self._counts))}")
+        self._counts.append(0)
+        return len(self._counts) - 1
+
+    def add(self, execute: Callable[[str], None]) -> int:
+        """A new table, which the insert of its first reading creates."""
+        table = len(self._counts)
+        self._counts.append(1)
+        self._doubtful.add((table, 0))
+        execute(f"INSERT INTO {self._definition(table)} VALUES {_reading(table, 0)}")
+        self._doubtful.remove((table, 0))
+        return table
+
+    def set_tag(self, execute: Callable[[str], None], table: int) -> None:
+        """To a value that the table has not had. Tags are looked up, so any of its rows may show it."""
+        move = self._moves[table] = self._moves.get(table, 0) + 1
+        execute(
+            f"ALTER TABLE {self.database}.{self.name(table)} SET TAG location = '{_location(table, move)}'"
+        )
+
+    def _definition(self, table: int) -> str:
+        tags = _location(table, 0), table
+        return f"{self.database}.{self.name(table)} USING {self.database}.{self.stable} TAGS {tags}"
 
     def write(self, execute: Callable[[str], None], rows: int, tables: Iterable[int] | None = None) -> None:
         """One statement, with this many readings for each of the tables, or for all."""
@@ -74,7 +120,7 @@ class Meters:
             for table in (range(len(self._counts)) if tables is None else tables)
         }
         clauses = (
-            f"{self.database}.d{table} VALUES " + " ".join(str(_reading(table, n)) for n in some)
+            f"{self.database}.{self.name(table)} VALUES " + " ".join(str(_reading(table, n)) for n in some)
             for table, some in numbers.items()
         )
         try:
@@ -93,39 +139,38 @@ class Meters:
         last = [-1] * len(seen)
         for record in records:
             verdict.mirrored += 1
-            table, number = int(record.value["tbname"][1:]), record.value["ts"] - _FIRST_MS
+            name, number = record.value["tbname"], record.value["ts"] - _FIRST_MS
+            table = int(name.removeprefix(self._prefix))
             if not (table < len(seen) and 0 <= number < len(seen[table])):
-                verdict.blame("altered", table, number, record)
+                verdict.blame("altered", name, number, record)
                 continue
-            # A query topic has no `_unset`.
-            is_exact = {"_unset": None} | record.value == _record(table, number)
-            if not is_exact or record.key != f"d{table}".encode():
-                verdict.blame("altered", table, number, record)
+            if not self._is_exact(record.value, table, number) or record.key != name.encode():
+                verdict.blame("altered", name, number, record)
             if seen[table][number] and owed[table, number]:
                 owed[table, number] -= 1
             elif seen[table][number]:
-                verdict.blame("repeated", table, number, record)
+                verdict.blame("repeated", name, number, record)
             elif (table, number) not in self._doubtful and "tmq.backfill" not in record.headers:
                 if number < last[table]:
-                    verdict.blame("out_of_order", table, number, record)
+                    verdict.blame("out_of_order", name, number, record)
                 last[table] = number
             seen[table][number] = 1
         unseen = ((t, n) for t, got in enumerate(seen) if 0 in got for n in range(len(got)) if not got[n])
         for table, number in chain(filterfalse(self._doubtful.__contains__, unseen), owed.elements()):
-            verdict.blame("lost", table, number)
+            verdict.blame("lost", self.name(table), number)
         return verdict
+
+    def _is_exact(self, value: dict[str, Any], table: int, number: int) -> bool:
+        locations = (_location(table, move) for move in range(self._moves.get(table, 0) + 1))
+        columns = dict(zip(("ts", "current", "voltage", "phase"), _reading(table, number), strict=True))
+        wanted = {"tbname": self.name(table), **columns, "location": value.get("location"), "feeder": table}
+        # A query topic has no `_unset`.
+        return {"_unset": None} | value == wanted | {"_unset": None} and wanted["location"] in locations
 
 
 def _reading(table: int, number: int) -> tuple[int, float, int, float]:
     return _FIRST_MS + number, 10 + (table + number) % 64 / 8, 215 + (table * 7 + number) % 20, number / 1024
 
 
-def _record(table: int, number: int) -> dict[str, Any]:
-    columns = dict(zip(("ts", "current", "voltage", "phase"), _reading(table, number), strict=True))
-    return {
-        "tbname": f"d{table}",
-        **columns,
-        "location": f"hall {table % 7}",
-        "feeder": table,
-        "_unset": None,
-    }
+def _location(table: int, move: int) -> str:
+    return f"hall {table % 7}" + (f", bay {move}" if move else "")
