@@ -18,26 +18,38 @@ class Lease:
     stored: Committed | None
     """None at the vgroup's first start."""
     founders: tuple[int, ...]
+    """The vgroups that the database had at the mapping's first start."""
 
 
 def acquire(
     log: CheckpointStore, offsets: OffsetStore, topic: Topic, vgroup: int, remembered: Committed | None = None
 ) -> Lease:
-    """`remembered` is the caller's own last checkpoint, a witness like Redis."""
+    """Runs on the caller's thread, and the caller must close the lease's sink.
+
+    `remembered` is the caller's own last checkpoint. Like the copy in Redis, it shows if Kafka has lost one.
+    """
+    # 1. Check that the stored checkpoints belong to these servers. This comes before fencing, so that a
+    #    deployment with a copied `name` does not harm the one that owns it.
     identity = Identity(topic.cluster, topic.database, log.cluster())
     saved, _ = _load(offsets)
-    # Before fencing, so that a copied `name` does not harm the site that owns it.
     if vgroup not in saved.checkpoints or not _belongs(saved.checkpoints, identity, topic):
         check_belongs(_latest(log, saved), identity, topic)
+
+    # 2. Fence the last owner. Kafka completes or aborts its open transaction, and refuses any further one.
     sink = log.open_sink(vgroup)
     try:
-        # Redis before Kafka, so that it can only be behind.
+        # 3. Read Redis, and then Kafka. A commit writes them in the opposite order, so what is read from
+        #    Redis can be newer only if Kafka has lost a checkpoint.
         saved, outage = _load(offsets)
         copy = newest(saved.checkpoints.get(vgroup), remembered)
         stored = log.read(vgroup, copy)
+
+        # 4. Make sure that Kafka has lost none.
         check_agree(vgroup, stored, copy, saved.offsets.get(vgroup))
         if stored is None and outage is not None:
             raise RetryError(f"Kafka has no checkpoint, and only Redis can tell if one was lost. {outage}")
+
+        # 5. Repeat the check of step 1 on the checkpoint that counts, which may be newer.
         known = {vgroup: stored} if stored else _latest(log, saved)
         check_belongs(known, identity, topic)
     except BaseException:
@@ -48,6 +60,7 @@ def acquire(
 
 
 def first_checkpoint(policy: Policy, lease: Lease, vgroup: int, wal: WalRange) -> Checkpoint:
+    # A vgroup that was added after the first start has only rows from since then, and all of them are due.
     start = policy.start if vgroup in lease.founders else "earliest"
     if start == "none":
         raise StopError(
@@ -64,6 +77,7 @@ def newest(*copies: Committed | None) -> Committed | None:
 
 
 def check_belongs(known: Mapping[int, Committed], identity: Identity, topic: Topic) -> None:
+    """Stops unless these checkpoints were made for this database and this Kafka cluster."""
     for vgroup, stored in known.items():
         theirs = stored.checkpoint.identity
         if (theirs.tdengine_cluster, theirs.database) != (identity.tdengine_cluster, identity.database):
@@ -90,6 +104,7 @@ def check_belongs(known: Mapping[int, Committed], identity: Identity, topic: Top
 def check_agree(
     vgroup: int, stored: Committed | None, copy: Committed | None, plain_offset: int | None
 ) -> None:
+    """Stops if Redis, with its `copy` and `plain_offset`, knows of a commit that Kafka's `stored` lacks."""
     if stored is None:
         lost = copy is not None or plain_offset is not None
     else:
@@ -115,7 +130,7 @@ def _belongs(known: Mapping[int, Committed], identity: Identity, topic: Topic) -
 
 
 def _latest(log: CheckpointStore, saved: RedisState) -> dict[int, Committed]:
-    """Either store may be behind the other. On a tie, Kafka's word holds."""
+    """Each vgroup's newest checkpoint from either store. Of two with one sequence number, Kafka's counts."""
     known = dict(saved.checkpoints)
     for vgroup, stored in log.peek().items():
         known[vgroup] = newest(stored, known.get(vgroup)) or stored

@@ -24,7 +24,11 @@ def amend(
     command: str,
     force: bool = False,
 ) -> Committed:
-    """Safe beside a running bridge. `command` is unique; `force` overrules what would stop a worker."""
+    """Commits a vgroup's next checkpoint with `change`. A running worker is fenced, and then follows it.
+
+    `command` is a unique id. It is stored with the change, so that a try whose outcome was unknown is not
+    applied a second time. `force` overrules the checks that would stop a worker.
+    """
     # Workers learn of the change through Redis, so nothing is done without it.
     offsets.load()
     for _ in range(_TRIES):
@@ -60,6 +64,7 @@ def forget(log: CheckpointStore, offsets: OffsetStore, vgroup: int) -> None:
 
 
 def _seize(log: CheckpointStore, offsets: OffsetStore, topic: Topic, vgroup: int) -> Lease:
+    """Like `acquire` without its checks. It takes the newest checkpoint that either store has."""
     identity = Identity(topic.cluster, topic.database, log.cluster())
     sink = log.open_sink(vgroup)
     try:

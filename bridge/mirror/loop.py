@@ -15,6 +15,8 @@ _REMINDER_S = 60
 
 
 class Loop(ABC):
+    """One thread calls `step` until `done` is set. Any thread may set `closing` and `wake`."""
+
     def __init__(self, name: str, wake: threading.Event | None = None) -> None:
         self.name = name
         self.wake = wake or threading.Event()
@@ -28,7 +30,10 @@ class Loop(ABC):
 
 
 class Backoff:
-    """A loop's current failure: its back-off, and a log line that does not repeat at every try."""
+    """A loop's current failure, with the wait until its next try. It logs a lasting one once a minute.
+
+    Only the loop's thread changes it. Any thread may read `error`.
+    """
 
     def __init__(self, who: str, clock: Clock) -> None:
         self.error: BridgeError | None = None
@@ -46,7 +51,7 @@ class Backoff:
                 log.error("%s stopped: %s", self._who, error)
             else:
                 log.warning("%s will retry: %s", self._who, error)
-        # Its frames would keep a failed client alive, with its threads and sockets.
+        # The traceback's frames would keep a failed client alive, with its threads and sockets.
         self.error = error.with_traceback(None)
         error.__context__ = None
         delay_s = self._delay_s if delay_s is None else delay_s
@@ -67,6 +72,6 @@ class Backoff:
 
 
 def unexpected(error: Exception) -> StopError:
-    """A fault of the bridge's own stops one loop's work, and not the process."""
+    """Turns a bug in the bridge into a stop of the loop that met it, so that the other loops go on."""
     log.error("Internal error", exc_info=error)
     return StopError(f"Internal error ({type(error).__name__}). Report it with the traceback in the log.")

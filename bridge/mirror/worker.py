@@ -1,13 +1,27 @@
-"""Mirrors one vgroup: acquire, then convert and commit, until the queue closes."""
+"""Mirrors one vgroup: acquires it, then converts and commits what is read, until the queue closes.
+
+| State      | Event                                                   | Next state                         |
+|------------|---------------------------------------------------------|------------------------------------|
+| Acquiring  | It has fenced the last owner and read the checkpoint    | Mirroring                          |
+| Acquiring  | The same, and the checkpoint says `paused`              | Paused                             |
+| Acquiring  | Any error                                               | Acquiring, after a wait            |
+| Mirroring  | A commit succeeds, or a conversion needs a retry        | Mirroring                          |
+| Mirroring  | A commit is fenced, fails or has an unknown outcome     | Acquiring, after a wait            |
+| Mirroring  | An error that needs a person                            | Stopped, after committing why      |
+| any        | A store has a newer checkpoint, as after a command      | Acquiring                          |
+| any        | The queue closes: the vgroup is lost or the bridge ends | Finished, after a last commit      |
+"""
 
 import logging
 import math
 from contextlib import suppress
-from typing import Any
+from dataclasses import dataclass
+from typing import assert_never
 
 from bridge.errors import BridgeError, ReacquireError, RetryError, StopError, TimedOutError
-from bridge.mirror.acquire import acquire, first_checkpoint
+from bridge.mirror.acquire import Lease, acquire, first_checkpoint
 from bridge.mirror.checkpoint import Checkpoint, Committed
+from bridge.mirror.commit_policy import CommitPolicy, Uncommitted
 from bridge.mirror.loop import Backoff, Loop, unexpected
 from bridge.mirror.policy import Policy
 from bridge.mirror.ports import Converters, Output, Ports, Sink, Topic, WalRange
@@ -17,18 +31,64 @@ from bridge.mirror.transaction import PendingTransaction
 log = logging.getLogger(__name__)
 
 _MAX_TIMEOUTS = 5
+# Rows that were written longer ago than this count as a backlog.
 _FRESH_S = 2
-# The first look may follow a poll from before the fence.
+# The first confirmation after a fence may stem from a poll before it, so a second one is needed.
 _CONFIRMATIONS = 2
 
 
+@dataclass(frozen=True, slots=True)
+class Acquiring:
+    """It has no producer, and tries to acquire the vgroup once both of these are reached."""
+
+    not_before: float
+    confirmations: int
+    """Of the queue. Two workers that acquired without asking TMQ would fence each other for ever."""
+
+
+@dataclass(slots=True)
+class Mirroring:
+    """It holds the vgroup's producer, and has asked the reader for everything after its checkpoint."""
+
+    sink: Sink
+    last: Checkpoint
+    pending: PendingTransaction
+
+
+@dataclass(frozen=True, slots=True)
+class Paused:
+    """An operator has paused the vgroup. It waits for the next command."""
+
+
+@dataclass(frozen=True, slots=True)
+class Stopped:
+    """It cannot get past its position, for the reason in `backoff`. It waits for a command or a restart."""
+
+
+@dataclass(frozen=True, slots=True)
+class Finished:
+    """Its queue is closed, and its loop has ended."""
+
+
+WorkerState = Acquiring | Mirroring | Paused | Stopped | Finished
+
+
 class Worker(Loop):
+    """Puts each item of one vgroup's queue into Kafka exactly once, and in order.
+
+    Records and the checkpoint that follows them are committed in one transaction. After any doubt about a
+    transaction, the worker discards all that it holds, and starts again from the checkpoint in Kafka.
+
+    `step` runs on the worker's own thread. Other threads may call `announce`, and read the public attributes.
+    """
+
     def __init__(
         self, policy: Policy, ports: Ports, topic: Topic, converters: Converters, queue: VgroupQueue
     ) -> None:
         super().__init__(f"{policy.name}/{queue.vgroup}", queue.wake)
         self.queue = queue
         self.backoff = Backoff(self.name, ports.clock)
+        self.state: WorkerState = Acquiring(not_before=-math.inf, confirmations=0)
         self.stored: Committed | None = None
         """The last checkpoint that it read or committed."""
         self.rows = 0
@@ -36,16 +96,19 @@ class Worker(Loop):
         self._ports = ports
         self._topic = topic
         self._converters = converters
-        self._sink: Sink | None = None
-        self._pending: PendingTransaction | None = None
-        self._announced = self._heeded = 0
-        self._confirmed_at = 0
-        self._acquire_at = self._committed_at = self._gathering_at = self._copy_at = -math.inf
+        self._commit_policy = CommitPolicy(policy, topic.wal_retention_s)
+        self._announced = 0
+        """The highest sequence number that a watch has found in a store."""
+        self._heeded = 0
+        """The highest of those for which it has already begun to acquire again."""
+        self._copy_at = -math.inf
+        """When a backfill's rate allows its next chunk."""
         self._timeouts = 0
+        """The transactions in a row that have timed out at the stored offset."""
 
     @property
     def running(self) -> bool:
-        return self._pending is not None
+        return isinstance(self.state, Mirroring)
 
     def announce(self, sequence: int) -> None:
         """A store has this sequence number. A higher one than ours comes from a command or a new owner."""
@@ -57,99 +120,125 @@ class Worker(Loop):
     def step(self) -> float:
         if self.queue.closed:
             self._finish()
-            return 0
-        if self._is_outdated():
+        elif self._is_outdated():
             self._heeded = self._announced
-            self._release(0)
+            self._acquire_after(0)
         try:
-            if self._pending is not None:
-                return self._mirror(self._pending)
-            return self._acquire()
-        except ReacquireError as error:
-            return self._stand_down(error)
+            match state := self.state:
+                case Acquiring():
+                    return self._acquire(state)
+                case Mirroring():
+                    return self._mirror(state)
+                case Paused() | Stopped():
+                    return self._policy.idle_checkpoint_s
+                case Finished():
+                    return 0
+                case _:
+                    assert_never(state)
         except RetryError as error:
             return self.backoff.note(error)
+        except ReacquireError as error:
+            self._stand_down(error)
         except Exception as error:
-            return self._stop(error if isinstance(error, StopError) else unexpected(error))
+            self._stop(_as_stop(error))
+        return 0
 
     def _is_outdated(self) -> bool:
         return self._announced > max(self._heeded, self.stored.checkpoint.sequence if self.stored else 0)
 
-    def _acquire(self) -> float:
+    # Acquiring
+
+    def _acquire(self, state: Acquiring) -> float:
         queue, policy = self.queue, self._policy
-        wait_s = self._acquire_at - self._ports.clock.monotonic()
+        # 1. Wait out the last failure.
+        wait_s = state.not_before - self._ports.clock.monotonic()
         if isinstance(self.backoff.error, RetryError):
             wait_s = max(wait_s, self.backoff.wait_s)
         if wait_s > 0:
             return min(wait_s, policy.idle_checkpoint_s)
-        if queue.confirmations < self._confirmed_at or queue.wal is None:
+
+        # 2. Wait until TMQ confirms that the vgroup is ours. Even a try that fails may fence the rightful
+        #    owner, so the next try will need confirmations of its own.
+        if queue.confirmations < state.confirmations or queue.wal is None:
             return policy.poll_s
-        # Any try may fence the rightful owner, so each needs its own confirmation.
-        self._release(0)
+        self._acquire_after(0)
         self._heeded = self._announced
+
+        # 3. Fence the last owner, and read its checkpoint.
         lease = acquire(self._ports.log, self._ports.offsets, self._topic, queue.vgroup, self.stored)
-        self._sink = lease.sink
-        if lease.stored is None:
-            wal = WalRange(queue.wal.begin, max(queue.wal.begin, queue.first_end or 0))
-            stored = self._write(Output(), first_checkpoint(policy, lease, queue.vgroup, wal))
-        else:
-            stored = self._keep(lease.stored)
-        checkpoint = stored.checkpoint
-        # A number from a store that was since lost would hide lower ones. The watches repeat what holds.
-        self._announced = self._heeded = 0
-        self.backoff.clear()
+        try:
+            # 4. At the very first start, commit where to begin, so that a restart does not choose anew.
+            stored = lease.stored or self._commit_first(lease)
+            self._remember(stored)
+            # If a store was lost, sequence numbers have begun again, and an old, high announcement would
+            # hide the new, lower ones. Forgetting is harmless, since the watches announce again and again.
+            self._announced = self._heeded = 0
+            self.backoff.clear()
+
+            # 5. Go on as the checkpoint says.
+            self._resume(lease, stored.checkpoint)
+        finally:
+            if not self.running:
+                lease.sink.close()
+        return 0
+
+    def _commit_first(self, lease: Lease) -> Committed:
+        begin = self.queue.wal.begin if self.queue.wal else 0
+        # `start: latest` means the end when the vgroup was assigned, however long acquiring has taken.
+        wal = WalRange(begin, max(begin, self.queue.first_end or 0))
+        checkpoint = first_checkpoint(self._policy, lease, self.queue.vgroup, wal)
+        return self._transact(lease.sink, Output(), checkpoint)
+
+    def _resume(self, lease: Lease, checkpoint: Checkpoint) -> None:
         if checkpoint.state == "paused":
             log.info("%s is paused at %d", self.name, checkpoint.offset)
-            self._release(math.inf)
-            return 0
+            self.state = Paused()
+            return
         log.info("%s %s at %d", self.name, "resumes" if lease.stored else "starts", checkpoint.offset)
-        self._pending = PendingTransaction(policy, self._topic, self._converters, queue.vgroup, checkpoint)
+        queue = self.queue
+        pending = PendingTransaction(self._policy, self._topic, self._converters, queue.vgroup, checkpoint)
+        self.state = Mirroring(lease.sink, checkpoint, pending)
         queue.read_from(checkpoint.offset, checkpoint.cut)
-        return 0
 
-    def _mirror(self, pending: PendingTransaction) -> float:
-        now = self._ports.clock.monotonic()
-        commit_in_s = self._commit_at(pending) - now
-        item = self.queue.first()
-        # Rows that are ready join an overdue commit, so that a backlog makes large transactions.
-        if commit_in_s > 0:
-            self._gathering_at = now
-        elif item is None or self.backoff.error or self._is_large(pending, now):
-            self._commit(pending, state="running", reason=None)
+    # Mirroring
+
+    def _mirror(self, state: Mirroring) -> float:
+        """Does one thing: commits, converts one item, copies one chunk of stored rows, or waits."""
+        now, pending = self._ports.clock.monotonic(), state.pending
+        item, uncommitted = self.queue.first(), self._uncommitted(state)
+        if self._commit_policy.should_commit(now, uncommitted, item is not None and not self.backoff.error):
+            self._commit(state)
             return 0
+        commit_in_s = self._commit_policy.due_at(uncommitted) - now
         if wait_s := self.backoff.wait_s:
             return min(wait_s, commit_in_s)
-        if item is not None:
-            pending.add(item, self._unread_since(pending) or 0)
-            self.queue.pop()
-        elif pending.backfill and now >= self._copy_at:
-            # Only with an empty queue, so that the live stream keeps its place in the WAL.
-            rate = pending.backfill.rows_per_s or math.inf
-            self._copy_at = now + pending.copy(pending.backfill) / rate
+        try:
+            if item is not None:
+                pending.add(item, self._unread_since(state) or 0)
+                self.queue.pop()
+            elif pending.backfill is None:
+                return min(commit_in_s, self._policy.idle_checkpoint_s)
+            elif now < self._copy_at:
+                return min(commit_in_s, self._copy_at - now)
+            else:
+                # Stored rows come last, because they can wait, while unread WAL expires.
+                rate = pending.backfill.rows_per_s or math.inf
+                self._copy_at = now + pending.copy(pending.backfill) / rate
+        except (RetryError, ReacquireError):
+            raise
+        except Exception as error:
+            self._commit_and_stop(state, _as_stop(error))
         else:
-            return min(
-                commit_in_s, self._copy_at - now if pending.backfill else self._policy.idle_checkpoint_s
-            )
-        self.backoff.clear()
+            self.backoff.clear()
         return 0
 
-    def _is_large(self, pending: PendingTransaction, now: float) -> bool:
-        policy = self._policy
-        return pending.output.size >= policy.commit_bytes or now - self._gathering_at >= policy.gather_s
+    def _uncommitted(self, state: Mirroring) -> Uncommitted:
+        pending, last, output = state.pending, state.last, state.pending.output
+        has_news = bool(output.batches or output.unread_drops) or pending.backfill != last.backfill
+        has_moved = (pending.offset, pending.cut) != (last.offset, last.cut)
+        return Uncommitted(output.size, has_news, has_moved, has_news and self._is_backlog(pending))
 
-    def _commit_at(self, pending: PendingTransaction) -> float:
-        policy, last = self._policy, self._last
-        if pending.output.size >= policy.commit_bytes:
-            return -math.inf
-        if pending.output.batches or pending.backfill != last.backfill:
-            hold_s = policy.backlog_commit_s if self._is_behind(pending) else 0
-            return self._committed_at + max(policy.commit_interval_s, hold_s)
-        if (pending.offset, pending.cut) == (last.offset, last.cut):
-            return math.inf
-        retention_s = self._topic.wal_retention_s if self._topic.wal_retention_s > 0 else math.inf
-        return self._committed_at + min(policy.idle_checkpoint_s, max(retention_s / 4, 1))
-
-    def _is_behind(self, pending: PendingTransaction) -> bool:
+    def _is_backlog(self, pending: PendingTransaction) -> bool:
         if pending.backfill and pending.output.rows == pending.output.history_rows:
             return True
         if self.queue.wal is None or pending.offset >= self.queue.wal.end:
@@ -157,103 +246,111 @@ class Worker(Loop):
         written_after = self.queue.timeline.likely_after(pending.offset)
         return written_after is None or self._ports.clock.time() - written_after > _FRESH_S
 
-    @property
-    def _last(self) -> Checkpoint:
-        if self.stored is None:
-            raise AssertionError("a pending transaction has a checkpoint")
-        return self.stored.checkpoint
-
-    def _unread_since(self, pending: PendingTransaction) -> float | None:
-        offset = pending.offset - 1 if pending.cut else pending.offset
-        times = self.queue.timeline.surely_after(offset), self._last.written_after
+    def _unread_since(self, state: Mirroring) -> float | None:
+        """A Unix time before which no unread entry was written. An entry that is cut counts as unread."""
+        offset = state.pending.offset - 1 if state.pending.cut else state.pending.offset
+        times = self.queue.timeline.surely_after(offset), state.last.written_after
         return max(filter(None, times), default=None)
 
-    def _commit(self, pending: PendingTransaction, **changes: Any) -> None:
-        last = self._last
+    def _commit(self, state: Mirroring, stop: StopError | None = None) -> None:
+        """If this raises, the producer is of no further use, and the caller must leave `Mirroring`."""
+        pending, last = state.pending, state.last
+        # 1. Make the checkpoint that follows the pending records.
         checkpoint = last.next(
             offset=pending.offset,
             cut=pending.cut,
             backfill=pending.backfill,
-            written_after=self._unread_since(pending),
-            **changes,
+            written_after=self._unread_since(state),
+            state="stopped" if stop else "running",
+            reason=str(stop) if stop else None,
         )
-        self._write(pending.output, checkpoint)
-        pending.output = Output()
+        # 2. Write both in one Kafka transaction. After a crash before its end, consumers see neither, and
+        #    the next owner reads the rows again. After a crash from then on, it finds the new checkpoint.
+        stored = self._transact(state.sink, pending.output, checkpoint)
+        # 3. Copy the checkpoint to Redis. A crash before this does no harm, since Kafka's is the one used.
+        self._remember(stored)
+        # 4. Begin the next transaction.
+        state.last, pending.output = stored.checkpoint, Output()
         self.queue.timeline.forget_before(checkpoint.offset)
         if last.backfill and not checkpoint.backfill:
             log.info("%s has copied its stored rows", self.name)
 
-    def _write(self, output: Output, checkpoint: Checkpoint) -> Committed:
-        sink, self._sink = self._sink, None
-        if sink is None:
-            raise ReacquireError("The producer is closed")
-        self._committed_at = self._ports.clock.monotonic()
+    def _transact(self, sink: Sink, output: Output, checkpoint: Checkpoint) -> Committed:
+        self._commit_policy.committing(self._ports.clock.monotonic())
         try:
             with self._ports.observer.transaction(self.queue.vgroup, output, checkpoint.offset):
                 stored = sink.commit(output.batches, checkpoint)
-        except BaseException as error:
-            # Whatever went wrong, only a new producer can tell whether the transaction was committed.
-            sink.close()
-            if isinstance(error, RetryError):
-                raise ReacquireError(str(error)) from None
-            raise
-        self._sink = sink
+        except RetryError as error:
+            # The transaction may have been committed all the same. Only acquiring again can tell.
+            raise ReacquireError(str(error)) from None
         self._timeouts = 0
         self.rows += output.rows
-        return self._keep(stored)
+        return stored
 
-    def _keep(self, stored: Committed) -> Committed:
+    def _remember(self, stored: Committed) -> None:
         if self.stored is not None and stored.checkpoint.offset != self.stored.checkpoint.offset:
             self._timeouts = 0
         self.stored = stored
-        # The mapping's watch reports an outage, and writes again.
+        # If Redis is down, the mapping's `RedisWatch` reports that, and writes the checkpoint later.
         with suppress(BridgeError):
             self._ports.offsets.save(self.queue.vgroup, stored)
-        return stored
 
-    def _stand_down(self, error: ReacquireError) -> float:
+    # Leaving a state
+
+    def _stand_down(self, error: ReacquireError) -> None:
         self._timeouts += isinstance(error, TimedOutError)
         if self._timeouts < _MAX_TIMEOUTS:
-            self._release(max(self._policy.stand_down_s, self.backoff.note(error)))
-            return 0
+            self._acquire_after(max(self._policy.stand_down_s, self.backoff.note(error)))
+            return
         self._timeouts = 0
         stop = StopError(
             f"{_MAX_TIMEOUTS} transactions in a row timed out at one offset. Check Kafka's partitions, "
             "raise `kafka.transaction_timeout_s`, or lower `commit_bytes`."
         )
-        # Each try holds up Kafka's readers, but an outage must not need a person.
-        self._release(self.backoff.note(stop, 4 * self._policy.retry_stop_s))
-        return 0
+        # An open transaction holds up Kafka's consumers, so tries become rare. They do not end, because
+        # the cause may be an outage that passes by itself.
+        self._acquire_after(self.backoff.note(stop, 4 * self._policy.retry_stop_s))
 
-    def _stop(self, error: StopError) -> float:
-        pending = self._pending
-        if pending is not None and self._sink is not None:
-            try:
-                # A fenced worker sees gaps that are none. This commit shows that the vgroup is still ours.
-                self._commit(pending, state="stopped", reason=str(error))
-            except ReacquireError as failure:
-                return self._stand_down(failure)
-            except BridgeError as failure:
-                error = StopError(f"{error} {failure}")
+    def _commit_and_stop(self, state: Mirroring, error: StopError) -> None:
+        # A worker that was fenced without noticing has an old position, and may see a gap where the new
+        # owner has none. Its commit then raises `ReacquireError`, so that it does not stop for nothing.
+        try:
+            self._commit(state, stop=error)
+        except StopError as failure:
+            error = StopError(f"{error} {failure}")
+        self._stop(error)
+
+    def _stop(self, error: StopError) -> None:
         self.backoff.note(error, 0)
-        self._release(self._policy.retry_stop_s if pending is None else math.inf)
-        return 0
+        if isinstance(self.state, Mirroring):
+            self._release()
+            self.state = Stopped()
+        else:
+            # What prevents acquiring lies outside the rows, and may be mended without a command.
+            self._acquire_after(self._policy.retry_stop_s)
 
     def _finish(self) -> None:
-        pending = self._pending
-        if pending is not None and self._commit_at(pending) < math.inf:
-            # Another process may own the vgroup by now, and then it reads these rows itself.
+        state = self.state
+        if isinstance(state, Mirroring) and self._commit_policy.due_at(self._uncommitted(state)) < math.inf:
+            # Another process may own the vgroup by now. Then this commit fails, and that one reads the rows.
             with suppress(BridgeError):
-                self._commit(pending, state="running", reason=None)
-        self._release(math.inf)
+                self._commit(state)
+        self._release()
+        self.state = Finished()
         self.done = True
 
-    def _release(self, wait_s: float) -> None:
-        self._acquire_at = self._ports.clock.monotonic() + wait_s
-        self._confirmed_at = self.queue.confirmations + _CONFIRMATIONS
-        if self._pending is not None:
+    def _acquire_after(self, wait_s: float) -> None:
+        self._release()
+        not_before = self._ports.clock.monotonic() + wait_s
+        self.state = Acquiring(not_before, self.queue.confirmations + _CONFIRMATIONS)
+
+    def _release(self) -> None:
+        """On leaving `Mirroring`: discards whatever was read or converted and is not committed."""
+        if isinstance(state := self.state, Mirroring):
             self.queue.read_from(None)
-            self._pending.close()
-        if self._sink is not None:
-            self._sink.close()
-        self._sink = self._pending = None
+            state.pending.close()
+            state.sink.close()
+
+
+def _as_stop(error: Exception) -> StopError:
+    return error if isinstance(error, StopError) else unexpected(error)

@@ -1,0 +1,66 @@
+"""Decides when a worker commits."""
+
+import math
+from dataclasses import dataclass
+
+from bridge.mirror.policy import Policy
+
+
+@dataclass(frozen=True, slots=True)
+class Uncommitted:
+    """What a worker holds beyond its last checkpoint."""
+
+    size: int = 0
+    """The bytes of its records."""
+    has_news: bool = False
+    """There are records, or something else to store as promptly, such as a backfill's progress."""
+    has_moved: bool = False
+    """The position is no longer that of the checkpoint."""
+    is_backlog: bool = False
+    """Its rows are old, so nobody is waiting for them."""
+
+
+class CommitPolicy:
+    """Weighs the delay of rows against the cost of transactions, for one worker and on that worker's thread.
+
+    It reads no clock and makes no call. Each `now` is a monotonic time that the caller hands in.
+    """
+
+    def __init__(self, policy: Policy, wal_retention_s: int) -> None:
+        self._policy = policy
+        # A position is stored well before the WAL can expire under the stored one.
+        retention_s = wal_retention_s if wal_retention_s > 0 else math.inf
+        self._idle_s = min(policy.idle_checkpoint_s, max(retention_s / 4, 1))
+        self._committed_at = -math.inf
+        self._last_early_at = -math.inf
+        """The last time at which `should_commit` found that no commit was due yet."""
+
+    def due_at(self, uncommitted: Uncommitted) -> float:
+        """The time from which a commit is due. It is infinite if there is nothing to commit."""
+        policy = self._policy
+        if uncommitted.size >= policy.commit_bytes:
+            return -math.inf
+        if uncommitted.has_news and uncommitted.is_backlog:
+            return self._committed_at + max(policy.commit_interval_s, policy.backlog_commit_s)
+        if uncommitted.has_news:
+            return self._committed_at + policy.commit_interval_s
+        if uncommitted.has_moved:
+            return self._committed_at + self._idle_s
+        return math.inf
+
+    def should_commit(self, now: float, uncommitted: Uncommitted, more_is_ready: bool) -> bool:
+        """`more_is_ready` says that the worker could add another message at once.
+
+        Such messages may join a commit that is due, for a short while. Otherwise, whenever a commit took
+        longer than the interval, each message of a backlog would get a transaction of its own.
+        """
+        if now < self.due_at(uncommitted):
+            self._last_early_at = now
+            return False
+        if not more_is_ready or uncommitted.size >= self._policy.commit_bytes:
+            return True
+        return now - self._last_early_at >= self._policy.gather_s
+
+    def committing(self, now: float) -> None:
+        """A transaction begins. The intervals count from here."""
+        self._committed_at = now
