@@ -3,8 +3,9 @@
 import sys
 
 from bridge.devstack.kafka import Kafka
-from bridge.devstack.maven import JAVA_AVRO, jars
+from bridge.devstack.maven import jars
 from bridge.devstack.process import ServiceError
+from testbed.maven import JAVA_AVRO
 from testbed.registry import Registry
 
 if __name__ == "__main__":

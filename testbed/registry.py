@@ -5,9 +5,9 @@ from typing import Any
 
 from confluent_kafka.schema_registry import SchemaRegistryClient
 
-from bridge.devstack import maven
 from bridge.devstack.process import LOOPBACK, Process, free_port, is_listening, program, run
 from bridge.devstack.service import Service
+from testbed import maven
 from testbed.certificates import Certificates
 
 _ARCHIVE = "io.apicurio:apicurio-registry-app:2.3.1.Final:tar.gz:all"

@@ -21,17 +21,13 @@ def jars(*coordinates: str) -> Path:
     """A folder with these `group:artifact:version` jars and all that they need."""
 
     def fetch(work: Path) -> None:
-        _maven(work, coordinates, "copy-dependencies", "-DincludeScope=runtime")
+        run_goal(work, coordinates, "copy-dependencies", "-DincludeScope=runtime")
 
     return cached("+".join(coordinates), fetch)
 
 
-def unpacked(coordinate: str) -> Path:
-    """A folder with the contents of a `group:artifact:version:type:classifier` archive."""
-    return cached(coordinate, lambda work: _maven(work, (), "unpack", f"-Dartifact={coordinate}"))
-
-
-def _maven(work: Path, dependencies: tuple[str, ...], goal: str, option: str) -> None:
+def run_goal(work: Path, dependencies: tuple[str, ...], goal: str, option: str) -> None:
+    """Runs a goal of Maven's dependency plug-in, which fills `output` in the folder `work`."""
     (work / "pom.xml").write_text(
         _POM.format("".join(_DEPENDENCY.format(*d.split(":")) for d in dependencies))
     )

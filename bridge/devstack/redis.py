@@ -1,6 +1,5 @@
-"""A Redis server, plain or secured."""
+"""A Redis server on loopback."""
 
-import secrets
 from typing import Any
 
 import redis
@@ -9,26 +8,18 @@ from redis.retry import Retry
 
 from bridge.devstack.process import LOOPBACK, Process, free_port, program
 from bridge.devstack.service import Service
-from testbed.certificates import Certificates
 
 
 class Redis(Service):
-    """Comes back empty from `kill`, or as of the last SAVE; if `durable`, with every write.
+    """Comes back from `kill` empty, or as of the last SAVE."""
 
-    With `certificates` it speaks only TLS, and demands a client certificate and `password`, or an ACL user's.
-    """
-
-    def __init__(self, certificates: Certificates | None = None, durable: bool = False) -> None:
+    def __init__(self) -> None:
         self.port = free_port()
-        self.password = secrets.token_hex(12) if certificates else None
-        self._certificates = certificates
-        self._durable = durable
         self._process: Process | None = None
 
     @property
     def url(self) -> str:
-        """Without credentials."""
-        return f"{'rediss' if self._certificates else 'redis'}://{LOOPBACK}:{self.port}/0"
+        return f"redis://{LOOPBACK}:{self.port}/0"
 
     @property
     def pids(self) -> list[int]:
@@ -37,14 +28,6 @@ class Redis(Service):
     def client(self, **options: Any) -> redis.Redis:
         """A client that may do anything and decodes replies, unless `options` say otherwise."""
         defaults: dict[str, Any] = {"decode_responses": True, "retry": Retry(NoBackoff(), 1)}
-        if self._certificates:
-            defaults |= {
-                "password": self.password,
-                "ssl": True,
-                "ssl_ca_certs": str(self._certificates.ca),
-                "ssl_certfile": str(self._certificates.client.certificate),
-                "ssl_keyfile": str(self._certificates.client.key),
-            }
         return redis.Redis(LOOPBACK, self.port, **(defaults | options))
 
     def kill(self) -> None:
@@ -66,20 +49,7 @@ class Redis(Service):
         self.kill()
 
     def _settings(self) -> dict[str, object]:
-        settings: dict[str, object] = {"bind": LOOPBACK, "port": self.port, "dir": self.folder, "save": ""}
-        if self._durable:
-            settings |= {"appendonly": "yes", "appendfsync": "always"}
-        if self._certificates:
-            settings |= {
-                "port": 0,
-                "tls-port": self.port,
-                "tls-ca-cert-file": self._certificates.ca,
-                "tls-cert-file": self._certificates.server.certificate,
-                "tls-key-file": self._certificates.server.key,
-                "tls-auth-clients": "yes",
-                "requirepass": self.password,
-            }
-        return settings
+        return {"bind": LOOPBACK, "port": self.port, "dir": self.folder, "save": ""}
 
     def _answers(self) -> bool:
         try:

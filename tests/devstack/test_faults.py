@@ -5,7 +5,8 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from bridge.devstack import redis as local
-from bridge.devstack.kafka import ends_transaction
+from testbed.kafka import ends_transaction
+from testbed.redis import DurableRedis
 from tests.support.waiting import eventually
 
 
@@ -58,9 +59,9 @@ def test_kafka_keeps_its_records_through_a_kill(kafka, reader, name):
     assert [record.value for record in eventually(lambda: reader.read(name))] == [{"n": 1}]
 
 
-@pytest.mark.parametrize(("durable", "kept"), [(False, None), (True, "1")])
-def test_redis_keeps_its_keys_through_a_kill_only_if_durable(durable, kept):
-    with local.Redis(durable=durable) as redis:
+@pytest.mark.parametrize(("kind", "kept"), [(local.Redis, None), (DurableRedis, "1")])
+def test_redis_keeps_its_keys_through_a_kill_only_if_durable(kind, kept):
+    with kind() as redis:
         redis.client().set("n", 1)
         redis.kill()
         redis.start()

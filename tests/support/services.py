@@ -7,11 +7,12 @@ import uuid
 
 import pytest
 
-from bridge.devstack.kafka import Kafka
 from bridge.devstack.reader import Reader
 from bridge.devstack.redis import Redis
 from testbed.certificates import Certificates
+from testbed.kafka import Kafka
 from testbed.proxy import Proxy
+from testbed.redis import SecuredRedis
 from testbed.registry import Registry
 from testbed.secured_kafka import SecuredKafka
 
@@ -73,7 +74,7 @@ def secured_kafka(certificates):
 
 @pytest.fixture(scope="session")
 def secured_redis(certificates):
-    with Redis(certificates) as redis:
+    with SecuredRedis(certificates) as redis:
         yield redis
 
 
