@@ -1,1 +1,1 @@
-pytest_plugins = ["tests.support.services", "tests.support.tdengine"]
+pytest_plugins = ["tests.support.services", "tests.support.tdengine", "tests.support.left_out"]
