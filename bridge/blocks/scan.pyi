@@ -1,10 +1,16 @@
 from bridge.blocks.columns import Layout
 
 class Scan:
-    """The blocks of a payload. Everything that reads one raises DamagedError rather than leave it."""
+    """The raw blocks of one TMQ payload or SQL result, located but not decoded.
+
+    It points into the payload and keeps it alive, so no row is copied. The bounds of each block were checked
+    when it was made. Whatever then reads a value raises DamagedError if that lies outside its column.
+
+    Thread: any. It never changes: `head`, `split` and `labelled` return a new one.
+    """
 
     layouts: list[Layout]
-    """The distinct ones, in order of appearance."""
+    """The distinct layouts of its blocks, in order of appearance."""
     rows: int
     packed_json: bool
     """JSON cells have the server's own form, as in TMQ, and not text, as in SQL results."""
@@ -12,7 +18,7 @@ class Scan:
     def __len__(self) -> int: ...
     def layout(self, block: int) -> Layout: ...
     def table(self, block: int) -> bytes | None:
-        """A query topic or an SQL result names the table of no block, and others that of each."""
+        """The name of the block's table. None for every block of a query topic or of an SQL result."""
 
     def tables(self) -> list[bytes]: ...
     def row_count(self, block: int) -> int: ...
@@ -25,7 +31,9 @@ class Scan:
     def payload_from(self, block: int) -> bytes:
         """The payload without the blocks before this one, or nothing if none is left."""
 
-    def head(self, rows: int) -> Scan: ...
+    def head(self, rows: int) -> Scan:
+        """Only the first `rows` rows."""
+
     def split(self, layouts: set[Layout]) -> Scan:
         """Each row of these layouts becomes a block of its own. Its blocks must name their tables."""
 

@@ -15,7 +15,7 @@ _PRODUCER_DEFAULTS = {
     # A commit sends at once, so this only lets the batches of a large transaction fill.
     "linger.ms": 50,
     "compression.type": "lz4",
-    # So that only its bytes end a batch, which is what `Waves` counts.
+    # High enough that a batch is ended by its size in bytes alone, since `Waves` counts only bytes.
     "batch.num.messages": 30_000,
     "queue.buffering.max.messages": 30_000,
     "retry.backoff.ms": 20,
@@ -31,7 +31,7 @@ def connection_properties(kafka: KafkaSettings) -> dict[str, Any]:
         "reconnect.backoff.max.ms": 1000,
         "socket.keepalive.enable": True,
         "enable.metrics.push": False,
-        # Failures reach the log through the calls that they break.
+        # librdkafka's own log is off. A failure makes some call fail, and the bridge logs that.
         "log_level": 0,
     }
     if kafka.sasl:
@@ -77,10 +77,14 @@ def producer_properties(kafka: KafkaSettings) -> dict[str, Any]:
 
 
 def check_properties(kafka: KafkaSettings) -> None:
-    """Needs no broker. librdkafka's own errors quote the value, which may be a secret."""
+    """Checks `kafka.properties` without a broker.
+
+    librdkafka's own errors are not passed on, because they quote the value, which may be a secret.
+    """
     own = {key: value.get_secret_value() for key, value in kafka.properties.items()}
     for key, value in own.items():
-        # An unknown last key ends the set-up before a client is made.
+        # librdkafka applies the properties in order. An error about the unknown last one means that it has
+        # accepted the first, and no client is made.
         try:
             Producer({key: value, "end.of.check": ""})
         except KafkaException as error:

@@ -12,7 +12,7 @@ from bridge.errors import BridgeError, RetryError, StopError
 
 Client = TypeVar("Client")
 
-# librdkafka prints a fatal error at any log level, and so between the lines of a JSON log.
+# Without a logger, librdkafka prints fatal errors itself at any log level, which would corrupt a JSON log.
 _SILENT = logging.Logger("librdkafka", logging.CRITICAL + 1)
 
 _GRANT = "Ask for the ACLs that `tmq-bridge check --requirements` prints."
@@ -44,7 +44,10 @@ def translate(error: KafkaError, doing: str, kafka: KafkaSettings) -> BridgeErro
 
 
 def refusal(faults: Collection[KafkaError], kafka: KafkaSettings) -> StopError | None:
-    """A call on a connection that is refused only times out. The reason is among the client's `faults`."""
+    """Looks among the errors that a client has reported for a refused login or certificate.
+
+    A call on such a connection only times out, and does not give the reason.
+    """
     for fault in faults:
         # A broker that goes down in the middle of a login is reported as a failed login.
         if not re.search("transport failure|Timed out|Disconnected", fault.str()):
@@ -81,7 +84,7 @@ def create(
 
 
 def _masked(text: str, kafka: KafkaSettings) -> str:
-    # Without the timing, a failure that repeats is logged once.
+    # The log leaves out a failure whose text repeats, so remove the timing, which differs each time.
     text = re.sub(r" \(after \d+ ?ms[^)]*\)+", "", text)
     for key, value in kafka.properties.items():
         if any(word in key for word in ("password", "secret", "key", "config")) and value.get_secret_value():

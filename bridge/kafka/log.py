@@ -12,6 +12,11 @@ from bridge.mirror.ports import Sink
 
 
 class KafkaLog:
+    """Reads a mapping's checkpoints from the checkpoint topic, and opens the sinks that write them.
+
+    Threads: the mapping's workers share it, and each calls `open_sink` and `read` for its own vgroup.
+    """
+
     def __init__(
         self, cluster: Cluster, settings: Settings, mapping: str, checkpoints: StateTopic, topics: DataTopics
     ) -> None:
@@ -35,6 +40,7 @@ class KafkaLog:
         )
 
     def peek(self) -> dict[int, Committed]:
+        """Each vgroup's checkpoint, without waiting for open transactions. It may be out of date."""
         return {
             vgroup: self._stored(offset, value)
             for (mapping, vgroup), (offset, value) in entries(self._checkpoints).items()
@@ -42,8 +48,13 @@ class KafkaLog:
         }
 
     def read(self, vgroup: int, hint: Committed | None) -> Committed | None:
+        """The vgroup's last checkpoint. Call it after `open_sink`, so that no other producer can add one.
+
+        It waits for open transactions. `hint` is Redis's copy, and says where in the topic to begin.
+        """
         key, end = self._key(vgroup), self._checkpoints.settled_end()
-        # Whatever the hint is worth, the key's last record after it is the key's last record.
+        # A wrong hint does no harm. A record of this key that is found between the hint and the end is the
+        # latest one, and if none is found, the whole topic is consulted.
         last = None
         for record in self._checkpoints.scan(hint.location, end) if hint else ():
             last = record if record[1] == key else last

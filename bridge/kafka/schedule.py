@@ -10,15 +10,24 @@ from bridge.mirror.ports import Batch
 from bridge.output.records import Records
 
 Part = tuple[Batch, range]
+"""A batch, and the indexes of those of its records that belong to one wave."""
 
 _NO_LIMIT = 2**40
 _HEADER_FRAME = 4
-# Waiting between waves that small would cost more than it saves.
+# A limit below these is ignored, because waiting for each of many tiny waves would cost more than it saves.
 _LEAST_BYTES = 1 << 16
 _LEAST_RECORDS = 1000
 
 
 class Schedule:
+    """Divides a transaction's records into waves that suit a producer with these properties.
+
+    Each record is in exactly one wave. Records of a topic that have the same key, or no key, stay in their
+    order. It keeps nothing from one transaction to the next.
+
+    Thread: that of the sink which owns it.
+    """
+
     def __init__(self, properties: dict[str, Any], partitions_of: Callable[[str], int]) -> None:
         self._partitions_of = partitions_of
         self._limits = (
@@ -29,7 +38,7 @@ class Schedule:
         )
 
     def waves(self, batches: Sequence[Batch]) -> list[list[Part]]:
-        """Each is to be delivered before the next is produced. Encoded records are sorted in place."""
+        """The caller delivers each wave before it produces the next. Sorts encoded records in place."""
         limits = (_NO_LIMIT,) * 3 if _share_a_topic(batches) else self._limits
         waves, parts = Waves(self._partitions_of, *limits), defaultdict(list)
         for batch in batches:
@@ -51,7 +60,11 @@ def _limit(value: object, unit: int, least: int) -> int:
 
 
 def _share_a_topic(batches: Sequence[Batch]) -> bool:
-    """Events and dead letters go in the first wave, where they would pass rows of their own topic."""
+    """Whether an event or a dead letter goes to a topic that also gets rows.
+
+    They are always put in the first wave, where they would overtake the rows of later waves. So such a
+    transaction is sent as one wave.
+    """
     rows = {topic for b in batches if isinstance(b.records, Records) for topic in b.records.topics}
     others = (record[0] for b in batches if not isinstance(b.records, Records) for record in b.records)
     return bool(rows) and not rows.isdisjoint(others)

@@ -16,6 +16,7 @@ from bridge.kafka.clients import producer_properties
 from bridge.kafka.errors import create, translate
 from bridge.kafka.feed import Feed
 from bridge.kafka.schedule import Schedule
+from bridge.kafka.slow_path import log_slow_path
 from bridge.kafka.topics import DataTopics
 from bridge.mirror.checkpoint import Checkpoint, Committed
 from bridge.mirror.ports import Batch
@@ -23,13 +24,26 @@ from bridge.output.records import Records
 
 _INIT_TIMEOUT_S = 20
 _BY_KEY = -1
-# A topic's limits may have changed since they were read. They are read again before these stop the mapping.
+# These errors may only mean that a topic's limits have changed since they were read. So the limits are read
+# again and the transaction is retried. The mapping stops after `_MAX_REFUSALS` such failures in a row.
 _LIMITS = {KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE, KafkaError.INVALID_TIMESTAMP}
 _MAX_REFUSALS = 3
 _NAMED_TOPICS = 5
 
 
 class KafkaSink:
+    """Writes one vgroup's rows and its checkpoint to Kafka in one transaction, so both appear or neither.
+
+    Making a sink fences every earlier producer of the vgroup, and settles the transaction that it left open.
+    If `commit` raises, the transaction may or may not have been committed. The caller must then close this
+    sink, make a new one, and read the checkpoint from Kafka to learn which.
+
+    `key` is the checkpoint's key. `refusals` counts, for each vgroup, the transactions in a row that failed
+    on a topic's limits. The caller keeps it, because each such failure ends a sink.
+
+    Thread: the one that made it, which is the vgroup's worker or an operator's command.
+    """
+
     def __init__(
         self,
         settings: Settings,
@@ -56,6 +70,7 @@ class KafkaSink:
         }
         self._schedule = Schedule(properties, topics.last_seen_partitions)
         self._feed: Feed | None = Feed(lambda all_: create(Producer, all_, self._kafka), properties)
+        log_slow_path()
         try:
             self._feed.producer.init_transactions(_INIT_TIMEOUT_S)
         except KafkaException as error:
@@ -65,17 +80,21 @@ class KafkaSink:
             ) from None
 
     def commit(self, batches: Sequence[Batch], checkpoint: Checkpoint) -> Committed:
+        """Returns once Kafka has committed, with the checkpoint's offset in the checkpoint topic."""
         return Committed(checkpoint, self._transact(batches, checkpoint.dumps()))
 
     def forget(self) -> None:
+        """Deletes the vgroup's checkpoint, by committing a tombstone for its key."""
         self._transact([], None)
 
     def close(self) -> None:
+        """Tries to abort an open transaction, and drops what is still queued. Safe to repeat."""
         feed, self._feed = self._feed, None
         if feed is not None:
             producer = feed.producer
-            # An error of confluent-kafka is never freed, nor is the exception that was being handled when
-            # it was raised. That one's frames would keep the producer and its threads.
+            # A producer's threads end only when it is freed. confluent-kafka leaks each error that it
+            # raises, and with it the exception that was being handled at the time. That exception's frames
+            # refer to the producer, so they are cleared before the calls below can raise.
             if handled := sys.exception():
                 traceback.clear_frames(handled.__traceback__)
             if self._open:
@@ -112,7 +131,8 @@ class KafkaSink:
             self._open = False
             self._refusals[self._vgroup] = 0
             return max([0, *locations])
-        # Outside the handler, since this may cause another error. `close` says why that matters.
+        # `_failure` can make confluent-kafka raise again. Inside the `except` block, that would leak the
+        # producer, as the comment in `close` explains.
         raise self._failure(failed)
 
     def _send(self, feed: Feed, batch: Batch, span: range) -> None:
@@ -126,7 +146,11 @@ class KafkaSink:
         feed.producer.poll(0)
 
     def _refused(self, feed: Feed, records: Records, batch: Batch, span: range) -> Iterator[int]:
-        """Produces them, and yields each that is refused, for `produce` to wait for room or to say why."""
+        """Produces the span through the feed, and yields the index of each record that the feed refuses.
+
+        The caller must give that record to `Producer.produce` before it asks for the next index. That keeps
+        the order, waits if the queue is full, and raises the reason for any other refusal.
+        """
         partitions = [self._own_partition(topic) if records.keyless else _BY_KEY for topic in records.topics]
         index = span.start
         while (index := feed.send(records, index, span.stop, batch.headers, partitions)) < span.stop:
@@ -134,16 +158,18 @@ class KafkaSink:
             index += 1
 
     def _insist(self, producer: Producer, arguments: tuple[Any, ...], **options: Any) -> None:
+        """Produces one record. While the queue is full it waits, until the transaction's time is up."""
         while True:
             try:
                 return producer.produce(*arguments, **options)
             except BufferError:
                 if self._left_s() < 0:
                     raise KafkaException(KafkaError(KafkaError._TIMED_OUT)) from None
-                # A full queue would otherwise wait out `linger.ms`.
+                # Without a flush, librdkafka would wait for `linger.ms` before it sends the full queue.
                 producer.flush(0.01)
 
     def _own_partition(self, topic: str) -> int:
+        """Where this vgroup's records without a key go. Using one partition keeps them in order."""
         if topic not in self._partitions:
             self._partitions[topic] = self._vgroup % self._topics.partitions(topic)
         return self._partitions[topic]
@@ -156,7 +182,7 @@ class KafkaSink:
         error = self._first_cause(error)
         doing = "in a transaction"
         if error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
-            # The error does not always say which one.
+            # Kafka's error does not always name the topic, so name those that it may be about.
             doing += f" on {', '.join([self._checkpoint_topic, *self._topics.names[-_NAMED_TOPICS:]])}"
         cause = translate(error, doing, self._kafka)
         if isinstance(cause, StopError):
@@ -166,13 +192,17 @@ class KafkaSink:
             if self._refusals[self._vgroup] >= _MAX_REFUSALS:
                 self._refusals[self._vgroup] = 0
                 return StopError(f"{cause}. Raise the topic's limits on the size and time of a record.")
-        # The broker answers a transaction that it has timed out as it does a fenced one.
+        # A broker gives the same error for a transaction that it has timed out as for a fenced producer.
+        # Only the time that has passed tells them apart.
         if self._left_s() <= 0.1 or error.code() in (KafkaError._TIMED_OUT, KafkaError._MSG_TIMED_OUT):
             return TimedOutError(f"A transaction timed out. {cause}")
         return ReacquireError(str(cause))
 
     def _first_cause(self, error: KafkaError) -> KafkaError:
-        """After a failed delivery, `produce` says only that the state is wrong. `begin` says why."""
+        """Finds the failed delivery behind an error that says only that the producer's state is wrong.
+
+        librdkafka repeats the original error when it is asked to begin another transaction.
+        """
         if error.code() == KafkaError._STATE and self._feed is not None:
             try:
                 self._feed.producer.begin_transaction()

@@ -20,7 +20,7 @@ class Connection:
 
     def __init__(self, settings: RedisSettings) -> None:
         self.failure: RetryError | None = None
-        """Of the last call."""
+        """The error of the last call, or None if it succeeded."""
         self._settings = settings
         self._client: redis.Redis | None = None
 
@@ -30,7 +30,7 @@ class Connection:
             client = self._client = self._client or self._connect()
             yield client
         except (redis.RedisError, OSError, StopError) as error:
-            # The next client reads the password's file again.
+            # Drop the client, so that the next call reads the password's file again. It may have changed.
             self._client = None
             self.failure = RetryError(f"Redis at {self._settings.url} {_explain(error)}")
             raise self.failure from None

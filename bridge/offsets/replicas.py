@@ -10,6 +10,8 @@ _LIFE_S = 10
 
 
 class ReplicaStatuses:
+    """A status expires unless it is posted again, so that of a dead process disappears. For any thread."""
+
     def __init__(self, connection: Connection, site: str) -> None:
         self._connection = connection
         self._members = f"tmq-bridge:members:{site}"

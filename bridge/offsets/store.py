@@ -7,7 +7,9 @@ from bridge.mirror.checkpoint import FORMAT, Checkpoint, Committed
 from bridge.mirror.ports import RedisState
 from bridge.offsets.connection import Connection
 
-# A script, so that the comparison and the writes are one step.
+# A script, so that no other replica can write between the comparison and the writes.
+# KEYS: the offsets' hash, the checkpoints' hash.
+# ARGV: vgroup, offset, checkpoint, its location in Kafka, its sequence, the format of this release.
 _SAVE = """
 local held = redis.call('HGET', KEYS[2], ARGV[1])
 if held then
@@ -21,7 +23,7 @@ redis.call('HSET', KEYS[1], ARGV[1], ARGV[2])
 return 1
 """
 
-# Each is read once a second, and an idle vgroup's does not change.
+# Checkpoints are loaded once a second, and an idle vgroup's does not change. So it is parsed only once.
 _parsed = lru_cache(maxsize=1024)(Checkpoint.loads)
 
 
@@ -30,6 +32,15 @@ def offsets_key(topic: str, group: str) -> str:
 
 
 class RedisOffsets:
+    """Redis's copy of a mapping's checkpoints, and of each position as a plain number.
+
+    Kafka holds the checkpoints that count. This copy is written after each commit, so it may lag behind. It
+    never goes back: `save` silently keeps a checkpoint that has a higher sequence or a later format, or that
+    it cannot read. Each call raises RetryError if Redis fails.
+
+    Threads: any. It has no state of its own, and the connection is safe to share.
+    """
+
     def __init__(self, connection: Connection, topic: str, group: str) -> None:
         self._connection = connection
         self._keys = offsets_key(topic, group), f"tmq-bridge:checkpoint:{topic}:{group}"
@@ -55,7 +66,8 @@ class RedisOffsets:
             ) from None
 
     def save(self, vgroup: int, stored: Committed) -> None:
-        # While Redis is down, only `load` waits for it, so commits are not slowed.
+        # If the last call failed, fail at once, so that a commit does not wait for a time-out while Redis is
+        # down. `load` keeps trying, and clears the failure when Redis is back.
         if failure := self._connection.failure:
             raise type(failure)(str(failure))
         checkpoint = stored.checkpoint

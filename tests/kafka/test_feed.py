@@ -1,7 +1,10 @@
 """Encoded records reach a real broker through librdkafka's C API as they would through `produce`."""
 
+import subprocess
+import sys
+import threading
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import closing
 from dataclasses import replace
 
@@ -9,6 +12,7 @@ import pytest
 from confluent_kafka import Producer
 
 from bridge.errors import ReacquireError
+from bridge.kafka import feed, sink, slow_path
 from bridge.kafka.feed import Feed
 from bridge.mirror.checkpoint import Checkpoint, Identity
 from bridge.mirror.ports import Batch
@@ -28,12 +32,46 @@ def commit(settings, *batches, **properties):
     wiring.log.cluster()
     for topic in batches[0].records.topics:
         wiring.topics.for_rows(topic)
-    with closing(wiring.log.open_sink(2)) as sink:
-        sink.commit(batches, FIRST)
+    with closing(wiring.log.open_sink(2)) as opened:
+        opened.commit(batches, FIRST)
 
 
 def test_the_installed_client_takes_records_directly(kafka):
     assert Feed(Producer, kafka.admin_properties).direct
+    assert slow_path.slow_path_warning() is None
+
+
+HIDDEN_FUNCTIONS = """
+import _json
+from confluent_kafka import Producer, cimpl
+
+# A library that has none of librdkafka's functions.
+cimpl.__file__ = getattr(_json, "__file__", "missing.so")
+
+from bridge.kafka.feed import Feed
+from bridge.kafka.slow_path import slow_path_warning
+
+print(Feed(Producer, {"log_level": 0}).direct, slow_path_warning())
+"""
+
+
+def test_a_client_that_hides_its_functions_is_noticed():
+    output = subprocess.check_output([sys.executable, "-c", HIDDEN_FUNCTIONS], text=True)
+
+    assert output.startswith("False Records go to Kafka by the slow path")
+    assert "does not expose librdkafka's C functions" in output
+
+
+@pytest.mark.parametrize(("obstacle", "warnings"), [(None, 0), ("it loads no plug-ins", 1)])
+def test_the_slow_path_is_logged_once(services, monkeypatch, caplog, obstacle, warnings):
+    monkeypatch.setattr(feed, "OBSTACLE", obstacle)
+    monkeypatch.setattr(slow_path, "_logged", threading.Lock())
+    wiring = Wiring(services, services.settings.mappings[0])
+
+    for vgroup in (2, 3):
+        wiring.log.open_sink(vgroup).close()
+
+    assert caplog.text.count("slow path") == caplog.text.count("since it loads no plug-ins") == warnings
 
 
 @pytest.mark.parametrize("headers", [HEADERS, []])
@@ -73,7 +111,19 @@ def test_each_record_goes_to_its_own_topic_at_the_present_time(simulator, settin
     assert abs(message.timestamp()[1] / 1000 - time.time()) < 600
 
 
-def test_a_full_queue_loses_and_reorders_nothing(simulator, settings, kafka, reader, name):
+def test_a_full_queue_loses_and_reorders_nothing(simulator, settings, kafka, reader, name, monkeypatch):
+    calls = Counter()
+
+    class Counting(Producer):
+        def produce(self, topic, *arguments, **options):
+            try:
+                super().produce(topic, *arguments, **options)
+            except BufferError:
+                calls[topic, "full"] += 1
+                raise
+            calls[topic, "taken"] += 1
+
+    monkeypatch.setattr(sink, "Producer", Counting)
     kafka.create_topic(name)
     records = encoded(simulator, rows(50), kafka_topic=name)
 
@@ -81,6 +131,9 @@ def test_a_full_queue_loses_and_reorders_nothing(simulator, settings, kafka, rea
 
     assert [(m.key(), m.value()) for m in reader.messages(name)] == [record[1:3] for record in records]
     assert len(records) == 600
+    assert calls[name, "full"] > 0
+    # `produce` took the records that met a full queue, and the feed went on with the rest.
+    assert 0 < calls[name, "taken"] < 600
 
 
 @pytest.mark.parametrize("key", ["table", "none"])
