@@ -13,6 +13,8 @@ from bridge.records.slots import Slots
 
 @dataclass(frozen=True, slots=True)
 class Conversion:
+    """Made anew whenever the mapping subscribes. All its workers' threads use it at once."""
+
     site: str
     mapping: MappingSettings
     topic: Topic
@@ -26,6 +28,16 @@ class Conversion:
     For a supertable topic, the bridge must then itself leave out the tables that the topic does not have.
     """
     slots: Slots = field(init=False)
+
+    @property
+    def has_events(self) -> bool:
+        """Whether the messages report every CREATE, ALTER and DROP."""
+        return self.reads_database or self.topic.with_meta
+
+    @property
+    def has_all_tables(self) -> bool:
+        """Whether the messages hold the rows of the whole database."""
+        return self.reads_database or self.topic.kind == "database"
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "slots", Slots(self.mapping, self.topic))

@@ -3,86 +3,136 @@
 import io
 import json
 import logging
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from itertools import groupby
 
 import fastavro
 
-from bridge.blocks.columns import PRECISIONS
+from bridge.blocks.columns import PRECISIONS, DamagedError
 from bridge.blocks.scan import Scan, scan_payload
 from bridge.errors import RetryError
 from bridge.mirror.ports import Batch, Message, Output
 from bridge.records import events
 from bridge.records.conversion import Conversion
+from bridge.records.directory import Directory
 from bridge.records.emitter import Emitter
-from bridge.records.encode import pairs
 from bridge.records.fill import Filler
+from bridge.records.membership import Membership
 from bridge.records.tables import Tables
 
 log = logging.getLogger(__name__)
 
-_HIDDEN = (
-    "A tag of table %r changed at %s, and TDengine 3.3.7.5 now leaves that table's rows out of this database "
-    "topic. Run DROP CONSUMER GROUP FORCE for the mapping's group, then `tmq-bridge backfill --table`."
-)
 _EVENT_SCHEMA = fastavro.parse_schema(events.SCHEMA)
 
 
 class RowConverter:
+    """A `Converter`. Only the vgroup's worker thread calls it, with messages in the WAL's order.
+
+    It caches what it learns about tables, and relies on the messages' events to tell when that ends. So a
+    caller that skips part of the WAL must call `gap`, or make a new converter.
+    """
+
     def __init__(self, shared: Conversion, vgroup: int) -> None:
         self._shared = shared
         self._mapping = shared.mapping
         self._vgroup = vgroup
-        self._tables = Tables(shared.mapping, shared.topic, shared.catalog)
+        self._directory = Directory(shared, vgroup)
+        self._membership = Membership(shared, self._directory)
+        self._tables = Tables(shared, self._directory, self._membership)
         self._emitter = Emitter(shared)
         self._filler = Filler(shared.topic.database, shared.catalog)
 
     def convert(self, message: Message) -> Output:
         output = Output()
         source = self._source(message.start, message.end)
+        if self._mapping.meta_topic:
+            self._membership.seed()
         if message.meta:
-            self._add_events(output, message, source)
+            self._follow_changes(output, message, source)
         if message.payload:
-            output.extend(self._rows(scan_payload(message.payload), source))
+            counts = None if message.only is None and not message.without else message.counts
+            output.extend(self._rows(scan_payload(message.payload), counts, source))
         return output
 
     def gap(self, start: int, end: int) -> Output:
         # The skipped range may have changed any table.
-        self._tables.clear()
+        self._forget_everything()
         source = self._source(start, end)
         document = {"kind": "gap", "reason": "the WAL expired unread", "start": start, "end": end}
         return Output(self._emitter.letters(source, source, document), gaps=1)
 
     def mirrored(self, tables: Collection[str]) -> list[str]:
-        return [table for table in tables if self._mapping.tables.allows(table)]
+        return self._membership.possibly_mirrored(tables)
 
     def _source(self, start: int, end: int) -> str:
         return f"{self._shared.site}/{self._shared.topic.name}/{self._vgroup}/{start}-{end}"
 
-    def _rows(self, scan: Scan, source: str) -> Output:
-        tables = self._tables.of(scan)
-        # A new set of columns is the only sign of a schema change on a topic without events.
-        if self._tables.have_changed(pairs(scan, tables)):
-            tables = self._tables.of(scan)
+    def _rows(self, scan: Scan, counts: Callable[[str], bool] | None, source: str) -> Output:
+        tables = self._tables.of(scan, counts)
         if self._mapping.on_partial == "keep":
             return self._emitter.emit(scan, tables, source)
         for _ in range(3):
             if filled := self._filler.fill(scan, tables):
                 return self._emitter.emit(*filled, source)
             self._tables.clear()
-            tables = self._tables.of(scan)
+            tables = self._tables.of(scan, counts)
         raise RetryError("A table's columns keep changing while its partial inserts are completed")
 
-    def _add_events(self, output: Output, message: Message, source: str) -> None:
-        found = events.events_of(message.meta)
-        for event in found:
-            if event["kind"] != "delete":
-                self._tables.forget(event["table"] or "")
-            if event["kind"] == "drop" and event["table_type"] == "super":
-                self._tables.clear()
-            if event["kind"] == "set_tag" and self._shared.topic.kind == "database":
-                log.error(_HIDDEN, event["table"], source)
-        if not (topic := self._mapping.meta_topic):
+    def _forget_everything(self) -> None:
+        self._tables.reset()
+        self._directory.clear()
+        self._membership.clear()
+
+    def _follow_changes(self, output: Output, message: Message, source: str) -> None:
+        try:
+            changes = events.changes_of(message.meta)
+        except DamagedError:
+            if self._mapping.meta_topic:
+                raise
+            log.warning("An event in %s cannot be read, so all tables are looked up again", source)
+            self._forget_everything()
             return
+        # Events that come with rows are those of the tables that the inserts made.
+        by_insert = bool(message.payload)
+        if not self._mapping.meta_topic:
+            for change in changes:
+                self._apply(change, by_insert)
+            return
+        wanted = []
+        for run in _runs(changes):
+            counted = [change for change in run if not by_insert or message.counts(change.table or "")]
+            # A table is judged while it is known: after its creation, and before its drop. A SET TAG is
+            # sent if the table meets the tag filter on either side of it.
+            before = set() if run[0].kind == "create" else self._membership.in_topic(counted)
+            for change in run:
+                self._apply(change, by_insert)
+            after = self._membership.in_topic(counted) if run[0].kind in ("create", "set_tag") else set()
+            wanted += [change for change in counted if change.table in before or change.table in after]
+        if wanted:
+            self._add_events(output, self._mapping.meta_topic, wanted, message, source)
+
+    def _apply(self, change: events.Change, by_insert: bool) -> None:
+        """Ends whatever is cached about the thing that had this name."""
+        kind, table = change.kind, change.table
+        if kind == "delete":
+            return
+        if table is None:
+            # TMQ names no table when its client fails to decode a statement.
+            self._forget_everything()
+            return
+        self._tables.forget(table, dropped=kind == "drop")
+        self._membership.forget(table)
+        if change.table_type == "super":
+            if kind == "drop":
+                self._directory.forget_children(table)
+        elif kind == "drop":
+            self._directory.forget(table)
+        elif kind == "create" and self._shared.has_all_tables:
+            (self._directory.inserted if by_insert else self._directory.created)(table, change.stable)
+
+    def _add_events(
+        self, output: Output, topic: str, changes: list[events.Change], message: Message, source: str
+    ) -> None:
         self._shared.destinations.for_notes(topic)
         place = {
             "site": self._shared.site,
@@ -92,7 +142,8 @@ class RowConverter:
             "precision": PRECISIONS[self._shared.topic.precision],
         }
         records = [
-            (topic, (e["table"] or "").encode(), self._event_value(topic, place | e), 0) for e in found
+            (topic, (e["table"] or "").encode(), self._event_value(topic, place | e), 0)
+            for e in map(events.event_of, changes)
         ]
         output.batches.append(Batch(records, [("tmq.source", source)]))
         output.size += sum(len(record[2]) for record in records)
@@ -107,3 +158,8 @@ class RowConverter:
         out.write(self._shared.publisher.fixed(topic, events.RECORD, events.SCHEMA))
         fastavro.schemaless_writer(out, _EVENT_SCHEMA, event)
         return out.getvalue()
+
+
+def _runs(changes: list[events.Change]) -> list[list[events.Change]]:
+    """Neighbours of one kind, which one look-up can judge together."""
+    return [list(run) for _, run in groupby(changes, lambda change: change.kind)]

@@ -3,7 +3,8 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 from bridge.blocks.columns import DamagedError, Type
 from bridge.output.schemas import Schema
@@ -78,49 +79,76 @@ _MAX_DELETE_BYTES = 255
 _EMPTY: Event = dict.fromkeys(("table", "table_type", "stable", "change", "new_name", "from_time", "to_time"))
 
 
-def events_of(meta: bytes) -> list[Event]:
-    """One for each table. The caller adds where they come from."""
+class Change(NamedTuple):
+    """What happened to one table: enough to keep caches current, and far cheaper to make than its event."""
+
+    kind: str
+    table: str | None
+    table_type: str | None
+    stable: str | None
+    entry: dict[str, Any]
+    """TMQ's own description."""
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
     try:
-        root = json.loads(meta.decode(errors="replace"), strict=False)
-        return [event for entry in root.get("metas", [root]) for event in _events(entry)]
+        yield
     except (ValueError, KeyError, TypeError, AttributeError):
         raise DamagedError("its description of a table change cannot be read") from None
 
 
-def _events(entry: dict[str, Any]) -> Iterator[Event]:
+def changes_of(meta: bytes) -> list[Change]:
+    """One for each table, in the WAL's order."""
+    with _reading():
+        root = json.loads(meta.decode(errors="replace"), strict=False)
+        return [_change(one) for entry in root.get("metas", [root]) for one in _by_table(entry)]
+
+
+def _by_table(entry: dict[str, Any]) -> list[dict[str, Any]]:
     if created := entry.pop("createList", None):
-        entries = [{"type": "create", "tableType": "child", **child} for child in created]
-    elif dropped := entry.pop("tableNameList", None):
-        entries = [entry | {"tableName": name} for name in dropped]
-    else:
-        entries = [entry]
-    for one in entries:
+        return [{"type": "create", "tableType": "child", **child} for child in created]
+    if dropped := entry.pop("tableNameList", None):
+        return [entry | {"tableName": name} for name in dropped]
+    return [entry]
+
+
+def _change(entry: dict[str, Any]) -> Change:
+    kind, table = entry.get("type", "unknown"), entry.get("tableName")
+    if kind == "alter" and _CHANGES.get(entry.get("alterType", 0)) == "set_tag":
+        kind = "set_tag"
+    elif kind == "delete" and (found := _DELETE.match(entry["sql"])):
+        table = found[1]
+    return Change(kind, table, entry.get("tableType"), entry.get("using"), entry)
+
+
+def event_of(change: Change) -> Event:
+    """The caller adds where it comes from."""
+    entry = change.entry
+    with _reading():
         event = _EMPTY | {
-            "kind": one.get("type", "unknown"),
-            "table": one.get("tableName"),
-            "table_type": one.get("tableType"),
-            "stable": one.get("using"),
-            "columns": [_column(column) for column in one.get("columns") or ()],
-            "tags": [_column(tag) for tag in one.get("tags") or ()],
-            "json": json.dumps(one, ensure_ascii=False, separators=(",", ":")),
+            "kind": change.kind,
+            "table": change.table,
+            "table_type": change.table_type,
+            "stable": change.stable,
+            "columns": [_column(column) for column in entry.get("columns") or ()],
+            "tags": [_column(tag) for tag in entry.get("tags") or ()],
+            "json": json.dumps(entry, ensure_ascii=False, separators=(",", ":")),
         }
-        if event["kind"] == "alter":
-            event |= _alter(one)
-        elif event["kind"] == "delete" and (found := _DELETE.match(one["sql"])):
-            whole = len(one["sql"].encode()) < _MAX_DELETE_BYTES
+        if change.kind in ("alter", "set_tag"):
+            event |= _alter(entry)
+        elif change.kind == "delete" and (found := _DELETE.match(entry["sql"])):
+            whole = len(entry["sql"].encode()) < _MAX_DELETE_BYTES
             event |= {
-                "table": found[1],
                 "from_time": int(found[2]) if found[2] else None,
                 "to_time": int(found[3]) if found[3] and whole else None,
             }
-        yield event
+        return event
 
 
 def _alter(entry: dict[str, Any]) -> Event:
     change = _CHANGES.get(entry.get("alterType", 0), "other")
     event: Event = {"change": change, "new_name": entry.get("colNewName")}
-    if change == "set_tag":
-        event["kind"] = "set_tag"
     if "colName" in entry:
         event["tags" if "tag" in change else "columns"] = [_column(entry)]
     return event

@@ -5,17 +5,27 @@ from typing import Protocol
 
 from bridge.blocks.columns import Column, Description
 from bridge.blocks.scan import Scan
+from bridge.mirror.ports import Topic
 
 
 class TableCatalog(Protocol):
+    def tag_filter(self, topic: Topic) -> str | None:
+        """The WHERE condition of a supertable topic, as SQL."""
+
     def describe(self, database: str, table: str) -> Description | None: ...
 
     def columns_by_id(self, database: str, table: str) -> dict[int, Column]: ...
 
     def stables(self, database: str) -> list[str]: ...
 
-    def stables_of(self, database: str, tables: list[str]) -> dict[str, str | None]:
-        """None for a normal table. A table that does not exist is left out."""
+    def tables_in(self, database: str, vgroup: int, limit: int) -> dict[str, str | None]:
+        """The supertable of each of a vgroup's tables, or None for a normal table."""
+
+    def stables_of(self, database: str, vgroup: int, tables: list[str]) -> dict[str, str | None]:
+        """The same for these tables, at the same cost to the server. One that does not exist is left out."""
+
+    def children(self, database: str, stable: str, tables: list[str], where: str | None = None) -> set[str]:
+        """Those of these tables that are under the supertable, and whose tags meet the SQL condition."""
 
     def tags(self, database: str, stable: str, tags: Sequence[str], tables: list[str]) -> list[Scan] | None:
         """Rows of a name and these tags, of more tables perhaps. None if the supertable or a tag is gone."""

@@ -6,42 +6,59 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import cast
 
+from cachetools import LRUCache
+
 from bridge.blocks.columns import Column, DamagedError, Description, Layout, Type
 from bridge.blocks.scan import Scan
-from bridge.config.mapping import MappingSettings
 from bridge.errors import RetryError
-from bridge.mirror.ports import Topic
 from bridge.records import json_tag
-from bridge.records.encode import Table
+from bridge.records.conversion import Conversion
+from bridge.records.directory import Directory
+from bridge.records.encode import Table, pairs
 from bridge.records.families import Family, needed_tags
 from bridge.records.index import NameIndex
-from bridge.records.ports import TableCatalog
+from bridge.records.membership import Membership
 
 _MAX_CHECKED = 10_000
-_LEFT_OUT = Table(Family("", mirrored=False), [])
+_MAX_WITH_DECIMALS = 10_000
+# Left out whatever table has the name: by `tables`, or because another reading supplies its rows.
+_SKIPPED = Table(Family("", mirrored=False), [])
+# Left out for its supertable or its tags, which the next table of that name need not share.
+_EXCLUDED = Table(Family("", mirrored=False), [])
 
 
 class Tables:
+    """Gives each block of a vgroup its family and tags. Only the vgroup's worker thread uses it.
+
+    Nothing cached under a name may outlive the table that had the name. The caller reports events with
+    `forget`. Where there are none, the signs are a block whose columns are new, and `tag_refresh_s`.
+    """
+
     def __init__(
         self,
-        mapping: MappingSettings,
-        topic: Topic,
-        catalog: TableCatalog,
+        shared: Conversion,
+        directory: Directory,
+        membership: Membership,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._mapping = mapping
-        self._topic = topic
-        self._catalog = catalog
+        self._shared = shared
+        self._mapping = shared.mapping
+        self._topic = shared.topic
+        self._catalog = shared.catalog
+        self._directory = directory
+        self._membership = membership
         self._clock = clock
         self._tables: NameIndex[Table] = NameIndex()
         self._families: dict[str, Family] = {}
-        self._decimals: dict[str, dict[int, Column]] = {}
+        self._seen_columns: LRUCache[str, dict[int, Column]] = LRUCache(_MAX_WITH_DECIMALS)
+        """By id, for families with decimals. Dropped columns stay, for rows written before the drop."""
         self._fresh: set[str] = set()
-        self._checked: set[tuple[str, Layout]] = set()
-        self._expires = clock() + mapping.tag_refresh_s
+        """The families that were described for the present scan."""
+        self._checked: set[tuple[Family, Layout]] = set()
+        self._expires = clock() + shared.mapping.tag_refresh_s
 
-    def of(self, scan: Scan) -> list[Table]:
-        """Each block's table."""
+    def of(self, scan: Scan, counts: Callable[[str], bool] | None = None) -> list[Table]:
+        """Each block's table. Those that do not count are not looked up, and their family is not mirrored."""
         self._fresh.clear()
         if self._clock() >= self._expires:
             self.clear()
@@ -49,90 +66,161 @@ class Tables:
             return [Table(self._family(self._topic.name), [])] * len(scan)
         if len(scan) and scan.table(0) is None:
             raise DamagedError("its blocks name no table")
-        tables, unknown = self._tables.find(scan)
-        if unknown:
-            names = scan.tables()
-            blocks = {names[block]: block for block in unknown}
-            found = self._look_up({name: scan.layout(block) for name, block in blocks.items()})
-            tables = [table or found[name] for table, name in zip(tables, names, strict=True)]
-        return cast(list[Table], tables)
+        tables = self._find(scan, counts)
+        if unchecked := [pair for pair in pairs(scan, tables) if pair not in self._checked]:
+            if self._forget_outdated(scan, tables, unchecked):
+                tables = self._find(scan, counts)
+            if len(self._checked) > _MAX_CHECKED:
+                self._checked.clear()
+            self._checked.update(pairs(scan, tables))
+        return tables
 
-    def have_changed(self, pairs: list[tuple[Family, Layout]]) -> bool:
-        """Asks the catalog again about a new layout. After a change, nothing that was cached is used."""
-        if self._topic.kind == "query":
-            return False
-        for family in {family for family, layout in pairs if (family.name, layout) not in self._checked}:
-            if family.mirrored and family.name not in self._fresh:
-                now = self._describe(family.name)
-                if (now.description, now.decimals) != (family.description, family.decimals):
-                    self.clear()
-                    return True
-        if len(self._checked) > _MAX_CHECKED:
-            self._checked.clear()
-        self._checked.update((family.name, layout) for family, layout in pairs)
-        return False
-
-    def forget(self, table: str) -> None:
-        self._tables.discard(table.encode(errors="replace"))
-        if table in self._families:
+    def forget(self, name: str, dropped: bool) -> None:
+        """After any change of the table or supertable with this name."""
+        self._tables.discard(name.encode(errors="replace"))
+        if dropped:
+            self._seen_columns.pop(name, None)
+        if name in self._families:
             self.clear()
 
     def clear(self) -> None:
+        """Every table and family will be looked up again."""
         self._tables.clear()
         self._families.clear()
+        self._checked.clear()
+        if not self._shared.has_events:
+            self._directory.clear()
         self._expires = self._clock() + self._mapping.tag_refresh_s
 
+    def reset(self) -> None:
+        """After events were missed, when any name may have passed to another table."""
+        self.clear()
+        self._seen_columns.clear()
+
+    def _find(self, scan: Scan, counts: Callable[[str], bool] | None) -> list[Table]:
+        tables, unknown = self._tables.find(scan)
+        if not (unknown or counts):
+            return cast(list[Table], tables)
+        names = scan.tables()
+        if counts:
+            skipped = {name for name in set(names) if not counts(name.decode(errors="replace"))}
+            tables = [_SKIPPED if name in skipped else t for t, name in zip(tables, names, strict=True)]
+        blocks = {names[block]: block for block in unknown if tables[block] is None}
+        found = self._look_up({name: scan.layout(block) for name, block in blocks.items()})
+        return [table or found[name] for table, name in zip(tables, names, strict=True)]
+
+    def _forget_outdated(self, scan: Scan, tables: list[Table], new: list[tuple[Family, Layout]]) -> bool:
+        """Checks the cache against the catalog when a family's blocks have columns not seen before."""
+        for family in {family for family, _ in new if family.mirrored and family.name not in self._fresh}:
+            now = self._describe(family.name)
+            if (now.description, now.decimals) != (family.description, family.decimals):
+                self.clear()
+                return True
+        if self._shared.has_events or not self._shared.has_all_tables:
+            return False
+        # A table that writes columns which its supertable lacks may have been made again under another.
+        odd = {pair for pair in new if pair[0] is not _SKIPPED.family and not _fits(*pair)}
+        for block, name in enumerate(scan.tables() if odd else ()):
+            if (tables[block].family, scan.layout(block)) in odd:
+                self._tables.discard(name)
+                self._directory.forget(name.decode(errors="replace"))
+        return bool(odd)
+
     def _look_up(self, layouts: dict[bytes, Layout]) -> dict[bytes, Table]:
-        names = {name.decode(errors="replace"): name for name in layouts}
-        wanted = [name for name in names if self._mapping.tables.allows(name)]
-        stables = dict.fromkeys(wanted, self._topic.table)
-        if self._topic.kind == "database" and wanted:
-            stables = self._catalog.stables_of(self._topic.database, wanted)
-        members = defaultdict(list)
-        for name in wanted:
-            known = name in stables
-            members[(stables[name] or name) if known else self._guess(name, layouts[names[name]])].append(
-                name
-            )
-        found: dict[str, Table] = {}
-        for family, tables in members.items():
-            found |= self._with_tags(family, tables)
-        result = {name: found.get(name.decode(errors="replace"), _LEFT_OUT) for name in layouts}
+        names = {name: name.decode(errors="replace") for name in layouts}
+        wanted = {text: layouts[name] for name, text in names.items() if self._mapping.tables.allows(text)}
+        found, dropped = self._resolve(wanted)
+        if dropped and self._shared.has_all_tables and not self._shared.has_events:
+            # With no event to say so, the directory may still have them under their former supertable.
+            for table in dropped:
+                self._directory.forget(table)
+            again, dropped = self._resolve({table: wanted[table] for table in dropped})
+            found |= {
+                table: now
+                for table, now in again.items()
+                if table not in dropped or not found[table].family.tags
+            }
+        result = {name: found.get(text, _SKIPPED) for name, text in names.items()}
         if len(self._tables) + len(result) > self._mapping.tag_cache_tables:
             self._tables.clear()
         if len(result) <= self._mapping.tag_cache_tables:
-            for key, table in result.items():
-                if not table.family.lacks_tags:
-                    self._tables.put(key, table)
+            for name, text in names.items():
+                if text not in dropped:
+                    self._tables.put(name, result[name])
         return result
+
+    def _resolve(self, layouts: dict[str, Layout]) -> tuple[dict[str, Table], set[str]]:
+        """Every table, and the names of those that have been dropped since they wrote these blocks."""
+        stables = self._membership.stables_of(layouts)
+        groups: dict[tuple[str | None, Layout], list[str]] = defaultdict(list)
+        for table, layout in layouts.items():
+            groups[(stables[table] or table) if table in stables else None, layout].append(table)
+        found: dict[str, Table] = {}
+        present: dict[str, list[str]] = defaultdict(list)
+        gone: dict[str, list[str]] = defaultdict(list)
+        for (name, layout), tables in groups.items():
+            if name is not None and not self._membership.has_family(name):
+                found |= dict.fromkeys(tables, _EXCLUDED)
+            elif name is not None and not self._is_namesake(name, layout):
+                present[name] += tables
+            else:
+                for table in tables:
+                    gone[self._guess(table, layout)].append(table)
+        for name, tables in present.items():
+            admitted = self._membership.admitted(tables)
+            tagged = self._with_tags(name, admitted)
+            found |= dict.fromkeys(tables, _EXCLUDED) | tagged
+            gone[name] += [table for table in admitted if table not in tagged]
+        for name, tables in gone.items():
+            if tables:
+                found |= self._without_tags(name, tables)
+        return found, {table for tables in gone.values() for table in tables}
+
+    def _is_namesake(self, name: str, layout: Layout) -> bool:
+        """Whether a table that is now of this family wrote these columns while it was of another.
+
+        A supertable may have dropped a column since, but it never gives a column's id to another.
+        """
+        family = self._family(name)
+        if not (self._shared.has_all_tables and family.description.tags) or _fits(family, layout):
+            return False
+        now = self._catalog.columns_by_id(self._topic.database, name)
+        return any(
+            id_ in now and (now[id_].name, now[id_].type) != (column.name, column.type)
+            for id_, column in zip(layout.ids, layout.columns, strict=True)
+        )
 
     def _guess(self, table: str, layout: Layout) -> str:
         """A dropped table's supertable, if only one has the columns that it wrote."""
         if table in self._families:
             return table
-        written = {(column.name, column.type) for column in layout.columns}
         if "" not in self._fresh:
             self._fresh.add("")
             for stable in self._catalog.stables(self._topic.database):
                 self._family(stable)
-        fitting = [
-            family.name
-            for family in self._families.values()
-            if family.description.tags and written <= {(c.name, c.type) for c in family.description.columns}
-        ]
+        fitting = [f.name for f in self._families.values() if f.description.tags and _fits(f, layout)]
         return fitting[0] if len(fitting) == 1 else table
 
+    def _without_tags(self, name: str, tables: list[str]) -> dict[str, Table]:
+        found = dict.fromkeys(tables, _EXCLUDED)
+        if self._membership.has_family(name):
+            family = self._family(name)
+            if family.tags:
+                family = replace(family, lacks_tags=True)
+            found |= dict.fromkeys(
+                self._membership.admitted(tables), Table(family, [None] * len(family.tags))
+            )
+        return found
+
     def _with_tags(self, name: str, tables: list[str]) -> dict[str, Table]:
-        if not self._mapping.stables.allows(name):
-            return {}
+        """Leaves out the tables that the supertable no longer has."""
         for _ in range(3):
             family = self._family(name)
             if not family.tags:
                 return dict.fromkeys(tables, Table(family, []))
             scans = self._catalog.tags(self._topic.database, name, [tag.name for tag in family.tags], tables)
             if scans is not None and all(_has_types(scan, family.tags) for scan in scans):
-                dropped = Table(replace(family, lacks_tags=True), [None] * len(family.tags))
-                return dict.fromkeys(tables, dropped) | dict(_tagged(family, scans, tables))
+                return dict(_tagged(family, scans, tables))
             self.clear()
         raise RetryError(f"The tags of {name!r} keep changing while they are looked up")
 
@@ -147,14 +235,24 @@ class Tables:
         description = (table and self._catalog.describe(self._topic.database, table)) or Description((), ())
         if self._topic.kind == "query":
             return Family(name, description, is_query=True)
-        if any(column.is_decimal for column in description.columns):
-            columns = self._catalog.columns_by_id(self._topic.database, name)
-            # Dropped columns stay, for the rows that were written before the drop.
-            self._decimals[name] = self._decimals.get(name, {}) | {
-                i: c for i, c in columns.items() if c.is_decimal
-            }
-        tags = needed_tags(self._mapping, description)
-        return Family(name, description, tags, self._decimals.get(name, {}))
+        return Family(
+            name, description, needed_tags(self._mapping, description), self._decimals(name, description)
+        )
+
+    def _decimals(self, name: str, description: Description) -> dict[int, Column]:
+        seen = self._seen_columns.get(name, {})
+        if description.columns and (seen or any(column.is_decimal for column in description.columns)):
+            now = self._catalog.columns_by_id(self._topic.database, name)
+            # A column's type never changes, so another type under its id means another table.
+            if any(replace(seen[i], name="") != replace(now[i], name="") for i in seen.keys() & now.keys()):
+                seen = {}
+            seen = self._seen_columns[name] = seen | now
+        return {id_: column for id_, column in seen.items() if column.is_decimal}
+
+
+def _fits(family: Family, layout: Layout) -> bool:
+    described = {(column.name, column.type) for column in family.description.columns}
+    return all((column.name, column.type) in described for column in layout.columns)
 
 
 def _has_types(scan: Scan, tags: tuple[Column, ...]) -> bool:

@@ -12,6 +12,7 @@ from bridge.errors import RetryError, StopError
 from bridge.mirror.ports import Topic
 from bridge.tdengine.errors import MissingError
 from bridge.tdengine.sql import Block, SqlConnection, identifier, literal, literal_list, literal_lists
+from bridge.tdengine.topic_sql import TopicSql
 from bridge.tdengine.topics import describe_topic
 
 # A cell's offset and length prefix.
@@ -76,6 +77,9 @@ class Catalog:
     def topic(self, name: str) -> Topic:
         return describe_topic(self, name)
 
+    def tag_filter(self, topic: Topic) -> str | None:
+        return TopicSql.parse(topic.sql).where
+
     def groups(self, topic: str) -> dict[str, bool]:
         """Whether each of the topic's consumer groups has a member."""
         found: dict[str, bool] = {}
@@ -129,16 +133,35 @@ class Catalog:
     def stables(self, database: str) -> list[str]:
         return [name for (name,) in self.system("ins_stables", ["stable_name"], db_name=database)]
 
-    def stables_of(self, database: str, tables: list[str]) -> dict[str, str | None]:
+    def tables_in(self, database: str, vgroup: int, limit: int) -> dict[str, str | None]:
+        return self._stables_by_table(database, vgroup, f"LIMIT {limit}")
+
+    def stables_of(self, database: str, vgroup: int, tables: list[str]) -> dict[str, str | None]:
         found: dict[str, str | None] = {}
         for names in literal_lists(tables):
-            found.update(
-                self.rows(
-                    "SELECT `table_name`, `stable_name` FROM information_schema.ins_tables "
-                    f"WHERE `db_name` = {literal(database)} AND `table_name` IN {names}"
-                )
-            )
+            found |= self._stables_by_table(database, vgroup, f"AND `table_name` IN {names}")
         return found
+
+    def _stables_by_table(self, database: str, vgroup: int, tail: str) -> dict[str, str | None]:
+        scan = self.scan(
+            "SELECT `table_name`, `stable_name` FROM information_schema.ins_tables "
+            f"WHERE `db_name` = {literal(database)} AND `vgroup_id` = {vgroup} {tail}"
+        )
+        stables = scan.column(1)
+        decoded = {stable: _text(stable) if stable else None for stable in set(stables)}
+        return {_text(name): decoded[stable] for name, stable in zip(scan.column(0), stables, strict=True)}
+
+    def children(self, database: str, stable: str, tables: list[str], where: str | None = None) -> set[str]:
+        select = f"SELECT TAGS tbname FROM {identifier(database, stable)} WHERE tbname IN"
+        condition = f" AND ({where})" if where else ""
+        try:
+            scans = [self.scan(f"{select} {names}{condition}") for names in literal_lists(tables)]
+        except MissingError:
+            # With a condition, what is missing may be one of its tags, and then no table has been judged.
+            if where:
+                raise
+            return set()
+        return {_text(name) for scan in scans for name in scan.column(0)}
 
     def tags(self, database: str, stable: str, tags: Sequence[str], tables: list[str]) -> list[Scan] | None:
         columns = ", ".join(["tbname", *map(identifier, tags)])
@@ -167,6 +190,10 @@ class Catalog:
             )
         except MissingError:
             return None
+
+
+def _text(name: bytes | None) -> str:
+    return (name or b"").decode(errors="replace")
 
 
 def _width(type_: Type, length: int) -> int:

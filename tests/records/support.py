@@ -16,6 +16,7 @@ from bridge.output.schemas import Version
 from bridge.records.conversion import Conversion
 from bridge.records.converter import RowConverter
 from bridge.records.publisher import Publisher
+from tests.support.tdengine import unique
 
 T0 = 1_700_000_000_000
 DEAD_LETTERS = "dead-letters"
@@ -95,27 +96,48 @@ class CountingCatalog:
 class Mirror:
     """One mapping. It subscribes when it is first asked for live rows."""
 
-    def __init__(self, server, topic, kafka=None, site="plant", **settings):
+    def __init__(self, server, topic, kafka=None, site="plant", reads_database=False, **settings):
         self.server = server
         self.kafka = kafka or Kafka()
         self.catalog = CountingCatalog(server.catalog())
         self.topic = self.catalog.topic(topic)
         mapping = MappingSettings(tmq_topic=topic, **settings)
         self.shared = Conversion(
-            site, mapping, self.topic, DEAD_LETTERS, self.catalog, self.kafka, Publisher(self.kafka)
+            site,
+            mapping,
+            self.topic,
+            DEAD_LETTERS,
+            self.catalog,
+            self.kafka,
+            Publisher(self.kafka),
+            reads_database,
         )
-        self.converters = {vgroup: RowConverter(self.shared, vgroup) for vgroup in self.topic.vgroups}
+        self._reads = server.topic(f"DATABASE {self.topic.database}", True) if reads_database else topic
         self._source = None
+        self._positions = {}
+        self.restart()
+
+    def restart(self):
+        """New converters go on from the same positions."""
+        self.converters = {vgroup: RowConverter(self.shared, vgroup) for vgroup in self.topic.vgroups}
+
+    def resubscribe(self):
+        """A new consumer group goes on from the same positions."""
+        self._source = self.server.source(self._reads, unique("g"))
+        self._source.assignment()
+        for vgroup, position in self._positions.items():
+            assert self._source.seek(vgroup, position)
 
     def convert(self, message):
         converter = self.converters.get(message.vgroup) or self.converters[self.topic.vgroups[0]]
         return self.kafka.read(converter.convert(message))
 
     def messages(self):
-        self._source = self._source or self.server.source(self.topic.name, f"g{id(self)}")
+        self._source = self._source or self.server.source(self._reads, f"g{id(self)}")
         deadline = time.monotonic() + 30
         while time.monotonic() < deadline:
             if message := self._source.poll(0.05):
+                self._positions[message.vgroup] = message.end
                 yield message
         raise AssertionError("the stream ended too early")
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from bridge.blocks.columns import DamagedError
-from bridge.records.events import events_of
+from bridge.records.events import changes_of, event_of
 from tests.records.recordings import Recording
 from tests.records.support import T0, insert, meters, pick
 
@@ -86,7 +86,7 @@ def test_a_delete_whose_text_was_cut_gives_no_cut_number(table, column, start):
     time = "c" * column
     sql = f"delete from `{'t' * table}` where `{time}` >= {T0} and `{time}` <= {T0}"[:255]
 
-    (event,) = events_of(json.dumps({"type": "delete", "sql": sql}).encode())
+    (event,) = map(event_of, changes_of(json.dumps({"type": "delete", "sql": sql}).encode()))
 
     assert (event["table"], event["from_time"], event["to_time"]) == ("t" * table, start, None)
 
@@ -94,4 +94,4 @@ def test_a_delete_whose_text_was_cut_gives_no_cut_number(table, column, start):
 @pytest.mark.parametrize("meta", [b"{", b"[]", b'{"type": "delete"}', b'{"metas": [1]}'])
 def test_an_unreadable_event_stops_the_mapping(meta):
     with pytest.raises(DamagedError, match="cannot be read"):
-        events_of(meta)
+        changes_of(meta)

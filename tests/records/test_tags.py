@@ -1,6 +1,8 @@
 """Tags from the catalog: batched, cached, refreshed."""
 
 from bridge.blocks.scan import scan_payload
+from bridge.records.directory import Directory
+from bridge.records.membership import Membership
 from bridge.records.tables import Tables
 from bridge.tdengine import catalog
 from tests.records.support import insert, meters, pick
@@ -44,7 +46,8 @@ def test_the_cache_has_a_bound(tdengine):
 
 def test_a_changed_tag_shows_after_the_refresh_time(tdengine):
     mirror, now = meters(tdengine, insert("d1", ROW), tag_refresh_s=60), [0]
-    tables = Tables(mirror.shared.mapping, mirror.topic, mirror.catalog, lambda: now[0])
+    directory = Directory(mirror.shared, mirror.topic.vgroups[0])
+    tables = Tables(mirror.shared, directory, Membership(mirror.shared, directory), lambda: now[0])
     scan = scan_payload(next(mirror.messages()).payload)
     seen = [tables.of(scan)[0].cells()]
     tdengine.execute("ALTER TABLE d1 SET TAG g = 2")

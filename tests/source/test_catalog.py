@@ -15,6 +15,15 @@ from tests.support.waiting import eventually
 ODD_NAMES = ["Odd `Name`", "it's", 'say "x"', "设备 1", "back\\slash"]
 
 
+def stables_of(catalog, database, tables):
+    found = {}
+    for (vgroup,) in catalog.system("ins_vgroups", ["vgroup_id"], db_name=database):
+        named = catalog.stables_of(database, vgroup, tables)
+        assert named.items() <= catalog.tables_in(database, vgroup, 100_000).items()
+        found |= named
+    return found
+
+
 def tag_rows(catalog, *question):
     return sorted(row for scan in catalog.tags(*question) for row in rows_of(scan))
 
@@ -104,7 +113,7 @@ def test_what_is_missing_is_told_from_a_failure(server):
     assert catalog.describe(database, "missing") is None
     assert catalog.describe("missing", "m") is None
     assert catalog.columns_by_id(database, "missing") == {}
-    assert catalog.stables_of(database, ["missing"]) == {}
+    assert stables_of(catalog, database, ["missing"]) == {}
     assert catalog.tags(database, "missing", ["g"], ["d1"]) is None
     assert catalog.tags(database, "m", ["missing"], ["d1"]) is None
     assert tag_rows(catalog, database, "m", ["g"], ["missing"]) == []
@@ -128,7 +137,7 @@ def test_tables_with_odd_names_are_found(server):
 
     assert catalog.stables(database) == ["S `1"]
     expected = dict.fromkeys(ODD_NAMES, "S `1") | {"plain": None}
-    assert catalog.stables_of(database, [*ODD_NAMES, "plain"]) == expected
+    assert stables_of(catalog, database, [*ODD_NAMES, "plain"]) == expected
     assert dict(tag_rows(catalog, database, "S `1", ["x y"], ODD_NAMES)) == {
         name: at for at, name in enumerate(ODD_NAMES)
     }
@@ -164,7 +173,7 @@ def test_thousands_of_tables_are_looked_up_at_once(server):
     del tags["d7"]
     catalog = server.catalog()
 
-    assert catalog.stables_of(database, list(tags)) == dict.fromkeys(tags, "m")
+    assert stables_of(catalog, database, list(tags)) == dict.fromkeys(tags, "m")
     assert tags.items() <= dict(tag_rows(catalog, database, "m", ["g"], list(tags))).items()
 
 

@@ -45,7 +45,7 @@ def _vgroups(cluster: Cluster) -> Iterator[Row]:
 
 def _stables(cluster: Cluster) -> Iterator[Row]:
     for database in cluster.databases.values():
-        yield from ((name, database.name) for name in database.stables)
+        yield from ((name, database.name, False) for name in database.stables)
 
 
 def _tables(cluster: Cluster) -> Iterator[Row]:
@@ -88,7 +88,7 @@ SYSTEM_TABLES = {
         vgroup_id=Type.INT,
         **{f"v{number}_dnode": Type.SMALLINT for number in (1, 2, 3, 4)},
     ),
-    "ins_stables": _table(_stables, "stable_name db_name"),
+    "ins_stables": _table(_stables, "stable_name db_name isvirtual", isvirtual=Type.BOOL),
     "ins_tables": _table(_tables, "table_name db_name stable_name vgroup_id type", vgroup_id=Type.INT),
     "ins_columns": _table(_columns, "table_name db_name col_name col_type col_id", col_id=Type.SMALLINT),
 }

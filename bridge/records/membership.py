@@ -1,0 +1,120 @@
+"""Which tables belong to a mapping's topic, when the messages are those of the whole database."""
+
+import logging
+from collections.abc import Collection
+
+from bridge.records.conversion import Conversion
+from bridge.records.directory import Directory
+from bridge.records.events import Change
+
+log = logging.getLogger(__name__)
+
+
+class Membership:
+    """Applies a supertable topic's definition: its supertable, and its tag filter.
+
+    The filter is judged on the tags that a table has when it is looked up, which may be newer than the
+    message. The last verdict is kept, since a dropped table cannot be judged. Only the vgroup's worker thread
+    uses it.
+    """
+
+    def __init__(self, shared: Conversion, directory: Directory) -> None:
+        self._shared = shared
+        self._topic = shared.topic
+        self._catalog = shared.catalog
+        self._directory = directory
+        self._stable = shared.topic.table or ""
+        self._filter = shared.catalog.tag_filter(shared.topic) if shared.topic.kind == "stable" else None
+        self._verdicts: dict[str, bool] = {}
+        self._is_seeded = False
+
+    def stables_of(self, tables: Collection[str]) -> dict[str, str | None]:
+        """As `Directory.stables_of`, for tables that the messages name."""
+        if self._shared.has_all_tables:
+            return self._directory.stables_of(tables)
+        return dict.fromkeys(tables, self._stable)
+
+    def has_family(self, name: str) -> bool:
+        """Whether the rows of this supertable or normal table are mirrored."""
+        in_topic = self._topic.kind != "stable" or name == self._stable
+        return in_topic and self._shared.mapping.stables.allows(name)
+
+    def admitted(self, tables: list[str]) -> list[str]:
+        """Those of the supertable's tables whose rows pass the tag filter now."""
+        # When the topic itself is read, the server has filtered the rows.
+        if not (self._filter and self._shared.reads_database):
+            return tables
+        self._judge(tables)
+        if unjudged := [table for table in tables if table not in self._verdicts]:
+            log.warning(
+                "Rows of %d tables, such as %r, are left out: the tables were dropped before their tags "
+                "could be compared with the filter of the topic %s",
+                len(unjudged),
+                unjudged[0],
+                self._topic.name,
+            )
+            self._verdicts |= dict.fromkeys(unjudged, False)
+        return [table for table in tables if self._verdicts[table]]
+
+    def in_topic(self, changes: list[Change]) -> set[str | None]:
+        """The tables of these changes that the topic has. `tables` and `stables` do not apply to events."""
+        names = {change.table for change in changes}
+        if self._topic.kind != "stable":
+            return names
+        others = {change.table for change in changes if change.table_type == "super"}
+        if self._shared.reads_database and any(change.kind == "delete" for change in changes):
+            # A delete may name a supertable, and does not say so.
+            others.update(self._catalog.stables(self._topic.database))
+        tables = [name for name in names - others if name is not None and name != self._stable]
+        stables = self.stables_of(tables)
+        tables = [table for table in tables if stables.get(table, self._stable) == self._stable]
+        if not self._filter:
+            return {self._stable, None, *tables}
+        if unjudged := [table for table in tables if table not in self._verdicts]:
+            self._judge(unjudged)
+        return {self._stable, *(table for table in tables if self._verdicts.get(table))}
+
+    def possibly_mirrored(self, tables: Collection[str]) -> list[str]:
+        """These tables, less those that are known to be no part of the mapping."""
+        mapping, source = self._shared.mapping, self._topic.table
+        names = [table for table in tables if mapping.tables.allows(table)]
+        if source is None and mapping.stables.allows_all:
+            return names
+        families = {table: stable or table for table, stable in self._directory.stables_of(names).items()}
+        return [
+            table
+            for table in names
+            if table not in families
+            or (source in (None, table, families[table]) and mapping.stables.allows(families[table]))
+            if not self._ended_outside_filter(table)
+        ]
+
+    def seed(self) -> None:
+        """Learns the topic's tables while they exist, so that their drop events can be told from others."""
+        if self._is_seeded or self._topic.kind != "stable":
+            return
+        if self._filter or self._shared.reads_database:
+            tables = self._directory.children(self._stable)
+            if self._filter:
+                self._judge(tables)
+        self._is_seeded = True
+
+    def forget(self, table: str) -> None:
+        self._verdicts.pop(table, None)
+
+    def clear(self) -> None:
+        self._verdicts.clear()
+        self._is_seeded = False
+
+    def _ended_outside_filter(self, table: str) -> bool:
+        # A table that still exists may have had other tags since its verdict.
+        return self._verdicts.get(table) is False and not self._catalog.describe(self._topic.database, table)
+
+    def _judge(self, tables: list[str]) -> None:
+        """A table that was dropped keeps its last verdict, if it has one."""
+        database = self._topic.database
+        passing = self._catalog.children(database, self._stable, tables, self._filter)
+        failing = self._catalog.children(database, self._stable, [t for t in tables if t not in passing])
+        if len(self._verdicts) > self._directory.capacity:
+            self._verdicts = {table: self._verdicts[table] for table in tables if table in self._verdicts}
+        self._verdicts |= dict.fromkeys(passing, True) | dict.fromkeys(failing, False)
