@@ -17,9 +17,9 @@ from bench.measure import Cost, cpu_s, memory_mb
 from bench.shapes import FIRST_MS, Shape
 from bridge.devstack.admin import Admin
 from bridge.devstack.bridge_process import BridgeProcess, write_config
-from bridge.devstack.kafka import Kafka
 from bridge.devstack.reader import Reader
 from bridge.devstack.redis import Redis
+from testbed.kafka import Kafka
 from testbed.proxy import Proxy
 from testbed.registry import Registry
 

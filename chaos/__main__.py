@@ -1,5 +1,6 @@
 """Each trial needs a real TDengine at TDENGINE_URL, and exits 1 if the bridge fails it."""
 
+import signal
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -7,7 +8,7 @@ from typing import Annotated
 import typer
 
 from bridge.devstack.process import ServiceError
-from chaos import campaign, cluster, history, kills, stall, tables
+from chaos import campaign, cluster, history, kills, stall, tables, upgrade
 from chaos.kinds import MAIN_KINDS, Kind
 from chaos.rig import TrialError
 
@@ -23,11 +24,17 @@ def _campaign(
     url: Url,
     seed: int = 1,
     faults: int = 100,
-    rows_per_s: int = 5000,
+    rows_per_s: int = 2000,
     minutes: float = 120,
     only: Annotated[list[str] | None, typer.Option(help="Draw only the faults with this name.")] = None,
+    kind: Kinds = None,
+    vgroups: Annotated[int, typer.Option(min=3, help="At least one for each replica.")] = 4,
+    tag_period_s: Annotated[float, typer.Option(help="The mean time between two changes of a tag.")] = 4,
 ) -> None:
-    sys.exit(not campaign.campaign(url, seed, faults, rows_per_s, minutes, only or []))
+    options = campaign.Options(
+        seed, faults, rows_per_s, minutes, only or [], kind or MAIN_KINDS, vgroups, tag_period_s
+    )
+    sys.exit(not campaign.campaign(url, options))
 
 
 @app.command("tables", help=tables.__doc__)
@@ -47,19 +54,35 @@ def _tables(
     sys.exit(not tables.tables(options, *matrix))
 
 
+@app.command("upgrade", help=upgrade.__doc__)
+def _upgrade(
+    url: Url,
+    release: Annotated[Path, _RELEASE],
+    kind: Annotated[list[Kind] | None, typer.Option(help="Of mapping. Default: the three topics.")] = None,
+    seed: int = 1,
+    rows_per_s: int = 2000,
+    overlap_s: Annotated[float, typer.Option(help="How long old and new run side by side, each time.")] = 30,
+) -> None:
+    sys.exit(not upgrade.upgrade(url, release, kind or MAIN_KINDS, seed, rows_per_s, overlap_s))
+
+
 @app.command("kills", help=kills.__doc__)
-def _kills(url: Url, seed: int = 1, rows: int = 1_000_000, count: int = 20, query: bool = False) -> None:
-    sys.exit(not kills.kills(url, seed, rows, count, query))
+def _kills(
+    url: Url, seed: int = 1, rows: int = 1_000_000, count: int = 20, kind: Kind = Kind.DATABASE
+) -> None:
+    sys.exit(not kills.kills(url, seed, rows, count, [kind]))
 
 
 @app.command("cluster", help=cluster.__doc__)
-def _cluster(url: Url, seed: int = 1, count: int = 10, query: bool = False) -> None:
-    sys.exit(not cluster.cluster(url, seed, count, query))
+def _cluster(url: Url, seed: int = 1, count: int = 10, kind: Kind = Kind.DATABASE) -> None:
+    sys.exit(not cluster.cluster(url, seed, count, [kind]))
 
 
 @app.command("history", help=history.__doc__)
-def _history(url: Url, seed: int = 1, rows: int = 5_000_000, count: int = 10) -> None:
-    sys.exit(not history.history(url, seed, rows, count))
+def _history(
+    url: Url, seed: int = 1, rows: int = 5_000_000, count: int = 10, kind: Kind = Kind.DATABASE
+) -> None:
+    sys.exit(not history.history(url, seed, rows, count, kind))
 
 
 @app.command("stall", help=stall.__doc__)
@@ -67,7 +90,9 @@ def _stall(url: Url, timeout_s: list[int] | None = None) -> None:
     sys.exit(not stall.stall(url, timeout_s or [10, 30, 60]))
 
 
+# So that a trial which is told to end still drops its database.
+signal.signal(signal.SIGTERM, signal.default_int_handler)
 try:
     app()
 except (TrialError, ServiceError) as error:
-    sys.exit(str(error))
+    sys.exit(f"FAIL: {error}")

@@ -1,22 +1,32 @@
-"""Seeded faults against three replicas and three brokers, judged by the writer's own log."""
+"""Seeded faults against three replicas and three brokers, judged by the writers' own log.
+
+All kinds of mapping mirror one database at once. Meanwhile its tables are created, dropped and made again,
+tags are set and supertables are altered. A table that is dropped may lack its last rows, if the bridge warns.
+"""
 
 import os
 import random
+import re
 import signal
 import statistics
 import time
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from bridge.devstack.bridge_process import BridgeProcess
-from bridge.devstack.kafka import Kafka
 from bridge.devstack.process import LOOPBACK
-from bridge.devstack.reader import Reader
-from chaos.faults import MISSED, RESTART_VARIABLES, Fault, Proxies, faults_of
-from chaos.rig import NAME, TOPIC, Rig, TrialError, say, wait_for
+from bridge.devstack.reader import Reader, Record
+from chaos.changes import Changes
+from chaos.faults import MISSED, RESTART_VARIABLES, Fault, Proxies, commit_interval_ms, faults_of
+from chaos.kinds import Kind
+from chaos.lives import PREFIX, STABLES
+from chaos.rig import NAME, Rig, TrialError, outcome, say, wait_for
+from testbed.kafka import Kafka
 from testbed.proxy import Proxy
 from testbed.registry import Registry
 
@@ -24,7 +34,19 @@ _FAULTS_A_ROUND = 50
 _LONGEST_PAUSE_S = 2
 
 
-def campaign(url: str, seed: int, count: int, rows_per_s: int, minutes: float, only: list[str]) -> bool:
+@dataclass(frozen=True, slots=True)
+class Options:
+    seed: int
+    faults: int
+    rows_per_s: int
+    minutes: float
+    only: list[str]
+    kinds: list[Kind]
+    vgroups: int
+    tag_period_s: float
+
+
+def campaign(url: str, options: Options) -> bool:
     parts = urlsplit(url)
     if parts.scheme != "ws" or parts.hostname not in (LOOPBACK, "localhost") or not parts.port:
         raise TrialError(
@@ -36,7 +58,7 @@ def campaign(url: str, seed: int, count: int, rows_per_s: int, minutes: float, o
     with ExitStack() as stack:
         proxies = Proxies(*(stack.enter_context(Proxy()) for _ in range(3)))
         kafka = Kafka(brokers=3, proxy=proxies.kafka, properties={"log.cleaner.backoff.ms": 1000})
-        rig = Rig(stack, url, kafka, vgroups=8, tables=1000)
+        rig = Rig(stack, url, kafka, options.vgroups, tables=1000, kinds=options.kinds)
         registry = stack.enter_context(Registry())
         registry_port = proxies.registry.forward(registry.port)
         rig.settings |= {
@@ -44,20 +66,59 @@ def campaign(url: str, seed: int, count: int, rows_per_s: int, minutes: float, o
             "kafka": {"bootstrap_servers": kafka.proxied_bootstrap_servers},
             "schema_registry": {"url": registry.url.replace(f":{registry.port}/", f":{registry_port}/")},
         }
-        # Three brokers on one machine cannot keep up with the default.
-        rig.mapping["commit_interval_ms"] = 500
+        rig.tune(commit_interval_ms=commit_interval_ms(rig))
+        changes = Changes(rig, options.seed, options.tag_period_s)
         bridges = [rig.bridge(), rig.bridge(), rig.bridge(os.getenv("TDENGINE_NATIVE_URL"))]
-        trial = _Trial(rig, bridges, _chosen(faults_of(rig, bridges, proxies), only), random.Random(seed))
-        with rig.writing(seed, rows_per_s):
-            trial.run(count, time.monotonic() + minutes * 60)
+        faults = _chosen(faults_of(rig, bridges, proxies, changes), options.only)
+        trial = _Trial(rig, bridges, faults, random.Random(options.seed))
+        with rig.writing(options.seed, options.rows_per_s), changes.running():
+            trial.run(options.faults, time.monotonic() + options.minutes * 60)
         rig.wait_until_quiet(bridges)
         reader = Reader(kafka.admin_properties, registry.client(), NAME)
-        verdict = rig.judge(reader.stream(TOPIC))
         offsets = [message.offset() or 0 for message in reader.messages(f"tmq-bridge.{NAME}.checkpoints")]
         say(f"The checkpoint topic keeps {len(offsets):,} records of {offsets[-1]:,} offsets")
         trial.report()
-        say(f"Seed {seed}, Kafka {kafka.version}, {trial.struck.total()} faults: {verdict}")
-        return verdict.exact
+        say(", ".join(f"{name} {count}" for name, count in sorted(changes.done.items())))
+        extra = rig.extra_copies()
+        count = trial.struck.total()
+        failed = [kind for kind in rig.kinds if not _judge(rig, changes, kind, reader, extra)]
+        say(f"{outcome(not failed)}: seed {options.seed}, Kafka {kafka.version}, {count} faults")
+        return not failed
+
+
+def _judge(rig: Rig, changes: Changes, kind: Kind, reader: Reader, extra: Counter[tuple[int, int]]) -> bool:
+    short_lived: list[Record] = []
+
+    def of_meters() -> Iterator[Record]:
+        for record in reader.stream(*(f"{kind}.{stable}" for stable in STABLES)):
+            if record.value["tbname"].startswith(PREFIX):
+                short_lived.append(record)
+            else:
+                yield record
+
+    verdict = rig.meters.judge(of_meters(), extra)
+    lives = changes.lives.judge(short_lived, STABLES if kind.whole_database else STABLES[:1])
+    verdict += lives.verdict
+    unwarned = set(lives.cut_short) - _warned_of(rig.folder, kind)
+    passed = verdict.exact and not unwarned
+    head, *examples = str(verdict).splitlines()
+    say(
+        f"{outcome(passed)} {kind}: {head}; {lives.cut_short.total():,} rows went unread with "
+        f"{len(lives.cut_short)} dropped tables, {len(unwarned)} of them with no warning "
+        f"{sorted(unwarned)[:5]}; {lives.untagged:,} rows of dropped tables have no tags"
+        + "".join(f"\n{example}" for example in examples)
+    )
+    return passed
+
+
+def _warned_of(folder: Path, kind: Kind) -> set[str]:
+    """The tables whose drop the mapping warned of. The logs outlast a kill, which the metric does not."""
+    lines = (line for log in folder.glob("bridge-*.log") for line in log.read_text().splitlines())
+    mapping = re.compile(rf"(?<![\w-]){kind}(?![\w-])")
+    warnings = (
+        line for line in lines if "warn" in line.lower() and "dropped" in line and mapping.search(line)
+    )
+    return {table for line in warnings for table in re.findall(rf"\b{PREFIX}\d+_\d+\b", line)}
 
 
 def _chosen(faults: list[Fault], only: list[str]) -> list[Fault]:
@@ -81,7 +142,7 @@ class _Trial:
     def run(self, count: int, deadline: float) -> None:
         self._rig.settle(self._bridges)
         while self.struck.total() < count and time.monotonic() < deadline:
-            self._storm()
+            self._storm(min(count - self.struck.total(), _FAULTS_A_ROUND))
             self._rig.settle(self._bridges)
             for number in (signal.SIGKILL, signal.SIGTERM):
                 self._time_takeover(self._chance.choice(self._bridges[1:]), number)
@@ -94,12 +155,12 @@ class _Trial:
             in_order = " ".join(f"{value:.3g}" for value in values)
             say(f"{name}: median {statistics.median(values):.3g}, most {max(values):.3g} of {in_order}")
 
-    def _storm(self) -> None:
+    def _storm(self, count: int) -> None:
         """The seed fixes the faults and their order on each target. Those on different targets overlap."""
         chance, futures = self._chance, list[Future[object]]()
         with ExitStack() as stack:
             pools = {f.target: stack.enter_context(ThreadPoolExecutor(1)) for f in self._faults}
-            for fault in chance.choices(self._faults, [f.weight for f in self._faults], k=_FAULTS_A_ROUND):
+            for fault in chance.choices(self._faults, [f.weight for f in self._faults], k=count):
                 futures.append(
                     pools[fault.target].submit(self._strike, fault, random.Random(chance.random()))
                 )
@@ -135,7 +196,7 @@ class _Trial:
                 names.append((thread / "comm").read_text())
         self._series["MB of the oldest replica"].append(bridge.metric("process_resident_memory_bytes") / 1e6)
         self._series["Its threads"].append(len(names))
-        # The rest follow from these: it should have a client for each vgroup, and one more.
+        # Its clients, sockets and threads grow with the vgroups that it owns, and should with nothing else.
         self._series["Its vgroups"].append(len(bridge.vgroups()))
         self._series["Its Kafka clients"].append(names.count("rdk:main\n"))
         self._series["Its sockets and files"].append(bridge.metric("process_open_fds"))

@@ -8,20 +8,20 @@ from contextlib import ExitStack, closing, contextmanager
 
 from bridge.config.services import TDengineSettings
 from bridge.devstack.bridge_process import BridgeProcess
-from bridge.devstack.kafka import Kafka
-from bridge.devstack.reader import Reader
 from bridge.errors import RetryError
 from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.connect import open_catalog
 from chaos.faults import run
-from chaos.rig import NAME, TOPIC, Rig, TrialError, say, wait_for
+from chaos.kinds import Kind
+from chaos.rig import Rig, TrialError, say, wait_for
+from testbed.kafka import Kafka
 
 _COMMANDS = "TDENGINE_KILL_NODE", "TDENGINE_START_NODE"
 _REPLICAS = 3
 _ROWS_PER_S = 5000
 
 
-def cluster(url: str, seed: int, count: int, query: bool) -> bool:
+def cluster(url: str, seed: int, count: int, kinds: list[Kind]) -> bool:
     chance = random.Random(seed)
     with ExitStack() as stack:
         catalog = stack.enter_context(closing(open_catalog(TDengineSettings(url=url))))
@@ -31,7 +31,7 @@ def cluster(url: str, seed: int, count: int, query: bool) -> bool:
                 "Point TDENGINE_URL at a cluster of three nodes, each an mnode. Set TDENGINE_KILL_NODE and "
                 "TDENGINE_START_NODE to commands that kill and start the node whose id is added to them."
             )
-        rig = Rig(stack, url, Kafka(), vgroups=4, tables=1000, query=query)
+        rig = Rig(stack, url, Kafka(), vgroups=4, tables=1000, kinds=kinds)
         bridges = [rig.bridge(), rig.bridge(os.getenv("TDENGINE_NATIVE_URL"))]
         with rig.writing(seed, _ROWS_PER_S):
             rig.settle(bridges)
@@ -47,9 +47,8 @@ def cluster(url: str, seed: int, count: int, query: bool) -> bool:
                     say(f"Every vgroup commits {rig.await_progress():.1f} s after the kill of a leader")
             _await_whole(catalog)
         rig.wait_until_quiet(bridges)
-        verdict = rig.judge(Reader(rig.kafka.admin_properties, name=NAME).stream(TOPIC))
-        say(f"Seed {seed}, {count} moves and {count} kills: {verdict}")
-        return verdict.exact
+        say(f"Seed {seed}, {count} moves and {count} kills")
+        return rig.judge(rig.extra_copies())
 
 
 def _retire_unwatched(rig: Rig, catalog: Catalog, bridges: list[BridgeProcess], nodes: list[int]) -> None:

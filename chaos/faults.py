@@ -8,7 +8,7 @@ import subprocess
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 
 from confluent_kafka.admin import (  # type: ignore[attr-defined]
     AlterConfigOpType,
@@ -18,12 +18,14 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
 )
 
 from bridge.devstack.bridge_process import BridgeProcess
-from bridge.devstack.kafka import ends_transaction
-from chaos.rig import NAME, TOPIC, Rig, TrialError, wait_for
+from chaos.changes import Changes
+from chaos.rig import NAME, Rig, TrialError, wait_for
+from testbed.kafka import ends_transaction
 from testbed.proxy import Proxy
 
 # Past TMQ's session and Kafka's transaction time-outs, at their defaults.
 _FREEZE_S = 35
+_TRANSACTIONS_PER_S = 16
 MISSED = object()
 RESTART_VARIABLES = {"tdengine restarted": "TDENGINE_RESTART", "adapter restarted": "TAOSADAPTER_RESTART"}
 
@@ -45,14 +47,14 @@ class Proxies:
     registry: Proxy
 
 
-def faults_of(rig: Rig, bridges: list[BridgeProcess], proxies: Proxies) -> list[Fault]:
+def faults_of(rig: Rig, bridges: list[BridgeProcess], proxies: Proxies, changes: Changes) -> list[Fault]:
     """The first replica is never ended, so that it shows what grows."""
     faults = []
     for index, bridge in enumerate(bridges):
         faults += _replica_faults(bridge, f"replica {index}", mortal=index > 0)
     for name, variable in RESTART_VARIABLES.items():
         if command := os.getenv(variable):
-            faults.append(Fault(name, "tdengine", 1, _restarter(command)))
+            faults.append(Fault(name, "tdengine", 1, partial(_restart, command, changes)))
     return faults + _service_faults(rig, proxies)
 
 
@@ -60,8 +62,16 @@ def run(command: str, *arguments: str) -> None:
     subprocess.run([*shlex.split(command), *arguments], check=True)
 
 
-def _restarter(command: str) -> Callable[[random.Random], object]:
-    return lambda _: run(command)
+def commit_interval_ms(rig: Rig) -> int:
+    """Three brokers on one machine cannot keep up with the transactions that the default gives."""
+    return rig.workers * 1000 // _TRANSACTIONS_PER_S
+
+
+def _restart(command: str, changes: Changes, _: random.Random) -> None:
+    # TDengine's client may send an insert twice across a restart. The WAL shows such copies afterwards,
+    # but not those of a table that was dropped, so only the meters, which stay, are written meanwhile.
+    with changes.paused():
+        run(command)
 
 
 def _replica_faults(bridge: BridgeProcess, target: str, mortal: bool) -> list[Fault]:
@@ -95,7 +105,7 @@ def _service_faults(rig: Rig, proxies: Proxies) -> list[Fault]:
             extra.terminate()
 
     def reload(chance: random.Random) -> None:
-        rig.mapping["commit_interval_ms"] = chance.randrange(400, 800)
+        rig.tune(commit_interval_ms=round(commit_interval_ms(rig) * chance.uniform(0.8, 1.6)))
         rig.configure()
         time.sleep(3)
 
@@ -108,7 +118,7 @@ def _service_faults(rig: Rig, proxies: Proxies) -> list[Fault]:
     def kill_coordinator(chance: random.Random) -> None:
         admin = rig.kafka.admin()
         partitions = admin.list_topics(timeout=60).topics["__transaction_state"].partitions
-        transactional_id = f"tmq-bridge.{NAME}.{TOPIC}.{chance.choice(rig.vgroup_ids)}"
+        transactional_id = f"tmq-bridge.{NAME}.{chance.choice(rig.kinds)}.{chance.choice(rig.vgroup_ids)}"
         kill_broker(partitions[_java_hash(transactional_id) % len(partitions)].leader, chance)
 
     def cut_commit(chance: random.Random) -> object:

@@ -9,22 +9,23 @@ from functools import partial
 
 from bridge.devstack.admin import Admin
 from bridge.devstack.bridge_process import BridgeProcess
-from bridge.devstack.kafka import Kafka
-from chaos.rig import TOPIC, Rig, running, say, wait_for
+from chaos.kinds import Kind
+from chaos.rig import Rig, running, say, wait_for
+from testbed.kafka import Kafka
 
 _TABLES = 1000
 _ROWS_AN_INSERT = 10_000
 
 
-def history(url: str, seed: int, rows: int, kills: int) -> bool:
+def history(url: str, seed: int, rows: int, kills: int, kind: Kind) -> bool:
     chance = random.Random(seed)
     with ExitStack() as stack:
-        rig = Rig(stack, url, Kafka(), vgroups=4, tables=_TABLES)
+        rig = Rig(stack, url, Kafka(), vgroups=4, tables=_TABLES, kinds=[kind])
         _write_old_rows(rig, rows)
         _expire_wal(rig)
         rig.settings["tdengine"]["session_timeout_s"] = 6
         # Slow enough for every kill to land in the copy.
-        rig.mapping |= {"start": "history", "on_gap": "skip", "history_rows_per_s": rows // (kills * 20)}
+        rig.tune(start="history", on_gap="skip", history_rows_per_s=rows // (kills * 20))
         bridge, started = rig.bridge(), time.monotonic()
         with rig.writing(seed, 1000), running(partial(_overwrite, rig, random.Random(seed), rows // _TABLES)):
             for kill in range(kills):
@@ -77,7 +78,7 @@ def _overwrite(rig: Rig, chance: random.Random, old_rows: int, stop: threading.E
 
 def _has_copied(rig: Rig, bridge: BridgeProcess) -> bool:
     time.sleep(0.5)
-    return sum(v["state"] == "running" and not v["backfill"] for v in bridge.vgroups()) == rig.vgroups
+    return sum(v["state"] == "running" and not v["backfill"] for v in bridge.vgroups()) == rig.workers
 
 
 def _force_gap(rig: Rig, bridge: BridgeProcess) -> None:
@@ -86,9 +87,9 @@ def _force_gap(rig: Rig, bridge: BridgeProcess) -> None:
         rig.meters.write(admin.execute, 20)
     _expire_wal(rig)
     bridge.restart()
-    wait_for(lambda: bridge.metric("tmq_bridge_gaps_total") >= rig.vgroups, "the gaps to be noticed")
+    wait_for(lambda: bridge.metric("tmq_bridge_gaps_total") >= rig.workers, "the gaps to be noticed")
     rig.wait_until_quiet([bridge])
 
 
 def _verify(rig: Rig, expected: int) -> str:
-    return rig.command("verify", TOPIC, "--append-only", expected=expected)
+    return rig.command("verify", rig.kinds[0], "--append-only", expected=expected)

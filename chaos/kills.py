@@ -5,17 +5,17 @@ import time
 from contextlib import ExitStack
 from functools import partial
 
-from bridge.devstack.kafka import Kafka
-from bridge.devstack.reader import Reader
-from chaos.rig import NAME, TOPIC, Rig, say, wait_for
+from chaos.kinds import Kind
+from chaos.rig import Rig, say, wait_for
+from testbed.kafka import Kafka
 
 _S_A_KILL = 8
 
 
-def kills(url: str, seed: int, rows: int, count: int, query: bool) -> bool:
+def kills(url: str, seed: int, rows: int, count: int, kinds: list[Kind]) -> bool:
     chance = random.Random(seed)
     with ExitStack() as stack:
-        rig = Rig(stack, url, Kafka(), vgroups=4, tables=1000, query=query)
+        rig = Rig(stack, url, Kafka(), vgroups=4, tables=1000, kinds=kinds)
         rig.settings["tdengine"]["session_timeout_s"] = 6
         bridges = [rig.bridge(), rig.bridge()]
         with rig.writing(seed, rows / (count * _S_A_KILL)):
@@ -30,6 +30,5 @@ def kills(url: str, seed: int, rows: int, count: int, query: bool) -> bool:
                     say("Redis flushed")
             wait_for(lambda: rig.meters.written >= rows, "the writer", 600)
         rig.wait_until_quiet(bridges)
-        verdict = rig.meters.judge(Reader(rig.kafka.admin_properties, name=NAME).stream(TOPIC))
-        say(f"{url}, Kafka {rig.kafka.version}: {verdict}")
-        return verdict.exact
+        say(f"Seed {seed}, {url}, Kafka {rig.kafka.version}, {count} kills")
+        return rig.judge()

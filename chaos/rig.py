@@ -1,4 +1,4 @@
-"""A database of meters, the services that mirror it, and a writer that never gives up."""
+"""A database of meters, the services that mirror it, and writers that never give up."""
 
 import random
 import shlex
@@ -6,7 +6,8 @@ import tempfile
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
@@ -18,18 +19,22 @@ from websockets.exceptions import WebSocketException
 
 from bridge.config.services import TDengineSettings
 from bridge.devstack.admin import Admin, StatementError
-from bridge.devstack.bridge_process import BridgeProcess, command, write_config
-from bridge.devstack.kafka import Kafka
-from bridge.devstack.meters import Meters, Verdict
-from bridge.devstack.reader import Record
+from bridge.devstack.bridge_process import BridgeProcess, command, release_env, write_config
+from bridge.devstack.meters import Meters
+from bridge.devstack.reader import Reader
 from bridge.devstack.redis import Redis
 from bridge.tdengine.connect import open_catalog
+from chaos.kinds import Kind
 from chaos.wal import extra_copies
+from testbed.kafka import Kafka
 
 NAME = "trial"
-TOPIC = "meters"
+FAILURES = (StatementError, OSError, WebSocketException)
+"""How a statement fails while TDengine is down."""
 
-_FAILURES = (StatementError, OSError, WebSocketException)
+_WRITERS = 2
+# Longer than the bridge holds rows back while it makes a new consumer group.
+_QUIET_S = 10
 
 
 class TrialError(Exception):
@@ -38,6 +43,10 @@ class TrialError(Exception):
 
 def say(text: str) -> None:
     print(time.strftime("%H:%M:%S"), text, flush=True)
+
+
+def outcome(passed: bool) -> str:
+    return "PASS" if passed else "FAIL"
 
 
 def wait_for(ready: Callable[[], object], what: str, timeout_s: float = 180) -> float:
@@ -55,26 +64,31 @@ def running(work: Callable[[threading.Event], None]) -> Iterator[None]:
     """On a thread, until the event that it is given is set. Its failure fails the trial."""
     stop = threading.Event()
     with ThreadPoolExecutor(1) as pool:
-        outcome = pool.submit(work, stop)
+        future = pool.submit(work, stop)
         try:
             yield
         finally:
             stop.set()
-    outcome.result()
+    future.result()
 
 
 class Rig:
-    """Everything ends with `stack`, apart from the folder of logs."""
+    """One database, and a site with a mapping of each kind on it. Each mapping is named after its kind.
+
+    Everything ends with `stack`, apart from the folder of logs.
+    """
 
     def __init__(
-        self, stack: ExitStack, url: str, kafka: Kafka, vgroups: int, tables: int, query: bool = False
+        self, stack: ExitStack, url: str, kafka: Kafka, vgroups: int, tables: int, kinds: list[Kind]
     ) -> None:
         self.stack = stack
         self.url = url
-        self.vgroups = vgroups
         self.tables = tables
-        # TMQ cuts a query topic's large inserts into several messages.
-        self._rows_an_insert = 20_000 if query else 1000
+        self.kinds = list(dict.fromkeys(kinds))
+        self.workers = vgroups * len(self.kinds)
+        """How many the replicas have between them: one for each mapping and vgroup."""
+        self.writer_locks = [threading.Lock() for _ in range(_WRITERS)]
+        """Each writer holds its own during an insert, so whoever holds all knows that none is under way."""
         self.folder = Path(tempfile.mkdtemp(prefix="tmq-bridge-trial-"))
         say(f"Logs are in {self.folder}")
         self.kafka = stack.enter_context(kafka)
@@ -85,38 +99,40 @@ class Rig:
             admin.execute(f"CREATE DATABASE {database} VGROUPS {vgroups} BUFFER 32 WAL_RETENTION_PERIOD 7200")
             stack.callback(self._drop)
             self.meters.create(admin.execute)
-            source = "SELECT tbname, * FROM" if query else "STABLE"
-            admin.execute(f"CREATE TOPIC {database} AS {source} {database}.meters")
+        self.execute(*(statement for kind in self.kinds for statement in kind.statements(database)))
         with closing(open_catalog(TDengineSettings(url=url))) as catalog:
-            self.vgroup_ids = catalog.topic(database).vgroups
-        self.mapping: dict[str, Any] = {
-            "name": TOPIC,
-            "tmq_topic": database,
-            "kafka_topic": TOPIC,
-            "topic": {"partitions": 6},
-        }
+            found = catalog.system("ins_vgroups", ["vgroup_id"], db_name=database)
+            self.vgroup_ids: list[int] = sorted(vgroup for (vgroup,) in found)
+        self.mappings = [kind.mapping(database, kind) | {"topic": {"partitions": 6}} for kind in self.kinds]
         self.settings: dict[str, Any] = {
             "name": NAME,
             "tdengine": {"url": url},
             "kafka": {"bootstrap_servers": kafka.bootstrap_servers},
             "redis": {"url": self.redis.url},
-            "mappings": [self.mapping],
+            "mappings": self.mappings,
         }
 
     def _drop(self) -> None:
+        database = self.meters.database
+        topics = [kind.source(database) for kind in self.kinds if kind.has_topic]
         with Admin(self.url) as admin:
-            admin.drop_database(self.meters.database, self.meters.database)
+            admin.drop_database(database, *topics)
 
     def execute(self, *statements: str) -> None:
         with Admin(self.url) as admin:
             for sql in statements:
                 admin.execute(sql)
 
+    def tune(self, **keys: Any) -> None:
+        """Sets these keys of every mapping, from the next `configure` on."""
+        for mapping in self.mappings:
+            mapping |= keys
+
     def configure(self) -> Path:
         return write_config(self.folder / "bridge.yaml", self.settings)
 
-    def bridge(self, url: str | None = None) -> BridgeProcess:
-        env = {"TMQ_BRIDGE_TDENGINE__URL": url} if url else {}
+    def bridge(self, url: str | None = None, release: Path | None = None) -> BridgeProcess:
+        env = release_env(release) | ({"TMQ_BRIDGE_TDENGINE__URL": url} if url else {})
         return self.stack.enter_context(BridgeProcess(self.configure(), env=env))
 
     def command(self, *arguments: str, expected: int = 0) -> str:
@@ -128,31 +144,36 @@ class Rig:
             raise TrialError(f"{said}, and not {expected}")
         return result.stdout
 
-    def offsets(self) -> dict[int, int]:
+    def offsets(self) -> dict[tuple[Kind, int], int]:
+        """As Redis has them, by mapping and vgroup."""
+        offsets: dict[tuple[Kind, int], int] = {}
         with suppress(RedisError), self.redis.client() as client:
-            found: Any = client.hgetall(f"tmq-bridge:offset:{self.meters.database}:{NAME}.{TOPIC}")
-            return {int(vgroup): int(offset) for vgroup, offset in found.items()}
-        return {}
+            for kind in self.kinds:
+                key = f"tmq-bridge:offset:{kind.source(self.meters.database)}:{NAME}.{kind}"
+                found: Any = client.hgetall(key)
+                offsets |= {(kind, int(vgroup)): int(offset) for vgroup, offset in found.items()}
+        return offsets
 
     def settle(self, bridges: list[BridgeProcess]) -> None:
         """With nobody's help, every replica must come to run its share, and every vgroup to move on."""
 
         def shared() -> bool:
-            owned = [bridge.vgroups() for bridge in bridges]
-            running = {v["vgroup"] for vgroups in owned for v in vgroups if v["state"] == "running"}
+            owned = [_workers(bridge) for bridge in bridges]
+            running = {key for workers in owned for key, v in workers.items() if v["state"] == "running"}
             time.sleep(0.3)
-            return all(owned) and len(running) == sum(map(len, owned)) == self.vgroups
+            return all(owned) and len(running) == sum(map(len, owned)) == self.workers
 
-        wait_for(shared, "every replica to run its vgroups")
-        wait_for(lambda: len(self.offsets()) == self.vgroups, "Redis to catch up")
-        self.await_progress()
+        with _explained(bridges):
+            wait_for(shared, "every replica to run its vgroups")
+            wait_for(lambda: len(self.offsets()) == self.workers, "Redis to catch up")
+            self.await_progress()
 
     def await_progress(self) -> float:
         before = self.offsets()
 
         def moved() -> bool:
             now = self.offsets()
-            return all(now.get(vgroup, 0) > offset for vgroup, offset in before.items())
+            return all(now.get(key, 0) > offset for key, offset in before.items())
 
         return wait_for(moved, "every vgroup to move on")
 
@@ -165,34 +186,63 @@ class Rig:
             vgroups = [vgroup for bridge in bridges for vgroup in bridge.vgroups()]
             busy = [v for v in vgroups if v["state"] != "running" or v["backfill"] or v["rows_per_s"]]
             offsets = self.offsets()
-            if busy or len(vgroups) != self.vgroups or offsets != last[0]:
+            if busy or len(vgroups) != self.workers or offsets != last[0]:
                 last = offsets, time.monotonic()
             time.sleep(0.5)
-            return time.monotonic() - last[1] > 5
+            return time.monotonic() - last[1] > _QUIET_S
 
-        wait_for(quiet, "the bridge to catch up", timeout_s)
+        with _explained(bridges):
+            wait_for(quiet, "the bridge to catch up", timeout_s)
 
-    def judge(self, records: Iterable[Record]) -> Verdict:
+    def extra_copies(self) -> Counter[tuple[int, int]]:
         """For a trial that restarts TDengine, which makes its client send some inserts again."""
-        database, topic = self.meters.database, f"{self.meters.database}_wal"
-        self.execute(f"CREATE TOPIC {topic} AS STABLE {database}.meters")
-        self.stack.callback(self.execute, f"DROP TOPIC FORCE {topic}")
-        extra = extra_copies(self.url, topic)
+        extra = extra_copies(self.url, self.meters.database)
         say(f"TDengine's WAL has {extra.total():,} rows a second time")
-        return self.meters.judge(records, extra)
+        return extra
+
+    def judge(self, extra: Counter[tuple[int, int]] | None = None) -> bool:
+        """Prints a line for each mapping, and returns whether all are exact."""
+        reader = Reader(self.kafka.admin_properties, name=NAME)
+        verdicts = {kind: self.meters.judge(reader.stream(f"{kind}.meters"), extra) for kind in self.kinds}
+        for kind, verdict in verdicts.items():
+            say(f"{outcome(verdict.exact)} {kind}: {verdict}")
+        return all(verdict.exact for verdict in verdicts.values())
 
     @contextmanager
     def writing(self, seed: int, rows_per_s: float) -> Iterator[None]:
-        with running(partial(self._write, random.Random(seed), rows_per_s)):
+        """The writers share the rate, and each has tables of its own."""
+        with ExitStack() as stack:
+            for writer in range(_WRITERS):
+                chance = random.Random(f"{seed}/{writer}")
+                stack.enter_context(running(partial(self._write, writer, chance, rows_per_s / _WRITERS)))
             yield
 
-    def _write(self, chance: random.Random, rows_per_s: float, stop: threading.Event) -> None:
-        started, before = time.monotonic(), self.meters.written
+    def _write(self, writer: int, chance: random.Random, rows_per_s: float, stop: threading.Event) -> None:
+        own = range(writer, self.tables, _WRITERS)
+        # TMQ cuts a query topic's large inserts into several messages, so one writer makes such inserts.
+        rows_an_insert = 20_000 if writer and Kind.QUERY_TOPIC in self.kinds else 500
+        due = time.monotonic()
         while not stop.is_set():
-            with suppress(*_FAILURES), Admin(self.url) as admin:
-                while not stop.wait(started + (self.meters.written - before) / rows_per_s - time.monotonic()):
+            with suppress(*FAILURES), Admin(self.url) as admin:
+                while not stop.wait(due - time.monotonic()):
                     # From one row for each of many tables, to many rows for each of a few.
                     rows = chance.choice([1, 10, 50, 100])
-                    tables = chance.sample(range(self.tables), min(self._rows_an_insert // rows, self.tables))
-                    self.meters.write(admin.execute, rows, tables)
+                    tables = chance.sample(own, min(rows_an_insert // rows, len(own)))
+                    with self.writer_locks[writer]:
+                        self.meters.write(admin.execute, rows, tables)
+                    due += rows * len(tables) / rows_per_s
             stop.wait(0.5)
+
+
+def _workers(bridge: BridgeProcess) -> dict[tuple[str, int], dict[str, Any]]:
+    return {(name, v["vgroup"]): v for name, mapping in bridge.mappings().items() for v in mapping["vgroups"]}
+
+
+@contextmanager
+def _explained(bridges: list[BridgeProcess]) -> Iterator[None]:
+    """Adds each replica's status to a failure, since the replicas end with the trial."""
+    try:
+        yield
+    except TrialError as error:
+        statuses = (f"{bridge.log.name}: {bridge.get('/status')[1] or 'no answer'}" for bridge in bridges)
+        raise TrialError("\n".join([str(error), *statuses])) from None

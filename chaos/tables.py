@@ -26,12 +26,12 @@ from confluent_kafka import Consumer, TopicPartition
 
 from bridge.devstack.admin import Admin
 from bridge.devstack.bridge_process import BridgeProcess, release_env, write_config
-from bridge.devstack.kafka import Kafka
 from bridge.devstack.meters import Meters, Verdict
 from bridge.devstack.reader import Reader
 from bridge.devstack.redis import Redis
 from chaos.kinds import Kind, runnable
-from chaos.rig import TrialError, running, say, wait_for
+from chaos.rig import TrialError, outcome, running, say, wait_for
+from testbed.kafka import Kafka
 
 _TABLES_AN_INSERT = 10_000
 _BURSTS = 500
@@ -101,7 +101,7 @@ def tables(options: Options, kinds: list[Kind], changes: list[Change], writes: l
             shared = backlog if how is Writes.BACKLOG else None
             with nullcontext(shared) if shared else _database(options.url, size) as database:
                 passed += _Case(stage, database, kind, change, how).run()
-    say(f"{'PASS' if passed == len(cases) else 'FAIL'}: {passed} of {len(cases)} cases passed")
+    say(f"{outcome(passed == len(cases))}: {passed} of {len(cases)} cases passed")
     return passed == len(cases)
 
 
@@ -280,6 +280,7 @@ class _Case:
         """
         meters, deadline = self._database.meters, time.monotonic() + self._options.patience_s
         table = self._markers.pop()
+        meters.write(admin.execute, 1, [table])
         key, due = meters.name(table).encode(), time.monotonic() + _MARKER_PERIOD_S
         while not any(message.key() == key for message in self._consume(consumer)):
             if time.monotonic() > deadline or not bridge.process.running:
@@ -303,7 +304,7 @@ class _Case:
         named = {table for vgroup in mapping["vgroups"] for table in vgroup.get("incomplete", ())}
         kills = f", killed after {self._killed_at} rows" if self._killed_at else ""
         say(
-            f"{'FAIL' if found else 'PASS'} {self._name}: {str(verdict).splitlines()[0]}; "
+            f"{outcome(not found)} {self._name}: {str(verdict).splitlines()[0]}; "
             f"{len(verdict.tables):,} tables not whole, {len(named):,} named, {mapping['state']}; "
             f"{seconds:.1f} s, {self._changes:,} changes{kills}" + "".join(f"; {why}" for why in found)
         )

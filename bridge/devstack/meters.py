@@ -11,6 +11,14 @@ from bridge.devstack.reader import Record
 _FIRST_MS = 1_700_000_000_000
 _TABLES_A_STATEMENT = 500
 _EXAMPLES = 5
+_SPARE = "spare_"
+_ALTERATIONS = (
+    "ADD COLUMN {column} INT",
+    "ADD TAG {tag} INT",
+    "DROP COLUMN {column}",
+    "DROP TAG {tag}",
+)
+COLUMNS = "ts", "current", "voltage", "phase"
 
 
 @dataclass(slots=True)
@@ -65,6 +73,7 @@ class Meters:
         """Readings whose insert failed. The server may have stored them all the same, even late."""
         self._moves: dict[int, int] = {}
         """How often each table's `location` was set."""
+        self._alterations = 0
 
     def name(self, table: int) -> str:
         return f"{self._prefix}{table}"
@@ -98,7 +107,7 @@ class Meters:
         table = len(self._counts)
         self._counts.append(1)
         self._doubtful.add((table, 0))
-        execute(f"INSERT INTO {self._definition(table)} VALUES {_reading(table, 0)}")
+        execute(f"INSERT INTO {self._definition(table)}{self._columns()} VALUES {reading(table, 0)}")
         self._doubtful.remove((table, 0))
         return table
 
@@ -109,9 +118,22 @@ class Meters:
             f"ALTER TABLE {self.database}.{self.name(table)} SET TAG location = '{_location(table, move)}'"
         )
 
+    def alter(self, execute: Callable[[str], None]) -> None:
+        """Adds or drops a spare column or tag, which no insert fills.
+
+        Nothing may be writing: TDengine would log an insert that races this, reject it, and log it again.
+        """
+        cycle, step = divmod(self._alterations, len(_ALTERATIONS))
+        self._alterations += 1
+        change = _ALTERATIONS[step].format(column=f"{_SPARE}c{cycle}", tag=f"{_SPARE}t{cycle}")
+        execute(f"ALTER STABLE {self.database}.{self.stable} {change}")
+
+    def _columns(self) -> str:
+        return f" ({', '.join(COLUMNS)})" if self._alterations else ""
+
     def _definition(self, table: int) -> str:
-        tags = _location(table, 0), table
-        return f"{self.database}.{self.name(table)} USING {self.database}.{self.stable} TAGS {tags}"
+        names, tags = " (location, feeder)" if self._alterations else "", (_location(table, 0), table)
+        return f"{self.database}.{self.name(table)} USING {self.database}.{self.stable}{names} TAGS {tags}"
 
     def write(self, execute: Callable[[str], None], rows: int, tables: Iterable[int] | None = None) -> None:
         """One statement, with this many readings for each of the tables, or for all."""
@@ -120,7 +142,8 @@ class Meters:
             for table in (range(len(self._counts)) if tables is None else tables)
         }
         clauses = (
-            f"{self.database}.{self.name(table)} VALUES " + " ".join(str(_reading(table, n)) for n in some)
+            f"{self.database}.{self.name(table)}{self._columns()} VALUES "
+            + " ".join(str(reading(table, n)) for n in some)
             for table, some in numbers.items()
         )
         try:
@@ -161,15 +184,25 @@ class Meters:
         return verdict
 
     def _is_exact(self, value: dict[str, Any], table: int, number: int) -> bool:
-        locations = (_location(table, move) for move in range(self._moves.get(table, 0) + 1))
-        columns = dict(zip(("ts", "current", "voltage", "phase"), _reading(table, number), strict=True))
-        wanted = {"tbname": self.name(table), **columns, "location": value.get("location"), "feeder": table}
-        # A query topic has no `_unset`.
-        return {"_unset": None} | value == wanted | {"_unset": None} and wanted["location"] in locations
+        location = value.get("location")
+        columns = dict(zip(COLUMNS, reading(table, number), strict=True))
+        wanted = {"tbname": self.name(table), **columns, "location": location, "feeder": table}
+        moves = range(self._moves.get(table, 0) + 1)
+        return without_spares(value) == wanted and any(location == _location(table, move) for move in moves)
 
 
-def _reading(table: int, number: int) -> tuple[int, float, int, float]:
+def reading(table: int, number: int) -> tuple[int, float, int, float]:
     return _FIRST_MS + number, 10 + (table + number) % 64 / 8, 215 + (table * 7 + number) % 20, number / 1024
+
+
+def without_spares(value: dict[str, Any]) -> dict[str, Any]:
+    """A record's value, less what `Meters.alter` explains: spare fields that are null or unset."""
+    kept = {name: v for name, v in value.items() if v is not None or not name.startswith(_SPARE)}
+    # A query topic has no `_unset`.
+    unset = kept.pop("_unset", None)
+    if unset is not None and not all(name.startswith(_SPARE) for name in unset.split(",")):
+        kept["_unset"] = unset
+    return kept
 
 
 def _location(table: int, move: int) -> str:

@@ -51,6 +51,6 @@ def test_an_insert_that_is_sent_again_is_found_in_the_wal(tdengine):
     meters.write(statements.append, 2, [1])
     tdengine.execute(*statements, statements[1], statements[1])
 
-    extra = extra_copies(tdengine.url, tdengine.topic("STABLE meters"), quiet_s=3)
+    extra = extra_copies(tdengine.url, meters.database, quiet_s=3)
 
     assert extra == {(1, 3): 2, (1, 4): 2}
