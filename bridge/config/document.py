@@ -1,6 +1,5 @@
 """Reads one YAML or JSON file. Every scalar stays text, so a password 0755 is not a number."""
 
-import codecs
 import json
 import re
 from pathlib import Path
@@ -21,12 +20,6 @@ _TAGS = {
     f"tag:yaml.org,2002:{kind}"
     for kind in ("bool", "float", "int", "map", "merge", "null", "seq", "str", "timestamp", "value")
 }
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def read_document(path: Path) -> dict[str, Any]:
@@ -65,11 +58,9 @@ def _read_text(path: Path) -> str:
         raise ConfigError(f"{path}: {error.strerror}. Give a readable YAML file or folder with -c.") from None
     if len(data) > MAX_BYTES:
         raise ConfigError(f"{path}: larger than 1 MiB. Split its mappings over several files in a folder.")
-    encoding = next((name for bom, name in _BOMS if data.startswith(bom)), "utf-8-sig")
-    if encoding == "utf-8-sig" and 0 in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
     try:
-        return data.decode(encoding)
+        # YAML and JSON mark their encodings alike: by a byte order mark, or by where the zero bytes are.
+        return data.decode(json.detect_encoding(data))
     except UnicodeError:
         raise ConfigError(f"{path}: not UTF-8 or UTF-16 text. Save it as UTF-8.") from None
 
