@@ -4,35 +4,34 @@ import errno
 import json
 import logging
 import socket
-import socketserver
-import threading
 from collections.abc import Callable
-from http.server import BaseHTTPRequestHandler
+from contextlib import ExitStack
 from typing import Any
 
 from prometheus_client import generate_latest
 
 from bridge.config.services import HttpSettings
 from bridge.errors import StopError
+from bridge.telemetry.http_server import TEXT, Answer, HttpLimits, HttpServer
 
 log = logging.getLogger(__name__)
 
-_TEXT = "text/plain; charset=utf-8"
 _NOT_READY = ("starting", "stopped")
 
 
-class Routes(socketserver.ThreadingTCPServer):
-    daemon_threads = True
-    allow_reuse_address = True
+class Routes:
+    """Listens from its making until `close`, or raises StopError.
+
+    Thread: `status` and `stuck` are called on the HTTP server's only thread, and must not block.
+    """
 
     def __init__(
         self, settings: HttpSettings, status: Callable[[], dict[str, Any]], stuck: Callable[[], list[str]]
     ) -> None:
         self._status = status
         self._stuck = stuck
-        self.address_family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
         try:
-            super().__init__((settings.host, settings.port), _Handler)
+            listener = _listen(settings.host, settings.port)
         except OSError as error:
             remedy = (
                 "Set another `http.port`, or 0 for any free one."
@@ -42,48 +41,34 @@ class Routes(socketserver.ThreadingTCPServer):
             raise StopError(
                 f"Cannot listen on {settings.host}:{settings.port}: {error.strerror}. {remedy}"
             ) from None
-        threading.Thread(target=self.serve_forever, args=(3600,), name="http", daemon=True).start()
-        log.info("Health, metrics and status are at http://%s:%d", settings.host, self.server_address[1])
+        self.port: int = listener.getsockname()[1]
+        self._server = HttpServer(listener, self.answer, HttpLimits())
+        log.info("Health, metrics and status are at http://%s:%d", settings.host, self.port)
 
     def close(self) -> None:
-        # Shutting the socket wakes the loop, which then needs no polling.
-        stopper = threading.Thread(target=self.shutdown, daemon=True)
-        stopper.start()
-        self.socket.shutdown(socket.SHUT_RDWR)
-        stopper.join(1)
-        self.socket.close()
+        self._server.close()
 
-    def answer(self, path: str) -> tuple[int, str, bytes]:
+    def answer(self, path: str) -> Answer:
         match path:
             case "/healthz":
                 stuck = self._stuck()
-                return (
-                    (503, _TEXT, f"stuck: {', '.join(stuck)}\n".encode()) if stuck else (200, _TEXT, b"ok\n")
-                )
+                return (503, TEXT, f"stuck: {', '.join(stuck)}\n".encode()) if stuck else (200, TEXT, b"ok\n")
             case "/readyz":
                 state = self._status()["state"]
-                return 503 if state in _NOT_READY else 200, _TEXT, f"{state}\n".encode()
+                return 503 if state in _NOT_READY else 200, TEXT, f"{state}\n".encode()
             case "/status":
                 return 200, "application/json", json.dumps(self._status()).encode()
             case "/metrics":
                 return 200, "text/plain; version=0.0.4; charset=utf-8", generate_latest()
-        return 404, _TEXT, b"The routes are /healthz, /readyz, /metrics and /status.\n"
-
-    def handle_error(self, request: Any, client_address: Any) -> None:
-        log.debug("An HTTP request failed", exc_info=True)
+        return 404, TEXT, b"The routes are /healthz, /readyz, /metrics and /status.\n"
 
 
-class _Handler(BaseHTTPRequestHandler):
-    server: Routes
-    timeout = 10
-
-    def do_GET(self) -> None:
-        code, content_type, body = self.server.answer(self.path.partition("?")[0])
-        self.send_response(code)
-        self.send_header("Content-Type", content_type)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, format: str, *args: Any) -> None:
-        """Probes would fill the log."""
+def _listen(host: str, port: int) -> socket.socket:
+    # `socket.create_server` and Tornado's own binding would make `::` refuse IPv4 clients.
+    with ExitStack() as on_failure:
+        listener = on_failure.enter_context(socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET))
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind((host, port))
+        listener.listen()
+        on_failure.pop_all()
+    return listener
