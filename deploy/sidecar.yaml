@@ -16,8 +16,7 @@ data:
     redis:
       url: redis://redis:6379/0
     mappings:
-      - tmq_topic: topic_meters
-        kafka_topic: meters
+      - database: power
 ---
 apiVersion: v1
 kind: Service

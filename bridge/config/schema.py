@@ -23,6 +23,11 @@ def json_schema() -> dict[str, Any]:
             # Pydantic's own word for a size's bound, which JSON Schema lacks.
             key.pop("ge", None)
             _widen(key)
+    # Pydantic cannot describe the validator that wants exactly one source. An empty key counts as unset.
+    schema["$defs"]["MappingSettings"]["oneOf"] = [
+        {"required": [source], "properties": {source: {"not": {"type": "null"}}}}
+        for source in ("database", "tmq_topic")
+    ]
     return {"$schema": _Generator.schema_dialect, **schema, "title": "tmq-bridge"}
 
 

@@ -35,6 +35,9 @@ METRICS = (
     Metric("aborts", "counter", _VGROUP, "Transactions that failed, or whose outcome was unknown."),
     Metric("dead_letters", "counter", _VGROUP, "Rows sent to the dead-letter topic."),
     Metric("gaps", "counter", _VGROUP, "WAL ranges that expired unread, and were skipped or backfilled."),
+    Metric(
+        "unread_drops", "counter", _VGROUP, "Tables that were dropped while they may have had unread rows."
+    ),
     Metric("rebalances", "counter", ("mapping",), "Changes to the vgroups that this process has."),
     Metric("commit.duration", "histogram", ("mapping",), "Time from a transaction's start to its end.", "s"),
     Metric(
@@ -44,6 +47,16 @@ METRICS = (
     Metric("worker.state", "gauge", (*_VGROUP, "state"), "1 for the vgroup's state, and 0 for the others."),
     Metric(
         "mapping.state", "gauge", ("mapping", "state"), "1 for the mapping's state, and 0 for the others."
+    ),
+    Metric(
+        "mapping.protected",
+        "gauge",
+        ("mapping",),
+        "0 while the mapping lacks the TMQ topics that keep changes of tables from hiding rows.",
+    ),
+    Metric("incomplete_tables", "gauge", _VGROUP, "Tables that may lack rows in Kafka until a backfill."),
+    Metric(
+        "database_vgroups", "gauge", ("mapping",), "Vgroups of the mapping's database, whoever owns them."
     ),
     Metric("config.valid", "gauge", (), "0 while the configuration on disk is wrong and not in force."),
 )

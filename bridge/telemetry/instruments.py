@@ -41,12 +41,12 @@ class Instruments:
     def report(self, mappings: Sequence[MappingStatus], config_valid: bool) -> None:
         for mapping in mappings:
             for vgroup in mapping.vgroups:
-                # A counter must have been 0 for its first increase to show.
+                # Prometheus sees a counter's first increase only if it has scraped the counter at 0.
                 if (mapping.name, vgroup.vgroup) not in self._seen:
                     self._seen.add((mapping.name, vgroup.vgroup))
                     for name in self.counters.keys() - {"rebalances"}:
                         self.counters[name].add(0, {"mapping": mapping.name, "vgroup": str(vgroup.vgroup)})
-        # Most reports are never read.
+        # A report comes every second and a scrape far less often, so the gauges are built when first read.
         self._gauges = cache(partial(_gauges_of, mappings, config_valid))
 
     def _reader(self, metric: Metric) -> Callable[[CallbackOptions], Iterable[Observation]]:
@@ -55,16 +55,32 @@ class Instruments:
 
 def _gauges_of(mappings: Sequence[MappingStatus], config_valid: bool) -> Gauges:
     gauges: Gauges = {metric.name: [] for metric in METRICS}
-    gauges["config.valid"].append(Observation(int(config_valid)))
+
+    def observe(name: str, value: float | None, labels: dict[str, str]) -> None:
+        if value is not None:
+            gauges[name].append(Observation(value, labels))
+
+    observe("config.valid", int(config_valid), {})
     for mapping in mappings:
-        gauges["mapping.state"] += _one_hot(mapping.state, {"mapping": mapping.name})
+        labels = {"mapping": mapping.name}
+        gauges["mapping.state"] += _one_hot(mapping.state, labels)
+        observe("mapping.protected", _protected(mapping), labels)
+        observe("database_vgroups", mapping.database_vgroups, labels)
         for vgroup in mapping.vgroups:
             labels = {"mapping": mapping.name, "vgroup": str(vgroup.vgroup)}
             gauges["worker.state"] += _one_hot(vgroup.state, labels)
-            for name, value in (("lag", vgroup.lag), ("wal_headroom", vgroup.wal_headroom_s)):
-                if value is not None:
-                    gauges[name].append(Observation(value, labels))
+            observe("lag", vgroup.lag, labels)
+            observe("wal_headroom", vgroup.wal_headroom_s, labels)
+            # A worker with no offset has not read its checkpoint, which is where these tables are named.
+            observe("incomplete_tables", None if vgroup.offset is None else len(vgroup.incomplete), labels)
     return gauges
+
+
+def _protected(mapping: MappingStatus) -> int | None:
+    """None until the mapping has reached TDengine, since it cannot know before."""
+    if mapping.unprotected:
+        return 0
+    return None if mapping.database_vgroups is None else 1
 
 
 def _one_hot(state: str, labels: dict[str, str]) -> list[Observation]:
@@ -100,6 +116,7 @@ class MappingObserver:
             "committed": output.size,
             "dead_letters": output.dead_letters,
             "gaps": output.gaps,
+            "unread_drops": output.unread_drops,
         }
         for name, count in counts.items():
             if count:

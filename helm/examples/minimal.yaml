@@ -1,4 +1,4 @@
-# One mapping, and services that need no login. The image is one that the nodes already have.
+# One database, and services that need no login. The image is one that the nodes already have.
 image:
   repository: tmq-kafka-bridge
 
@@ -11,5 +11,4 @@ config:
   redis:
     url: redis://redis:6379/0
   mappings:
-    - tmq_topic: topic_meters
-      kafka_topic: meters
+    - database: power

@@ -21,8 +21,8 @@ config:
   log:
     format: json
   mappings:
-    - tmq_topic: topic_meters
-      kafka_topic: meters
+    - database: power
+      kafka_topic: "plant.{stable}"
       on_bad_row: dead_letter
       topic:
         partitions: 12

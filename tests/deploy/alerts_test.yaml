@@ -22,6 +22,12 @@ tests:
       - {series: 'tmq_bridge_wal_headroom_seconds{job="tmq-bridge", mapping="m", vgroup="2"}', values: 3590x30}
       - {series: 'tmq_bridge_dead_letters_total{job="tmq-bridge", mapping="m", vgroup="2"}', values: 0x30}
       - {series: 'tmq_bridge_gaps_total{job="tmq-bridge", mapping="m", vgroup="2"}', values: 0x30}
+      - {series: 'tmq_bridge_unread_drops_total{job="tmq-bridge", mapping="m", vgroup="2"}', values: 0x30}
+      - {series: 'tmq_bridge_incomplete_tables{job="tmq-bridge", mapping="m", vgroup="2"}', values: 0x30}
+      - {series: 'tmq_bridge_mapping_protected{job="tmq-bridge", mapping="m"}', values: 1x30}
+      - {series: 'tmq_bridge_database_vgroups{job="tmq-bridge", mapping="m"}', values: 3x30}
+      - {series: 'tmq_bridge_worker_state{job="tmq-bridge", mapping="m", vgroup="2", state="running"}', values: _ _ 1x28}
+      - {series: 'tmq_bridge_worker_state{job="tmq-bridge", mapping="m", vgroup="3", state="running"}', values: _ _ 1x28}
     promql_expr_test:
       - {expr: 'count_over_time(ALERTS{alertstate="firing"}[30m])', eval_time: 30m, exp_samples: []}
 
@@ -47,6 +53,7 @@ tests:
       - {series: 'tmq_bridge_worker_state{job="tmq-bridge", mapping="m", vgroup="2", state="stopped"}', values: 1x60}
       - {series: 'tmq_bridge_lag{job="tmq-bridge", mapping="m", vgroup="2"}', values: 1+9x60}
       - {series: 'tmq_bridge_wal_headroom_seconds{job="tmq-bridge", mapping="m", vgroup="2"}', values: 3600-60x60}
+      - {series: 'tmq_bridge_database_vgroups{job="tmq-bridge", mapping="m"}', values: 2x60}
     alert_rule_test:
       - alertname: TmqBridgeStopped
         eval_time: 1m
@@ -97,18 +104,58 @@ tests:
           - {labels: '{alertname="TmqBridgeDegraded", job="tmq-bridge", mapping="m"}', value: 1}
           - {labels: '{alertname="TmqBridgeConfigInvalid", job="tmq-bridge"}', value: 1}
 
-  - name: a dead letter and a gap, before the first scrape and again later
+  - name: a dead letter, a gap and a table dropped unread, before the first scrape and again later
     interval: 1m
     input_series:
       - *up
       - {series: 'tmq_bridge_dead_letters_total{job="tmq-bridge", mapping="m", vgroup="2"}', values: 1x29 2x30}
       - {series: 'tmq_bridge_gaps_total{job="tmq-bridge", mapping="m", vgroup="2"}', values: 1x29 2x30}
+      - {series: 'tmq_bridge_unread_drops_total{job="tmq-bridge", mapping="m", vgroup="2"}', values: 1x29 2x30}
     promql_expr_test:
       - expr: *firing
         eval_time: 1m
-        exp_samples: &both
+        exp_samples: &all
           - {labels: '{alertname="TmqBridgeDeadLetters", job="tmq-bridge", mapping="m"}', value: 1}
           - {labels: '{alertname="TmqBridgeGap", job="tmq-bridge", mapping="m"}', value: 1}
+          - {labels: '{alertname="TmqBridgeTablesDroppedUnread", job="tmq-bridge", mapping="m"}', value: 1}
       - {expr: *firing, eval_time: 20m}
-      - {expr: *firing, eval_time: 31m, exp_samples: *both}
+      - {expr: *firing, eval_time: 31m, exp_samples: *all}
       - {expr: *firing, eval_time: 50m}
+
+  - name: one replica of two is unprotected, and a table is incomplete until a backfill
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'tmq_bridge_mapping_protected{job="tmq-bridge", instance="a", mapping="m"}', values: 0x9 1x10}
+      - {series: 'tmq_bridge_mapping_protected{job="tmq-bridge", instance="b", mapping="m"}', values: 1x20}
+      - {series: 'tmq_bridge_incomplete_tables{job="tmq-bridge", mapping="m", vgroup="2"}', values: 0x11 2x3 0x5}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 2m}
+      - expr: *firing
+        eval_time: 3m
+        exp_samples: [{labels: '{alertname="TmqBridgeUnprotected", job="tmq-bridge", mapping="m"}', value: 1}]
+      - expr: *firing
+        eval_time: 12m
+        exp_samples:
+          - {labels: '{alertname="TmqBridgeIncompleteTables", job="tmq-bridge", mapping="m", vgroup="2"}', value: 1}
+      - {expr: *firing, eval_time: 17m}
+
+  - name: two replicas claim one vgroup and none the other, and a second mapping has no owner at all
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'tmq_bridge_database_vgroups{job="tmq-bridge", instance="a", mapping="m"}', values: 2x20}
+      - {series: 'tmq_bridge_database_vgroups{job="tmq-bridge", instance="b", mapping="m"}', values: 2x20}
+      - {series: 'tmq_bridge_worker_state{job="tmq-bridge", instance="a", mapping="m", vgroup="2", state="running"}', values: 1x20}
+      - {series: 'tmq_bridge_worker_state{job="tmq-bridge", instance="a", mapping="m", vgroup="2", state="paused"}', values: 0x20}
+      - {series: 'tmq_bridge_worker_state{job="tmq-bridge", instance="b", mapping="m", vgroup="2", state="running"}', values: 1x9 stale}
+      - {series: 'tmq_bridge_worker_state{job="tmq-bridge", instance="b", mapping="m", vgroup="3", state="running"}', values: _x10 1x10}
+      - {series: 'tmq_bridge_database_vgroups{job="tmq-bridge", instance="a", mapping="n"}', values: 1x20}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 2m}
+      - expr: *firing
+        eval_time: 3m
+        exp_samples:
+          - {labels: '{alertname="TmqBridgeVgroupUnowned", job="tmq-bridge", mapping="m"}', value: 1}
+          - &ownerless {labels: '{alertname="TmqBridgeVgroupUnowned", job="tmq-bridge", mapping="n"}', value: 1}
+      - {expr: *firing, eval_time: 11m, exp_samples: [*ownerless]}

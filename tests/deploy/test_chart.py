@@ -49,14 +49,14 @@ def settings_of(tmp_path, monkeypatch, secrets):
 @pytest.mark.parametrize("example", sorted(EXAMPLES))
 def test_an_example_passes_lint_and_the_offline_check(example, tmp_path, secrets):
     helm("lint", "--strict", "--kube-version", "1.34.0", CHART, "--values", EXAMPLES[example])
-    mappings = {"bridge-mappings": {"mappings.yaml": "mappings: [{tmq_topic: topic_meters}]"}}
+    mappings = {"bridge-mappings": {"mappings.yaml": "mappings: [{database: power}]"}}
     container = Container(tmp_path, render(EXAMPLES[example]), secrets, mappings)
 
     done = container.execute("check", "--offline", "--json")
 
     assert done.returncode == 0, done.stdout + done.stderr
     settings = json.loads(done.stdout)["settings"]
-    assert (settings["name"], [m["tmq_topic"] for m in settings["mappings"]]) == ("plant-a", ["topic_meters"])
+    assert (settings["name"], [m["database"] for m in settings["mappings"]]) == ("plant-a", ["power"])
 
 
 def test_each_secret_and_certificate_reaches_its_setting(settings_of, secrets):

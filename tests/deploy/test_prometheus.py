@@ -40,14 +40,15 @@ def choices(prometheus, variable):
 def test_every_query_has_data_and_a_stopped_mapping_alone_raises_an_alert(
     tmp_path, name, tdengine, kafka, redis
 ):
-    meters = Meters(tdengine.database(vgroups=2), tables=10)
+    database = tdengine.database(vgroups=2)
+    meters = Meters(database, tables=10)
     meters.create(tdengine.execute)
     config = {
         "name": name,
         "tdengine": {"url": tdengine.url},
         "kafka": {"bootstrap_servers": kafka.bootstrap_servers},
         "redis": {"url": redis.url},
-        "mappings": [{"name": "good", "tmq_topic": tdengine.topic("STABLE meters")}, {"tmq_topic": "absent"}],
+        "mappings": [{"name": "good", "database": database}, {"tmq_topic": "absent"}],
     }
     with (
         BridgeProcess(write_config(tmp_path / "bridge.yaml", config)) as bridge,
@@ -67,6 +68,9 @@ def test_every_query_has_data_and_a_stopped_mapping_alone_raises_an_alert(
             "Replicas": [1],
             "Stopped mappings": [1],
             "Degraded mappings": [0],
+            "Unprotected mappings": [0],
+            "Incomplete tables": [0],
+            "Unowned vgroups": [0],
             "Vgroups by replica": [2],
         }
         eventually(lambda: {title: values(prometheus, PANELS[title][0]) for title in stats} == stats)

@@ -49,7 +49,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: The mapping {{ $labels.mapping }} keeps waiting for a service.
+          summary: The mapping {{ $labels.mapping }} keeps waiting for a service, or may be losing rows.
           runbook_url: docs/runbook.md#tmqbridgedegraded
 
       - alert: TmqBridgeWalHeadroomLow
@@ -92,6 +92,59 @@ groups:
         annotations:
           summary: WAL of {{ $labels.mapping }} expired unread, and was skipped or backfilled.
           runbook_url: docs/runbook.md#tmqbridgegap
+
+      - alert: TmqBridgeUnprotected
+        expr: |
+          min by (namespace, job, mapping) (tmq_bridge_mapping_protected{job=~"tmq-bridge.*"}) == 0
+        for: 3m
+        labels:
+          severity: warning
+        annotations:
+          summary: The mapping {{ $labels.mapping }} can lose rows when tables are created or tags are set.
+          runbook_url: docs/runbook.md#tmqbridgeunprotected
+
+      - alert: TmqBridgeIncompleteTables
+        expr: |
+          max by (namespace, job, mapping, vgroup) (tmq_bridge_incomplete_tables{job=~"tmq-bridge.*"}) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: Tables in vgroup {{ $labels.vgroup }} of {{ $labels.mapping }} may lack rows in Kafka.
+          runbook_url: docs/runbook.md#tmqbridgeincompletetables
+
+      - alert: TmqBridgeTablesDroppedUnread
+        expr: |
+          sum by (namespace, job, mapping) (
+            increase(tmq_bridge_unread_drops_total{job=~"tmq-bridge.*"}[15m]) > 0
+            or (
+              tmq_bridge_unread_drops_total{job=~"tmq-bridge.*"} > 0
+              unless last_over_time(tmq_bridge_unread_drops_total{job=~"tmq-bridge.*"}[1h] offset 15m)
+            )
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: Tables of {{ $labels.mapping }} were dropped while they may have had unread rows.
+          runbook_url: docs/runbook.md#tmqbridgetablesdroppedunread
+
+      # A vgroup that nobody owns has no series at all, so the owned ones are counted, each once, over all
+      # replicas. The `or` gives that count as 0 when no vgroup is owned. A stop has its own alert.
+      - alert: TmqBridgeVgroupUnowned
+        expr: |
+          max by (namespace, job, mapping) (tmq_bridge_database_vgroups{job=~"tmq-bridge.*"})
+          > (
+            count by (namespace, job, mapping) (
+              group by (namespace, job, mapping, vgroup) (tmq_bridge_worker_state{job=~"tmq-bridge.*"})
+            )
+            or 0 * max by (namespace, job, mapping) (tmq_bridge_database_vgroups{job=~"tmq-bridge.*"})
+          )
+          unless on (namespace, job, mapping) tmq_bridge_mapping_state{job=~"tmq-bridge.*", state="stopped"} == 1
+        for: 3m
+        labels:
+          severity: critical
+        annotations:
+          summary: No replica reads some vgroups of {{ $labels.mapping }}.
+          runbook_url: docs/runbook.md#tmqbridgevgroupunowned
 
       - alert: TmqBridgeConfigInvalid
         expr: |

@@ -12,4 +12,4 @@ bridge:
   config:
     name: plant-a
     mappings:
-      - tmq_topic: topic_meters
+      - database: power
