@@ -9,6 +9,10 @@ from bridge.errors import StopError
 FORMAT = 2
 """The highest that this release reads."""
 
+MAX_INCOMPLETE = 200
+"""The most tables that a checkpoint names. Each commit writes them all."""
+ALL_TABLES = "*"
+
 State = Literal["running", "paused", "stopped"]
 
 

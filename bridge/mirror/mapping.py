@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from bridge.mirror.loop import Loop
 from bridge.mirror.policy import Policy
-from bridge.mirror.ports import Converters, Ports, Topic
+from bridge.mirror.ports import Converters, Ports, Topic, Unprotected
 from bridge.mirror.queue import VgroupQueue
 from bridge.mirror.reader import Reader
 from bridge.mirror.status import STATES, MappingStatus, State, VgroupStatus, state_of, vgroup_status
@@ -19,7 +19,11 @@ _RATE_WINDOW_S = 5
 
 
 class Mirror:
-    """`start` makes a loop run, on a thread or under a test's scheduler."""
+    """Starts a mapping's reader and watches, and a worker for each vgroup that the reader is given.
+
+    The process's main thread calls its public methods. `start` makes a loop run, on a thread of its own or
+    under a test's scheduler.
+    """
 
     def __init__(self, policy: Policy, ports: Ports, start: Callable[[Loop], None]) -> None:
         self.name = policy.name
@@ -56,22 +60,34 @@ class Mirror:
 
     def survey(self) -> MappingStatus:
         """Called by one thread, about once a second."""
-        workers, subscription = self.workers(), self._reader.subscription
-        self._topic = subscription.topic if subscription else self._topic
+        workers, reading = self.workers(), self._reader.reading
+        self._topic = reading.topic if reading else self._topic
         retention_s = self._topic.wal_retention_s if self._topic else -1
         rates, unix_time = self._rates(workers), self._ports.clock.time()
-        vgroups = {worker: vgroup_status(worker, retention_s, rates[worker], unix_time) for worker in workers}
+        vgroups = {
+            worker: vgroup_status(self.name, worker, retention_s, rates[worker], unix_time)
+            for worker in workers
+        }
         self._warn_of_expiry(vgroups)
         errors = [loop.backoff.error for loop in (self._reader, *self._watches)]
         states: list[tuple[State, str | None]] = [(state_of(error), str(error)) for error in errors if error]
         states += [(v.state, v.reason and f"Vgroup {v.vgroup}: {v.reason}") for v in vgroups.values()]
-        if not (subscription and subscription.established):
+        route = self._reader.route
+        unprotected = route.reason if isinstance(route, Unprotected) else None
+        if unprotected:
+            states.append(("degraded", unprotected))
+        if not (reading and reading.established):
             states.append(("starting", None))
         elif not states:
             states.append(("running", None))
         state, reason = min(states, key=lambda pair: STATES.index(pair[0]))
         return MappingStatus(
-            self.name, state, reason, tuple(sorted(vgroups.values(), key=lambda v: v.vgroup))
+            self.name,
+            state,
+            reason,
+            tuple(sorted(vgroups.values(), key=lambda v: v.vgroup)),
+            database_vgroups=len(self._topic.vgroups) if self._topic else None,
+            unprotected=unprotected,
         )
 
     def _assign(self, queue: VgroupQueue, topic: Topic, converters: Converters) -> None:

@@ -43,3 +43,18 @@ class Policy:
     recheck_s: float = 60
     """Between two looks in Kafka for a command that Redis did not pass on."""
     probe_s: float = 5
+
+    confirm_s: float = 0.1
+    """Between two readings of the changes topic while rows wait for it. It adds to each row's latency."""
+    confirm_timeout_s: float = 3
+    """How long the changes topic may stand still in front of an entry that rows wait for."""
+    short_reading_s: float = 0.5
+    """A reading that a tag change spoils sooner than this has not been worth its start."""
+    shared_reading_s: float = 2
+    """How long other vgroups may go on with a private group that one vgroup needs replaced."""
+    patch_tries: int = 10
+    """A table is given up if its tags change during this many further readings of one range."""
+    query_patience_s: float = 30
+    """A query topic's tables are given up if tag changes spoil every reading for this long."""
+    calm_s: float = 10
+    """A table that was given up is read safely again once its tags have stayed for this long."""

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from bridge.mirror.ports import Message, WalRange
 from bridge.mirror.timeline import Timeline
 
+# What an item counts for besides its payload, so that empty ones also fill a queue.
+_ITEM_BYTES = 200
+
 
 @dataclass(frozen=True, slots=True)
 class Idle:
@@ -37,7 +40,42 @@ class CutNotFound:
     end: int
 
 
-QueueItem = Message | Idle | Gap | Overrun | CutNotFound
+@dataclass(frozen=True, slots=True)
+class Stitched:
+    """The WAL up to `end`, put together from several readings. Each table's rows are from one of them."""
+
+    parts: tuple[Message, ...]
+    end: int
+
+
+@dataclass(frozen=True, slots=True)
+class Incomplete:
+    """The next items may lack rows of these tables, whose tags change too often for a safe reading."""
+
+    tables: frozenset[str]
+
+
+@dataclass(frozen=True, slots=True)
+class DroppedUnread:
+    """These tables were dropped before the WAL up to their drop was read, and TMQ then hides their rows."""
+
+    tables: tuple[str, ...]
+
+
+WalItem = Message | Idle | Gap | Overrun | CutNotFound | Stitched
+"""Moves the position to its `end`."""
+QueueItem = WalItem | Incomplete | DroppedUnread
+
+
+def cut_of(item: WalItem) -> str | None:
+    """With `item.end`, the position after the item."""
+    return item.blocks.cut if isinstance(item, Message) and item.blocks else None
+
+
+def size_of(item: QueueItem) -> int:
+    if isinstance(item, Stitched):
+        return sum(map(size_of, item.parts))
+    return _ITEM_BYTES + (len(item.payload) + len(item.meta) if isinstance(item, Message) else 0)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -49,7 +87,11 @@ class ReadRequest:
 
 
 class VgroupQueue:
-    """Lives for one assignment of a vgroup. Its items cover the WAL from the request on, with no hole."""
+    """Lives for one assignment of a vgroup. Its items cover the WAL from the request on, with no hole.
+
+    The reader's thread calls `put`, `saw` and `close`. The thread that takes the items, usually a worker's,
+    calls `read_from`, `first` and `pop`.
+    """
 
     def __init__(self, vgroup: int, capacity: int, reader_wake: threading.Event, timeline: Timeline) -> None:
         self.vgroup = vgroup
@@ -59,6 +101,7 @@ class VgroupQueue:
         self.wal: WalRange | None = None
         """The last range known."""
         self.first_end: int | None = None
+        """The WAL's end when the vgroup was assigned, which is where `start: latest` begins."""
         self.confirmations = 0
         """Counts the error-free polls after which TMQ still listed the vgroup as ours."""
         self.closed = False
@@ -84,7 +127,7 @@ class VgroupQueue:
 
     def pop(self) -> None:
         with self._lock:
-            self._size -= _size_of(self._items.popleft())
+            self._size -= size_of(self._items.popleft())
         self._reader_wake.set()
 
     def put(self, request: ReadRequest, item: QueueItem) -> None:
@@ -93,9 +136,9 @@ class VgroupQueue:
                 return
             # The worker may be handling the first item, so that one is never replaced.
             if isinstance(item, Idle) and len(self._items) > 1 and isinstance(self._items[-1], Idle):
-                self._size -= _size_of(self._items.pop())
+                self._size -= size_of(self._items.pop())
             self._items.append(item)
-            self._size += _size_of(item)
+            self._size += size_of(item)
         self.wake.set()
 
     def close(self) -> None:
@@ -107,8 +150,3 @@ class VgroupQueue:
         if self.first_end is None:
             self.first_end = wal.end
         self.timeline.add(wal.end, unix_time)
-
-
-def _size_of(item: QueueItem) -> int:
-    # Even an empty item takes room.
-    return 200 + (len(item.payload) + len(item.meta) if isinstance(item, Message) else 0)

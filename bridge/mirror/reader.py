@@ -1,4 +1,4 @@
-"""The one loop of a mapping that makes TMQ calls. It keeps a subscription alive."""
+"""The one loop of a mapping that makes TMQ calls. It keeps a reading of the topic alive."""
 
 import logging
 from collections.abc import Callable
@@ -7,33 +7,45 @@ from dataclasses import replace
 from bridge.errors import BridgeError, ResubscribeError, StopError, UnreachableError
 from bridge.mirror.loop import Backoff, Loop, unexpected
 from bridge.mirror.policy import Policy
-from bridge.mirror.ports import Converters, Ports, Topic, Unprotected
+from bridge.mirror.ports import Converters, Ports, Protected, Route, Topic, Unprotected
 from bridge.mirror.queue import VgroupQueue
+from bridge.mirror.safe.reading import SafeReading
+from bridge.mirror.shared_group import SharedGroup
 from bridge.mirror.subscription import Subscription
 
 log = logging.getLogger(__name__)
 
+Reading = SafeReading | Subscription
+"""Fills the workers' queues: with what is proven complete, or on an unprotected route with what TMQ sends."""
+
 
 class Reader(Loop):
+    """Subscribes, steps the reading, and after any error closes it and subscribes again.
+
+    Closing a reading closes its queues, which ends their workers. `step` runs on the reader's own thread.
+    Other threads may look at `reading` and `route`, and call `reconsider`.
+    """
+
     def __init__(
         self, policy: Policy, ports: Ports, assigned: Callable[[VgroupQueue, Topic, Converters], None]
     ) -> None:
         super().__init__(f"{policy.name}/reader")
         self.backoff = Backoff(policy.name, ports.clock)
-        self.subscription: Subscription | None = None
+        self.reading: Reading | None = None
+        self.route: Route | None = None
+        """That of the last subscription."""
         self._policy = policy
         self._ports = ports
         self._assigned = assigned
-        self._outdated: Subscription | None = None
-        self._unreachable = False
-        """TMQ has just failed to reach a vnode."""
+        self._outdated: Reading | None = None
+        self._shared_group = SharedGroup(policy, ports)
 
-    def reconsider(self, subscription: Subscription, topic: Topic | None) -> None:
-        """Given what the catalog said while `subscription` was open. None: the topic is gone."""
-        if topic is None or not _is_same(topic, subscription.topic):
-            self._outdated = subscription
+    def reconsider(self, reading: Reading, topic: Topic | None) -> None:
+        """Takes what the catalog said while `reading` was open. None ends the reading in any case."""
+        if topic is None or not _is_same(topic, reading.topic):
+            self._outdated = reading
         else:
-            subscription.topic = topic
+            reading.topic = topic
 
     def step(self) -> float:
         if self.closing:
@@ -43,10 +55,10 @@ class Reader(Loop):
         if wait_s := self.backoff.wait_s:
             return wait_s
         try:
-            if self.subscription is None:
+            if self.reading is None:
                 self._subscribe()
                 return 0
-            return self._read(self.subscription)
+            return self._read(self.reading)
         except Exception as error:
             self._unsubscribe()
             cause = error if isinstance(error, BridgeError) else unexpected(error)
@@ -54,48 +66,54 @@ class Reader(Loop):
                 cause, self._policy.retry_stop_s if isinstance(cause, StopError) else None
             )
 
-    def _read(self, subscription: Subscription) -> float:
-        if subscription is self._outdated:
-            raise ResubscribeError(f"The topic {subscription.topic.name!r} has changed")
+    def _read(self, reading: Reading) -> float:
+        if reading is self._outdated:
+            raise ResubscribeError(f"The topic {reading.topic.name!r}, or the way to read it, has changed")
         try:
-            wait_s = subscription.step()
+            wait_s = reading.step()
         except UnreachableError:
-            self._unreachable = True
+            self._shared_group.doubt_addresses()
             raise
-        if subscription.established:
+        if reading.established:
             self.backoff.clear()
         return wait_s
 
     def _subscribe(self) -> None:
-        upstream = self._ports.upstream
-        unreachable, self._unreachable = self._unreachable, False
-        topic = upstream.topic()
-        route = Unprotected(topic.name, "")
-        if unreachable and topic.leaders:
-            # No outage explains it. A group keeps the addresses that its vgroups had when it was made.
-            log.warning("%s makes its consumer group anew, to learn where the vgroups are", self._policy.name)
-            upstream.drop_group(topic, route)
-        converters = self._ports.converters(topic, route)
-        self.subscription = Subscription(
-            upstream.join(topic, route),
-            topic,
-            self._policy,
-            self._ports.clock,
-            self.wake,
-            lambda queue: self._assigned(queue, topic, converters),
-            self._rebalanced,
-        )
+        ports, upstream = self._ports, self._ports.upstream
+        try:
+            topic = upstream.topic()
+        except BridgeError:
+            self._shared_group.forget_doubt()
+            raise
+        route = upstream.route(topic)
+        if isinstance(route, Unprotected) and route != self.route:
+            log.warning("%s: %s", self._policy.name, route.reason)
+        self.route = route
+        converters = ports.converters(topic, route)
+
+        def assigned(queue: VgroupQueue) -> None:
+            self._assigned(queue, topic, converters)
+
+        source = self._shared_group.join(topic, route)
+        if isinstance(route, Protected):
+            self.reading = SafeReading(
+                source, topic, route, self._policy, ports, self.wake, assigned, self._rebalanced
+            )
+        else:
+            self.reading = Subscription(
+                source, topic, self._policy, ports.clock, self.wake, assigned, self._rebalanced
+            )
         # The identity in a checkpoint must be that of the server that the consumer has reached.
-        self.reconsider(self.subscription, upstream.topic())
+        self.reconsider(self.reading, upstream.topic())
 
     def _rebalanced(self, vgroups: list[int]) -> None:
         log.info("%s has vgroups: %s", self._policy.name, ", ".join(map(str, vgroups)) or "none")
         self._ports.observer.rebalanced()
 
     def _unsubscribe(self) -> None:
-        subscription, self.subscription = self.subscription, None
-        if subscription is not None:
-            subscription.close()
+        reading, self.reading = self.reading, None
+        if reading is not None:
+            reading.close()
 
 
 def _is_same(one: Topic, other: Topic) -> bool:

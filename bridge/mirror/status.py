@@ -5,6 +5,7 @@ from typing import Literal
 
 from bridge.errors import BridgeError, StopError
 from bridge.mirror.checkpoint import Backfill
+from bridge.mirror.wording import incomplete_advice
 from bridge.mirror.worker import Worker
 
 State = Literal["stopped", "degraded", "starting", "running", "paused"]
@@ -51,12 +52,18 @@ def headroom_s(retention_s: int, written_after: float | None, unix_time: float) 
     return min(written_after + retention_s - unix_time, retention_s)
 
 
-def vgroup_status(worker: Worker, retention_s: int, rows_per_s: float, unix_time: float) -> VgroupStatus:
+def vgroup_status(
+    mapping: str, worker: Worker, retention_s: int, rows_per_s: float, unix_time: float
+) -> VgroupStatus:
     error, queue = worker.backoff.error, worker.queue
     checkpoint = worker.stored.checkpoint if worker.stored else None
     state: State = "running" if worker.running else "starting"
+    incomplete = checkpoint.incomplete if checkpoint else ()
+    reason = None
     if error is not None:
-        state = state_of(error)
+        state, reason = state_of(error), str(error)
+    elif incomplete:
+        state, reason = "degraded", incomplete_advice(mapping, incomplete)
     elif checkpoint is not None and checkpoint.state == "paused":
         state = "paused"
     written_after = (
@@ -65,10 +72,11 @@ def vgroup_status(worker: Worker, retention_s: int, rows_per_s: float, unix_time
     return VgroupStatus(
         vgroup=queue.vgroup,
         state=state,
-        reason=str(error) if error else None,
+        reason=reason,
         offset=checkpoint.offset if checkpoint else None,
         lag=max(queue.wal.end - checkpoint.offset, 0) if checkpoint and queue.wal else None,
         rows_per_s=rows_per_s,
         wal_headroom_s=headroom_s(retention_s, written_after, unix_time),
         backfill=checkpoint.backfill if checkpoint else None,
+        incomplete=incomplete,
     )

@@ -4,16 +4,32 @@ import logging
 from dataclasses import replace
 
 from bridge.errors import StopError
-from bridge.mirror.checkpoint import Backfill, Checkpoint
+from bridge.mirror.checkpoint import ALL_TABLES, MAX_INCOMPLETE, Backfill, Checkpoint
 from bridge.mirror.policy import Policy
 from bridge.mirror.ports import Converters, Copier, Message, Output, Topic
-from bridge.mirror.queue import CutNotFound, Gap, Idle, Overrun, QueueItem
+from bridge.mirror.queue import (
+    CutNotFound,
+    DroppedUnread,
+    Gap,
+    Idle,
+    Incomplete,
+    Overrun,
+    QueueItem,
+    Stitched,
+    WalItem,
+    cut_of,
+)
+from bridge.mirror.wording import listed
 
 log = logging.getLogger(__name__)
 
 
 class PendingTransaction:
-    """Lives for one acquire. A call that raises leaves it as it was."""
+    """The records of the next transaction, and the position that its checkpoint will state.
+
+    It lives for one acquire, on the worker's thread. A call that raises leaves it as it was, so the same item
+    can be added again.
+    """
 
     def __init__(
         self, policy: Policy, topic: Topic, converters: Converters, vgroup: int, checkpoint: Checkpoint
@@ -22,6 +38,7 @@ class PendingTransaction:
         self.offset = checkpoint.offset
         self.cut = checkpoint.cut
         self.backfill = checkpoint.backfill
+        self.incomplete = checkpoint.incomplete
         self._policy = policy
         self._topic = topic
         self._converters = converters
@@ -32,26 +49,13 @@ class PendingTransaction:
     def add(self, item: QueueItem, unread_since: float) -> None:
         """`unread_since` is a Unix time before which no unread entry was written, or 0."""
         match item:
-            case Message():
-                self.output.extend(self._converter.convert(item))
-            case Gap():
-                self._bridge(item, unread_since)
-            case Overrun():
-                raise StopError(
-                    f"Its position {self.offset} lies beyond the WAL's end {item.end}: TDengine was restored "
-                    "from a backup, or lost writes. Choose a position with `tmq-bridge offsets set`."
-                )
-            case CutNotFound():
-                raise StopError(
-                    f"Part of the insert at offset {item.end - 1} is mirrored, and the place to go on from "
-                    "cannot be found in it: a table was dropped or has left the filter, or the topic selects "
-                    f"no `tbname` and timestamp. With `tmq-bridge offsets set`, choose {item.end - 1} to "
-                    f"repeat that part, or {item.end} to skip the rest."
-                )
-            case Idle():
-                pass
-        self.offset = item.end
-        self.cut = item.blocks.cut if isinstance(item, Message) and item.blocks else None
+            case Incomplete():
+                self._name_incomplete(item.tables)
+            case DroppedUnread():
+                self._count_drops(item.tables)
+            case _:
+                self.output.extend(self._output_of(item, unread_since))
+                self.offset, self.cut = item.end, cut_of(item)
 
     def copy(self, backfill: Backfill) -> int:
         """Adds a chunk of stored rows, and returns their number."""
@@ -61,6 +65,7 @@ class PendingTransaction:
         self.output.extend(chunk.output)
         self.output.history_rows += chunk.output.rows
         if chunk.cursor is None:
+            self.incomplete = tuple(table for table in self.incomplete if table not in backfill.repairs)
             self.backfill = None
             self.close()
         else:
@@ -73,7 +78,59 @@ class PendingTransaction:
             self._copier.close()
             self._copier = None
 
-    def _bridge(self, gap: Gap, unread_since: float) -> None:
+    def _output_of(self, item: WalItem, unread_since: float) -> Output:
+        match item:
+            case Message():
+                return self._converter.convert(item)
+            case Stitched():
+                output = Output()
+                for part in item.parts:
+                    output.extend(self._converter.convert(part))
+                return output
+            case Gap():
+                return self._pass_gap(item, unread_since)
+            case Idle():
+                return Output()
+            case Overrun():
+                raise StopError(
+                    f"Its position {self.offset} lies beyond the WAL's end {item.end}: TDengine was restored "
+                    "from a backup, or lost writes. Choose a position with `tmq-bridge offsets set`."
+                )
+            case CutNotFound():
+                raise StopError(
+                    f"Part of the insert at offset {item.end - 1} is mirrored, and the place to go on from "
+                    "cannot be found in it: a table was dropped or has left the filter, the topic was made "
+                    "again with another definition, or it selects no `tbname` and timestamp. With "
+                    f"`tmq-bridge offsets set`, choose {item.end - 1} to repeat that part, or {item.end} to "
+                    "skip the rest."
+                )
+
+    def _name_incomplete(self, tables: frozenset[str]) -> None:
+        # A copy that is under way may have passed these tables already, so it no longer repairs them.
+        if self.backfill and not {ALL_TABLES, *tables}.isdisjoint(self.backfill.repairs):
+            repairs = tuple(t for t in self.backfill.repairs if t != ALL_TABLES and t not in tables)
+            self.backfill = replace(self.backfill, repairs=repairs)
+        unnamed = tables.difference(self.incomplete)
+        if not unnamed or ALL_TABLES in self.incomplete:
+            return
+        if new := sorted(unnamed if ALL_TABLES in unnamed else self._converter.mirrored(unnamed)):
+            log.warning(
+                "%s/%s may miss rows of %s from offset %d on: their tags change too often for a safe reading",
+                *(self._policy.name, self._vgroup, listed(new), self.offset),
+            )
+            names = (*self.incomplete, *new)
+            self.incomplete = names if len(names) <= MAX_INCOMPLETE else (*names[:MAX_INCOMPLETE], ALL_TABLES)
+
+    def _count_drops(self, tables: tuple[str, ...]) -> None:
+        if mirrored := self._converter.mirrored(tables):
+            self.output.unread_drops += len(mirrored)
+            log.warning(
+                "%s/%s had not read the WAL up to the drop of %s. TMQ hides a dropped table's unread rows, "
+                "so its last ones may be missing in Kafka. Wait for a lag of 0 before a drop.",
+                *(self._policy.name, self._vgroup, listed(mirrored)),
+            )
+
+    def _pass_gap(self, gap: Gap, unread_since: float) -> Output:
         policy = self._policy
         lost = f"The WAL from {gap.start} to {gap.end} expired before it was read"
         if policy.on_gap == "stop":
@@ -82,11 +139,12 @@ class PendingTransaction:
                 "on without them. A longer WAL_RETENTION_PERIOD prevents this, unless the vgroup has moved "
                 "to another node."
             )
-        self.output.extend(self._converter.gap(gap.start, gap.end))
+        output = self._converter.gap(gap.start, gap.end)
         if policy.on_gap == "backfill":
             self.backfill = Backfill(self._heal_from(unread_since), rows_per_s=policy.history_rows_per_s)
         then = "copies the stored rows" if policy.on_gap == "backfill" else "goes on without its rows"
         log.warning("%s. %s/%s %s.", lost, policy.name, self._vgroup, then)
+        return output
 
     def _heal_from(self, unread_since: float) -> int | None:
         if self._policy.gap_window_s is None or not unread_since:

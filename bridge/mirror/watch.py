@@ -6,7 +6,7 @@ from bridge.errors import BridgeError, RetryError, StopError
 from bridge.mirror.checkpoint import Committed
 from bridge.mirror.loop import Backoff, Loop
 from bridge.mirror.policy import Policy
-from bridge.mirror.ports import Ports
+from bridge.mirror.ports import Ports, Protected, Unprotected
 from bridge.mirror.reader import Reader
 from bridge.mirror.worker import Worker
 
@@ -70,7 +70,10 @@ class KafkaWatch(Loop):
 
 
 class Probe(Loop):
-    """Polls stay empty while the server is down, so health, and a topic's end, need a real question."""
+    """Asks TDengine's catalog about the topic, since polls just stay empty while the server is down.
+
+    It also tells the reader when the topic is gone or has changed, and when a safe route has become possible.
+    """
 
     def __init__(self, policy: Policy, ports: Ports, reader: Reader) -> None:
         super().__init__(f"{policy.name}/probe")
@@ -83,13 +86,17 @@ class Probe(Loop):
         if self.closing:
             self.done = True
             return 0
-        subscription = self._reader.subscription
+        if (reading := self._reader.reading) is None:
+            self.backoff.clear()
+            return self._policy.probe_s
         try:
-            if subscription is not None:
-                self._reader.reconsider(subscription, self._upstream.topic())
+            topic = self._upstream.topic()
+            self._reader.reconsider(reading, topic)
+            is_unprotected = isinstance(self._reader.route, Unprotected)
+            if is_unprotected and isinstance(self._upstream.route(topic), Protected):
+                self._reader.reconsider(reading, None)
         except StopError:
-            if subscription is not None:
-                self._reader.reconsider(subscription, None)
+            self._reader.reconsider(reading, None)
         except BridgeError as error:
             self.backoff.note(error)
         else:

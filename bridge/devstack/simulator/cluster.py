@@ -31,6 +31,8 @@ class Cluster:
     stale: bool | None = None
     """Whether a stale message follows a seek: whenever one can, never, or as the timing has it."""
 
+    races: float = 0
+    """The chance that a request misses a table, if it was in flight while the vnode changed its tables."""
     max_topics: int = 20
     """The server's tmqMaxTopicNum."""
 

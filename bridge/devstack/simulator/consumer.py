@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from bridge.devstack.simulator.cluster import Cluster
 from bridge.devstack.simulator.codes import Code
 from bridge.devstack.simulator.groups import Member
+from bridge.devstack.simulator.losses import hidden_from
 from bridge.devstack.simulator.topics import Reply, Scanner
 
 UNKNOWN = (-1, -1)
@@ -19,6 +20,9 @@ class Options:
     offset_reset: str = "earliest"
     session_timeout_s: float = 12
     max_poll_interval_s: float = 300
+    entry_by_entry: bool = False
+    """`min.poll.rows` is 1."""
+    batch_meta: bool = False
 
 
 @dataclass(slots=True)
@@ -37,6 +41,8 @@ class _View:
 class _Request:
     vgroup: int
     offset: int | None
+    wal_end: int
+    """When it was sent, or last tried. Later entries may have been applied while the vnode scanned for it."""
     reply: Reply | None = None
     failed: bool = False
     outdated: bool = False
@@ -48,6 +54,7 @@ class Consumer:
 
     def __init__(self, cluster: Cluster, topic: str, group: str, options: Options) -> None:
         self._cluster = cluster
+        self._options = options
         self._reset = options.offset_reset
         self._views: dict[int, _View] = {}
         self._requests: list[_Request] = []
@@ -125,7 +132,7 @@ class Consumer:
             view = self._within(vgroup, offset)
             if cluster.stale and not view.waiting and vgroup != self._just_delivered:
                 view.waiting = True
-                self._requests.append(_Request(vgroup, view.position))
+                self._requests.append(self._new_request(vgroup))
             for request in self._requests:
                 if request.vgroup == vgroup:
                     self._settle(request)
@@ -189,11 +196,14 @@ class Consumer:
         for vgroup in idle:
             view = self._views[vgroup]
             view.waiting, view.sought = True, False
-            request = _Request(vgroup, view.position)
+            request = self._new_request(vgroup)
             self._requests.append(request)
             # Otherwise the vnode is slow, and answers when the reply is next looked for.
             if self._by_chance():
                 self._answer(request)
+
+    def _new_request(self, vgroup: int) -> _Request:
+        return _Request(vgroup, self._views[vgroup].position, self.topic.database.wals[vgroup].end)
 
     def _receive(self) -> Reply | None:
         for request in list(self._requests):
@@ -228,12 +238,15 @@ class Consumer:
             return
         start = self._first(vgroup) if request.offset is None else request.offset
         wal = self.topic.database.wals[vgroup]
+        hidden = hidden_from(self.group, wal, request.wal_end, cluster.races, cluster.chance)
+        request.wal_end = wal.end
         if self.topic.kind == "column":
             scanner = self.group.scanners.setdefault(vgroup, Scanner())
-            reply = self.topic.read_cutting(wal, start, scanner, cluster.max_rows)
+            reply = self.topic.read_cutting(wal, start, scanner, cluster.max_rows, hidden)
         else:
             entries = cluster.chance.randint(1, 8) if self._by_chance() else None
-            reply = self.topic.read(wal, start, cluster.max_rows, entries)
+            rows = 1 if self._options.entry_by_entry else cluster.max_rows
+            reply = self.topic.read(wal, start, rows, entries, hidden, self._options.batch_meta)
         if reply.kind or self.topic.kind != "column" or (unplaced and self._reset == "latest"):
             request.reply = reply
 

@@ -4,6 +4,7 @@ import random
 from dataclasses import dataclass
 
 from bridge.devstack.simulator.codes import Code
+from bridge.devstack.simulator.storage import Table
 from bridge.devstack.simulator.topics import Scanner, Topic
 
 
@@ -28,9 +29,16 @@ class Group:
         self.owners: dict[int, Member] = {}
         self.committed: dict[int, int] = {}
         self.scanners: dict[int, Scanner] = {}
+        self.hidden: set[Table] = set()
+        """The tables that a database topic no longer delivers to this group."""
         self.epoch = 0
         self._chance = chance
         self.nodes = {vgroup: wal.node for vgroup, wal in topic.database.wals.items()}
+
+    def hide(self, table: Table) -> None:
+        """Copies a server bug: after SET TAG, a database topic takes the table for a dropped one."""
+        if self.topic.kind == "db":
+            self.hidden.add(table)
 
     def reaches(self, vgroup: int) -> bool:
         """A group keeps the addresses that its vgroups had when it was made."""

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
+from typing import Any
 
 from bridge.devstack.simulator.cluster import Cluster
 from bridge.devstack.simulator.consumer import Consumer, Options
@@ -37,12 +38,10 @@ class Model(Cluster):
         """For `Catalog(model.connect)`."""
         return ModelSql(self.connection())
 
-    def subscribe(
-        self, topic: str, group: str, *, session_timeout_s: float = 12, max_poll_interval_s: float = 300
-    ) -> ModelSource:
-        options = Options("earliest", session_timeout_s, max_poll_interval_s)
+    def subscribe(self, topic: str, group: str, **options: Any) -> ModelSource:
+        """`options` are those of `Options`."""
         with translated():
-            return ModelSource(Consumer(self, topic, group, options))
+            return ModelSource(Consumer(self, topic, group, Options(**options)))
 
     def wal(self, database: str) -> dict[int, WalRange]:
         with self.locked():
@@ -110,6 +109,7 @@ class Model(Cluster):
                     database.broadcast()  # Each vnode holds an election.
                 for group in self._groups():
                     group.scanners.clear()
+                    group.hidden.clear()
             self.running = True
 
     def damage_next(self, damage: Callable[[bytes], bytes] = _cut_short) -> None:

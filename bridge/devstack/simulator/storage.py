@@ -87,6 +87,7 @@ class Change:
 
     schema: Schema
     event: dict[str, Any]
+    retagged: Table | None = None
 
 
 Entry = list[Write] | list[Change] | None
@@ -100,6 +101,8 @@ class Wal:
         self.begin = 0
         # A new vnode's first entry is that of its election.
         self._entries: list[Entry] = [None]
+        self.applied_end = 1
+        """TMQ reads up to here. It stays in front of a rejected entry until another one follows."""
 
     @property
     def end(self) -> int:
@@ -107,9 +110,13 @@ class Wal:
 
     def append(self, entry: Entry = None) -> None:
         self._entries.append(entry)
+        self.applied_end = self.end
+
+    def reject(self) -> None:
+        self._entries.append(None)
 
     def read(self, start: int) -> Iterator[tuple[int, Entry]]:
-        for offset in range(max(start, self.begin), self.end):
+        for offset in range(max(start, self.begin), self.applied_end):
             yield offset, self._entries[offset - self.begin]
 
     def expire(self, before: int) -> None:

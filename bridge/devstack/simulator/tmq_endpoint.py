@@ -24,12 +24,13 @@ _DEFAULTS = {
     "enable.auto.commit": "false",
     "session.timeout.ms": "12000",
     "max.poll.interval.ms": "300000",
+    "min.poll.rows": "4096",
+    "msg.enable.batchmeta": "0",
 }
 _IGNORED_KEYS = {
     "client.id",
     "fetch.max.wait.ms",
     "heartbeat.interval.ms",
-    "min.poll.rows",
     "msg.with.table.name",
 }
 
@@ -171,4 +172,10 @@ def _options(config: dict[str, str]) -> Options:
         and int(interval_ms) >= 1000
     ):
         raise adapter_error("invalid consumer configuration")
-    return Options(reset, int(session_ms) / 1000, int(interval_ms) / 1000)
+    return Options(
+        reset,
+        int(session_ms) / 1000,
+        int(interval_ms) / 1000,
+        entry_by_entry=config["min.poll.rows"] == "1",
+        batch_meta=config["msg.enable.batchmeta"] == "1",
+    )

@@ -1,16 +1,19 @@
 """Topics, and what a vnode answers when one is read from an offset."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from bridge.devstack.simulator.columns import DECIMALS, Column
-from bridge.devstack.simulator.events import merged
+from bridge.devstack.simulator.events import Event, merged
 from bridge.devstack.simulator.expressions import TBNAME, Cells, Condition, Expression
 from bridge.devstack.simulator.payload import Part, data_payload
-from bridge.devstack.simulator.storage import Change, Creation, Database, Schema, Table, Wal, Write
+from bridge.devstack.simulator.storage import Change, Creation, Database, Entry, Schema, Table, Wal, Write
 
 DATA, META = 1, 2
+
+Hidden = Callable[[Table, int], bool]
+"""Whether a scan misses this table's rows at this offset."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,20 +54,28 @@ class Topic:
     used: set[int] = field(default_factory=set)
     only_meta: bool = False
 
-    def read(self, wal: Wal, start: int, max_rows: int, max_entries: int | None) -> Reply:
-        """Whole entries, until either limit is reached."""
+    def read(
+        self, wal: Wal, start: int, max_rows: int, max_entries: int | None, hidden: Hidden, batch_meta: bool
+    ) -> Reply:
+        """Whole entries, until either limit is reached. Changes and rows never share a reply."""
         parts: list[Part] = []
         created: list[Creation] = []
+        batch: list[Event] = []
         span = wal.begin, wal.end
-        end, rows, entries = max(start, wal.end), 0, 0
+        end, rows, entries = max(start, wal.applied_end), 0, 0
         for offset, entry in wal.read(start):
             changes = [item.event for item in entry or () if isinstance(item, Change) and self._shows(item)]
-            if changes and not parts:
-                return Reply(wal.vgroup, offset, offset + 1, span, event=merged(changes))
-            if changes:
+            writes = self._writes(offset, entry, hidden)
+            if self.only_meta:
+                changes = [event for event in changes if event["type"] != "delete"]
+                changes += [write.creation.event for write in writes if write.creation]
+                writes = []
+            if (changes and parts) or (batch and entry and not changes and not self.only_meta):
                 end = offset
                 break
-            writes = [item for item in entry or () if isinstance(item, Write) and self._covers(item.table)]
+            if changes and not batch_meta:
+                return Reply(wal.vgroup, offset, offset + 1, span, event=merged(changes))
+            batch += [merged(changes)] if changes else []
             found = [part for part in map(self._part, writes) if part.rows]
             parts += found
             created += [write.creation for write in writes if write.creation and self.with_meta]
@@ -73,13 +84,15 @@ class Topic:
             if found and (rows >= max_rows or entries == max_entries):
                 end = offset + 1
                 break
+        if batch:
+            return Reply(wal.vgroup, end - 1, end, span, event={"tmq_meta_version": "1.0", "metas": batch})
         if not parts:
             return Reply(wal.vgroup, start, end, span)
         payload = data_payload(start, end, self.database.precision, parts, [c.record for c in created])
         event = merged([c.event for c in created]) if created else None
         return Reply(wal.vgroup, start, end, span, payload, event)
 
-    def read_cutting(self, wal: Wal, start: int, scanner: Scanner, max_rows: int) -> Reply:
+    def read_cutting(self, wal: Wal, start: int, scanner: Scanner, max_rows: int, hidden: Hidden) -> Reply:
         """A query topic's reply ends with the block that reaches the limit, even inside an entry."""
         span, start = (wal.begin, wal.end), max(start, wal.begin)
         if start >= wal.end and start != scanner.offset:
@@ -90,14 +103,18 @@ class Topic:
                 parts.append(scanner.kept.pop(0))
                 rows += len(parts[-1].rows)
             elif found := next(entries, None):
-                writes = [w for w in found[1] or () if isinstance(w, Write) and self._covers(w.table)]
+                writes = self._writes(*found, hidden)
                 end, scanner.kept = found[0] + 1, [part for part in map(self._part, writes) if part.rows]
             else:
-                end = max(end, wal.end)
+                end = max(end, wal.applied_end)
                 break
         scanner.offset = end
         payload = data_payload(start, end, self.database.precision, parts, []) if parts else b""
         return Reply(wal.vgroup, start, end, span, payload)
+
+    def _writes(self, offset: int, entry: Entry, hidden: Hidden) -> list[Write]:
+        writes = (item for item in entry or () if isinstance(item, Write))
+        return [write for write in writes if self._covers(write.table) and not hidden(write.table, offset)]
 
     def _shows(self, change: Change) -> bool:
         return self.with_meta and self.schema in (None, change.schema)

@@ -30,8 +30,15 @@ def _output(serials, headers):
 class PlainConverter:
     """Finds the rows' marks in the payload, which costs far less than decoding it."""
 
+    def __init__(self, plant):
+        self._writes = plant.writes
+
     def convert(self, message):
-        return _output(map(int, _MARK.findall(message.payload)), [])
+        serials = map(int, _MARK.findall(message.payload))
+        return _output([serial for serial in serials if message.counts(self._writes[serial].table)], [])
+
+    def mirrored(self, tables):
+        return list(tables)
 
     def gap(self, start, end):
         record = GAPS, None, json.dumps({"start": start, "end": end}).encode(), 0
@@ -97,10 +104,11 @@ class Converters:
             catalog=Catalog(plant.model.connect),
             destinations=schemas,
             publisher=Publisher(schemas),
+            reads_database=plant.protected and plant.topic.kind != "query",
         )
 
     def converter(self, vgroup):
-        converter = RowConverter(self._shared, vgroup) if self._shared else PlainConverter()
+        converter = RowConverter(self._shared, vgroup) if self._shared else PlainConverter(self._plant)
         return _YieldingConverter(converter, self._process)
 
     def copier(self, vgroup):
@@ -119,3 +127,7 @@ class _YieldingConverter:
     def gap(self, start, end):
         self._process.at("convert", ("gap", start, end))
         return self._converter.gap(start, end)
+
+    def mirrored(self, tables):
+        self._process.at("convert", ("mirrored", tables))
+        return self._converter.mirrored(tables)

@@ -7,6 +7,7 @@ from tests.mirror.sim.kafka import COMMIT_STEPS
 _FALLIBLE = (
     *(
         "tmq.subscribe",
+        "tmq.private",
         "tmq.poll",
         "tmq.message",
         "tmq.assignment",
@@ -99,6 +100,29 @@ class Faults:
         if self._model.running:
             self._world.plant.alter()
 
+    def reject_insert(self):
+        if self._model.running:
+            self._world.plant.wals[self._vgroup()].reject()
+
+    def create_tables(self):
+        def create():
+            if self._chance.random() < 0.5:
+                self._world.plant.create_other_table()
+            else:
+                self._world.plant.add_table()
+
+        self._repeat(create, 0.1)
+
+    def set_tag(self):
+        self._trap(_READS, lambda _: self._set_tag(self._table()))
+
+    def set_many_tags(self):
+        self._repeat(lambda: self._set_tag(self._table()), 0.3)
+
+    def keep_setting_one_tag(self):
+        table = self._table()
+        self._repeat(lambda: self._set_tag(table), 0.1)
+
     def kafka_down(self):
         self._world.kafka.down_until = self._soon()
 
@@ -139,6 +163,17 @@ class Faults:
     def backfill(self):
         self._world.command(self._vgroup(), backfill=Backfill(rows_per_s=self._chance.choice((None, 20))))
 
+    def _set_tag(self, table):
+        if self._model.running:
+            self._world.plant.set_tag(table)
+
+    def _table(self):
+        return self._chance.choice(self._world.plant.tables[self._vgroup()])
+
+    def _repeat(self, action, period_s):
+        for turn in range(int(self._span() / period_s)):
+            self._scheduler.later(turn * period_s, lambda: self._model.running and action())
+
     def _trap(self, points, spring):
         self._world.traps[self._chance.choice(points)] = spring
 
@@ -158,3 +193,5 @@ class Faults:
 
 
 KINDS = tuple(name for name in vars(Faults) if not name.startswith("_"))
+TABLE_CHANGES = ("create_tables", "set_tag", "set_many_tags", "keep_setting_one_tag")
+"""Those by which TMQ hides rows, which only a protected route withstands."""

@@ -17,6 +17,8 @@ class Judge(logging.Handler):
         self.checkpoints = {}
         self.live = []
         """The serial of each row from TMQ, in the order of commit."""
+        self.lost = []
+        """The writes that are missing from tables that a checkpoint names as incomplete."""
         self.history = []
         self.gaps = []
         self.commits = 0
@@ -116,9 +118,23 @@ class Judge(logging.Handler):
                 self._owed.discard(write.key)
                 (self.history if "tmq.backfill" in headers else sent).append(write.serial)
         self.live += sent
+        if named := [w for w in due if {w.table, "*"} & {*new.incomplete} and w.serial not in sent]:
+            # A named table may lack rows, though not those that follow a cut and are still to come.
+            last = max(sent, default=-1)
+            lost = [w for w in named if not (new.cut and w.offset == new.offset - 1 and w.serial > last)]
+            self.lost += lost
+            self._excused.update(write.key for write in lost)
+            due = [write for write in due if write not in lost]
         if new.cut and all(write.offset == new.offset - 1 for write in due[len(sent) :]):
             due, self._rests[vgroup, new.offset, new.cut] = due[: len(sent)], due[len(sent) :]
         serials = [write.serial for write in due]
+        if plant.tag_changes and plant.topic.kind != "query":
+            # A range from several readings keeps each table's order, and not that between tables.
+            sent, serials = (sorted(some, key=lambda s: plant.writes[s].table) for some in (sent, serials))
+        for table in {*new.incomplete} - {*old.incomplete}:
+            self._require(table == "*" or plant.tag_changes[table], f"{span} names {table} for no reason")
+        forgotten = {*old.incomplete} - {*new.incomplete} - {*(old.backfill.repairs if old.backfill else ())}
+        self._require(not forgotten, f"{span} no longer names {forgotten}")
         self._require(sent == serials, f"{span} has the rows {sent}, and not {serials}")
         if new.state == "stopped" and "expired" in new.reason:
             needed = new.offset - bool(new.cut)

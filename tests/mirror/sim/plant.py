@@ -1,7 +1,9 @@
 """The simulated TDengine, and a ledger of what was written to it."""
 
+from collections import Counter
 from contextlib import nullcontext
 from dataclasses import replace
+from itertools import count
 from typing import NamedTuple
 
 from bridge.devstack.simulator import Model
@@ -12,6 +14,7 @@ GROUP = "site.readings"
 RETENTION_S = 20
 TOPICS = {
     "stable": "AS STABLE db.meters",
+    "database": "AS DATABASE db",
     "meta": "WITH META AS STABLE db.meters",
     "query": "AS SELECT ts, mark, tbname FROM db.meters",
     "filter": "AS SELECT ts, mark, tbname FROM db.meters WHERE wanted = 1",
@@ -44,8 +47,8 @@ class _UnlockedModel(Model):
 class _PacedGroup(Group):
     """Rebalances at most twice in 2 s, where a real server does so once. The reader relies on a limit."""
 
-    def __init__(self, model, scheduler):
-        super().__init__(model.topic("readings"), GROUP, model.chance)
+    def __init__(self, model, topic, scheduler):
+        super().__init__(model.topic(topic), GROUP, model.chance)
         self._scheduler = scheduler
         self._free_at = [0, 0]
         self._is_due = False
@@ -63,24 +66,32 @@ class _PacedGroup(Group):
 
 
 class Plant:
-    def __init__(self, scheduler, kind, vgroups, **model_options):
+    def __init__(self, scheduler, kind, vgroups, protected=False, new_group_s=0.4, **model_options):
         self.kind = kind
+        self.protected = protected
+        """Whether the bridge has the two topics of a safe reading."""
+        self.new_group_s = new_group_s
+        self.private_groups = count()
+        self.shared_topic = "changes" if protected else "readings"
         self.model = model = _UnlockedModel(
             scheduler.chance.getrandbits(32), scheduler.monotonic, **model_options
         )
         model.execute(f"CREATE DATABASE db VGROUPS {vgroups} WAL_RETENTION_PERIOD {RETENTION_S}")
         model.execute("CREATE STABLE db.meters (ts TIMESTAMP, mark VARCHAR(16), wanted INT) TAGS (site INT)")
         model.execute(f"CREATE TOPIC readings {TOPICS[kind]}")
-        model.groups["readings", GROUP] = _PacedGroup(model, scheduler)
+        if protected:
+            model.execute("CREATE TOPIC all_rows WITH META AS DATABASE db")
+            model.execute("CREATE TOPIC changes ONLY META AS DATABASE db")
+        model.groups[self.shared_topic, GROUP] = _PacedGroup(model, self.shared_topic, scheduler)
         self.topic = Catalog(model.connect).topic("readings")
         self.wals = model.database("db").wals
         self.writes = []
         """Those that the topic shows. A write's serial is its place here."""
         self.tables = {vgroup: [] for vgroup in self.wals}
-        number = 0
+        self.tag_changes = Counter()
+        self._names = count(1)
         while min(map(len, self.tables.values())) < 2:
-            number += 1
-            self.tables[model.database("db").wal_of(f"d{number}").vgroup].append(f"d{number}")
+            self.add_table()
         self._scheduler = scheduler
         self._alterations = self._last_ms = 0
 
@@ -107,6 +118,23 @@ class Plant:
         else:
             self.wals[vgroup].append()
 
+    def add_table(self):
+        """One more name to write to. The first insert creates the table."""
+        name = f"d{next(self._names)}"
+        self.tables[self.model.database("db").wal_of(name).vgroup].append(name)
+        return name
+
+    def create_other_table(self):
+        """Of another supertable, and with no rows."""
+        self.model.execute("CREATE STABLE IF NOT EXISTS db.others (ts TIMESTAMP, v INT) TAGS (site INT)")
+        self.model.execute(f"CREATE TABLE db.o{next(self._names)} USING db.others TAGS (1)")
+
+    def set_tag(self, table):
+        self._scheduler.note("tdengine", f"sets a tag of {table}")
+        self.model.execute(f"CREATE TABLE IF NOT EXISTS db.{table} USING db.meters TAGS (1)")
+        self.model.execute(f"ALTER TABLE db.{table} SET TAG site = {self._scheduler.chance.randrange(9)}")
+        self.tag_changes[table] += 1
+
     def alter(self):
         self._alterations += 1
         change = f"ADD COLUMN note {self._note_type}" if self._note_type else "DROP COLUMN note"
@@ -122,8 +150,10 @@ class Plant:
         self._scheduler.note("tdengine", f"moves {vgroup} to another node")
 
     def drop_group(self):
-        Catalog(self.model.connect).drop_group("readings", GROUP, force=True)
-        self.model.groups["readings", GROUP] = _PacedGroup(self.model, self._scheduler)
+        Catalog(self.model.connect).drop_group(self.shared_topic, GROUP, force=True)
+        self.model.groups[self.shared_topic, GROUP] = _PacedGroup(
+            self.model, self.shared_topic, self._scheduler
+        )
 
     def row_ends(self):
         """The offset after each vgroup's last row."""

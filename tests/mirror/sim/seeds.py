@@ -4,7 +4,7 @@ import random
 from collections import Counter
 from functools import partial
 
-from tests.mirror.sim.faults import KINDS, Faults
+from tests.mirror.sim.faults import KINDS, TABLE_CHANGES, Faults
 from tests.mirror.sim.plant import TOPICS
 from tests.mirror.sim.world import World
 
@@ -12,28 +12,39 @@ _STORM_S = 5
 _LONGEST_FAULT_S = 3
 
 
-def run_seed(seed, trace=None):
-    """Raises `AssertionError` if the promise is broken, and else counts what happened."""
-    with World(seed, trace=trace, **_setting(random.Random(-seed - 1), trace)) as world:
-        tally = _storm(world)
+def run_seed(seed, trace=None, exposed=False):
+    """Raises `AssertionError` if the promise is broken, and else counts what happened.
+
+    With `exposed`, tables change under a bridge that takes TMQ's word, which should break the promise.
+    """
+    with World(seed, trace=trace, **_setting(random.Random(-seed - 1), trace, exposed)) as world:
+        tally = _storm(world, changes_tables=exposed or world.plant.protected)
         _calm(world)
     judge = world.judge
     return tally + Counter(
         rows=len(judge.live),
         commits=judge.commits,
         gaps=len(judge.gaps),
+        given_up_rows=len(judge.lost),
         stops=len(judge.stops),
         stale_messages=world.plant.model.stale_served,
     )
 
 
-def _setting(chance, trace):
+def _setting(chance, trace, exposed):
     pick = chance.choice
+    protected = chance.random() < 0.6 and not exposed
     setting = {
         "kind": pick(list(TOPICS)),
         "vgroups": pick((1, 1, 2, 2, 3)),
         "avro": chance.random() < 0.1,
-        "model": {"max_rows": pick((1, 3, 4096)), "stale": pick((None, None, True, False))},
+        "model": {
+            "max_rows": pick((1, 3, 4096)),
+            "stale": pick((None, None, True, False)),
+            "protected": protected,
+            "new_group_s": pick((0, 0.4, 1)),
+            "races": 0.5 * (protected or exposed),
+        },
         "start": pick(("earliest", "earliest", "latest", "history")),
         "on_gap": pick(("stop", "skip", "backfill")),
         "gap_window_s": pick((None, 0)),
@@ -46,10 +57,12 @@ def _setting(chance, trace):
     return setting
 
 
-def _storm(world):
+def _storm(world, changes_tables):
     chance, scheduler, faults = world.chance, world.scheduler, Faults(world)
     # A few kinds a seed, so that each meets the others, and itself, often.
-    kinds = chance.sample(KINDS, chance.randint(2, 6))
+    kinds = chance.sample([kind for kind in KINDS if kind not in TABLE_CHANGES], chance.randint(2, 6))
+    if changes_tables:
+        kinds += chance.sample(TABLE_CHANGES, chance.randint(1, 3))
     if "lose_checkpoints" in kinds and "flush_redis" in kinds:
         kinds.remove("flush_redis")
     chosen = chance.choices(kinds, k=chance.randint(4, 12))

@@ -1,6 +1,7 @@
 """One process's view of the simulated TDengine."""
 
 from bridge.errors import RetryError
+from bridge.mirror.ports import Protected, Unprotected
 from bridge.tdengine.cuts import QuerySource
 from tests.mirror.sim.plant import GROUP
 
@@ -18,23 +19,52 @@ class FakeUpstream:
             raise RetryError("TDengine is unreachable")
         return self._plant.topic
 
+    def route(self, topic):
+        if not self._plant.protected:
+            return Unprotected("readings", "It is unprotected.")
+        return Protected("readings" if topic.kind == "query" else "all_rows", "changes")
+
     def join(self, topic, route):
         self._process.at("tmq.subscribe")
-        source = self._plant.model.subscribe("readings", GROUP, session_timeout_s=SESSION_TIMEOUT_S)
-        self._process.source = source
-        if topic.kind == "query":
-            source.consumer.instant = False
-            source = QuerySource(source, self._plant.model.max_rows)
-        return YieldingSource(source, self._process)
+        is_protected = isinstance(route, Protected)
+        name, is_query = self._plant.shared_topic, topic.kind == "query" and not is_protected
+        self._process.source = source = self._subscribe(name, GROUP, batch_meta=is_protected)
+        return self._yielding(source, is_query, lambda: setattr(self._process, "source", None))
+
+    def open_private(self, topic, route, entry_by_entry):
+        plant, process = self._plant, self._process
+        # The group comes to be at some time during the call.
+        process.at("tmq.private")
+        process.scheduler.sleep(plant.new_group_s * process.scheduler.chance.random())
+        group = f"{GROUP}.{next(plant.private_groups)}"
+        source = self._subscribe(
+            route.rows, group, entry_by_entry=entry_by_entry, batch_meta=plant.kind != "meta"
+        )
+        process.scheduler.sleep(plant.new_group_s / 4)
+        return self._yielding(
+            source, topic.kind == "query", lambda: plant.model.groups.pop((route.rows, group))
+        )
 
     def drop_group(self, topic, route):
         self._process.at("tmq.drop_group")
         self._plant.drop_group()
 
+    def _subscribe(self, name, group, **options):
+        return self._plant.model.subscribe(name, group, session_timeout_s=SESSION_TIMEOUT_S, **options)
+
+    def _yielding(self, source, is_query, closed):
+        consumer = source.consumer
+        if is_query:
+            consumer.instant = False
+            source = QuerySource(source, self._plant.model.max_rows)
+        return YieldingSource(source, consumer, self._process, closed)
+
 
 class YieldingSource:
-    def __init__(self, source, process):
+    def __init__(self, source, consumer, process, closed):
         self._source = source
+        self._consumer = consumer
+        self._closed = closed
         self._process = process
         self._scheduler = process.scheduler
 
@@ -44,7 +74,7 @@ class YieldingSource:
         if self._scheduler.now >= self._process.deaf_until:
             message = self._source.poll(0)
         else:
-            self._process.source.consumer.send()
+            self._consumer.send()
         if message is None:
             self._scheduler.sleep(timeout_s)
         else:
@@ -72,7 +102,7 @@ class YieldingSource:
     def close(self):
         self._process.at("tmq.close")
         self._source.close()
-        self._process.source = None
+        self._closed()
 
     def _noted(self, answer):
         if self._scheduler.trace is not None:

@@ -22,7 +22,18 @@ from tests.mirror.sim.upstream import FakeUpstream
 TRANSACTION_TIMEOUT_S = 2
 # Slow intervals are shortened, and polls lengthened, so that a run takes few steps.
 _POLICY = Policy(
-    "readings", poll_s=0.25, idle_checkpoint_s=1, blind_s=2, stand_down_s=0.3, retry_stop_s=2, recheck_s=4
+    "readings",
+    poll_s=0.25,
+    idle_checkpoint_s=1,
+    blind_s=2,
+    stand_down_s=0.3,
+    retry_stop_s=2,
+    recheck_s=4,
+    confirm_s=0.2,
+    shared_reading_s=0.5,
+    patch_tries=3,
+    query_patience_s=2,
+    calm_s=2,
 )
 
 
@@ -124,7 +135,20 @@ class World:
                 return False
             if self.redis.checkpoints.get(vgroup) != stored or self.judge.rest(vgroup, stored.checkpoint):
                 return False
-        return all(status.state == "running" for status in self.statuses())
+        return all(map(self._is_well, self.statuses()))
+
+    def _is_well(self, status):
+        """Degraded only by what the scene itself has caused: no safe route, or tables that were given up."""
+        causes = {
+            status.unprotected,
+            *(f"Vgroup {v.vgroup}: {v.reason}" for v in status.vgroups if v.incomplete),
+        }
+        has_started = status.database_vgroups and all(
+            v.state == "running" or v.incomplete for v in status.vgroups
+        )
+        return status.state == "running" or (
+            status.state == "degraded" and status.reason in causes and has_started
+        )
 
     def catch_up(self):
         """Waits until Kafka and Redis are past the last row, and gives the judge the last word."""

@@ -85,4 +85,6 @@ def _set_tag(statement: Statement, database: Database, table: Table) -> None:
     value = statement.reader(database, tag)(statement.literal())
     statement.end()
     table.tags[tag.id] = value
-    table.wal.append([Change(table.schema, events.tag_set(table, tag))])
+    table.wal.append([Change(table.schema, events.tag_set(table, tag), table)])
+    for group in statement.cluster.groups.values():
+        group.hide(table)

@@ -1,0 +1,50 @@
+"""Finds the tag changes and the drops in TMQ's JSON description of table changes."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from bridge.mirror.checkpoint import ALL_TABLES
+
+# The `alterType` of each ALTER that is known to set no tag value: those of columns, tag columns, indexes and
+# options. Any other counts as a tag change, so that one from a later TDengine cannot pass unnoticed.
+_SETS_NO_TAG = {1, 2, 3, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 16, 17, 18}
+
+
+@dataclass(frozen=True, slots=True)
+class TableChanges:
+    entries: int
+    """How many WAL entries the description stands for."""
+    retagged: frozenset[str]
+    """With `ALL_TABLES` if a tag may have been set on a table that the description does not name."""
+    dropped: tuple[str, ...]
+
+
+def table_changes(meta: bytes) -> TableChanges:
+    """Of a message that has no rows. TDengine's client gives no JSON for a change that it cannot describe."""
+    try:
+        root = json.loads(meta.decode(errors="replace"), strict=False)
+        entries = root.get("metas", [root])
+        return TableChanges(
+            len(entries),
+            frozenset(_retagged(entry) for entry in entries if _may_set_tag(entry)),
+            tuple(table for entry in entries if entry["type"] == "drop" for table in _dropped(entry)),
+        )
+    except (ValueError, KeyError, TypeError, AttributeError):
+        return TableChanges(0, frozenset([ALL_TABLES]), ())
+
+
+def _may_set_tag(entry: dict[str, Any]) -> bool:
+    return entry["type"] == "alter" and entry.get("alterType") not in _SETS_NO_TAG
+
+
+def _retagged(entry: dict[str, Any]) -> str:
+    name: str = entry.get("tableName") or ""
+    # A name that is not UTF-8 has lost bytes on the way, and could be taken for another table's.
+    is_named = name and entry.get("tableType") == "child" and "\N{REPLACEMENT CHARACTER}" not in name
+    return name if is_named else ALL_TABLES
+
+
+def _dropped(entry: dict[str, Any]) -> list[str]:
+    names: list[str] = entry.get("tableNameList") or [entry.get("tableName")]
+    return list(filter(None, names))

@@ -1,0 +1,33 @@
+"""Notices a table that was dropped while some of its rows may have been unread."""
+
+from bridge.mirror.ports import Message
+from bridge.mirror.queue import Stitched
+from bridge.mirror.safe.changes import table_changes
+from bridge.mirror.safe.holding import Read
+
+
+class DropWatch:
+    """Sees what a database topic WITH META delivers for one vgroup, in order, on the reader's thread.
+
+    TMQ leaves out a dropped table's rows without a trace. All that can be known is whether some entry before
+    the drop, which may have been an insert into that table, was read when the drop had already happened.
+    """
+
+    def __init__(self) -> None:
+        self._latest_wal_end: int | None = None
+        """The WAL's end as of the latest read of an entry that may be an insert."""
+
+    def unread_drops(self, start: int, read: Read) -> tuple[str, ...]:
+        """`start` is the position before the read."""
+        item = read.item
+        last = item.parts[-1] if isinstance(item, Stitched) else item
+        changes = table_changes(last.meta) if isinstance(last, Message) and not last.payload else None
+        only_changes = changes is not None and changes.entries >= item.end - start
+        # What came before the first read was read by an earlier owner, at an unknown time.
+        if self._latest_wal_end is None or not only_changes:
+            self._latest_wal_end = read.wal_end
+        if changes is None:
+            return ()
+        # Several changes in one message do not tell their own offsets.
+        earliest_drop = item.end - 1 if changes.entries == 1 else start
+        return changes.dropped if self._latest_wal_end > earliest_drop else ()

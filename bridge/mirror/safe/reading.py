@@ -1,0 +1,225 @@
+"""One process's safe reading of a mapping: a shared group for changes, and a private one for rows."""
+
+import logging
+import math
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from bridge.mirror.policy import Policy
+from bridge.mirror.ports import Ports, Protected, Source, Topic
+from bridge.mirror.queue import VgroupQueue
+from bridge.mirror.safe.database_gate import DatabaseGate
+from bridge.mirror.safe.gate import Gate, Need
+from bridge.mirror.safe.query_gate import QueryGate
+from bridge.mirror.safe.tag_watch import TagWatch
+from bridge.mirror.subscription import Subscription
+
+log = logging.getLogger(__name__)
+
+# Long enough for a vnode nearby to answer. A later reply is found by the next poll.
+_CHANGES_POLL_S = 0.005
+# TDengine's client waits this long before it asks a vnode again that had nothing.
+_SOONEST_S = 0.01
+
+
+@dataclass(slots=True)
+class _Owned:
+    """A vgroup that the shared group has given to this process."""
+
+    watch: TagWatch
+    gate: Gate
+    queue: VgroupQueue
+    """The worker's."""
+    waiting: tuple[int, float] | None = None
+    """While a read waits for the tag watch: the watch's position, and since when it has been there."""
+
+
+@dataclass(slots=True)
+class _PrivateGroup:
+    subscription: Subscription
+    entry_by_entry: bool
+    queues: dict[int, VgroupQueue]
+    ready_at: float
+    needed_at: float
+    """When a vgroup last held ranges, for which the group reads entry by entry."""
+
+
+class SafeReading:
+    """Fills each owned vgroup's queue with what its gate lets through. All of it runs on the reader's thread.
+
+    The shared group reads the changes topic at the WAL's end, and decides which vgroups this process owns.
+    Rows come from a group with no other member, so that it can be replaced without a rebalance of replicas.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        topic: Topic,
+        route: Protected,
+        policy: Policy,
+        ports: Ports,
+        wake: threading.Event,
+        assigned: Callable[[VgroupQueue], None],
+        rebalanced: Callable[[list[int]], None],
+    ) -> None:
+        self._topic = topic
+        self._route = route
+        self._policy = policy
+        self._upstream = ports.upstream
+        self._clock = ports.clock
+        self._wake = wake
+        self._assigned = assigned
+        self._changes = Subscription(
+            source, self._as_changes(topic), policy, ports.clock, wake, self._own, rebalanced
+        )
+        self._watched_at = -math.inf
+        self._owned: dict[int, _Owned] = {}
+        self._group: _PrivateGroup | None = None
+
+    @property
+    def topic(self) -> Topic:
+        return self._topic
+
+    @topic.setter
+    def topic(self, topic: Topic) -> None:
+        """Called by the probe's thread, with the vgroups' present leaders and the WAL's retention."""
+        self._topic, self._changes.topic = topic, self._as_changes(topic)
+        if (group := self._group) is not None:
+            group.subscription.topic = topic
+
+    @property
+    def established(self) -> bool:
+        """TMQ has said which vgroups are ours, and a group is there to read them."""
+        return self._changes.established and (self._group is not None or not self._owned)
+
+    def step(self) -> float:
+        """Returns the seconds to wait before the next step."""
+        now, wait_s = self._clock.monotonic(), 0.0
+        watch_in_s = self._watched_at + self._watch_period_s - now
+        if self._is_new_group_due(now):
+            self._replace_group()
+        elif self._group is None:
+            self._watch_tags(math.inf if not self._owned else self._policy.poll_s)
+        elif watch_in_s <= 0:
+            self._watch_tags(_CHANGES_POLL_S)
+        else:
+            wait_s = min(self._group.subscription.step(watch_in_s), watch_in_s)
+        self._step_gates()
+        return wait_s
+
+    def close(self) -> None:
+        for owned in self._owned.values():
+            owned.queue.close()
+        # The shared group first, so that another replica need not wait for the private one's drop.
+        self._changes.close()
+        self._close_group()
+
+    def _own(self, changes: VgroupQueue) -> None:
+        self._disown_lost()
+        queue = VgroupQueue(changes.vgroup, self._policy.queue_bytes, self._wake, changes.timeline)
+        gate = (QueryGate if self.topic.kind == "query" else DatabaseGate)(queue, self._policy)
+        self._owned[changes.vgroup] = _Owned(TagWatch(changes), gate, queue)
+        self._assigned(queue)
+
+    def _disown_lost(self) -> None:
+        for vgroup in [v for v, owned in self._owned.items() if owned.watch.queue.closed]:
+            owned = self._owned.pop(vgroup)
+            owned.queue.close()
+            if self._group is not None and vgroup in self._group.queues:
+                self._group.queues[vgroup].read_from(None)
+
+    def _watch_tags(self, poll_s: float) -> None:
+        """Polls the changes topic until it has no more, but no longer than it takes to hear each vgroup."""
+        for _ in range(len(self._owned) + 1):
+            self._changes.step(poll_s, look=True)
+            self._disown_lost()
+            now, heard = self._clock.monotonic(), False
+            for owned in self._owned.values():
+                for changes in owned.watch.changes():
+                    owned.gate.tables_changed(changes, now)
+                    heard = True
+            if not heard:
+                break
+        self._watched_at = self._clock.monotonic()
+        if not self._owned:
+            self._close_group()
+
+    def _step_gates(self) -> None:
+        now = self._clock.monotonic()
+        for owned in self._owned.values():
+            watch, unconfirmed = owned.watch, owned.gate.unconfirmed
+            if watch.position is None:
+                continue
+            owned.gate.step(watch.position, now)
+            if unconfirmed.awaited is None:
+                owned.waiting = None
+            elif owned.waiting is None or owned.waiting[0] != watch.position:
+                owned.waiting = watch.position, now
+            # The worker learns from its queue that the vgroup is still ours, and where its WAL ends.
+            owned.queue.first_end = watch.queue.first_end
+            owned.queue.wal = (unconfirmed.queue and unconfirmed.queue.wal) or watch.queue.wal
+            owned.queue.confirmations = watch.queue.confirmations
+
+    @property
+    def _watch_period_s(self) -> float:
+        waiting = [owned.gate for owned in self._owned.values() if owned.waiting]
+        if not all(gate.has_room for gate in waiting):
+            return _SOONEST_S
+        has_idle_worker = any(owned.queue.request.offset is None for owned in self._owned.values())
+        # A worker that has to acquire its vgroup waits for the shared group to confirm it.
+        return self._policy.confirm_s if waiting or has_idle_worker else self._policy.look_s
+
+    def _is_new_group_due(self, now: float) -> bool:
+        group, owned = self._group, self._owned.values()
+        if not any(vgroup.watch.position is not None for vgroup in owned):
+            return False
+        if group is None:
+            return True
+        # The vnode does not show an entry that it has rejected until another one follows. The tag watch then
+        # stands still in front of it, and a new group's subscription is an entry that follows.
+        if any(v.waiting and self._watched_at - v.waiting[1] > self._policy.confirm_timeout_s for v in owned):
+            return True
+        needs = {vgroup.gate.need for vgroup in owned}
+        if group.entry_by_entry:
+            if any(vgroup.gate.holds_ranges for vgroup in owned):
+                group.needed_at = now
+            elif now - group.needed_at > self._policy.calm_s:
+                needs.add(Need.NEW_GROUP)
+        if Need.NEW_GROUP not in needs or Need.THIS_GROUP in needs:
+            return False
+        return Need.ANY_GROUP not in needs or now - group.ready_at >= self._policy.shared_reading_s
+
+    def _replace_group(self) -> None:
+        self._close_group()
+        # A group can be trusted only for a vgroup whose tag changes are watched from before it was made.
+        gates = {v: owned.gate for v, owned in self._owned.items() if owned.watch.position is not None}
+        for gate in gates.values():
+            gate.replace_group()
+        entry_by_entry = any(gate.holds_ranges for gate in gates.values())
+        log.debug("%s reads its rows through a new consumer group", self._policy.name)
+        source = self._upstream.open_private(self.topic, self._route, entry_by_entry)
+        queues: dict[int, VgroupQueue] = {}
+
+        def attach(queue: VgroupQueue) -> None:
+            queues[queue.vgroup] = queue
+            if owned := self._owned.get(queue.vgroup):
+                owned.gate.attach(queue, self._clock.monotonic())
+
+        # The gates hold what is read ahead, so the subscription's own queues need room for just one item.
+        policy = replace(self._policy, queue_bytes=1)
+        subscription = Subscription(
+            source, self.topic, policy, self._clock, self._wake, attach, lambda _: None
+        )
+        now = self._clock.monotonic()
+        self._group = _PrivateGroup(subscription, entry_by_entry, queues, now, now)
+
+    def _close_group(self) -> None:
+        group, self._group = self._group, None
+        if group is not None:
+            group.subscription.close()
+            for owned in self._owned.values():
+                owned.gate.attach(None, self._clock.monotonic())
+
+    def _as_changes(self, topic: Topic) -> Topic:
+        return replace(topic, name=self._route.changes, kind="database")

@@ -1,0 +1,43 @@
+"""Follows one vgroup's table changes at the end of its WAL."""
+
+from collections.abc import Iterator
+
+from bridge.mirror.checkpoint import ALL_TABLES
+from bridge.mirror.ports import Message
+from bridge.mirror.queue import Gap, Idle, Overrun, VgroupQueue
+from bridge.mirror.safe.changes import TableChanges, table_changes
+
+_UNKNOWN = TableChanges(0, frozenset([ALL_TABLES]), ())
+
+
+class TagWatch:
+    """Takes the items of a queue on the changes topic, on the reader's thread.
+
+    Every tag change from the watch's start up to `position` has been yielded by `changes`. The vnode shows an
+    entry only once it has applied it, so a consumer group that is made after a report is not harmed by it.
+    """
+
+    def __init__(self, queue: VgroupQueue) -> None:
+        self.queue = queue
+        self.position: int | None = None
+        """None until the WAL's end is known, where the watch starts."""
+
+    def changes(self) -> Iterator[TableChanges]:
+        if self.position is None and self.queue.wal is not None:
+            self._start_at(self.queue.wal.end)
+        while (item := self.queue.first()) is not None:
+            self.queue.pop()
+            match item:
+                case Idle():
+                    self.position = item.end
+                case Message():
+                    self.position = item.end
+                    yield table_changes(item.meta)
+                case Gap() | Overrun():
+                    # The WAL has expired or was restored under the watch, so it may have missed anything.
+                    self._start_at(item.end)
+                    yield _UNKNOWN
+
+    def _start_at(self, offset: int) -> None:
+        self.position = offset
+        self.queue.read_from(offset)

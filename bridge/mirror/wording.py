@@ -1,0 +1,23 @@
+"""Sentences for the log and the status, in which the bridge tells a user what to do."""
+
+import shlex
+from collections.abc import Sequence
+
+from bridge.mirror.checkpoint import ALL_TABLES
+
+_SHOWN_TABLES = 20
+
+
+def listed(tables: Sequence[str]) -> str:
+    shown = ", ".join("any table" if table == ALL_TABLES else repr(table) for table in tables[:_SHOWN_TABLES])
+    return shown + (f" and {len(tables) - _SHOWN_TABLES:,} more" if len(tables) > _SHOWN_TABLES else "")
+
+
+def incomplete_advice(mapping: str, tables: Sequence[str]) -> str:
+    """The reason of a vgroup whose checkpoint names these tables as incomplete."""
+    are_few = len(tables) <= _SHOWN_TABLES and ALL_TABLES not in tables
+    options = "".join(f" --table {shlex.quote(table)}" for table in tables) if are_few else ""
+    return (
+        f"Rows of {listed(tables)} may be missing: their tags changed too often for a safe reading. "
+        f"Once that has ended, copy the stored rows with `tmq-bridge backfill {mapping}{options}`."
+    )
