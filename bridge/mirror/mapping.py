@@ -74,7 +74,7 @@ class Mirror:
         states += [(v.state, v.reason and f"Vgroup {v.vgroup}: {v.reason}") for v in vgroups.values()]
         route = self._reader.route
         unprotected = route.reason if isinstance(route, Unprotected) else None
-        if unprotected:
+        if unprotected and {status.state for status in vgroups.values()} != {"paused"}:
             states.append(("degraded", unprotected))
         if not (reading and reading.established):
             states.append(("starting", None))

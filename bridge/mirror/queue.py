@@ -35,7 +35,7 @@ class Overrun:
 
 @dataclass(frozen=True, slots=True)
 class CutNotFound:
-    """The entry before `end` was taken in part, and no longer has the block at which it was cut."""
+    """The entry before `end` was taken in part, and the block at which it was cut cannot be found."""
 
     end: int
 

@@ -59,13 +59,13 @@ def vgroup_status(
     checkpoint = worker.stored.checkpoint if worker.stored else None
     state: State = "running" if worker.running else "starting"
     incomplete = checkpoint.incomplete if checkpoint else ()
-    reason = None
+    reason = incomplete_advice(mapping, incomplete) if incomplete else None
     if error is not None:
         state, reason = state_of(error), str(error)
-    elif incomplete:
-        state, reason = "degraded", incomplete_advice(mapping, incomplete)
     elif checkpoint is not None and checkpoint.state == "paused":
         state = "paused"
+    elif incomplete:
+        state = "degraded"
     written_after = (
         (queue.timeline.likely_after(checkpoint.offset) or checkpoint.written_after) if checkpoint else None
     )

@@ -234,7 +234,8 @@ class Worker(Loop):
 
     def _uncommitted(self, state: Mirroring) -> Uncommitted:
         pending, last, output = state.pending, state.last, state.pending.output
-        has_news = bool(output.batches or output.unread_drops) or pending.backfill != last.backfill
+        has_records = bool(output.batches or output.unread_drops)
+        has_news = has_records or (pending.backfill, pending.incomplete) != (last.backfill, last.incomplete)
         has_moved = (pending.offset, pending.cut) != (last.offset, last.cut)
         return Uncommitted(output.size, has_news, has_moved, has_news and self._is_backlog(pending))
 
@@ -260,6 +261,7 @@ class Worker(Loop):
             offset=pending.offset,
             cut=pending.cut,
             backfill=pending.backfill,
+            incomplete=pending.incomplete,
             written_after=self._unread_since(state),
             state="stopped" if stop else "running",
             reason=str(stop) if stop else None,
