@@ -74,7 +74,7 @@ def _split(stage: Stage, database: Database, count: int) -> Cost:
         finally:
             for bridge in bridges:
                 bridge.kill()
-        stage.check(database.shape, topic, database.shape.rows)
+        stage.check(database.shape, [topic], database.shape.rows)
         return cost
 
 

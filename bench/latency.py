@@ -26,16 +26,16 @@ def latency(stage: Stage) -> None:
         ):
             await_running([bridge], database.vgroups)
             # The first rows pay for the schema and the tags.
-            _delays_ms(stage, database, topic, 0, _SMALL.tables, 1, 1)
+            delays_ms(stage, database, topic, 0, _SMALL.tables, 1, 1)
             for name, first, rows, period_s in (
                 ("1,000 rows a second", 1, 10, 0.01),
                 ("a lone row", 10**6, 1, 1.03),
             ):
                 before_s = cpu_s(bridge.process.pid)
-                delays = _delays_ms(stage, database, topic, first, rows, period_s, round(_SECONDS / period_s))
+                delays = delays_ms(stage, database, topic, first, rows, period_s, round(_SECONDS / period_s))
                 load = (cpu_s(bridge.process.pid) - before_s) / _SECONDS
-                p99 = statistics.quantiles(delays, n=100, method="inclusive")[98]
-                figure = f"median {statistics.median(delays):.0f} ms, p99 {p99:.0f} ms, {load:.0%} of a core"
+                middle = statistics.median(delays)
+                figure = f"median {middle:.0f} ms, p99 {p99(delays):.0f} ms, {load:.0%} of a core"
                 print_row([f"Latency, {name}, 8 vgroups, {transport}", figure])
 
 
@@ -58,20 +58,26 @@ def idle(stage: Stage) -> None:
                 print_row([f"Idle, 32 vgroups, {transport}", figure])
 
 
-def _delays_ms(
+def p99(values: list[float]) -> float:
+    return statistics.quantiles(values, n=100, method="inclusive")[98]
+
+
+def delays_ms(
     stage: Stage, database: Database, topic: str, first: int, rows: int, period_s: float, inserts: int
 ) -> list[float]:
+    """Makes fleet inserts of `rows` each, and returns how long each row took to reach a consumer."""
+    shape = database.shape
     # A table's records keep their order, so a key's n-th record belongs to its n-th insert.
-    sent: dict[bytes | None, list[float]] = {f"d{table}".encode(): [] for table in range(_SMALL.tables)}
+    sent: dict[bytes | None, list[float]] = {f"d{table}".encode(): [] for table in range(shape.tables)}
 
     def write() -> None:
         with Admin(stage.url) as admin:
             started = time.monotonic()
             for insert in range(inserts):
                 time.sleep(max(started + insert * period_s - time.monotonic(), 0))
-                tables = [(insert * rows + i) % _SMALL.tables for i in range(rows)]
+                tables = [(insert * rows + i) % shape.tables for i in range(rows)]
                 number = range(first + insert, first + insert + 1)
-                sql = "INSERT INTO " + " ".join(_SMALL.clause(database.name, t, number) for t in tables)
+                sql = "INSERT INTO " + " ".join(shape.clause(database.name, t, number) for t in tables)
                 for table in tables:
                     sent[f"d{table}".encode()].append(time.monotonic())
                 admin.execute(sql)

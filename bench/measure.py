@@ -15,6 +15,8 @@ class Cost:
     seconds: float
     cpu_s: float
     peak_mb: float
+    server_cpu_s: float = 0
+    """Of taosd and taosAdapter, if the benchmark was told their process ids."""
 
     @property
     def cpu_us(self) -> float:
@@ -53,6 +55,14 @@ def spread(values: Iterable[float], form: str = ".2f") -> str:
     ordered = sorted(values)
     middle = format(statistics.median(ordered), form)
     return middle if len(ordered) == 1 else f"{middle} ({ordered[0]:{form}} to {ordered[-1]:{form}})"
+
+
+def print_target(measure: str, values: Sequence[float], most: float, unit: str, detail: str) -> bool:
+    """Returns whether the median meets the target."""
+    is_met = statistics.median(values) <= most
+    figure = spread(values, ".0f" if unit == "ms" else ".2f")
+    print_row([measure, f"{figure} {unit}; target {most:g}: {'met' if is_met else 'MISSED'}; {detail}"])
+    return is_met
 
 
 def print_head(*titles: str) -> None:

@@ -29,6 +29,10 @@ class Shape:
     rows_a_block: int
     """Of one table in one insert."""
     query: bool = False
+    stables: int = 1
+    """The tables are dealt out among them. The first is `m`, which the TMQ topic reads."""
+    whole_database: bool = False
+    """It is mirrored by a `database` mapping, and has no TMQ topic."""
 
     def scaled(self, **factors: float) -> "Shape":
         changes: dict[str, Any] = {key: max(round(getattr(self, key) * f), 1) for key, f in factors.items()}
@@ -49,12 +53,17 @@ class Shape:
 
     def definitions(self, database: str) -> Iterator[str]:
         columns = ", ".join(f"c{i} {_KINDS[i % len(_KINDS)][0]}" for i in range(self.columns))
-        stable = f"{database}.m"
-        yield f"CREATE STABLE {stable} (ts TIMESTAMP, {columns}) TAGS (location VARCHAR(24), feeder INT)"
+        stables = [f"{database}.m{number or ''}" for number in range(self.stables)]
+        for stable in stables:
+            yield f"CREATE STABLE {stable} (ts TIMESTAMP, {columns}) TAGS (location VARCHAR(24), feeder INT)"
         clauses = (
-            f"{database}.d{t} USING {stable} TAGS {tuple(_tags(t).values())}" for t in range(self.tables)
+            f"{database}.d{t} USING {stables[t % self.stables]} TAGS {tuple(_tags(t).values())}"
+            for t in range(self.tables)
         )
         yield from _statements("CREATE TABLE", clauses)
+        if self.whole_database:
+            return
+        stable = stables[0]
         selected = ", ".join(["tbname", "ts", *self.avro_types(), "location", "feeder"])
         source = f"SELECT {selected} FROM {stable} WHERE c1 >= 0" if self.query else f"STABLE {stable}"
         yield f"CREATE TOPIC {database} AS {source}"

@@ -16,7 +16,7 @@ from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
 from bench.measure import Cost, cpu_s, memory_mb
 from bench.shapes import FIRST_MS, Shape
 from bridge.devstack.admin import Admin
-from bridge.devstack.bridge_process import BridgeProcess, write_config
+from bridge.devstack.bridge_process import BridgeProcess, release_env, write_config
 from bridge.devstack.reader import Reader
 from bridge.devstack.redis import Redis
 from testbed.kafka import Kafka
@@ -34,18 +34,28 @@ class WrongOutputError(Exception):
 @dataclass(frozen=True, slots=True)
 class Database:
     name: str
-    """Also that of its TMQ topic."""
+    """Also that of its TMQ topic, if it has one."""
     shape: Shape
     vgroups: int
 
 
 class Stage:
-    def __init__(self, stack: ExitStack, urls: dict[str, str], repeats: int, scale: float) -> None:
+    def __init__(
+        self,
+        stack: ExitStack,
+        urls: dict[str, str],
+        repeats: int,
+        scale: float,
+        server_pids: list[int],
+        release: Path | None,
+    ) -> None:
         self.urls = urls
         """By transport."""
         self.url = next(iter(urls.values()))
         self.repeats = repeats
         self.scale = scale
+        self.release = release
+        self._server_pids = server_pids
         self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tmq-bridge-bench-")))
         self.proxy = stack.enter_context(Proxy())
         self.kafka = stack.enter_context(
@@ -68,8 +78,10 @@ class Stage:
                     admin.execute(sql)
                 yield Database(name, shape, vgroups)
             finally:
-                admin.execute(f"DROP TOPIC IF EXISTS FORCE {name}")
-                admin.execute(f"DROP DATABASE {name}")
+                admin.drop_database(name, name)
+
+    def server_cpu_s(self) -> float:
+        return sum(map(cpu_s, self._server_pids))
 
     @contextmanager
     def topic(self) -> Iterator[str]:
@@ -82,43 +94,54 @@ class Stage:
     def config(self, database: Database, topic: str, url: str, far: bool = False, **mapping: Any) -> Path:
         """Defaults, apart from the addresses. `far` goes through the proxy."""
         servers = self.kafka.proxied_bootstrap_servers if far else self.kafka.bootstrap_servers
+        source = "database" if database.shape.whole_database else "tmq_topic"
         settings = {
             "name": topic,
             "tdengine": {"url": url},
             "kafka": {"bootstrap_servers": servers},
             "redis": {"url": self.redis.url},
             "schema_registry": {"url": self.registry.url},
-            "mappings": [{"name": "m", "tmq_topic": database.name, "kafka_topic": topic, **mapping}],
+            "mappings": [{"name": "m", source: database.name, "kafka_topic": topic, **mapping}],
         }
         return write_config(self.folder / f"{topic}.yaml", settings)
 
-    def mirror(self, database: Database, topic: str, url: str, far: bool = False, **mapping: Any) -> Cost:
+    def mirror(
+        self,
+        database: Database,
+        topic: str,
+        url: str,
+        far: bool = False,
+        release: Path | None = None,
+        **mapping: Any,
+    ) -> Cost:
         """From the moment that the bridge has its vgroups, so producers, schemas and tags are included."""
-        with BridgeProcess(self.config(database, topic, url, far, **mapping)) as bridge:
+        with BridgeProcess(
+            self.config(database, topic, url, far, **mapping), env=release_env(release)
+        ) as bridge:
             bridge.process.wait_until(lambda: "has vgroups" in bridge.log.read_text())
             cost = self.drain([bridge], topic, database.shape.rows)
             bridge.terminate()
-        self.check(database.shape, topic, database.shape.rows)
+        self.check(database.shape, [topic], database.shape.rows)
         return cost
 
     def drain(
         self, bridges: list[BridgeProcess], topic: str, rows: int, start: Callable[[], object] = lambda: None
     ) -> Cost:
         pids = [bridge.process.pid for bridge in bridges]
-        started, before_s = time.monotonic(), sum(map(cpu_s, pids))
+        started, before_s, server_s = time.monotonic(), sum(map(cpu_s, pids)), self.server_cpu_s()
         start()
         # Asking the bridge costs it time, so it is asked only near the end.
         bridges[0].process.wait_until(lambda: self._offsets(topic) >= rows, 1800)
         bridges[0].process.wait_until(lambda: sum(b.metric("tmq_bridge_rows_total") for b in bridges) >= rows)
-        used_s = sum(map(cpu_s, pids)) - before_s
-        return Cost(rows, time.monotonic() - started, used_s, max(map(memory_mb, pids)))
+        used_s, server_s = sum(map(cpu_s, pids)) - before_s, self.server_cpu_s() - server_s
+        return Cost(rows, time.monotonic() - started, used_s, max(map(memory_mb, pids)), server_s)
 
-    def check(self, shape: Shape, topic: str, rows: int) -> None:
+    def check(self, shape: Shape, topics: list[str], rows: int) -> None:
         """The count of all records, and the values of the first ones."""
-        count = sum(1 for _ in self.reader.messages(topic))
+        count = sum(1 for _ in self.reader.messages(*topics))
         if count != rows:
             raise WrongOutputError(f"{count:,} records for {rows:,} rows of {shape.name}")
-        for record in islice(self.reader.stream(topic), _CHECKED_ROWS):
+        for record in islice(self.reader.stream(*topics), _CHECKED_ROWS):
             wanted = shape.record(int(record.value["tbname"][1:]), record.value["ts"] - FIRST_MS)
             if not wanted.items() <= record.value.items() or record.key != wanted["tbname"].encode():
                 raise WrongOutputError(f"{record.value} in place of {wanted}")

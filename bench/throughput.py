@@ -76,5 +76,5 @@ def _rival(
         cost = rivals.run(
             rival, rivals.Job(url, database.name, database.shape, *servers, topic, samples, _OBVIOUS_S)
         )
-        stage.check(database.shape, topic, cost.rows)
+        stage.check(database.shape, [topic], cost.rows)
         return cost
