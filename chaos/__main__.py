@@ -30,9 +30,10 @@ def _campaign(
     kind: Kinds = None,
     vgroups: Annotated[int, typer.Option(min=3, help="At least one for each replica.")] = 4,
     tag_period_s: Annotated[float, typer.Option(help="The mean time between two changes of a tag.")] = 4,
+    release: Annotated[Path | None, _RELEASE] = None,
 ) -> None:
     options = campaign.Options(
-        seed, faults, rows_per_s, minutes, only or [], kind or MAIN_KINDS, vgroups, tag_period_s
+        seed, faults, rows_per_s, minutes, only or [], kind or MAIN_KINDS, vgroups, tag_period_s, release
     )
     sys.exit(not campaign.campaign(url, options))
 

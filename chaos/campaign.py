@@ -23,7 +23,7 @@ from bridge.devstack.process import LOOPBACK
 from bridge.devstack.reader import Reader, Record
 from chaos.changes import Changes
 from chaos.faults import MISSED, RESTART_VARIABLES, Fault, Proxies, commit_interval_ms, faults_of
-from chaos.kinds import Kind
+from chaos.kinds import Kind, runnable
 from chaos.lives import PREFIX, STABLES
 from chaos.rig import NAME, Rig, TrialError, outcome, say, wait_for
 from testbed.kafka import Kafka
@@ -44,6 +44,7 @@ class Options:
     kinds: list[Kind]
     vgroups: int
     tag_period_s: float
+    release: Path | None
 
 
 def campaign(url: str, options: Options) -> bool:
@@ -55,10 +56,11 @@ def campaign(url: str, options: Options) -> bool:
     for name, variable in RESTART_VARIABLES.items():
         if not os.getenv(variable):
             say(f"Left out: {name}. Set {variable} to a command that does it.")
+    kinds = runnable(options.kinds, by_release=options.release is not None)
     with ExitStack() as stack:
         proxies = Proxies(*(stack.enter_context(Proxy()) for _ in range(3)))
         kafka = Kafka(brokers=3, proxy=proxies.kafka, properties={"log.cleaner.backoff.ms": 1000})
-        rig = Rig(stack, url, kafka, options.vgroups, tables=1000, kinds=options.kinds)
+        rig = Rig(stack, url, kafka, options.vgroups, tables=1000, kinds=kinds)
         registry = stack.enter_context(Registry())
         registry_port = proxies.registry.forward(registry.port)
         rig.settings |= {
@@ -68,8 +70,9 @@ def campaign(url: str, options: Options) -> bool:
         }
         rig.tune(commit_interval_ms=commit_interval_ms(rig))
         changes = Changes(rig, options.seed, options.tag_period_s)
-        bridges = [rig.bridge(), rig.bridge(), rig.bridge(os.getenv("TDENGINE_NATIVE_URL"))]
-        faults = _chosen(faults_of(rig, bridges, proxies, changes), options.only)
+        urls = None, None, os.getenv("TDENGINE_NATIVE_URL")
+        bridges = [rig.bridge(each, options.release) for each in urls]
+        faults = _chosen(faults_of(rig, bridges, proxies, changes, options.release), options.only)
         trial = _Trial(rig, bridges, faults, random.Random(options.seed))
         with rig.writing(options.seed, options.rows_per_s), changes.running():
             trial.run(options.faults, time.monotonic() + options.minutes * 60)

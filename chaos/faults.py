@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
+from pathlib import Path
 
 from confluent_kafka.admin import (  # type: ignore[attr-defined]
     AlterConfigOpType,
@@ -17,7 +18,7 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
     ResourceType,
 )
 
-from bridge.devstack.bridge_process import BridgeProcess
+from bridge.devstack.bridge_process import BridgeProcess, release_env
 from chaos.changes import Changes
 from chaos.rig import NAME, Rig, TrialError, wait_for
 from testbed.kafka import ends_transaction
@@ -47,7 +48,9 @@ class Proxies:
     registry: Proxy
 
 
-def faults_of(rig: Rig, bridges: list[BridgeProcess], proxies: Proxies, changes: Changes) -> list[Fault]:
+def faults_of(
+    rig: Rig, bridges: list[BridgeProcess], proxies: Proxies, changes: Changes, release: Path | None
+) -> list[Fault]:
     """The first replica is never ended, so that it shows what grows."""
     faults = []
     for index, bridge in enumerate(bridges):
@@ -55,7 +58,7 @@ def faults_of(rig: Rig, bridges: list[BridgeProcess], proxies: Proxies, changes:
     for name, variable in RESTART_VARIABLES.items():
         if command := os.getenv(variable):
             faults.append(Fault(name, "tdengine", 1, partial(_restart, command, changes)))
-    return faults + _service_faults(rig, proxies)
+    return faults + _service_faults(rig, proxies, release)
 
 
 def run(command: str, *arguments: str) -> None:
@@ -97,9 +100,9 @@ def _replica_faults(bridge: BridgeProcess, target: str, mortal: bool) -> list[Fa
     return [Fault("bridge frozen", target, 0.3, freeze), *(ends if mortal else [])]
 
 
-def _service_faults(rig: Rig, proxies: Proxies) -> list[Fault]:
+def _service_faults(rig: Rig, proxies: Proxies, release: Path | None) -> list[Fault]:
     def scale(chance: random.Random) -> None:
-        with BridgeProcess(rig.folder / "bridge.yaml") as extra:
+        with BridgeProcess(rig.folder / "bridge.yaml", env=release_env(release)) as extra:
             extra.process.wait_until(lambda: extra.get("/healthz")[0] == 200)
             time.sleep(chance.uniform(3, 8))
             extra.terminate()
