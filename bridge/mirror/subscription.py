@@ -1,25 +1,34 @@
-"""One membership of a TMQ group: polls it, and keeps a queue for each vgroup that it is given."""
+"""One membership of a TMQ consumer group: polls it, and keeps a queue for each vgroup that it is given."""
 
 import math
 import threading
 from collections.abc import Callable
 
 from bridge.errors import ResubscribeError, StopError
-from bridge.mirror.nudge import Nudge
+from bridge.mirror.cursor import VgroupCursor
 from bridge.mirror.policy import Policy
 from bridge.mirror.ports import Clock, Message, Source, Topic, WalRange
-from bridge.mirror.query_track import QueryTrack
+from bridge.mirror.query.held_request import HeldRequest
+from bridge.mirror.query.rules import QueryRules
 from bridge.mirror.queue import VgroupQueue
 from bridge.mirror.timeline import Timeline
-from bridge.mirror.track import Track
+from bridge.mirror.topic_rules import WholeEntryRules
 
+# After this long with no message, polls get longer.
 _QUIET_S = 5
 _BRIEF_S = 0.005
-# If the old node still lives, the next poll makes the client learn the new one.
+# When a vgroup has a new leader and the old node still lives, polls find the new one within this time.
 _REDIRECT_S = 2
 
 
 class Subscription:
+    """Gives each assigned vgroup a queue and a cursor, and tells the cursors what each poll has shown.
+
+    It calls `assigned` with each new queue, and closes a queue when its vgroup is taken away. After an
+    error from `step`, it must be closed. All calls come from the reader's thread. Another thread may read
+    `established`, and may replace `topic` by a newer description of the same topic.
+    """
+
     def __init__(
         self,
         source: Source,
@@ -39,13 +48,15 @@ class Subscription:
         self._rebalanced = rebalanced
         self._wake = wake
         self._assigned = assigned
-        self._tracks: dict[int, Track] = {}
-        self._nudges: dict[int, Nudge] = {}
-        self._sighted_at: dict[int, float] = {}
+        self._cursors: dict[int, VgroupCursor] = {}
+        self._held_requests: dict[int, HeldRequest] = {}
+        """Empty unless it is a query topic."""
+        self._wal_known_at: dict[int, float] = {}
         self._opened_at = clock.time()
-        self._heard_at = clock.monotonic()
+        self._last_message_at = clock.monotonic()
         self._looked_at = -policy.look_s
-        self._filling: tuple[Track, float] | None = None
+        self._full: tuple[VgroupCursor, float] | None = None
+        """The cursor whose queue the last message has filled, and when."""
         self._leaders = topic.leaders
         self._ping_at = math.inf
 
@@ -54,101 +65,107 @@ class Subscription:
 
         With `look`, each queue then has all that the client knows. Otherwise that may take `policy.look_s`.
         """
+        # 1. Give a full queue a moment to drain, and notice a node that has gone.
         now = self._clock.monotonic()
         if wait_s := self._wait_for_room(now):
             return wait_s
         self._check_reach(now)
-        for track in self._tracks.values():
-            track.steer(now)
-        policy = self._policy
+
+        # 2. Move the client to where the workers want it, and poll.
+        for cursor in self._cursors.values():
+            cursor.before_poll(now)
         message = self._source.poll(min(self._poll_s(now), longest_poll_s))
         now = self._clock.monotonic()
         if message:
-            self._heard_at = now
-        for track in self._tracks.values():
-            if isinstance(track, QueryTrack):
-                track.polled(now, message is None, len(self.topic.vgroups))
-        period_s = policy.poll_s / 2 if self._is_hurried(now) else policy.look_s
-        whole = look or now - self._looked_at >= period_s
-        if message or whole:
-            self._look(message, whole, now)
+            self._last_message_at = now
+        for cursor in self._cursors.values():
+            cursor.after_poll(now, is_empty=message is None)
+
+        # 3. Look at the client's state: for the message's vgroup always, and for all of them now and then.
+        period_s = self._policy.poll_s / 2 if self._is_hurried(now) else self._policy.look_s
+        at_all = look or now - self._looked_at >= period_s
+        if message or at_all:
+            self._look(message, at_all, now)
         return 0
 
     def close(self) -> None:
-        for track in self._tracks.values():
-            track.queue.close()
+        for cursor in self._cursors.values():
+            cursor.queue.close()
         self._source.close()
 
+    def _wait_for_room(self, now: float) -> float:
+        """Waiting is cheaper than parking, which costs two seeks. But it holds up the other vgroups."""
+        if self._full is None:
+            return 0
+        cursor, since = self._full
+        if cursor.queue.fill >= 1:
+            if now - since < self._policy.room_s:
+                return self._policy.room_s - (now - since)
+            cursor.park()
+        self._full = None
+        return 0
+
     def _check_reach(self, now: float) -> None:
-        # Polls to a node that is gone are just empty, but a question fails. Subscribing again is no way
-        # to find out: TDengine refuses that for as long as it moves a vgroup.
+        # Polls to a node that is gone are just empty. So when a leader has changed, this asks the vnodes for
+        # their committed offsets, only because that call raises if one cannot be reached. Subscribing again
+        # is no way to find out, since TDengine refuses that for as long as it moves a vgroup.
         leaders = self.topic.leaders
         if leaders not in (None, self._leaders):
             self._leaders, self._ping_at = leaders, now + _REDIRECT_S
         elif leaders and now >= self._ping_at:
             self._ping_at = math.inf
-            self._source.committed(list(self._tracks))
-
-    def _wait_for_room(self, now: float) -> float:
-        if self._filling is None:
-            return 0
-        track, since = self._filling
-        if track.queue.fill >= 1:
-            if now - since < self._policy.room_s:
-                return self._policy.room_s - (now - since)
-            track.park()
-        self._filling = None
-        return 0
+            self._source.committed(list(self._cursors))
 
     def _poll_s(self, now: float) -> float:
-        # Under a stream of large inserts, a longer poll would always end with another cut message.
-        if any(isinstance(track, QueryTrack) and track.awaits_request for track in self._tracks.values()):
+        # Such a cursor can seek after an empty poll. Under a stream of large inserts, a longer poll would
+        # always end with another cut message instead, and the seek would never be made.
+        if any(cursor.awaits_request for cursor in self._cursors.values()):
             return _BRIEF_S
-        is_quiet = now - self._heard_at >= _QUIET_S and not self._is_hurried(now)
+        is_quiet = now - self._last_message_at >= _QUIET_S and not self._is_hurried(now)
         return self._policy.quiet_poll_s if is_quiet else self._policy.poll_s
 
     def _is_hurried(self, now: float) -> bool:
-        return any(track.needs_seek for track in self._tracks.values()) or any(
-            nudge.awaits_reply(now) for nudge in self._nudges.values()
+        return any(cursor.needs_seek for cursor in self._cursors.values()) or any(
+            held.awaits_reply(now) for held in self._held_requests.values()
         )
 
-    def _look(self, message: Message | None, whole: bool, now: float) -> None:
+    def _look(self, message: Message | None, at_all: bool, now: float) -> None:
         sender = message.vgroup if message else None
-        # Before the WAL's range: a regained vgroup's position is the WAL's beginning as of this call.
-        positions = self._source.positions(
-            [v for v, track in self._tracks.items() if v == sender or (whole and track.wal)]
-        )
+        # Positions are read before the WAL's ranges. A position that has jumped over expired entries is then
+        # always judged against a range that shows the expiry.
+        wanted = [v for v, cursor in self._cursors.items() if v == sender or (at_all and cursor.wal)]
+        positions = self._source.positions(wanted)
         assignment = self._source.assignment()
-        if assignment is not None and assignment.keys() != self._tracks.keys():
+        if assignment is not None and assignment.keys() != self._cursors.keys():
             self._reassign(assignment, now)
         self.established |= assignment is not None
-        vgroups = [v for v in self._tracks if whole or v == sender]
+        vgroups = [v for v in self._cursors if at_all or v == sender]
         unix_time = self._clock.time()
         for vgroup in vgroups:
-            self._tracks[vgroup].see(assignment[vgroup] if assignment else None, unix_time)
+            self._cursors[vgroup].on_wal(assignment[vgroup] if assignment else None, unix_time)
         for vgroup in vgroups:
-            track, nudge = self._tracks[vgroup], self._nudges.get(vgroup)
-            track.queue.confirmations += assignment is not None
+            cursor, held = self._cursors[vgroup], self._held_requests.get(vgroup)
+            cursor.queue.confirmations += assignment is not None
             if message and message.vgroup == vgroup:
-                track.take(message, positions.get(vgroup), now)
-                if track.following and track.queue.fill >= 1:
-                    self._filling = track, now
-                if nudge:
-                    nudge.restart(now)
+                cursor.on_message(message, positions.get(vgroup), now)
+                if cursor.reading_at is not None and cursor.queue.fill >= 1:
+                    self._full = cursor, now
+                if held:
+                    held.restart(now)
             else:
-                track.rest(positions.get(vgroup))
-                if nudge:
-                    nudge.step(now)
-        if whole:
+                cursor.on_position(positions.get(vgroup))
+                if held:
+                    held.step(now)
+        if at_all:
             self._looked_at = now
-            self._check_sight(now)
+            self._check_wal_known(now)
 
     def _reassign(self, assignment: dict[int, WalRange | None], now: float) -> None:
-        for vgroup in self._tracks.keys() - assignment.keys():
-            self._tracks.pop(vgroup).queue.close()
-            self._nudges.pop(vgroup, None)
-            self._sighted_at.pop(vgroup)
-        new = sorted(assignment.keys() - self._tracks.keys())
+        for vgroup in self._cursors.keys() - assignment.keys():
+            self._cursors.pop(vgroup).queue.close()
+            self._held_requests.pop(vgroup, None)
+            self._wal_known_at.pop(vgroup)
+        new = sorted(assignment.keys() - self._cursors.keys())
         if not set(new) <= set(self.topic.vgroups):
             raise ResubscribeError(f"The vgroups of {self.topic.database!r} have changed")
         if self._source.committed(new):
@@ -157,34 +174,43 @@ class Subscription:
                 "program uses it. Give the mapping another `name`, or run DROP CONSUMER GROUP."
             )
         self._rebalanced(sorted(assignment))
-        # For a new vgroup the client asks every vnode for its range, so a new end is no nudge's reply.
-        for nudge in self._nudges.values():
-            nudge.restart(now)
+        # When it gains a vgroup, the client asks every vnode for its WAL's range. The new ends that come
+        # from that must not be taken for the replies to released requests.
+        for held in self._held_requests.values():
+            held.restart(now)
         for vgroup in new:
-            queue = VgroupQueue(vgroup, self._policy.queue_bytes, self._wake, Timeline(self._opened_at))
-            kind = QueryTrack if self.topic.kind == "query" else Track
-            track = self._tracks[vgroup] = kind(queue, self._source, self._policy)
-            track.see(assignment[vgroup], self._clock.time())
-            self._sighted_at[vgroup] = now
-            if self.topic.kind == "query":
-                self._nudges[vgroup] = Nudge(track, self._source, self._nudge_s, now)
-            self._assigned(queue)
+            cursor = self._add_cursor(vgroup, now)
+            cursor.on_wal(assignment[vgroup], self._clock.time())
+            self._wal_known_at[vgroup] = now
+            self._assigned(cursor.queue)
+
+    def _add_cursor(self, vgroup: int, now: float) -> VgroupCursor:
+        source, policy = self._source, self._policy
+        queue = VgroupQueue(vgroup, policy.queue_bytes, self._wake, Timeline(self._opened_at))
+        if self.topic.kind == "query":
+            cursor = VgroupCursor(queue, source, policy, QueryRules(source, vgroup, len(self.topic.vgroups)))
+            self._held_requests[vgroup] = HeldRequest(cursor, source, self._release_period_s, now)
+        else:
+            cursor = VgroupCursor(queue, source, policy, WholeEntryRules(source, vgroup))
+        self._cursors[vgroup] = cursor
+        return cursor
 
     @property
     def _retention_s(self) -> float:
         return self.topic.wal_retention_s if self.topic.wal_retention_s > 0 else 3600
 
     @property
-    def _nudge_s(self) -> float:
+    def _release_period_s(self) -> float:
         return min(self._policy.nudge_s, max(self._retention_s / 40, 1))
 
-    def _check_sight(self, now: float) -> None:
-        # A rebalance wipes the WAL's range until the next reply, and a query topic may send none for hours.
-        # Subscribing again blinds the other replicas in turn, so they first get the time for a few nudges.
-        at_ease_s = max(self._retention_s / 8, 5 * self._nudge_s)
-        for vgroup, track in self._tracks.items():
-            patience_s = self._policy.blind_s if track.needs_seek else at_ease_s
-            if track.wal is not None:
-                self._sighted_at[vgroup] = now
-            elif now - self._sighted_at[vgroup] > patience_s:
+    def _check_wal_known(self, now: float) -> None:
+        # A rebalance wipes the WAL's range until the vnode's next reply, and a query topic may send none for
+        # hours. Subscribing again brings it back, but is itself a rebalance for the other replicas. So unless
+        # a worker is waiting, those first get enough time to move their own idle positions on.
+        unhurried_s = max(self._retention_s / 8, 5 * self._release_period_s)
+        for vgroup, cursor in self._cursors.items():
+            patience_s = self._policy.blind_s if cursor.needs_seek else unhurried_s
+            if cursor.wal is not None:
+                self._wal_known_at[vgroup] = now
+            elif now - self._wal_known_at[vgroup] > patience_s:
                 raise ResubscribeError(f"TMQ does not tell the WAL range of vgroup {vgroup}")

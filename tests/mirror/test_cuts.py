@@ -6,7 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from bridge.mirror.ports import WalRange
-from bridge.mirror.queue import Idle
+from bridge.mirror.queue import CutNotFound, Idle
+from bridge.tdengine.catalog import Catalog
 from tests.mirror.scenes import VGROUP, assert_exact, await_stop, running, spring
 from tests.mirror.test_reading import TOPIC, Script
 
@@ -38,6 +39,15 @@ def bring_cut(tmq, after_s=0.1):
     tmq.poll = lambda timeout_s: replace(poll(timeout_s), blocks=blocks)
     tmq.step(6, 7, position=7, after_s=after_s)
     tmq.poll = poll
+
+
+def assert_reads_the_entry_again(tmq):
+    """The reader has gone back to the cut entry, and passes on what follows the mark."""
+    assert tmq.seeks[-1] == 6
+    poll, blocks = tmq.poll, SimpleNamespace(cut=None, follows_loss=False, after={"mark": b"rest"}.get)
+    tmq.poll = lambda timeout_s: replace(poll(timeout_s), payload=b"taken, rest", blocks=blocks)
+    tmq.step(6, 9, position=9, after_s=0.1)
+    assert [(item.end, item.payload) for item in tmq.items()] == [(9, b"rest")]
 
 
 @pytest.fixture
@@ -73,8 +83,10 @@ def test_what_the_vnode_has_kept_is_not_taken_when_its_carrier_is_answered_from_
     # The reply to the request for 99, after a rebalance has made the client forget the next seek.
     after_cut.step(100, 102, position=102)
 
-    assert after_cut.seeks[:2] == [99, 100]
+    assert after_cut.seeks == [99, 100, 100]
     assert after_cut.items() == []
+    after_cut.step(100, 102, position=102)
+    assert [item.end for item in after_cut.items()] == [102]
 
 
 @pytest.mark.parametrize(("after_s", "taken"), [(0.5, 1), (2, 0)])
@@ -107,6 +119,7 @@ def test_reading_a_cut_for_a_new_owner_does_not_show_that_its_insert_has_ended(a
     after_cut.step(7, 9, position=9, after_s=2)
 
     assert after_cut.items() == []
+    assert_reads_the_entry_again(after_cut)
 
 
 def read_twice_more(tmq, last_after_s=0.1):
@@ -120,6 +133,7 @@ def read_twice_more(tmq, last_after_s=0.1):
 def test_a_cut_is_forgotten_only_after_silence_since_the_request_for_its_rest(after_cut):
     read_twice_more(after_cut, last_after_s=20)
 
+    after_cut.step(after_s=0.005)
     after_cut.step(after_s=0.005)
     assert after_cut.items() == []
     after_cut.step(after_s=11)
@@ -138,6 +152,7 @@ def test_a_cut_is_not_forgotten_over_a_rebalance(after_cut):
     after_cut.step()
 
     assert after_cut.items() == []
+    assert_reads_the_entry_again(after_cut)
 
 
 def test_a_seek_does_not_wait_for_a_pause_between_large_inserts(after_cut):
@@ -168,6 +183,37 @@ def test_a_cut_whose_table_was_dropped_stops_it(world):
     world.start()
 
     await_stop(world, "the place to go on from cannot be found")
+
+
+@pytest.mark.parametrize("kind", ["stable", "database"])
+def test_a_cut_cannot_be_found_on_a_topic_that_is_no_query(kind):
+    tmq = Script(replace(TOPIC, kind=kind))
+    tmq.queue.read_from(7, "mark")
+
+    tmq.step(7, 9, position=9)
+    tmq.step(9, 12, position=12)
+
+    assert tmq.items() == [CutNotFound(7)]
+    # The operator chooses to repeat the entry.
+    tmq.follow(7)
+
+
+def test_a_query_topic_that_is_made_again_as_a_supertable_topic_stops_at_its_cut(world):
+    crash_inside_an_insert(world)
+    plant, before = world.plant, world.kafka.last(VGROUP).checkpoint
+    plant.model.execute("DROP TOPIC FORCE readings")
+    plant.model.execute("CREATE TOPIC readings AS STABLE db.meters")
+    plant.topic = Catalog(plant.model.connect).topic("readings")
+    plant.write(VGROUP)
+
+    world.start()
+
+    await_stop(world, "the place to go on from cannot be found")
+    after = world.kafka.last(VGROUP).checkpoint
+    assert (after.state, after.offset, after.cut) == ("stopped", before.offset, before.cut)
+    world.command(VGROUP, offset=before.offset - 1, state="running")
+    world.catch_up()
+    assert world.judge.live == [0, 1, 1, 2, 3]
 
 
 def test_a_gap_takes_in_the_rest_of_a_cut_insert(make_world):

@@ -17,7 +17,7 @@ TOPIC = Topic("readings", "stable", "cluster", "db", "meters", "", False, 0, (VG
 class Script:
     """A `Source` that answers as it is told, the `Clock`, and the queue that a subscription makes of it."""
 
-    def __init__(self, topic=TOPIC):
+    def __init__(self, topic=TOPIC, **policy):
         self.wal = WalRange(0, 100)
         self.position = 0
         self.seeks = []
@@ -25,7 +25,7 @@ class Script:
         self._message = None
         queues = []
         self.subscription = Subscription(
-            self, topic, Policy("m"), self, threading.Event(), queues.append, lambda _: None
+            self, topic, Policy("m", **policy), self, threading.Event(), queues.append, lambda _: None
         )
         self.step()
         (self.queue,) = queues
@@ -41,7 +41,7 @@ class Script:
         """One poll, which brings the message of that range, and moves the client's position."""
         self._message, self._moves_to = Message(VGROUP, *span) if span else None, position
         self.now += after_s
-        self.subscription.step()
+        return self.subscription.step()
 
     def items(self):
         found = []
@@ -144,6 +144,9 @@ def test_nothing_is_accepted_while_the_beginning_is_unknown(tmq, span):
     tmq.wal = None
     tmq.step(*span, position=60)
     assert tmq.items() == []
+    tmq.wal = WalRange(50, 100)
+    tmq.step()
+    assert tmq.items() == [Gap(8, 50)]
 
 
 def test_wal_that_expires_between_two_calls_is_a_gap(tmq):
@@ -164,12 +167,33 @@ def test_a_seek_empties_the_queue(tmq):
     assert (tmq.items(), tmq.queue.fill) == ([], 0)
 
 
-def test_what_was_read_for_an_earlier_order_is_not_queued(tmq):
+def test_what_was_read_for_an_earlier_request_is_not_queued(tmq):
     tmq.follow(6)
     earlier = tmq.queue.request
     tmq.queue.read_from(2)
     tmq.queue.put(earlier, Message(VGROUP, 6, 10))
     assert tmq.items() == []
+
+
+def test_a_parked_vgroup_is_moved_only_if_the_client_falls_behind(tmq):
+    tmq.step()
+    assert tmq.seeks == [100]
+    for end in (105, 110):
+        tmq.wal = WalRange(0, end)
+        tmq.step(end - 5, end, position=end)
+    assert tmq.seeks == [100]
+    tmq.wal = WalRange(0, 200)
+    tmq.step(110, 115, position=115)
+    assert (tmq.items(), tmq.seeks) == ([], [100, 200])
+
+
+def test_a_tiny_queue_that_is_emptied_after_each_step_costs_no_seek_and_no_wait():
+    tmq = Script(queue_bytes=1)
+    tmq.follow(6)
+    for start in range(6, 10):
+        assert tmq.step(start, start + 1, position=start + 1) == 0
+        assert tmq.items() == [Message(VGROUP, start, start + 1)]
+    assert tmq.seeks == []
 
 
 def test_polls_are_long_only_while_nothing_comes(tmq):
@@ -181,7 +205,7 @@ def test_polls_are_long_only_while_nothing_comes(tmq):
 
 
 @pytest.fixture
-def nudged():
+def released():
     """A query topic at offset 6, whose held request has just been released by a seek."""
     tmq = Script(replace(TOPIC, kind="query"))
     tmq.step()  # Its request carries off what the vnode may have kept.
@@ -193,34 +217,46 @@ def nudged():
     return tmq
 
 
-def test_a_prompt_reply_moves_a_query_topic_on_after_two_quiet_rounds(nudged):
-    nudged.step(after_s=0.1)
-    nudged.step(after_s=31)
-    assert nudged.items() == []
-    nudged.step(after_s=31)
-    assert nudged.items() == [Idle(110)]
+def assert_moves_on_at_a_prompt_reply(tmq):
+    """What it has not believed so far has not left it stuck."""
+    tmq.step(after_s=31)
+    tmq.wal = WalRange(0, 120)
+    for after_s in (0.1, 31, 31):
+        tmq.step(after_s=after_s)
+    assert tmq.items() == [Idle(120)]
 
 
-def test_a_slow_reply_does_not_move_a_query_topic_on(nudged):
+def test_a_prompt_reply_moves_a_query_topic_on_after_two_quiet_rounds(released):
+    released.step(after_s=0.1)
+    released.step(after_s=31)
+    assert released.items() == []
+    released.step(after_s=31)
+    assert released.items() == [Idle(110)]
+
+
+def test_a_slow_reply_does_not_move_a_query_topic_on(released):
     for _ in range(5):
-        nudged.step(after_s=31)
-        nudged.step(after_s=0.1)
-    assert nudged.items() == []
+        released.step(after_s=31)
+        released.step(after_s=0.1)
+    assert released.items() == []
+    assert_moves_on_at_a_prompt_reply(released)
 
 
-def test_a_range_that_comes_with_a_new_vgroup_is_not_taken_for_a_nudges_reply(nudged):
-    nudged.subscription.topic = replace(nudged.subscription.topic, vgroups=(VGROUP, 3))
-    nudged.assignment = lambda: {VGROUP: nudged.wal, 3: WalRange(0, 7)}
-    nudged.seek = lambda vgroup, offset: True
-    nudged.step(after_s=0.1)
+def test_a_range_that_comes_with_a_new_vgroup_is_not_taken_for_a_released_reply(released):
+    released.subscription.topic = replace(released.subscription.topic, vgroups=(VGROUP, 3))
+    released.assignment = lambda: {VGROUP: released.wal, 3: WalRange(0, 7)}
+    released.seek = lambda vgroup, offset: True
+    released.step(after_s=0.1)
     for _ in range(3):
-        nudged.step(after_s=31)
-    assert nudged.items() == []
+        released.step(after_s=31)
+    assert released.items() == []
+    assert_moves_on_at_a_prompt_reply(released)
 
 
-def test_a_stale_message_voids_what_a_nudge_has_shown(nudged):
-    nudged.step(after_s=0.1)
-    nudged.step(6, 50)
+def test_a_stale_message_voids_what_a_release_has_shown(released):
+    released.step(after_s=0.1)
+    released.step(6, 50)
     for _ in range(3):
-        nudged.step(after_s=31)
-    assert nudged.items() == []
+        released.step(after_s=31)
+    assert released.items() == []
+    assert_moves_on_at_a_prompt_reply(released)

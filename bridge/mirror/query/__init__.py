@@ -1,0 +1,1 @@
+"""What reading a query topic (`CREATE TOPIC ... AS SELECT`) needs beyond reading any other topic."""
