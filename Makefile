@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+# Most of the tests' time goes on waiting for services, so more workers than cores pay off. A real TDengine
+# gets fewer, because it allows only 20 topics by default.
+WORKERS ?= $(if $(TDENGINE_URL),2,4)
 COMPILED := $(wildcard bridge/*/*.pyx bridge/*/*.pxd bridge/*/*.pxi)
 
 .PHONY: help test lint demo bench chaos install services programs system
@@ -8,8 +11,11 @@ COMPILED := $(wildcard bridge/*/*.pyx bridge/*/*.pxd bridge/*/*.pxi)
 help: ## List these commands
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 10
 
+# The tests start the bridge many times. Its bytecode is written first, in case PYTHONDONTWRITEBYTECODE is set.
+# The slow tests lie next to each other. Without `worksteal`, one worker gets them all and the others sit idle.
 test: services programs ## Run the tests, or some: make test ARGS="-k reader"
-	$(BIN)/pytest -n 2 $(ARGS)
+	@$(BIN)/python -m compileall -q bridge
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal $(ARGS)
 
 lint: install ## Check style, types and layering
 	$(BIN)/ruff check .
