@@ -11,6 +11,8 @@ from bridge.devstack.simulator import Model
 from tests.source.reading import T0, poll_until
 from tests.support.tdengine import TDengine
 
+pytestmark = pytest.mark.real_tdengine
+
 STABLE = "CREATE STABLE m (ts TIMESTAMP, v INT, s VARCHAR(4)) TAGS (g INT, site NCHAR(4))"
 EVERY_TYPE = (
     "b BOOL, i8 TINYINT, i16 SMALLINT, i64 BIGINT, u8 TINYINT UNSIGNED, u16 SMALLINT UNSIGNED,"

@@ -1,11 +1,11 @@
 import pytest
 
-from tests.support.tdengine import REAL_URL, open_tdengine
+from tests.support.tdengine import open_tdengine
 
 SIMULATED = ["model", "socket"]
 
 
-@pytest.fixture(params=SIMULATED + ["real"] * bool(REAL_URL))
+@pytest.fixture(params=[*SIMULATED, pytest.param("real", marks=pytest.mark.real_tdengine)])
 def server(request):
     """Each server that the contract must hold on."""
     with open_tdengine(request.param, request) as server:
