@@ -30,7 +30,7 @@ class SecuredKafka(Kafka):
     SASL PLAIN knows the super user `admin`, and `plain_users`: a broker reads those only as it starts.
     """
 
-    _protocols: Mapping[str, str] = {**Kafka._protocols, "SASL": "SASL_SSL", "TLS": "SSL"}
+    _listeners: Mapping[str, str] = {**Kafka._listeners, "SASL": "SASL_SSL", "TLS": "SSL"}
 
     def __init__(
         self,

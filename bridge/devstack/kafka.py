@@ -4,19 +4,17 @@ import base64
 import logging
 import os
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
-from confluent_kafka.cimpl import NewTopic
 
 from bridge.devstack import maven
 from bridge.devstack.process import LOOPBACK, Process, free_port, is_listening, program, run
 from bridge.devstack.service import Service
-from testbed.proxy import Proxy
 
 DEFAULT_VERSION = "4.1.1"
 
@@ -44,25 +42,20 @@ class _Broker:
 
 
 class Kafka(Service):
-    """A cluster whose brokers are numbered from 0. `properties` override the broker settings.
+    """A cluster whose brokers are numbered from 0. `properties` override the broker settings."""
 
-    With a `proxy`, clients of `proxied_bootstrap_servers` reach every broker through it.
-    """
-
-    _protocols: Mapping[str, str] = {"CONTROLLER": "PLAINTEXT", "PLAIN": "PLAINTEXT"}
+    # The security protocol of each listener, by its name.
+    _listeners: Mapping[str, str] = {"CONTROLLER": "PLAINTEXT", "PLAIN": "PLAINTEXT"}
 
     def __init__(
         self,
         version: str | None = None,
         brokers: int = 1,
         properties: Mapping[str, object] | None = None,
-        proxy: Proxy | None = None,
     ) -> None:
         self.version = version or os.environ.get("KAFKA_VERSION") or DEFAULT_VERSION
         self._size = brokers
         self._overrides = dict(properties or {})
-        self._proxy = proxy
-        self._listeners = {**self._protocols, **({"PROXIED": "PLAINTEXT"} if proxy else {})}
         self._brokers: list[_Broker] = []
 
     @property
@@ -70,17 +63,9 @@ class Kafka(Service):
         return self._addresses("PLAIN")
 
     @property
-    def proxied_bootstrap_servers(self) -> str:
-        return self._addresses("PROXIED")
-
-    @property
     def admin_properties(self) -> dict[str, Any]:
         """librdkafka settings of a client that may do anything."""
         return {"bootstrap.servers": self._addresses("PLAIN")}
-
-    @property
-    def pids(self) -> list[int]:
-        return [broker.process.pid for broker in self._brokers if broker.process]
 
     def fetch(self) -> Path:
         """The folder of this version's jars, downloaded on first use."""
@@ -89,17 +74,6 @@ class Kafka(Service):
     def admin(self) -> AdminClient:
         """A new client. Keep a reference to it while waiting for its futures."""
         return AdminClient(self.admin_properties | {"reconnect.backoff.max.ms": 200}, logger=_quiet)
-
-    def create_topic(self, name: str, partitions: int = 1, config: Mapping[str, str] | None = None) -> None:
-        """Create a topic, and wait until its partitions have leaders."""
-        admin = self.admin()
-        admin.create_topics([NewTopic(name, partitions, config=dict(config or {}))])[name].result()
-
-        def has_leaders() -> bool:
-            found = admin.list_topics(name, timeout=30).topics[name].partitions.values()
-            return sum(partition.leader >= 0 for partition in found) == partitions
-
-        self._wait_until(has_leaders)
 
     def kill(self, index: int = 0) -> None:
         """SIGKILL a broker. Its data stays."""
@@ -127,10 +101,10 @@ class Kafka(Service):
             broker = _Broker(self.folder / str(index), {name: free_port() for name in self._listeners})
             broker.folder.mkdir()
             broker.advertised_ports = {
-                name: port for name, port in broker.ports.items() if name != "CONTROLLER"
+                name: self._advertised_port(name, port)
+                for name, port in broker.ports.items()
+                if name != "CONTROLLER"
             }
-            if self._proxy:
-                broker.advertised_ports["PROXIED"] = self._proxy.forward(broker.ports["PROXIED"])
             self._brokers.append(broker)
         cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
         for index, broker in enumerate(self._brokers):
@@ -182,8 +156,9 @@ class Kafka(Service):
     def _addresses(self, listener: str) -> str:
         return ",".join(f"{LOOPBACK}:{broker.advertised_ports[listener]}" for broker in self._brokers)
 
-    def _wait_until(self, ready: Callable[[], bool]) -> None:
-        next(broker.process for broker in self._brokers if broker.process).wait_until(ready)
+    def _advertised_port(self, listener: str, port: int) -> int:
+        """The port that clients are told to use for a listener. A subclass can put a proxy there."""
+        return port
 
     def _await_broker(self, index: int, process: Process) -> None:
         ports = self._brokers[index].ports.values()

@@ -1,6 +1,6 @@
 import pytest
 
-from bridge.devstack.kafka import Kafka
+from testbed.kafka import Kafka
 from tests.e2e.site import Site
 
 

@@ -5,7 +5,7 @@ from contextlib import closing
 
 from confluent_kafka import Consumer, TopicPartition
 
-from bridge.devstack.kafka import ends_transaction
+from testbed.kafka import ends_transaction
 from tests.support.kafka_admin import alter_topic, open_transaction
 from tests.support.waiting import eventually
 
