@@ -14,13 +14,18 @@ from bridge.tdengine.ws_sql import WebSocketSql
 
 
 def open_source(
-    settings: TDengineSettings, topic: str, group: str, query: bool = False, tuning: Mapping[str, str] = {}
+    settings: TDengineSettings,
+    topic: str,
+    group: str,
+    query: bool = False,
+    tuning: Mapping[str, str] = {},
+    misleading: frozenset[str] = frozenset(),
 ) -> Source:
     """With `query`, messages tell where they may be cut. `tuning` has further consumer settings."""
     transport = NativeSource if settings.native else WebSocketSource
     config = consumer_config(settings, group) | (QUERY_CONFIG if query else {}) | dict(tuning)
     source = transport(settings, topic, config)
-    return QuerySource(source) if query else source
+    return QuerySource(source, misleading=misleading) if query else source
 
 
 def open_catalog(settings: TDengineSettings) -> Catalog:

@@ -1,6 +1,12 @@
-"""Tells where a query topic's message may end in the middle of a WAL entry, and finds that place again."""
+"""Tells where a query topic's message may end in the middle of a WAL entry, and finds that place again.
+
+The place is given by a mark: a hash of a block's row count, and of its first and last row. A block holds one
+insert's rows of one table. So if the topic selects `tbname` and a timestamp, those two identify the block,
+and the mark uses nothing else. Otherwise it uses every column, and two blocks can have the same mark.
+"""
 
 import hashlib
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,38 +15,82 @@ from typing import Self
 
 from bridge.blocks.columns import DamagedError, Type
 from bridge.blocks.scan import scan_payload
-from bridge.mirror.ports import Message, Source, WalRange
+from bridge.mirror.ports import Message, Source, Topic, WalRange
+from bridge.tdengine.topic_sql import SelectItem, TopicSql
+from bridge.tdengine.topics import QueryTopic
 
 MESSAGE_ROWS = 4096
-# With so long a time limit, only a message of that many rows is cut. Fewer rows are still sent at once.
+# A vnode ends a message at a number of rows or after a time. With so long a time, only a message of that many
+# rows can be cut, which the bridge can tell. Fewer rows are still sent as soon as the WAL's end is reached.
 QUERY_CONFIG = {"min.poll.rows": str(MESSAGE_ROWS), "fetch.max.wait.ms": "600000"}
 
 _SHORTEST_PAUSE_S = 0.001
+# In backticks, the name is that of an ordinary column, which a table may have.
+_QUOTED_TBNAME = re.compile(r"([^.]+\.\s*)?`tbname`")
+# `SelectItem.alias` is an item's last word, which in `1000 + ts` is no alias.
+_ENDS_IN_OPERAND = re.compile(r"[-+*/%<>=|&.]\s*(\w+|`[^`]+`)$")
+
+
+def misleading_names(topic: Topic) -> frozenset[str]:
+    """The names of a query topic's columns that must not be taken for the table's name or the timestamp."""
+    time_column = topic.time_column if isinstance(topic, QueryTopic) else None
+    items = TopicSql.parse(topic.sql).items
+    names = set()
+    for item in items:
+        name = item.column if item.alias is None or _ENDS_IN_OPERAND.search(item.text) else item.alias
+        if name == "tbname":
+            is_honest = _is_table_name(item)
+        else:
+            is_honest = item.column is not None and item.column in (name, time_column, "_rowts", "_c0")
+        if name is not None and not is_honest:
+            names.add(name)
+    if any(item.column == "*" for item in items) and not any(map(_is_table_name, items)):
+        names.add("tbname")
+    return frozenset(names)
+
+
+def _is_table_name(item: SelectItem) -> bool:
+    return item.column == "tbname" and not _QUOTED_TBNAME.match(item.text)
 
 
 class QueryBlocks:
+    """The `Blocks` of one message. It is used on the reader's thread."""
+
     def __init__(
-        self, payload: bytes, message_rows: int, follows_loss: bool = False, earlier: Sequence[Self] = ()
+        self,
+        payload: bytes,
+        message_rows: int,
+        follows_loss: bool = False,
+        earlier: Sequence[Self] = (),
+        misleading: frozenset[str] = frozenset(),
     ) -> None:
         """`earlier` are the messages with this entry's other blocks, if this one lies wholly inside it."""
         self._scan = scan = scan_payload(payload)
         self.follows_loss = follows_loss
         columns = scan.layouts[0].columns if scan.layouts else ()
-        tables = [i for i, column in enumerate(columns) if column.name == "tbname"]
+        tables = [i for i, c in enumerate(columns) if c.name == "tbname" and c.name not in misleading]
         times = [
             i for i, c in enumerate(columns) if c.type is Type.TIMESTAMP and not c.name.startswith("now")
         ]
-        self.is_named = bool(tables and times)
-        # A tag may have another value when it is read again.
-        self._telling = [tables[0], times[0]] if self.is_named else range(len(columns))
-        self.cut = self._mark(len(scan) - 1) if scan.rows >= message_rows else None
+        true_times = [i for i in times if columns[i].name not in misleading]
+        has_table = len(tables) == 1
+        self.is_named = has_table and bool(true_times)
+        """A mark is then unique within a WAL entry."""
+        # Other columns are left out where possible, since a tag may have changed when it is read again.
+        self._key = [tables[0], true_times[0]] if self.is_named else range(len(columns))
+        # Earlier releases made marks from the first timestamp, whatever it was. Beside the table's true name,
+        # such a mark still finds its block.
+        self._former_key = [tables[0], times[0]] if has_table and times else self._key
+        self.cut = self._mark(len(scan) - 1, self._key) if scan.rows >= message_rows else None
         if self.cut and earlier and sum(len(part._find(self.cut)) for part in (*earlier, self)) > 1:
-            # A search would end at the equal block before it. No block has this mark, so it stops instead.
+            # An earlier block of this entry has the same mark. A search would end there, and repeat the rows
+            # in between. So the mark is changed to one that no block has, and a search stops the vgroup.
             self.cut += "?"
 
     def after(self, mark: str) -> bytes | None:
         found = self._find(mark)
-        # An entry has one block for a table. Without its name, equal blocks cannot be told apart.
+        # With the table's name, further blocks with this mark are from later entries. Without it, they may be
+        # from other tables in the same entry, and there is no telling which one was meant.
         is_known = len(found) == 1 or (found and self.is_named)
         return self._scan.payload_from(found[0] + 1) if is_known else None
 
@@ -53,19 +103,21 @@ class QueryBlocks:
     @cached_property
     def _marked(self) -> dict[str, list[int]]:
         marked: dict[str, list[int]] = {}
+        keys = [self._key] if self._former_key == self._key else [self._key, self._former_key]
         try:
             for block in range(len(self._scan)):
-                marked.setdefault(self._mark(block), []).append(block)
+                for mark in {self._mark(block, key) for key in keys}:
+                    marked.setdefault(mark, []).append(block)
         except DamagedError:
             return {}
         return marked
 
-    def _mark(self, block: int) -> str:
-        """Stored in checkpoints, so it must not change. A block holds one insert's rows of one table."""
+    def _mark(self, block: int, key: Sequence[int]) -> str:
+        """Made from the columns in `key`. Marks are stored in checkpoints, so this must not change."""
         scan, rows = self._scan, self._scan.row_count(block)
         digest = hashlib.sha256(b"%d" % rows)
         for cells in scan.cells(block, 0, 1) + scan.cells(block, rows - 1, 1):
-            for cell in (cells[i] for i in self._telling):
+            for cell in (cells[i] for i in key):
                 digest.update(b"-" if cell is None else b" %d:%b" % (len(cell), cell))
         return digest.hexdigest()[:24]
 
@@ -74,14 +126,20 @@ class QuerySource:
     """A `Source` whose messages have their `blocks`.
 
     At a rebalance the client discards the replies that are in flight, and asks again. The only sign is a WAL
-    range that is unknown until the next reply. So it polls without waiting, and looks after each round.
+    range that is unknown until the next reply, and a poll that waits would hide it. So this polls without
+    waiting, looks at the ranges after each poll, and sleeps in between. It is used by one thread.
     """
 
-    def __init__(self, source: Source, message_rows: int = MESSAGE_ROWS) -> None:
+    def __init__(
+        self, source: Source, message_rows: int = MESSAGE_ROWS, misleading: frozenset[str] = frozenset()
+    ) -> None:
+        """`misleading` is what `misleading_names` gives for the topic."""
         self._source = source
         self._message_rows = message_rows
+        self._misleading = misleading
         self._vgroups: set[int] = set()
         self._disturbed: set[int] = set()
+        """The vgroups that may have lost a reply since their last message."""
         self._entries: dict[int, list[QueryBlocks]] = {}
         """By vgroup, the messages of the entry that is cut, where blocks do not name their tables."""
         self._pause_s = _SHORTEST_PAUSE_S
@@ -99,7 +157,7 @@ class QuerySource:
         earlier = self._entries.pop(message.vgroup, [])
         earlier = earlier if message.start == message.end else []
         try:
-            blocks = QueryBlocks(message.payload, self._message_rows, follows_loss, earlier)
+            blocks = QueryBlocks(message.payload, self._message_rows, follows_loss, earlier, self._misleading)
         except DamagedError:
             return message
         if blocks.cut and not blocks.is_named:
@@ -110,7 +168,7 @@ class QuerySource:
         message = self._source.poll(0)
         assignment = self._source.assignment() or {}
         if assignment.keys() != self._vgroups:
-            # A new vgroup makes the client ask for every range at once, which hides the sign.
+            # When it gains a vgroup, the client asks for all ranges at once, so none shows as unknown.
             self._disturbed |= self._vgroups | assignment.keys()
             self._vgroups = set(assignment)
         self._disturbed.update(vgroup for vgroup, wal in assignment.items() if wal is None)

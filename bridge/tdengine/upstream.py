@@ -13,6 +13,7 @@ from bridge.errors import BridgeError, RefusedError, ResubscribeError, StopError
 from bridge.mirror.ports import Message, Protected, Route, Source, Topic, Unprotected, WalRange
 from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.connect import open_source
+from bridge.tdengine.cuts import misleading_names
 from bridge.tdengine.own_topics import OwnTopic, changes_topic, needed_by, rows_topic
 from bridge.tdengine.topics import describe_database
 
@@ -85,7 +86,7 @@ class TmqUpstream:
         tuning = {} if is_query or self._mapping.meta_topic else _BATCHED
         tuning = tuning | (_ENTRY_BY_ENTRY if entry_by_entry else {})
         with self._noting_refusal():
-            source = open_source(self._settings, route.rows, group, is_query, tuning)
+            source = open_source(self._settings, route.rows, group, is_query, tuning, misleading_names(topic))
         return _PrivateSource(source, lambda: self._catalog.drop_group(route.rows, group, force=True))
 
     def subscribe(
@@ -96,7 +97,7 @@ class TmqUpstream:
         if self._catalog.group_vgroups(name, group) - set(topic.vgroups):
             log.warning("Dropping the consumer group %s on %s: one of its vgroups is gone", group, name)
             self._catalog.drop_group(name, group, force=True)
-        return open_source(self._settings, name, group, query, tuning)
+        return open_source(self._settings, name, group, query, tuning, misleading_names(topic))
 
     def _unprotected(self, topic: Topic, missing: list[OwnTopic], cause: str) -> Unprotected:
         remedy = " Run in TDengine: " + " ".join(f"{own.statement};" for own in missing) if missing else ""

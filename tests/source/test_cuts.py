@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from bridge.tdengine.cuts import MESSAGE_ROWS, QueryBlocks, QuerySource
+from bridge.tdengine.cuts import MESSAGE_ROWS, QueryBlocks, QuerySource, misleading_names
+from bridge.tdengine.topics import QueryTopic
 from tests.source.reading import QUERY, STABLE, T0, meters, next_message, only_vgroup, read_through, values
 
 ROWS = 1500
@@ -54,7 +55,7 @@ def test_a_mark_finds_the_blocks_that_follow_it(server):
     source, rows = one_large_insert(server)
     first, second = read_through(source, rows[-1])
     blocks = QueryBlocks(first.payload, MESSAGE_ROWS)
-    second_block = blocks._mark(1)
+    second_block = next(mark for mark, found in blocks._marked.items() if found == [1])
 
     assert blocks.after(blocks.cut) == b""
     assert values(replace(first, payload=blocks.after(second_block))) == rows[2 * ROWS : 3 * ROWS]
@@ -97,3 +98,79 @@ def test_a_block_that_equals_one_in_an_earlier_message_of_its_insert_is_not_take
 
     assert first.after(first.cut) == b""
     assert first.after(second.cut) is None
+
+
+def misleading(select):
+    sql = f"create topic t as select {select} from db.m"
+    return misleading_names(
+        QueryTopic("t", "query", "1", "db", "m", sql, False, 0, (2,), 60, time_column="ts")
+    )
+
+
+@pytest.mark.parametrize(
+    ("select", "names"),
+    [
+        ("tbname, ts, v", []),
+        ("*, tbname", []),
+        ("m.tbname, m.ts", []),
+        ("tbname as `tbname`, ts as ts, seen as seen", []),
+        ("tbname, ts as at, _rowts as first, _c0 second", []),
+        ("tbname, ts, 1000 + ts", []),
+        ("ts, site as `tbname`", ["tbname"]),
+        ("ts, site `tbname`, tbname", ["tbname"]),
+        ("ts, substr(tbname, 1, 2) as `tbname`", ["tbname"]),
+        ("ts, `tbname`", ["tbname"]),
+        ("ts, m.`tbname`", ["tbname"]),
+        ("*", ["tbname"]),
+        ("tbname, seen as ts", ["ts"]),
+        ("tbname, now() as at, ts", ["at"]),
+    ],
+)
+def test_only_the_tables_name_and_its_timestamp_are_trusted_under_an_alias(select, names):
+    assert sorted(misleading(select)) == names
+
+
+def test_a_tag_that_is_selected_as_tbname_does_not_tell_equal_blocks_apart(server):
+    meters(server)
+    server.execute(
+        "INSERT INTO " + " ".join(f"d{table} USING m TAGS (1) VALUES ({T0}, 7)" for table in range(3))
+    )
+    select = "ts, v, g AS `tbname`"
+    source = QuerySource(server.source(server.topic(f"SELECT {select} FROM m")), 1, misleading(select))
+
+    blocks = next_message(source).blocks
+
+    # Were the tag trusted, the first block would be taken for the last, and two rows be repeated.
+    assert blocks.has(blocks.cut)
+    assert blocks.after(blocks.cut) is None
+
+
+def test_a_mark_outlasts_a_changed_tag_that_is_selected_like_a_timestamp(server):
+    server.database(1)
+    server.execute("CREATE STABLE m (ts TIMESTAMP, v INT) TAGS (seen TIMESTAMP)")
+    server.execute(f"INSERT INTO d0 USING m TAGS ({T0 - 1}) VALUES ({T0}, 7)")
+    select = "tbname, seen AS t, ts"
+    topic = server.topic(f"SELECT {select} FROM m")
+
+    def read(group, names):
+        return QueryBlocks(next_message(server.source(topic, group)).payload, 1, misleading=names)
+
+    before, former_mark = read("before", misleading(select)), read("former", frozenset()).cut
+    server.execute(f"ALTER TABLE d0 SET TAG seen = {T0 + 1}")
+
+    assert read("after", misleading(select)).after(before.cut) == b""
+    # An earlier release took the tag for the timestamp. What it has stored can still be found.
+    assert former_mark != before.cut
+    assert before.after(former_mark) == b""
+
+
+@pytest.mark.parametrize(
+    ("select", "is_found"), [("tbname, v, g, ts", True), ("ts, v", False), ("ts, v, g", False)]
+)
+def test_a_mark_is_found_under_another_select_list_only_by_table_and_timestamp(server, select, is_found):
+    source, _ = one_large_insert(server, "SELECT ts, v, tbname FROM m")
+    mark = QueryBlocks(next_message(source).payload, MESSAGE_ROWS).cut
+
+    message = next_message(server.source(server.topic(f"SELECT {select} FROM m")))
+
+    assert QueryBlocks(message.payload, MESSAGE_ROWS).after(mark) == (b"" if is_found else None)
