@@ -1,4 +1,4 @@
-"""Mirrors sample data through a crash, on local services, and compares."""
+"""Mirrors a database through a crash while its tables change, on local services, and compares."""
 
 import json
 import signal
@@ -26,10 +26,12 @@ from bridge.devstack.simulator import Model, Simulator
 from bridge.tdengine.connect import open_catalog
 
 _NAME = "demo"
-_TOPIC = "meters"
+_MAPPING = "power"
+_TOPIC = f"{_MAPPING}.meters"
 _TABLES = 200
 _VGROUPS = 4
 _ROUNDS = 100
+_ROUNDS_A_TAG = 20
 _PATIENCE_S = 90
 
 console = Console(highlight=False, markup=False, soft_wrap=True)
@@ -65,9 +67,9 @@ def run_demo(source: TDengineSettings | None, rows: int, keep: bool) -> bool:
                 "redis": {"url": redis.url},
                 "mappings": [
                     {
-                        "name": _TOPIC,
-                        "tmq_topic": meters.database,
-                        "kafka_topic": _TOPIC,
+                        "database": meters.database,
+                        "name": _MAPPING,
+                        "kafka_topic": f"{_MAPPING}.{{stable}}",
                         "topic": {"partitions": 4},
                     }
                 ],
@@ -78,9 +80,9 @@ def run_demo(source: TDengineSettings | None, rows: int, keep: bool) -> bool:
         _mirror(admin, meters, bridge, reader, max(rows // (_TABLES * _ROUNDS), 1))
         exact = _report(meters, reader)
         if real:
-            verified = command(config, "verify", _TOPIC, "--append-only")
+            verified = command(config, "verify", _MAPPING, "--append-only")
             console.print(
-                f"\n$ tmq-bridge verify {_TOPIC} --append-only\n{verified.stdout}{verified.stderr}".rstrip()
+                f"\n$ tmq-bridge verify {_MAPPING} --append-only\n{verified.stdout}{verified.stderr}".rstrip()
             )
             exact &= verified.returncode == 0
         if keep:
@@ -107,18 +109,17 @@ def _create_meters(stack: ExitStack, source: TDengineSettings, admin: Admin) -> 
         try:
             # Ctrl-C may have left a reply unread on the other connection.
             with Admin(source.url, source.user, source.secret()) as fresh:
-                fresh.execute(f"DROP TOPIC IF EXISTS FORCE {meters.database}")
-                fresh.execute(f"DROP DATABASE {meters.database}")
+                fresh.drop_database(meters.database)
         except (StatementError, OSError):
-            console.print(f"The topic and database {meters.database} could not be dropped.")
+            console.print(f"The database {meters.database} and its topics could not be dropped.")
 
     meters.create(admin.execute)
-    admin.execute(f"CREATE TOPIC {meters.database} AS STABLE {meters.database}.meters")
     return meters
 
 
 def _mirror(admin: Admin, meters: Meters, bridge: BridgeProcess, reader: Reader, rows_a_round: int) -> None:
-    total = rows_a_round * _TABLES * _ROUNDS
+    # Each round also makes a new table, with one reading.
+    total = (rows_a_round * _TABLES + 1) * _ROUNDS
     with Progress(
         TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), console=console
     ) as bars:
@@ -132,7 +133,10 @@ def _mirror(admin: Admin, meters: Meters, bridge: BridgeProcess, reader: Reader,
             return count
 
         for round_ in range(_ROUNDS):
-            meters.write(admin.execute, rows_a_round)
+            meters.write(admin.execute, rows_a_round, range(_TABLES))
+            meters.add(admin.execute)
+            if round_ % _ROUNDS_A_TAG == _ROUNDS_A_TAG - 1:
+                meters.set_tag(admin.execute, round_)
             if round_ == _ROUNDS // 10:
                 _await(bridge, lambda: progress() > 0)
             if round_ == _ROUNDS // 2:
@@ -150,6 +154,7 @@ def _mirror(admin: Admin, meters: Meters, bridge: BridgeProcess, reader: Reader,
 
         _await(bridge, caught_up)
         bars.update(mirrored, completed=total)
+    console.print(f"Meanwhile {_ROUNDS} tables were created, and {len(meters.retagged)} tags were set.")
 
 
 def _await(bridge: BridgeProcess, ready: Callable[[], bool]) -> None:
