@@ -102,7 +102,7 @@ def _judge(rig: Rig, changes: Changes, kind: Kind, reader: Reader, extra: Counte
     verdict = rig.meters.judge(of_meters(), extra)
     lives = changes.lives.judge(short_lived, STABLES if kind.whole_database else STABLES[:1])
     verdict += lives.verdict
-    unwarned = set(lives.cut_short) - _warned_of(rig.folder, kind)
+    unwarned = _unwarned(rig.folder, kind, set(lives.cut_short))
     passed = verdict.exact and not unwarned
     head, *examples = str(verdict).splitlines()
     say(
@@ -114,14 +114,13 @@ def _judge(rig: Rig, changes: Changes, kind: Kind, reader: Reader, extra: Counte
     return passed
 
 
-def _warned_of(folder: Path, kind: Kind) -> set[str]:
-    """The tables whose drop the mapping warned of. The logs outlast a kill, which the metric does not."""
-    lines = (line for log in folder.glob("bridge-*.log") for line in log.read_text().splitlines())
-    mapping = re.compile(rf"(?<![\w-]){kind}(?![\w-])")
-    warnings = (
-        line for line in lines if "warn" in line.lower() and "dropped" in line and mapping.search(line)
-    )
-    return {table for line in warnings for table in re.findall(rf"\b{PREFIX}\d+_\d+\b", line)}
+def _unwarned(folder: Path, kind: Kind, tables: set[str]) -> set[str]:
+    """Those of the dropped tables that the mapping did not warn of. Logs outlast a kill; metrics do not."""
+    warning = re.compile(rf" {kind}/\d+ had not read the WAL up to the drop of (.*?)(?: and (\d+) more)?\. ")
+    found = [match for log in folder.glob("bridge-*.log") for match in warning.findall(log.read_text())]
+    unnamed = tables - {table for names, _ in found for table in re.findall(r"'(\w+)'", names)}
+    # A warning of many drops names only the first few.
+    return unnamed if len(unnamed) > sum(int(more or 0) for _, more in found) else set()
 
 
 def _chosen(faults: list[Fault], only: list[str]) -> list[Fault]:
