@@ -29,7 +29,7 @@ class Policy:
     gather_s: float = 0.25
     """How long rows that are ready may go on joining a commit that is due."""
     idle_checkpoint_s: float = 60
-    nudge_s: float = 30
+    release_s: float = 30
     """Between two checks that a query topic's vgroup has only rows that the filter rejects."""
     overrun_s: float = 10
     """How long a position may lie beyond the WAL's end, which is known only as of the last reply."""

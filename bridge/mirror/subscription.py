@@ -72,6 +72,8 @@ class Subscription:
         self._check_reach(now)
 
         # 2. Move the client to where the workers want it, and poll.
+        for held in self._held_requests.values():
+            held.before_poll(now)
         for cursor in self._cursors.values():
             cursor.before_poll(now)
         message = self._source.poll(min(self._poll_s(now), longest_poll_s))
@@ -201,7 +203,7 @@ class Subscription:
 
     @property
     def _release_period_s(self) -> float:
-        return min(self._policy.nudge_s, max(self._retention_s / 40, 1))
+        return min(self._policy.release_s, max(self._retention_s / 40, 1))
 
     def _check_wal_known(self, now: float) -> None:
         # A rebalance wipes the WAL's range until the vnode's next reply, and a query topic may send none for

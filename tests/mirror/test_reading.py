@@ -260,3 +260,50 @@ def test_a_stale_message_voids_what_a_release_has_shown(released):
         released.step(after_s=31)
     assert released.items() == []
     assert_moves_on_at_a_prompt_reply(released)
+
+
+def ask_again(tmq, after_s=3):
+    """As after a tag change. That is in the WAL, and the reply to the cursor's seek tells the new end."""
+    tmq.queue.read_from(6)
+    end, poll = tmq.wal.end, tmq.poll
+
+    def poll_with_new_end(timeout_s):
+        tmq.wal = WalRange(0, end + 1)
+        return poll(timeout_s)
+
+    tmq.poll = poll_with_new_end
+    tmq.step(after_s=after_s)
+    tmq.poll = poll
+
+
+def test_requests_for_the_same_position_do_not_void_what_a_release_has_shown(released):
+    released.step(after_s=0.1)
+    for _ in range(19):
+        ask_again(released)
+        assert released.items() == []
+    ask_again(released, after_s=4)
+    assert released.items() == [Idle(110)]
+
+
+def test_a_query_topic_moves_on_though_only_such_requests_ever_bring_a_new_end():
+    tmq = Script(replace(TOPIC, kind="query"))
+    tmq.step()
+    tmq.follow(6)
+    items = []
+    for _ in range(35):
+        ask_again(tmq)
+        tmq.step(after_s=0.6)
+        items += tmq.items()
+        if items:
+            break
+    assert [type(item) for item in items] == [Idle]
+    assert 100 < items[0].end < tmq.wal.end
+
+
+def test_a_request_for_another_position_voids_what_a_release_has_shown(released):
+    released.step(after_s=0.1)
+    released.queue.read_from(3)
+    for _ in range(3):
+        released.step(after_s=31)
+    assert released.items() == []
+    assert_moves_on_at_a_prompt_reply(released)

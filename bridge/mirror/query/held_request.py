@@ -10,9 +10,13 @@ was held because it had read the whole WAL, so the topic has nothing before that
 | Waiting    | A period passes                                           | Released, after a seek         |
 | Released   | A new end, beyond the position, comes promptly            | Confirming                     |
 | Released   | A period passes                                           | Released, after another seek   |
+| Released   | The same position is requested again, so the cursor seeks | Released, from that seek       |
 | Confirming | A period passes, for the first time                       | Confirming, after another seek |
 | Confirming | A period passes, for the second time                      | Waiting; the cursor skips on   |
-| any        | A message, a new vgroup, or the cursor moves or must seek | Waiting                        |
+| any        | A message, a new vgroup, or the cursor loses its place    | Waiting                        |
+
+A safe reading requests the same position again after each tag change. That voids nothing in any state, or
+frequent tag changes would keep the position from ever moving.
 """
 
 from dataclasses import dataclass, replace
@@ -58,6 +62,7 @@ class HeldRequest:
         self.state: Waiting | Released | Confirming = Waiting(now)
         self._offset = cursor.state.offset
         """Where the cursor stands. The state is void once it has moved."""
+        self._request = cursor.queue.request
         self._cursor = cursor
         self._source = source
         self._period_s = period_s
@@ -68,6 +73,16 @@ class HeldRequest:
 
     def awaits_reply(self, now: float) -> bool:
         return not isinstance(self.state, Waiting) and now - self.state.since <= _PROMPT_S
+
+    def before_poll(self, now: float) -> None:
+        """Before the cursor's own `before_poll`, which seeks if there is a new request."""
+        queue = self._cursor.queue
+        is_new, self._request = queue.request is not self._request, queue.request
+        # That seek releases the held request too, and its reply brings the new end that a later seek from
+        # here would have brought. So it counts as one from here.
+        if is_new and isinstance(self.state, Released) and self._request.offset == self._offset:
+            wal = (self._source.assignment() or {}).get(queue.vgroup)
+            self.state = Released(now, wal.end) if wal else Waiting(now)
 
     def step(self, now: float) -> None:
         """After the cursor has been told the WAL's range and a position, with no message."""
