@@ -91,7 +91,7 @@ cdef int check_block(Cursor cursor, Block* block) except -1 nogil:
         if size < 0 or (width > 0 and size != <int64_t>width * block.rows):
             damaged("a column's length does not fit its rows")
         take(&cursor, index_size(width, block.rows) + size)
-    # Only a flag byte may follow. More means that some length is too short.
+    # At most one byte of flags follows the columns. If more is left, some column's length is too short.
     if cursor.end - cursor.at > 1:
         damaged("a block's columns do not fill it")
     return 0
@@ -128,7 +128,8 @@ cdef int read_blocks(Cursor* cursor, vector[Block]* blocks, vector[string]* layo
         stated_rows = __builtin_bswap32(i32(prefix + 12))
         if prefix[16] or prefix[17] > 2 or stated_rows != block.rows:
             damaged("a block contradicts its prefix")
-        # In fleet writes every row repeats the schema, so the last one is tried first.
+        # An insert into many tables gives one block for each, usually all with the same schema. So compare
+        # with the previous block's schema before parsing this one's.
         same = (
             i > 0 and block.columns == last.columns and (block.data - 1)[0] == (last.data - 1)[0]
             and schema.size <= cursor.end - cursor.at and memcmp(cursor.at, schema.data, schema.size) == 0
@@ -248,7 +249,7 @@ cdef class Scan:
         cdef Py_ssize_t count_at = 5 + i32(data + 1), at
         if block >= self.blocks.size():
             return b""
-        # Back over the block's length, whose bytes but the last have their top bit set.
+        # Step back to the start of the block's length. It is a varint: all but its last byte have the top bit set.
         at = self.blocks[block].data - BLOCK_PREFIX - 1 - data
         while at > count_at + 6 and data[at - 1] & 0x80:
             at -= 1

@@ -101,7 +101,7 @@ class Tls(Section):
         try:
             context = ssl.create_default_context(cafile=self.ca_file)
             if self.cert_file is not None:
-                # An empty password, or OpenSSL would ask for one on the terminal.
+                # Without a password, OpenSSL would ask on the terminal for that of an encrypted key.
                 context.load_cert_chain(self.cert_file, self.key_file, password="")
         except OSError as error:
             raise StopError(

@@ -34,7 +34,7 @@ def program(name: str) -> str:
 
 def free_port() -> int:
     """A loopback port below the ephemeral range, so no outgoing connection takes it during a restart."""
-    # Not the shared generator: tests seed that one, and parallel runs would then choose alike.
+    # Tests seed the module's shared generator. With that one, parallel runs would choose the same ports.
     for port in random.SystemRandom().sample(range(12_000, 32_000), 200):
         if port not in _ports_given:
             with socket.socket() as probe, suppress(OSError):

@@ -1,4 +1,5 @@
-# A wide row lies in more places than the processor follows by itself. Without this, most of its time is waiting.
+# Asks the processor to load rows before they are encoded. A block is stored by column, so a wide row lies in
+# more places than the processor predicts by itself, and encoding would mostly wait for memory.
 
 cdef extern from *:
     """

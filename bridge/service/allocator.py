@@ -3,11 +3,13 @@
 import ctypes
 import os
 
-# Each with mallopt's number, and the variable by which a user can choose another value.
+# Each has mallopt's number for it, the variable by which a user can choose another value, and our value.
 _SETTINGS = (
-    # Records are allocated on one thread and freed on another, and each arena keeps its own peak.
+    # Few arenas, because each keeps as much memory as it has ever needed. Records are allocated on one
+    # thread and freed on another, so with an arena for each thread those peaks would add up.
     (-8, "MALLOC_ARENA_MAX", 2),
-    # Or each message's buffers go back to the kernel, and the next one's pages fault in one by one.
+    # Keep freed buffers in the process. Otherwise each message's buffers would go back to the kernel, and
+    # the next message would take a page fault for each page that it fills.
     (-3, "MALLOC_MMAP_THRESHOLD_", 16 << 20),
     (-1, "MALLOC_TRIM_THRESHOLD_", 16 << 20),
 )

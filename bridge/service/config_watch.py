@@ -30,7 +30,7 @@ class ConfigWatch:
         """The new settings, if there are any. `force` reads files that look unchanged."""
         stamp, before = self._stamp(), self._seen
         self._seen = stamp
-        # Only files that have stood still since the last look, since an editor may be halfway through.
+        # Load the files only if they are as they were at the last poll: an editor may still be writing them.
         if not force and (stamp != before or (stamp == self._loaded and self.error is None)):
             return None
         self._loaded = stamp

@@ -37,6 +37,11 @@ Early = TypeVar("Early", HttpSettings, LogSettings)
 
 
 class Process:
+    """Starts the mappings, applies each new configuration, gathers the status once a second, and shuts down.
+
+    Thread: the main one, since only that may handle signals.
+    """
+
     def __init__(self, path: Path, exit_on_stop: bool, wait_for_config: bool) -> None:
         # A SimpleQueue is safe to use in a signal handler.
         self._signals: queue.SimpleQueue[int] = queue.SimpleQueue()
@@ -45,6 +50,7 @@ class Process:
         configure_logs(_from_environment("log", LogSettings()))
         tune_allocator()
         self._exit_on_stop = exit_on_stop
+        # Whether a busy port is only logged. It ends an ordinary start, but never a sidecar or a reload.
         self._must_stay = wait_for_config
         self._watch = ConfigWatch(path)
         self._settings = self._watch.poll(force=True) if wait_for_config else load_checked(path)
@@ -66,7 +72,7 @@ class Process:
         else:
             self._apply(self._settings)
         self._must_stay = True
-        # What the imports made stays, and need not be walked at each collection.
+        # The objects that exist by now live as long as the process, so collections need not look at them.
         gc.freeze()
         self._threads.start(self._reporter)
         while not (self._survey() and self._exit_on_stop):
@@ -119,7 +125,11 @@ class Process:
         return any(mapping.state == "stopped" for mapping in mappings)
 
     def _collect(self) -> None:
-        """A Kafka client ends only when it is freed, and a failed call can leave one in a cycle."""
+        """Collects garbage now and then, even while the process is idle.
+
+        A Kafka client's threads and connections end only when it is freed, and a failed call can leave it in
+        a reference cycle.
+        """
         if time.monotonic() - self._collected_at > _COLLECT_S:
             self._collected_at = time.monotonic()
             gc.collect()
@@ -136,7 +146,7 @@ class Process:
 
 
 def _from_environment(section: str, fallback: Early) -> Early:
-    """Probes need an answer, and logs their format, while the configuration is awaited."""
+    """One section from the environment alone, so that probes and logs work before a file has loaded."""
     kind = type(fallback)
     variables = {key: f"{ENV_PREFIX}{section}__{key}".upper() for key in kind.model_fields}
     try:

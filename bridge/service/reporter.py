@@ -16,7 +16,11 @@ _PERIOD_S = 1
 
 
 class Reporter(Loop):
-    """A loop of its own, since Redis may hang."""
+    """Holds the latest status, and posts it to Redis once a second.
+
+    Threads: the main one calls `update`, which replaces `status` whole, so any thread may read that. Posting
+    has a thread of its own, so that a Redis which hangs holds up nothing else.
+    """
 
     def __init__(self, owner: str) -> None:
         super().__init__("reporter")
@@ -44,13 +48,14 @@ class Reporter(Loop):
 
     def step(self) -> float:
         closing, statuses = self.closing, self.statuses
-        # Each mapping reports an outage.
+        # An outage of Redis is not logged here, because each mapping already reports it.
         with suppress(RetryError):
             if statuses is not None and closing:
                 statuses.withdraw(self._owner)
             elif statuses is not None:
                 statuses.post(self._owner, self.status)
                 if self._swept is not statuses:
+                    # Reading removes the members that have died, such as this process before a restart.
                     statuses.read()
                     self._swept = statuses
         self.done = closing

@@ -8,7 +8,8 @@ from bridge.mirror.loop import Loop
 
 log = logging.getLogger(__name__)
 
-# Longer than any chain of calls that wait out their deadlines, so that an outage is not taken for this.
+# During an outage, one step can wait for several time-outs in a row. This is longer than all of them
+# together, so that an outage does not make `/healthz` fail.
 _STUCK_S = 600
 
 
@@ -32,6 +33,7 @@ class Threads:
                 wait_s = loop.step()
             except Exception:
                 log.exception("%s has died", loop.name)
+                # A time so long ago that the loop counts as stuck at once.
                 self._busy_since[loop] = -self._stuck_s
                 return
             del self._busy_since[loop]

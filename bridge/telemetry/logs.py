@@ -22,7 +22,7 @@ class _Formatter(logging.Formatter):
         if self._as_json:
             line = {"time": at, "level": level, "logger": record.name, "message": message}
             return json.dumps(line | ({"traceback": trace} if trace else {}))
-        # A table's name must not be able to start a line of its own.
+        # Control characters are escaped, so that a newline in a table's name cannot forge a log line.
         message = _CONTROL.sub(lambda match: repr(match[0])[1:-1], message)
         return f"{at} {level:7} {message}" + (f"\n{trace}" if trace else "")
 
@@ -30,6 +30,6 @@ class _Formatter(logging.Formatter):
 def configure_logs(settings: LogSettings) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter(settings.format == "json"))
-    # The libraries' own detail can hold URLs and frames with secrets.
+    # Libraries stay at the warning level, because their debug lines can show secrets in URLs and frames.
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("bridge").setLevel(settings.level.upper())

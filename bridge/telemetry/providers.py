@@ -43,7 +43,7 @@ class Providers:
             self.tracer = self._tracers.get_tracer("tmq-bridge")
 
     def close(self) -> None:
-        """Sends what is left, unless the collector is dead."""
+        """Sends what is left, and waits only briefly, so that a dead collector does not delay the exit."""
         threads = [threading.Thread(target=p.shutdown, daemon=True) for p in (self._tracers, self._meters)]
         for thread in threads:
             thread.start()
