@@ -14,6 +14,8 @@ from bridge.output.schemas import Schema, Version, full_name
 
 _MARKER = b"\xc3\x01"
 _TIMEOUT_S = 15
+# An idempotent producer takes half a second to start, and a schema that is written twice does no harm.
+_ONE_RECORD = {"enable.idempotence": False, "acks": "all", "message.timeout.ms": _TIMEOUT_S * 1000}
 
 
 def framed(schema: Schema) -> Version:
@@ -23,7 +25,10 @@ def framed(schema: Schema) -> Version:
 
 
 class SchemasTopic:
-    """A `SchemaStore`. With `read_only`, asking for the history changes nothing."""
+    """A `SchemaStore` that is safe to share between threads.
+
+    With `read_only`, asking for the history changes nothing.
+    """
 
     def __init__(self, kafka: KafkaSettings, topic: StateTopic, read_only: bool = False) -> None:
         self._kafka = kafka
@@ -55,7 +60,7 @@ class SchemasTopic:
         return version
 
     def _write(self, key: bytes, value: bytes) -> None:
-        properties = producer_properties(self._kafka) | {"message.timeout.ms": _TIMEOUT_S * 1000}
+        properties = producer_properties(self._kafka) | _ONE_RECORD
         producer = create(Producer, properties, self._kafka)
         outcomes: list[KafkaError | None] = []
         try:

@@ -13,6 +13,7 @@ from bridge.errors import RetryError, StopError
 from bridge.kafka.clients import max_record_bytes
 from bridge.kafka.cluster import Cluster, TopicInfo
 from bridge.output.destinations import Limits
+from bridge.output.locks import NamedLocks
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +69,10 @@ def ensure(
 
 
 class DataTopics:
-    """One mapping's `Destinations`."""
+    """One mapping's `Destinations`. Its worker threads share it.
+
+    A topic's description is reused for a minute, or until `forget`, which a failed transaction calls.
+    """
 
     def __init__(self, cluster: Cluster, settings: Settings, mapping: MappingSettings) -> None:
         self._cluster = cluster
@@ -78,6 +82,7 @@ class DataTopics:
         self._max_bytes: dict[str, int] = {}
         self._partitions: dict[str, int] = {}
         self._lock = threading.Lock()
+        self._asking = NamedLocks()
 
     @property
     def batch_bytes(self) -> int:
@@ -109,17 +114,19 @@ class DataTopics:
     def _info(self, topic: str, rows: bool) -> TopicInfo:
         if topic in (self._settings.checkpoint_topic, self._settings.schemas_topic):
             raise StopError(f"The Kafka topic {topic} holds the bridge's own state. Choose another one.")
-        with self._lock:
-            info = self._known.get(topic)
-        if info is None:
-            wanted = self._wanted
-            partitions, config = (wanted.partitions, wanted.config) if rows else (1, {})
-            # The broker's own default may be compaction.
-            config = {"cleanup.policy": "delete"} | config
-            info = ensure(self._cluster, self._settings, topic, partitions, wanted.replication_factor, config)
+        with self._asking.of(topic):
             with self._lock:
-                self._known[topic] = info
-                self._partitions[topic] = info.partitions
+                info = self._known.get(topic)
+            if info is None:
+                wanted = self._wanted
+                partitions, config = (wanted.partitions, wanted.config) if rows else (1, {})
+                # The broker's own default may be compaction.
+                config = {"cleanup.policy": "delete"} | config
+                replicas = wanted.replication_factor
+                info = ensure(self._cluster, self._settings, topic, partitions, replicas, config)
+                with self._lock:
+                    self._known[topic] = info
+                    self._partitions[topic] = info.partitions
         return info
 
     def _limits(self, topic: str, info: TopicInfo, allow_compaction: bool) -> Limits:

@@ -1,10 +1,10 @@
 """Agrees on each record's schema with all other workers, through what has been published."""
 
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bridge.errors import RetryError, StopError
+from bridge.output.locks import NamedLocks
 from bridge.output.schemas import Schema, SchemaStore
 from bridge.records.fields import Field, fields_of, fold, grow, match, schema_of
 
@@ -18,15 +18,19 @@ class Published:
 
 
 class Publisher:
-    """Shared by a mapping's workers."""
+    """Gives a published schema that has all the wanted fields, and publishes a wider one if there is none.
+
+    A mapping's worker threads share it. They wait for each other only when they ask for the same record.
+    What it caches belongs to a Kafka topic and record name, and stays true when a table is made again.
+    """
 
     def __init__(self, store: SchemaStore) -> None:
         self._store = store
         self._known: dict[tuple[str, str], Published] = {}
-        self._lock = threading.Lock()
+        self._locks = NamedLocks()
 
     def covering(self, topic: str, record: str, wanted: Sequence[Field]) -> Published:
-        with self._lock:
+        with self._locks.of((topic, record)):
             known = self._known.get((topic, record))
             if known is None or len(match(known.fields, wanted)) < len(set(wanted)):
                 known = self._known[topic, record] = self._settle(topic, record, wanted)
@@ -35,14 +39,15 @@ class Publisher:
 
     def fixed(self, topic: str, record: str, schema: Schema) -> bytes:
         """The frame of a schema that does not grow."""
-        with self._lock:
-            if (topic, record) not in self._known:
-                self._known[topic, record] = Published((), self._store.publish(topic, record, schema).frame)
-            return self._known[topic, record].frame
+        with self._locks.of((topic, record)):
+            if (known := self._known.get((topic, record))) is None:
+                frame = self._store.publish(topic, record, schema).frame
+                known = self._known[topic, record] = Published((), frame)
+            return known.frame
 
     def forget(self) -> None:
-        with self._lock:
-            self._known.clear()
+        """Each schema will be read from the store again."""
+        self._known.clear()
 
     def _settle(self, topic: str, record: str, wanted: Sequence[Field]) -> Published:
         # A schema is used only once it has been read back, so one that lost a race frames no record.
