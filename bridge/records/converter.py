@@ -4,11 +4,12 @@ import io
 import json
 import logging
 from collections.abc import Callable, Collection
+from functools import partial
 from itertools import groupby
 
 import fastavro
 
-from bridge.blocks.columns import PRECISIONS, DamagedError
+from bridge.blocks.columns import PRECISIONS, Column, DamagedError
 from bridge.blocks.scan import Scan, scan_payload
 from bridge.errors import RetryError
 from bridge.mirror.ports import Batch, Message, Output
@@ -103,11 +104,12 @@ class RowConverter:
             counted = [change for change in run if not by_insert or message.counts(change.table or "")]
             # A table is judged while it is known: after its creation, and before its drop. A SET TAG is
             # sent if the table meets the tag filter on either side of it.
-            before = set() if run[0].kind == "create" else self._membership.in_topic(counted)
+            kind = run[0].kind
+            before = set() if kind == "create" else self._membership.in_topic(counted)
             for change in run:
                 self._apply(change, by_insert)
-            after = self._membership.in_topic(counted) if run[0].kind in ("create", "set_tag") else set()
-            wanted += [change for change in counted if change.table in before or change.table in after]
+            after = self._membership.in_topic(counted) if kind in ("create", "set_tag") else set()
+            wanted += [counted[index] for index in sorted(before | after)]
         if wanted:
             self._add_events(output, self._mapping.meta_topic, wanted, message, source)
 
@@ -123,8 +125,7 @@ class RowConverter:
         self._tables.forget(table, dropped=kind == "drop")
         self._membership.forget(table)
         if change.table_type == "super":
-            if kind == "drop":
-                self._directory.forget_children(table)
+            self._directory.stable_changed(table, dropped=kind == "drop")
         elif kind == "drop":
             self._directory.forget(table)
         elif kind == "create" and self._shared.has_all_tables:
@@ -141,12 +142,17 @@ class RowConverter:
             "offset": message.start,
             "precision": PRECISIONS[self._shared.topic.precision],
         }
+        found = [events.event_of(change, partial(self._declared_tags, change)) for change in changes]
         records = [
-            (topic, (e["table"] or "").encode(), self._event_value(topic, place | e), 0)
-            for e in map(events.event_of, changes)
+            (topic, (e["table"] or "").encode(), self._event_value(topic, place | e), 0) for e in found
         ]
         output.batches.append(Batch(records, [("tmq.source", source)]))
         output.size += sum(len(record[2]) for record in records)
+
+    def _declared_tags(self, change: events.Change) -> tuple[Column, ...]:
+        table = change.table or ""
+        stable = change.stable or self._membership.stables_of([table]).get(table)
+        return self._tables.description(stable).tags if stable else ()
 
     def _event_value(self, topic: str, event: events.Event) -> bytes:
         if self._mapping.format == "json":

@@ -17,7 +17,9 @@ _FEW_TABLES = 20
 class _Listing(Enum):
     DUE = auto()
     TAKEN = auto()
+    """The directory has every table that exists."""
     TOO_LONG = auto()
+    """The vgroup has more tables than there is room for, so the rest are asked for by name."""
 
 
 class Directory:
@@ -32,9 +34,11 @@ class Directory:
         self._catalog = shared.catalog
         self._database = shared.topic.database
         self._vgroup = vgroup
+        self._has_events = shared.has_events
         self.capacity = _NAMES_A_CACHED_TABLE * shared.mapping.tag_cache_tables
         self._stables: dict[str, str | None] = {}
         self._unconfirmed: set[str] = set()
+        self._supertables: set[str] = set()
         self._listing = _Listing.DUE
 
     def stables_of(self, tables: Collection[str]) -> dict[str, str | None]:
@@ -43,9 +47,29 @@ class Directory:
         unknown = [table for table in tables if table not in found]
         claimed = self._unconfirmed.intersection(found)
         if unknown := unknown + self._doubtful(claimed, found):
-            found |= self._search(unknown)
+            found |= self._adopt(self._search(unknown))
         self._unconfirmed -= claimed
         return found
+
+    def possible_families(self, tables: Collection[str]) -> dict[str, set[str]]:
+        """For each name, the supertable that it was last known under, and the one that it is under now.
+
+        The caller asks about changes ahead of the reader, so either may be meant. A normal table or a
+        supertable stands for itself.
+        """
+        if self._listing is _Listing.DUE:
+            self._list()
+        known = self._recall(tables)
+        unknown = [table for table in tables if table not in known and table not in self._supertables]
+        now = self._search(unknown + self._doubtful(set(known), known))
+        # Where events keep the directory current, they will bring these too, in their turn.
+        if not self._has_events:
+            self._adopt(now)
+        return {
+            table: {found[table] or table for found in (known, now) if table in found}
+            | ({table} & self._supertables)
+            for table in tables
+        }
 
     def children(self, stable: str) -> list[str]:
         """The vgroup's tables under this supertable, or as many as there is room for."""
@@ -60,21 +84,30 @@ class Directory:
 
     def created(self, table: str, stable: str | None) -> None:
         """TMQ reports a CREATE TABLE even if it did nothing because the name was taken."""
-        if table not in self._stables or self._stables[table] != stable:
-            self._remember(table, stable)
+        if table in self._stables:
+            is_certain = self._stables[table] == stable
+        else:
+            is_certain = self._listing is _Listing.TAKEN
+        self._remember(table, stable)
+        if not is_certain:
             self._unconfirmed.add(table)
 
     def forget(self, table: str) -> None:
         self._stables.pop(table, None)
         self._unconfirmed.discard(table)
 
-    def forget_children(self, stable: str) -> None:
+    def stable_changed(self, stable: str, dropped: bool) -> None:
+        if not dropped:
+            self._supertables.add(stable)
+            return
+        self._supertables.discard(stable)
         for table in [table for table, parent in self._stables.items() if parent == stable]:
             self.forget(table)
 
     def clear(self) -> None:
         self._stables.clear()
         self._unconfirmed.clear()
+        self._supertables.clear()
         self._listing = _Listing.DUE
 
     def _recall(self, tables: Collection[str]) -> dict[str, str | None]:
@@ -84,10 +117,11 @@ class Directory:
         if len(self._stables) >= self.capacity and table not in self._stables:
             self._stables.clear()
             self._unconfirmed.clear()
+            self._listing = _Listing.TOO_LONG
         self._stables[table] = stable
 
     def _doubtful(self, tables: set[str], stables: dict[str, str | None]) -> list[str]:
-        """Those that are not where their CREATE TABLE put them. A supertable finds its tables by an index."""
+        """Those that are not under these supertables. A supertable finds its own tables by an index."""
         claims = defaultdict(list)
         for table in tables:
             claims[stables[table]].append(table)
@@ -102,13 +136,14 @@ class Directory:
         return doubtful
 
     def _search(self, tables: list[str]) -> dict[str, str | None]:
+        """Where these tables are now."""
         if self._listing is _Listing.DUE or (self._listing is _Listing.TAKEN and len(tables) >= _MANY_TABLES):
             listed = self._list()
-            if self._listing is _Listing.TAKEN:
-                return self._adopt({table: listed[table] for table in tables if table in listed})
+            if len(listed) < self.capacity:
+                return {table: listed[table] for table in tables if table in listed}
         if len(tables) <= _FEW_TABLES:
             tables = [table for table in tables if self._catalog.describe(self._database, table)]
-        return self._adopt(self._catalog.stables_of(self._database, self._vgroup, tables))
+        return self._catalog.stables_of(self._database, self._vgroup, tables)
 
     def _adopt(self, found: dict[str, str | None]) -> dict[str, str | None]:
         for table, stable in found.items():
@@ -117,9 +152,10 @@ class Directory:
 
     def _list(self) -> dict[str, str | None]:
         listed = self._catalog.tables_in(self._database, self._vgroup, self.capacity)
-        self._listing = _Listing.TAKEN if len(listed) < self.capacity else _Listing.TOO_LONG
+        self._supertables.update(self._catalog.stables(self._database))
         # The catalog may be ahead of the reader, so what is known already takes precedence.
         for table, stable in listed.items():
             if len(self._stables) < self.capacity:
                 self._stables.setdefault(table, stable)
+        self._listing = _Listing.TAKEN if len(self._stables) < self.capacity else _Listing.TOO_LONG
         return listed

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from bridge.blocks.columns import DamagedError, Type
 from bridge.output.schemas import Schema
+from bridge.records import event_tags
 
 Event = dict[str, Any]
 
@@ -122,17 +123,22 @@ def _change(entry: dict[str, Any]) -> Change:
     return Change(kind, table, entry.get("tableType"), entry.get("using"), entry)
 
 
-def event_of(change: Change) -> Event:
+def event_of(change: Change, declared: event_tags.Declared) -> Event:
     """The caller adds where it comes from."""
     entry = change.entry
     with _reading():
+        tags = entry.get("tags") or []
+        if change.kind == "set_tag":
+            tags = event_tags.of_set_tag(entry, declared)
+        elif change.kind == "create" and change.table_type == "child":
+            tags = event_tags.of_new_table(tags, declared)
         event = _EMPTY | {
             "kind": change.kind,
             "table": change.table,
             "table_type": change.table_type,
             "stable": change.stable,
             "columns": [_column(column) for column in entry.get("columns") or ()],
-            "tags": [_column(tag) for tag in entry.get("tags") or ()],
+            "tags": [_column(tag) for tag in tags],
             "json": json.dumps(entry, ensure_ascii=False, separators=(",", ":")),
         }
         if change.kind in ("alter", "set_tag"):
@@ -149,7 +155,7 @@ def event_of(change: Change) -> Event:
 def _alter(entry: dict[str, Any]) -> Event:
     change = _CHANGES.get(entry.get("alterType", 0), "other")
     event: Event = {"change": change, "new_name": entry.get("colNewName")}
-    if "colName" in entry:
+    if "colName" in entry and change != "set_tag":
         event["tags" if "tag" in change else "columns"] = [_column(entry)]
     return event
 

@@ -9,12 +9,16 @@ from bridge.config.mapping import MappingSettings
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Family:
+    """One look-up's answer. It never changes, so what is derived from it can be cached under its identity."""
+
     name: str
     description: Description = field(default=Description((), ()))
     tags: tuple[Column, ...] = ()
     """Those that are looked up."""
     decimals: Mapping[int, Column] = field(default_factory=dict)
     """By column id. A block's own precision and scale are another column's after a schema change."""
+    unmoved_columns: int = 0
+    """No column with an id up to this was ever dropped, so blocks state the true scale of these."""
     lacks_tags: bool = False
     """Its tables were dropped before their look-up."""
     mirrored: bool = True

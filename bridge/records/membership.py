@@ -56,23 +56,29 @@ class Membership:
             self._verdicts |= dict.fromkeys(unjudged, False)
         return [table for table in tables if self._verdicts[table]]
 
-    def in_topic(self, changes: list[Change]) -> set[str | None]:
-        """The tables of these changes that the topic has. `tables` and `stables` do not apply to events."""
-        names = {change.table for change in changes}
+    def in_topic(self, changes: list[Change]) -> set[int]:
+        """The indexes of the changes to the topic's own tables. `tables` and `stables` do not apply here."""
         if self._topic.kind != "stable":
-            return names
-        others = {change.table for change in changes if change.table_type == "super"}
+            return set(range(len(changes)))
+        supertables = {self._stable} | {c.table for c in changes if c.table_type == "super"}
         if self._shared.reads_database and any(change.kind == "delete" for change in changes):
             # A delete may name a supertable, and does not say so.
-            others.update(self._catalog.stables(self._topic.database))
-        tables = [name for name in names - others if name is not None and name != self._stable]
-        stables = self.stables_of(tables)
-        tables = [table for table in tables if stables.get(table, self._stable) == self._stable]
+            supertables.update(self._catalog.stables(self._topic.database))
+        own = {index for index, change in enumerate(changes) if change.table == self._stable}
+        tables = {index: c.table or "" for index, c in enumerate(changes) if c.table not in supertables}
+        stables = self.stables_of({t for index, t in tables.items() if t and changes[index].kind != "create"})
+
+        def is_child(change: Change) -> bool:
+            if change.kind == "create":
+                return change.stable == self._stable
+            return stables.get(change.table or "", self._stable) == self._stable
+
+        children = {index: table for index, table in tables.items() if is_child(changes[index])}
         if not self._filter:
-            return {self._stable, None, *tables}
-        if unjudged := [table for table in tables if table not in self._verdicts]:
-            self._judge(unjudged)
-        return {self._stable, *(table for table in tables if self._verdicts.get(table))}
+            return own | children.keys()
+        if unjudged := {table for table in children.values() if table and table not in self._verdicts}:
+            self._judge(list(unjudged))
+        return own | {index for index, table in children.items() if self._verdicts.get(table)}
 
     def possibly_mirrored(self, tables: Collection[str]) -> list[str]:
         """These tables, less those that are known to be no part of the mapping."""
@@ -80,14 +86,14 @@ class Membership:
         names = [table for table in tables if mapping.tables.allows(table)]
         if source is None and mapping.stables.allows_all:
             return names
-        families = {table: stable or table for table, stable in self._directory.stables_of(names).items()}
-        return [
-            table
-            for table in names
-            if table not in families
-            or (source in (None, table, families[table]) and mapping.stables.allows(families[table]))
-            if not self._ended_outside_filter(table)
-        ]
+        families = self._directory.possible_families(names)
+
+        def may_count(table: str) -> bool:
+            if table == source or not families[table]:
+                return True
+            return any(source in (None, name) and mapping.stables.allows(name) for name in families[table])
+
+        return [table for table in names if may_count(table) and not self._ended_outside_filter(table)]
 
     def seed(self) -> None:
         """Learns the topic's tables while they exist, so that their drop events can be told from others."""

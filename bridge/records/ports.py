@@ -27,8 +27,13 @@ class TableCatalog(Protocol):
     def children(self, database: str, stable: str, tables: list[str], where: str | None = None) -> set[str]:
         """Those of these tables that are under the supertable, and whose tags meet the SQL condition."""
 
-    def tags(self, database: str, stable: str, tags: Sequence[str], tables: list[str]) -> list[Scan] | None:
-        """Rows of a name and these tags, of more tables perhaps. None if the supertable or a tag is gone."""
+    def tags(
+        self, database: str, stable: str, tags: Sequence[str], tables: list[str], vgroups: int = 1
+    ) -> list[Scan] | None:
+        """Rows of a name and these tags, of more tables perhaps. None if the supertable or a tag is gone.
+
+        `vgroups` is how many the database has, which decides the cheapest way to ask.
+        """
 
     def stored(
         self, database: str, table: str, columns: Sequence[str], tables: list[str], times: list[int]

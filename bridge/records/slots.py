@@ -50,7 +50,11 @@ class Slot:
 
 
 class Slots:
-    """Shared by a mapping's workers, which mostly ask the same."""
+    """Gives the slots of a family's blocks with one layout. It does no I/O.
+
+    A mapping's worker threads share it, since they mostly ask the same. It caches by a family's content and
+    not by its name, so a table that is made again with other columns gets other slots.
+    """
 
     def __init__(self, mapping: MappingSettings, topic: Topic) -> None:
         self._mapping = mapping
@@ -189,15 +193,19 @@ def written_columns(family: Family, layout: Layout) -> tuple[Column, ...]:
     """Those of a supertable or database topic's block, with each decimal's true scale."""
     if layout.stored:
         return layout.columns[: -1 - len(family.tags)]
-    return tuple(map(_with_scale, layout.columns, map(family.decimals.get, layout.ids)))
+    return tuple(_with_scale(family, *pair) for pair in zip(layout.columns, layout.ids, strict=True))
 
 
-def _with_scale(column: Column, known: Column | None) -> Column:
+def _with_scale(family: Family, column: Column, id_: int) -> Column:
     if not column.is_decimal:
         return column
-    if known is None or known.type is not column.type:
-        return Column(column.name, column.type)
-    return replace(known, name=column.name)
+    known = family.decimals.get(id_)
+    if known is not None and known.type is column.type:
+        known = replace(known, name=column.name)
+        # Where the block can be believed and disagrees, it was written to an earlier table of this name.
+        if id_ > family.unmoved_columns or known == column:
+            return known
+    return Column(column.name, column.type)
 
 
 @cache

@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from itertools import count
 from typing import cast
 
 from cachetools import LRUCache
@@ -75,6 +76,10 @@ class Tables:
             self._checked.update(pairs(scan, tables))
         return tables
 
+    def description(self, name: str) -> Description:
+        """Of a supertable or normal table. It is empty if there is none."""
+        return self._family(name).description
+
     def forget(self, name: str, dropped: bool) -> None:
         """After any change of the table or supertable with this name."""
         self._tables.discard(name.encode(errors="replace"))
@@ -113,7 +118,7 @@ class Tables:
         """Checks the cache against the catalog when a family's blocks have columns not seen before."""
         for family in {family for family, _ in new if family.mirrored and family.name not in self._fresh}:
             now = self._describe(family.name)
-            if (now.description, now.decimals) != (family.description, family.decimals):
+            if now.content != replace(family, lacks_tags=False).content:
                 self.clear()
                 return True
         if self._shared.has_events or not self._shared.has_all_tables:
@@ -218,7 +223,13 @@ class Tables:
             family = self._family(name)
             if not family.tags:
                 return dict.fromkeys(tables, Table(family, []))
-            scans = self._catalog.tags(self._topic.database, name, [tag.name for tag in family.tags], tables)
+            scans = self._catalog.tags(
+                self._topic.database,
+                name,
+                [tag.name for tag in family.tags],
+                tables,
+                len(self._topic.vgroups),
+            )
             if scans is not None and all(_has_types(scan, family.tags) for scan in scans):
                 return dict(_tagged(family, scans, tables))
             self.clear()
@@ -235,19 +246,23 @@ class Tables:
         description = (table and self._catalog.describe(self._topic.database, table)) or Description((), ())
         if self._topic.kind == "query":
             return Family(name, description, is_query=True)
-        return Family(
-            name, description, needed_tags(self._mapping, description), self._decimals(name, description)
-        )
+        family = Family(name, description, needed_tags(self._mapping, description))
+        if name in self._seen_columns or any(column.is_decimal for column in description.columns):
+            return self._with_decimals(family)
+        return family
 
-    def _decimals(self, name: str, description: Description) -> dict[int, Column]:
-        seen = self._seen_columns.get(name, {})
-        if description.columns and (seen or any(column.is_decimal for column in description.columns)):
-            now = self._catalog.columns_by_id(self._topic.database, name)
-            # A column's type never changes, so another type under its id means another table.
-            if any(replace(seen[i], name="") != replace(now[i], name="") for i in seen.keys() & now.keys()):
-                seen = {}
-            seen = self._seen_columns[name] = seen | now
-        return {id_: column for id_, column in seen.items() if column.is_decimal}
+    def _with_decimals(self, family: Family) -> Family:
+        seen = self._seen_columns.get(family.name, {})
+        now = self._catalog.columns_by_id(self._topic.database, family.name)
+        # A column's type never changes, so another type under its id means another table.
+        if any(replace(seen[i], name="") != replace(now[i], name="") for i in seen.keys() & now.keys()):
+            seen = {}
+        seen = self._seen_columns[family.name] = seen | now
+        return replace(
+            family,
+            decimals={id_: column for id_, column in seen.items() if column.is_decimal},
+            unmoved_columns=next(id_ for id_ in count(1) if id_ not in now) - 1,
+        )
 
 
 def _fits(family: Family, layout: Layout) -> bool:

@@ -19,19 +19,25 @@ from bridge.tdengine.topics import describe_topic
 _CELL_BYTES = 8
 # A BLOB declares no length. At its limit of 4 MB, a chunk of history would hold a handful of rows.
 _BLOB_BYTES = 1 << 18
-# TDengine's client plans each name of an IN list for each vgroup. Listing twenty tables costs less than that.
-_MANY_TABLES = 200
-_LISTED_A_NAME = 20
+# TDengine's client plans each name of an IN list for each vgroup, though only one has the table. Listing five
+# tables costs about as much as one such plan.
+_LISTED_A_PLAN = 5
+_MANY_PLANS = 200
 _MAX_LISTED = 50_000
 
 
 class Catalog:
-    """Safe to share between threads. It connects on first use, and again after a failure."""
+    """Asks the server each time: no answer is cached. It connects on first use, and again after a failure.
+
+    Safe to share between threads, whose statements take turns on one connection.
+    """
 
     def __init__(self, connect: Callable[[], SqlConnection]) -> None:
         self._connect = connect
         self._connection: SqlConnection | None = None
         self._lock = threading.Lock()
+        self._least_tables: dict[tuple[str, str], int] = {}
+        """For supertables that were too large to list. An entry that is out of date costs only time."""
 
     def blocks(self, sql: str) -> list[Block]:
         with self._lock:
@@ -153,7 +159,8 @@ class Catalog:
 
     def children(self, database: str, stable: str, tables: list[str], where: str | None = None) -> set[str]:
         select = f"SELECT TAGS tbname FROM {identifier(database, stable)} WHERE tbname IN"
-        condition = f" AND ({where})" if where else ""
+        # A bare condition would make the server read its tag index, and list every table that matches.
+        condition = f" AND CASE WHEN {where} THEN 1 ELSE 0 END = 1" if where else ""
         try:
             scans = [self.scan(f"{select} {names}{condition}") for names in literal_lists(tables)]
         except MissingError:
@@ -163,12 +170,18 @@ class Catalog:
             return set()
         return {_text(name) for scan in scans for name in scan.column(0)}
 
-    def tags(self, database: str, stable: str, tags: Sequence[str], tables: list[str]) -> list[Scan] | None:
+    def tags(
+        self, database: str, stable: str, tags: Sequence[str], tables: list[str], vgroups: int = 1
+    ) -> list[Scan] | None:
         columns = ", ".join(["tbname", *map(identifier, tags)])
         select, scans = f"SELECT TAGS {columns} FROM {identifier(database, stable)}", []
         try:
-            if len(tables) >= _MANY_TABLES:
-                scans = self._each_block(f"{select} LIMIT {min(_LISTED_A_NAME * len(tables), _MAX_LISTED)}")
+            idle_plans = len(tables) * (vgroups - 1)
+            limit = min(_LISTED_A_PLAN * idle_plans, _MAX_LISTED)
+            if idle_plans >= _MANY_PLANS and limit > self._least_tables.get((database, stable), 0):
+                scans = self._each_block(f"{select} LIMIT {limit}")
+                if sum(scan.rows for scan in scans) == limit:
+                    self._least_tables[database, stable] = limit
                 listed = {name for scan in scans for name in scan.column(0)}
                 tables = [table for table in tables if table.encode() not in listed]
             for names in literal_lists(tables):

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from bridge.blocks.columns import DamagedError
+from bridge.mirror.ports import Message
 from bridge.records.events import changes_of, event_of
 from tests.records.recordings import Recording
 from tests.records.support import T0, insert, meters, pick
@@ -86,7 +87,8 @@ def test_a_delete_whose_text_was_cut_gives_no_cut_number(table, column, start):
     time = "c" * column
     sql = f"delete from `{'t' * table}` where `{time}` >= {T0} and `{time}` <= {T0}"[:255]
 
-    (event,) = map(event_of, changes_of(json.dumps({"type": "delete", "sql": sql}).encode()))
+    (change,) = changes_of(json.dumps({"type": "delete", "sql": sql}).encode())
+    event = event_of(change, tuple)
 
     assert (event["table"], event["from_time"], event["to_time"]) == ("t" * table, start, None)
 
@@ -95,3 +97,71 @@ def test_a_delete_whose_text_was_cut_gives_no_cut_number(table, column, start):
 def test_an_unreadable_event_stops_the_mapping(meta):
     with pytest.raises(DamagedError, match="cannot be read"):
         changes_of(meta)
+
+
+THREE_TAGS = "CREATE STABLE m (ts TIMESTAMP, v INT) TAGS (a VARCHAR(8), b NCHAR(8), c INT)"
+A, B, C = {"name": "a", "type": 8}, {"name": "b", "type": 10}, {"name": "c", "type": 4}
+
+
+def created(*tags):
+    return {"type": "create", "tableType": "child", "tableName": "x", "using": "m", "tags": list(tags)}
+
+
+def several_set(*values):
+    tags = [{"colName": n} | ({} if v is None else {"colValue": v, "colValueNull": False}) for n, v in values]
+    return {"type": "alter", "tableName": "x", "alterType": 15, "tags": tags}
+
+
+# A statement, the description that TDengine 3.3.7.5 gives for it, and the tags that the event may claim.
+TAG_CASES = [
+    ("CREATE TABLE y USING m TAGS ('', '', 1)", created(A | {"value": '""'}, B), {}),
+    (
+        "CREATE TABLE y USING m TAGS ('', NULL, 1)",
+        created(A | {"value": '""'}, C | {"value": 1}),
+        {"a": "", "c": "1"},
+    ),
+    (
+        "CREATE TABLE y USING m (c, a) TAGS (1, 'p')",
+        created(A | {"name": "c", "value": '"p"'}, C | {"name": "a", "value": 1}),
+        {"a": "p", "c": "1"},
+    ),
+    (
+        "ALTER TABLE x SET TAG b = ''",
+        {"type": "alter", "tableName": "x", "alterType": 4, "colName": "b"},
+        {"b": ""},
+    ),
+    ("ALTER TABLE x SET TAG a = 'q', b = '', c = 5", several_set(("a", '"q"'), ("b", None)), {}),
+    ("ALTER TABLE x SET TAG c = 1234567, a = 'z'", several_set(("c", "123456"), ("a", '"z"')), {}),
+    (
+        "ALTER TABLE x SET TAG c = 123, a = 'z'",
+        several_set(("c", "123"), ("a", '"z"')),
+        {"c": "123", "a": "z"},
+    ),
+]
+
+
+def claimed(event):
+    return {tag["name"]: tag["value"] for tag in event["tags"]}
+
+
+def with_three_tags(tdengine):
+    first = "CREATE TABLE x USING m TAGS ('a', 'b', 0)"
+    return meters(tdengine, first, table=THREE_TAGS, with_meta=True, meta_topic="events")
+
+
+def test_an_event_has_all_its_tags_right_or_claims_none(tdengine):
+    mirror = with_three_tags(tdengine)
+
+    for _, description, expected in TAG_CASES:
+        (event,) = mirror.convert(
+            Message(mirror.topic.vgroups[0], 5, 6, meta=json.dumps(description).encode())
+        )
+        assert claimed(event.value) == expected
+
+
+@pytest.mark.real_tdengine
+def test_the_tags_of_a_real_servers_events(tdengine):
+    mirror = with_three_tags(tdengine)
+    tdengine.execute(*(sql.replace(" y ", f" y{n} ") for n, (sql, _, _) in enumerate(TAG_CASES)))
+
+    assert list(map(claimed, mirror.values(2 + len(TAG_CASES))[2:])) == [case[2] for case in TAG_CASES]

@@ -6,8 +6,9 @@ import subprocess
 from decimal import Decimal
 from pathlib import Path
 
-from bridge.devstack.maven import JAVA_AVRO, jars
+from bridge.devstack.maven import jars
 from bridge.devstack.process import program
+from testbed.maven import JAVA_AVRO
 from tests.records.recordings import NAMES, Recording
 from tests.records.support import FRAME_BYTES
 

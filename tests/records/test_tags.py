@@ -115,8 +115,8 @@ def test_names_stay_text_in_a_look_up(tdengine):
 
 def test_tables_that_a_listing_misses_are_asked_for_by_name(tdengine, monkeypatch):
     monkeypatch.setattr(catalog, "_MAX_LISTED", 150)
-    mirror = meters(tdengine, fleet(range(400)))
+    mirror = meters(tdengine, fleet(range(800)), vgroups=2)
 
-    found = pick(mirror.values(400), "tbname", "g", "_unset")
+    found = pick(mirror.values(800), "tbname", "g", "_unset")
 
-    assert sorted(found) == sorted((f"d{n}", n // 2, None) for n in range(400))
+    assert sorted(found) == sorted((f"d{n}", n // 2, None) for n in range(800))

@@ -97,12 +97,24 @@ class Expressions:
             return self._cell(Column("tbname", Type.VARCHAR, 270, id=TBNAME))
         if tokens.take("cast ("):
             return self._cast()
+        if tokens.take("case when"):
+            return self._case()
         column = self._schema.find(tokens.name())
         whole = self._cell(column)
         if column.type != Type.JSON or not tokens.take("->"):
             return whole
         key = unquote(tokens.next())
         return Expression(Column("", Type.JSON), lambda cells: (whole.value(cells) or {}).get(key))
+
+    def _case(self) -> Expression:
+        """One condition, and a constant for each outcome."""
+        holds = self._any()
+        self._tokens.expect("then")
+        column, if_so = self._constant()
+        self._tokens.expect("else")
+        _, if_not = self._constant()
+        self._tokens.expect("end")
+        return Expression(column, lambda cells: if_so if holds(cells) else if_not)
 
     def _cast(self) -> Expression:
         """Only the casts that keep a value's bytes."""

@@ -1,0 +1,137 @@
+"""A name passes to another table, and nothing that was known of the first one may be used for the second."""
+
+from decimal import Decimal
+
+import pytest
+
+from tests.records.support import METERS, insert, meters, pick
+
+DATABASE = "DATABASE {database}"
+ROW = (0, "1, 'a'")
+ALIKE = METERS.replace(" m ", " n ")
+UNLIKE = "CREATE STABLE n (ts TIMESTAMP, w INT, note VARCHAR(16)) TAGS (g INT)"
+PLAIN = "CREATE TABLE x (ts TIMESTAMP, v INT, note VARCHAR(16))"
+
+
+def next_row(mirror):
+    (record,) = mirror.live(1)
+    return record.schema["name"], record.value.get("g")
+
+
+def read_rows(mirror):
+    """The messages up to the first with rows, not yet converted."""
+    messages = []
+    for message in mirror.messages():
+        messages.append(message)
+        if message.payload:
+            break
+    return messages
+
+
+def converted(mirror, messages):
+    return [record for message in messages for record in mirror.convert(message)]
+
+
+def money(kind, scale):
+    return f"CREATE {kind} (ts TIMESTAMP, d DECIMAL(10, {scale}))" + " TAGS (g INT)" * kind.startswith(
+        "STABLE"
+    )
+
+
+def test_events_end_all_that_was_known_of_a_table(tdengine):
+    mirror = meters(tdengine, ALIKE, insert("x", ROW), definition=DATABASE, reads_database=True)
+    seen = [next_row(mirror)]
+
+    for statements in (
+        ["DROP TABLE x", "CREATE TABLE x USING m TAGS (2)"],
+        ["DROP TABLE x", "CREATE TABLE x USING n TAGS (3)"],
+        ["DROP STABLE n", PLAIN],
+        ["DROP TABLE x", "CREATE TABLE x USING m TAGS (4)"],
+        ["DROP STABLE m", METERS, "CREATE TABLE x USING m TAGS (5)"],
+    ):
+        tdengine.execute(*statements, insert("x", ROW, stable=None))
+        seen.append(next_row(mirror))
+
+    assert seen == [("m", 1), ("m", 2), ("n", 3), ("x", None), ("m", 4), ("m", 5)]
+
+
+def test_a_name_leaves_and_enters_a_supertable_topic(tdengine):
+    mirror = meters(tdengine, ALIKE, insert("x", ROW), reads_database=True)
+    assert next_row(mirror) == ("m", 1)
+
+    tdengine.execute("DROP TABLE x", insert("x", ROW, stable="n", tags=2), insert("y", ROW, tags=3))
+    assert next_row(mirror) == ("m", 3)
+    tdengine.execute("DROP TABLE x", insert("x", ROW, tags=4))
+    assert next_row(mirror) == ("m", 4)
+
+
+@pytest.mark.parametrize("settings", [{}, {"tags": False}, {"stables": {"exclude": "m"}}])
+def test_without_events_other_columns_show_that_a_table_has_moved(tdengine, settings):
+    rows = [insert("x", ROW), insert("y", ROW), insert("first", ROW, stable="n")]
+    mirror = meters(tdengine, UNLIKE, *rows, definition=DATABASE, **settings)
+    mirror.live(1 if "stables" in settings else 3)
+
+    for table in "xy":
+        tdengine.execute(f"DROP TABLE {table}", insert(table, ROW, stable="n", tags=2))
+        assert next_row(mirror) == ("n", None if "tags" in settings else 2)
+
+
+def test_without_events_a_listed_table_that_has_moved_is_found(tdengine):
+    first = ["CREATE TABLE x USING m TAGS (1)", insert("y", ROW)]
+    mirror = meters(tdengine, ALIKE, *first, definition=DATABASE)
+    mirror.live(1)
+
+    tdengine.execute("DROP TABLE x", insert("x", ROW, stable="n", tags=2))
+
+    assert next_row(mirror) == ("n", 2)
+
+
+@pytest.mark.parametrize(("other", "reads_database"), [(ALIKE, True), (UNLIKE, False)])
+def test_rows_that_were_read_before_the_drop_stay_with_their_supertable(tdengine, other, reads_database):
+    mirror = meters(tdengine, other, insert("x", ROW), definition=DATABASE, reads_database=reads_database)
+    behind = read_rows(mirror)
+    tdengine.execute("DROP TABLE x", insert("x", ROW, stable="n", tags=2))
+
+    (record,) = converted(mirror, behind)
+
+    assert (record.schema["name"], record.value["g"], record.value["_unset"]) == ("m", None, "g")
+    assert next_row(mirror) == ("n", 2)
+
+
+@pytest.mark.parametrize("reads_database", [True, False])
+@pytest.mark.parametrize("kind", ["STABLE s", "TABLE x"])
+def test_a_decimal_has_the_scale_of_the_table_that_it_was_written_to(tdengine, kind, reads_database):
+    mirror, seen = meters(tdengine, definition=DATABASE, reads_database=reads_database), []
+
+    for scale in (2, 4, 2, 4):
+        tdengine.execute(
+            money(kind, scale), insert("x", (0, "12.34"), stable="s" if "STABLE" in kind else None)
+        )
+        (record,) = mirror.live(1)
+        seen += [value for value in record.value.values() if isinstance(value, Decimal)]
+        tdengine.execute(f"DROP {kind}")
+
+    assert list(map(str, seen)) == ["12.34", "12.3400", "12.34", "12.3400"]
+
+
+def test_a_decimal_read_before_the_drop_does_not_take_the_new_scale(tdengine):
+    mirror = meters(
+        tdengine, money("STABLE s", 2), insert("x", (0, "12.34"), stable="s"), definition=DATABASE
+    )
+    behind = read_rows(mirror)
+    tdengine.execute("DROP STABLE s", money("STABLE s", 4), "CREATE TABLE x USING s TAGS (1)")
+
+    assert pick([record.value for record in converted(mirror, behind)], "d", "d_unscaled") == [(None, 1234)]
+
+
+@pytest.mark.parametrize("definition", ["STABLE m", "SELECT tbname, ts, v FROM m"])
+def test_a_table_that_has_moved_into_the_mapping_may_be_mirrored(tdengine, definition):
+    first = [ALIKE, insert("x", ROW, stable="n")]
+    mirror = meters(tdengine, *first, definition=definition, reads_database="STABLE" in definition)
+    (converter,) = mirror.converters.values()
+    assert converter.mirrored(["x", "n", "m"]) == ["m"]
+
+    tdengine.execute("DROP STABLE n")
+    assert converter.mirrored(["x", "n"]) == []
+    tdengine.execute(insert("x", ROW))
+    assert converter.mirrored(["x"]) == ["x"]
