@@ -109,3 +109,16 @@ def test_a_full_queue_does_not_hold_up_the_other_vgroups(make_world):
     (mirror,) = world.mirrors.values()
     assert max(worker.queue.fill for worker in mirror.workers()) < 2
     assert_exact(world)
+
+
+def test_a_query_topics_position_passes_rejected_rows_while_tags_keep_changing(make_world):
+    # As on a real server, tags change more often than a held request is released.
+    world = make_world(kind="filter", model={"protected": True}, short_reading_s=0.1)
+    running(world)
+    world.plant.write_unseen(VGROUP)
+    end = world.plant.wals[VGROUP].end
+    for _ in range(20):
+        world.plant.set_tag(world.plant.tables[VGROUP][0])
+        world.run(0.7)
+    checkpoint = world.kafka.last(VGROUP).checkpoint
+    assert (checkpoint.offset >= end, checkpoint.incomplete) == (True, ())

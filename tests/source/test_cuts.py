@@ -1,12 +1,26 @@
 """A query topic's message can end in the middle of a WAL entry."""
 
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
 
+from bridge.config.mapping import MappingSettings
+from bridge.mirror.ports import Protected, Unprotected
 from bridge.tdengine.cuts import MESSAGE_ROWS, QueryBlocks, QuerySource, misleading_names
 from bridge.tdengine.topics import QueryTopic
-from tests.source.reading import QUERY, STABLE, T0, meters, next_message, only_vgroup, read_through, values
+from bridge.tdengine.upstream import TmqUpstream
+from tests.source.reading import (
+    QUERY,
+    STABLE,
+    T0,
+    meters,
+    next_message,
+    only_vgroup,
+    read_through,
+    values,
+    write,
+)
 
 ROWS = 1500
 TABLES = 5
@@ -174,3 +188,21 @@ def test_a_mark_is_found_under_another_select_list_only_by_table_and_timestamp(s
     message = next_message(server.source(server.topic(f"SELECT {select} FROM m")))
 
     assert QueryBlocks(message.payload, MESSAGE_ROWS).after(mark) == (b"" if is_found else None)
+
+
+@pytest.mark.parametrize("is_private", [False, True], ids=["shared group", "private group"])
+@pytest.mark.parametrize(("name", "is_named"), [("tbname", True), ("g AS `tbname`", False)])
+def test_a_mappings_source_knows_its_topics_aliases(tdengine, is_private, name, is_named):
+    _, topic_name = meters(tdengine, f"SELECT ts AS t, v, {name} FROM m")
+    write(tdengine, [1])
+    mapping = MappingSettings(tmq_topic=topic_name)
+    upstream = TmqUpstream(tdengine.settings(), mapping, tdengine.catalog(), lambda: "g")
+    topic = upstream.topic()
+
+    if is_private:
+        source = upstream.open_private(topic, Protected(topic_name, "unused"), entry_by_entry=False)
+    else:
+        source = upstream.join(topic, Unprotected(topic_name, ""))
+
+    with closing(source):
+        assert next_message(source).blocks.is_named is is_named
