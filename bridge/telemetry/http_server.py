@@ -1,6 +1,7 @@
 """Tornado's HTTP server on a thread of its own, with limits on what clients can take of the process."""
 
 import asyncio
+import logging
 import socket
 import threading
 from collections.abc import Callable
@@ -12,6 +13,10 @@ from tornado.http1connection import HTTP1ServerConnection
 from tornado.httpserver import HTTPServer
 from tornado.httputil import HTTPConnection, HTTPHeaders, HTTPServerRequest, ResponseStartLine
 from tornado.iostream import IOStream
+
+log = logging.getLogger(__name__)
+# Tornado logs a traceback for some malformed requests, with which any client could fill the log.
+logging.getLogger("tornado").setLevel(logging.CRITICAL)
 
 TEXT = "text/plain; charset=utf-8"
 
@@ -62,11 +67,7 @@ class HttpServer:
         await server.close_all_connections()
 
     def _respond(self, request: HTTPServerRequest) -> None:
-        code, content_type, body = (
-            self._answer(request.path)
-            if request.method in ("GET", "HEAD")
-            else (501, TEXT, b"Only GET and HEAD are answered.\n")
-        )
+        code, content_type, body = self._answer_to(request)
         connection = cast(HTTPConnection, request.connection)
         connection.write_headers(
             ResponseStartLine("HTTP/1.1", code, HTTPStatus(code).phrase),
@@ -74,6 +75,15 @@ class HttpServer:
             None if request.method == "HEAD" else body,
         )
         connection.finish()
+
+    def _answer_to(self, request: HTTPServerRequest) -> Answer:
+        if request.method not in ("GET", "HEAD"):
+            return 501, TEXT, b"Only GET and HEAD are answered.\n"
+        try:
+            return self._answer(request.path)
+        except Exception:
+            log.debug("An HTTP request failed", exc_info=True)
+            return 500, TEXT, b"The route failed. With `log.level: debug`, the log says why.\n"
 
 
 class _LimitedServer(HTTPServer):

@@ -6,6 +6,7 @@ import logging
 import os
 import select
 import socket
+import struct
 from contextlib import ExitStack, closing, suppress
 from http.client import HTTPConnection
 
@@ -102,6 +103,24 @@ def test_head_is_get_without_the_body(routes, connect, path, code, version):
     assert body and b"Content-Length: %d" % len(body) in headers
 
 
+def test_a_route_that_fails_leaves_the_others_answering(routes, status, caplog):
+    caplog.set_level(logging.DEBUG, "bridge")
+    status.clear()
+
+    assert fetch(routes.port, "/readyz")[0] == 500
+    assert "KeyError: 'state'" in caplog.text
+    assert fetch(routes.port)[0] == 200
+
+
+def test_clients_that_leave_before_their_answer_do_no_harm(routes, connect):
+    for _ in range(50):
+        with connect(routes.port, UNFINISHED + b"\r\n") as client:
+            # Closing then resets the connection.
+            client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+
+    assert fetch(routes.port)[0] == 200
+
+
 def test_headers_are_limited_in_total(routes, connect):
     lines = {f"X-{n}": "a" * 1000 for n in range(40)}
     assert fetch(routes.port, headers=list(lines.items())[:30])[0] == 200
@@ -116,9 +135,10 @@ def test_headers_are_limited_in_total(routes, connect):
         UNFINISHED + b"X: " + b"a" * 6_000_000,
         UNFINISHED + b"Content-Length: 6000000\r\n\r\n",
         UNFINISHED + b"Transfer-Encoding: chunked\r\n\r\nffffff\r\n",
+        b"GET /healthz HTTP/1.1\r\nHost: bridge:" + b"9" * 5000 + b"\r\n\r\n",
         b"\x16\x03\x01\x02\x00\xff\r\n\r\n",
     ],
-    ids=["endless header", "large body", "large chunk", "TLS"],
+    ids=["endless header", "large body", "large chunk", "endless port", "TLS"],
 )
 def test_a_request_that_is_too_large_or_not_http_is_refused(serve, connect, sent):
     port = serve()
