@@ -148,7 +148,8 @@ class _PrivateSource:
         return self._source.committed(vgroups)
 
     def close(self) -> None:
-        self._source.close()
-        # If this fails, the next private group's opening drops it as abandoned.
+        # The drop comes first: leaving a group that still exists waits for the server's next rebalance.
+        # If it fails, the next private group's opening drops this one as abandoned.
         with suppress(BridgeError):
             self._drop_group()
+        self._source.close()

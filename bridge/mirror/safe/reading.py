@@ -171,11 +171,13 @@ class SafeReading:
         return self._policy.confirm_s if waiting or has_idle_worker else self._policy.look_s
 
     def _is_new_group_due(self, now: float) -> bool:
-        group, owned = self._group, self._owned.values()
-        if not any(vgroup.watch.position is not None for vgroup in owned):
+        group = self._group
+        owned = [vgroup for vgroup in self._owned.values() if vgroup.watch.position is not None]
+        if not owned or group is None:
+            return bool(owned)
+        # The shared group drops a member that does not poll, so a poll lies between any two new groups.
+        if self._watched_at < group.ready_at:
             return False
-        if group is None:
-            return True
         # The vnode does not show an entry that it has rejected until another one follows. The tag watch then
         # stands still in front of it, and a new group's subscription is an entry that follows.
         if any(v.waiting and self._watched_at - v.waiting[1] > self._policy.confirm_timeout_s for v in owned):
