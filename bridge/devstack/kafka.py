@@ -18,15 +18,8 @@ from bridge.devstack.service import Service
 
 DEFAULT_VERSION = "4.1.1"
 
-_END_TXN_API_KEY = (26).to_bytes(2, "big")
-
 # Refused connections are expected while a broker starts, and librdkafka would print each one.
 _quiet = logging.Logger(__name__, logging.CRITICAL + 1)
-
-
-def ends_transaction(request: bytes) -> bool:
-    """Whether a client's plaintext bytes are a commit or an abort: for `Proxy.swallow_replies`."""
-    return request[4:6] == _END_TXN_API_KEY and int.from_bytes(request[:4], "big") == len(request) - 4
 
 
 @dataclass

@@ -5,8 +5,6 @@ from pathlib import Path
 from bridge.devstack.cache import cached
 from bridge.devstack.process import program, run
 
-JAVA_AVRO = "org.apache.avro:avro:1.12.0"
-
 _PLUGIN = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1"
 _POM = """<project>
   <modelVersion>4.0.0</modelVersion>

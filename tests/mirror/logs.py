@@ -5,8 +5,8 @@ import random
 from confluent_kafka import Producer
 
 from bridge.config.settings import Settings
-from bridge.devstack.kafka import ends_transaction
 from bridge.service.wiring import Services, Wiring
+from testbed.kafka import ends_transaction
 from tests.mirror.sim.kafka import Broker, FakeLog
 from tests.mirror.sim.scheduler import Process, Scheduler
 from tests.support.waiting import eventually

@@ -2,7 +2,6 @@
 
 import pytest
 
-from tests.support.tdengine import REAL_URL
 from tests.verify.mirror import T0, finding
 
 TYPES = {
@@ -112,7 +111,12 @@ def test_a_star_keeps_the_columns_that_the_table_had(mirror):
 
 # The simulator has neither functions nor aliases of tables.
 SELECTS = ["tbname, ts, k, info->'n', info->'s', info, NULL, d FROM j"]
-SELECTS += ["x.ts AS `When`, x.tbname, x.k, concat(s, '温') c, now() FROM j x WHERE x.k > 0"] * bool(REAL_URL)
+SELECTS += [
+    pytest.param(
+        "x.ts AS `When`, x.tbname, x.k, concat(s, '温') c, now() FROM j x WHERE x.k > 0",
+        marks=pytest.mark.real_tdengine,
+    )
+]
 
 
 @pytest.mark.parametrize("select", SELECTS, ids=lambda select: select[:6])
