@@ -114,6 +114,7 @@ class DatabaseGate:
         match self._state:
             case Collecting(held) | Patching(held) if held:
                 self._state = Patching(held, held.last.end)
+                held.begin_reading()
             case Parked():
                 pass
             case _:
