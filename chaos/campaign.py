@@ -74,8 +74,10 @@ def campaign(url: str, options: Options) -> bool:
         bridges = [rig.bridge(each, options.release) for each in urls]
         faults = _chosen(faults_of(rig, bridges, proxies, changes, options.release), options.only)
         trial = _Trial(rig, bridges, faults, random.Random(options.seed))
-        with rig.writing(options.seed, options.rows_per_s), changes.running():
-            trial.run(options.faults, time.monotonic() + options.minutes * 60)
+        with rig.writing(options.seed, options.rows_per_s):
+            rig.settle(bridges)
+            with changes.running():
+                trial.run(options.faults, time.monotonic() + options.minutes * 60)
         rig.wait_until_quiet(bridges)
         reader = Reader(kafka.admin_properties, registry.client(), NAME)
         offsets = [message.offset() or 0 for message in reader.messages(f"tmq-bridge.{NAME}.checkpoints")]
@@ -142,7 +144,6 @@ class _Trial:
         self._series: dict[str, list[float]] = defaultdict(list)
 
     def run(self, count: int, deadline: float) -> None:
-        self._rig.settle(self._bridges)
         while self.struck.total() < count and time.monotonic() < deadline:
             self._storm(min(count - self.struck.total(), _FAULTS_A_ROUND))
             self._rig.settle(self._bridges)
