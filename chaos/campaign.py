@@ -61,6 +61,8 @@ def campaign(url: str, options: Options) -> bool:
         proxies = Proxies(*(stack.enter_context(Proxy()) for _ in range(3)))
         kafka = Kafka(brokers=3, proxy=proxies.kafka, properties={"log.cleaner.backoff.ms": 1000})
         rig = Rig(stack, url, kafka, options.vgroups, tables=1000, kinds=kinds)
+        # Apicurio's in-memory database locks up when a dozen workers register schemas at the same moment.
+        os.environ["QUARKUS_THREAD_POOL_MAX_THREADS"] = "1"
         registry = stack.enter_context(Registry())
         registry_port = proxies.registry.forward(registry.port)
         rig.settings |= {

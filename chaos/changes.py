@@ -21,7 +21,6 @@ from chaos.rig import FAILURES, Rig, TrialError, running
 _WRITERS = 2
 _LIVES_A_WRITER = 20
 _WRITE_PERIOD_S = 0.1
-# Each alteration is a new version of a schema, and the local registry is slow to take many at once.
 _ALTER_PERIOD_S = 20
 _SHARE_OF_ENDS = 0.1
 """Of a writer's steps, those that end a life. A life then lasts 20 s on average."""
