@@ -29,6 +29,12 @@ _ATTEMPTS = 3
 
 
 class SqlCopier:
+    """A `Copier`, used by the vgroup's worker thread between messages, with a connection of its own.
+
+    The cursor holds all its progress. What it keeps between chunks only saves work, and each table is
+    described again before its rows are read.
+    """
+
     def __init__(self, shared: Conversion, catalog: Catalog, vgroup: int) -> None:
         self._shared = shared
         self._catalog = catalog

@@ -16,7 +16,10 @@ PAGE_TABLES = 50_000
 
 
 class Listing:
-    """A table made after its page was read is left out: all its rows are in the stream."""
+    """A table made after its page was read is left out: all its rows are in the stream.
+
+    It belongs to one copier, and so to that vgroup's worker thread.
+    """
 
     def __init__(
         self, shared: Conversion, catalog: Catalog, vgroup: int, asked: tuple[str, ...], after: Cursor

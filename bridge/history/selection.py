@@ -40,7 +40,11 @@ def check_copyable(topic: Topic) -> None:
 
 
 class Selection:
-    """Tags are selected beside the columns, so that a table costs no look-up and no cache."""
+    """Tags are selected beside the columns, so that a table costs no look-up and no cache.
+
+    It holds for one description, and raises MissingError if an answer contradicts that. It belongs to one
+    copier, and so to that vgroup's worker thread.
+    """
 
     def __init__(
         self, shared: Conversion, catalog: Catalog, table: str, description: Description, names: Sequence[str]

@@ -2,6 +2,7 @@
 
 import json
 import struct
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -31,12 +32,14 @@ def registry_client(settings: RegistrySettings) -> SchemaRegistryClient:
 
 
 class Registry:
-    """One mapping's `SchemaStore`."""
+    """One mapping's `SchemaStore`. Its worker threads share it, and it caches nothing."""
 
     def __init__(self, settings: RegistrySettings, strategy: str, auto_register: bool) -> None:
         self._settings = settings
         self._strategy = strategy
         self._auto_register = auto_register
+        # Apicurio can refuse a registration that runs beside another one.
+        self._registering = threading.Lock()
 
     def subject(self, topic: str, record: str) -> str:
         return {"topic_name": f"{topic}-value", "record_name": record}.get(
@@ -56,7 +59,7 @@ class Registry:
 
     def publish(self, topic: str, record: str, schema: Schema) -> Version:
         subject, text = self.subject(topic, record), json.dumps(schema, separators=(",", ":"))
-        with self._client(subject) as client:
+        with self._registering, self._client(subject) as client:
             if self._auto_register:
                 return _framed(schema, client.register_schema(subject, RegistrySchema(text, "AVRO")))
             with _unless_missing():

@@ -9,8 +9,9 @@ from fastavro.schema import fingerprint, to_parsing_canonical_form
 from bridge.config.services import KafkaSettings
 from bridge.kafka.clients import producer_properties
 from bridge.kafka.errors import create, translate
-from bridge.kafka.state_topic import StateTopic
+from bridge.kafka.state_topic import Entry, StateTopic
 from bridge.output.schemas import Schema, Version, full_name
+from bridge.output.sharing import SharedAnswers
 
 _MARKER = b"\xc3\x01"
 _TIMEOUT_S = 15
@@ -34,14 +35,11 @@ class SchemasTopic:
         self._kafka = kafka
         self._topic = topic
         self._read_only = read_only
+        self._readings: SharedAnswers[dict[bytes, Entry]] = SharedAnswers(1)
 
     def history(self, topic: str, record: str) -> list[Version]:
-        if not self._read_only:
-            self._topic.ensure()
-        elif not self._topic.exists():
-            return []
         versions = []
-        for key, entry in self._topic.view(self._topic.settled_end()).items():
+        for key, entry in self._readings.get(self._topic.name, self._readings.now(), self._read).items():
             if key.rpartition(b":")[0] != topic.encode():
                 continue
             # A fingerprint ignores logical types, so racing schemas can share a key. The first one counts.
@@ -58,6 +56,13 @@ class SchemasTopic:
             key = f"{topic}:{version.frame.removeprefix(_MARKER).hex()}"
             self._write(key.encode(), json.dumps(schema, ensure_ascii=False, separators=(",", ":")).encode())
         return version
+
+    def _read(self) -> dict[bytes, Entry]:
+        if not self._read_only:
+            self._topic.ensure()
+        elif not self._topic.exists():
+            return {}
+        return self._topic.view(self._topic.settled_end())
 
     def _write(self, key: bytes, value: bytes) -> None:
         properties = producer_properties(self._kafka) | _ONE_RECORD

@@ -35,7 +35,10 @@ class Entry:
 
 
 class StateTopic:
-    """Safe to share between threads."""
+    """Safe to share between threads. It keeps a view of the topic, and reads only what is new since then.
+
+    The view is dropped after a minute, and when the topic is found to have been made again.
+    """
 
     def __init__(self, cluster: Cluster, settings: Settings, name: str) -> None:
         self.name = name

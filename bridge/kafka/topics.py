@@ -13,7 +13,7 @@ from bridge.errors import RetryError, StopError
 from bridge.kafka.clients import max_record_bytes
 from bridge.kafka.cluster import Cluster, TopicInfo
 from bridge.output.destinations import Limits
-from bridge.output.locks import NamedLocks
+from bridge.output.sharing import NamedLocks
 
 log = logging.getLogger(__name__)
 

@@ -2,13 +2,17 @@
 
 from dataclasses import dataclass, field
 
+from bridge.blocks.columns import Description
 from bridge.config.mapping import MappingSettings
 from bridge.errors import StopError
 from bridge.mirror.ports import Topic
 from bridge.output.destinations import Destinations
+from bridge.output.sharing import SharedAnswers
 from bridge.records.ports import TableCatalog
 from bridge.records.publisher import Publisher
 from bridge.records.slots import Slots
+
+_SHARED_DESCRIPTIONS = 2000
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +32,9 @@ class Conversion:
     For a supertable topic, the bridge must then itself leave out the tables that the topic does not have.
     """
     slots: Slots = field(init=False)
+    descriptions: SharedAnswers[Description | None] = field(
+        init=False, default_factory=lambda: SharedAnswers(_SHARED_DESCRIPTIONS)
+    )
 
     @property
     def has_events(self) -> bool:

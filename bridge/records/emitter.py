@@ -2,6 +2,8 @@
 
 import logging
 import time
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from bridge.blocks.columns import Layout
@@ -18,9 +20,18 @@ log = logging.getLogger(__name__)
 
 _MAX_PLANS = 2048
 _SHARE_WINDOW_ROWS = 10_000
+# A new family waits for Kafka to make its topic and take its schema, so many are planned side by side.
+_MANY_FAMILIES = 16
+_PLANNING_THREADS_A_MAPPING = 32
 
 
 class Emitter:
+    """Gives each row of a mirrored family as one record or one dead letter, or raises.
+
+    It belongs to one converter or copier, and so to that vgroup's worker thread. Plans are cached by a
+    family's identity, so a table that is looked up again never gets the plan of an earlier one.
+    """
+
     def __init__(self, shared: Conversion, marks: Headers | None = None) -> None:
         """`marks` are further headers for every record."""
         self._shared = shared
@@ -68,10 +79,22 @@ class Emitter:
     def _plans_for(self, needed: list[tuple[Family, Layout]]) -> dict[tuple[Family, Layout], Plan | None]:
         if len(self._plans) > _MAX_PLANS:
             self._plans = {pair: self._plans[pair] for pair in needed if pair in self._plans}
-        for pair in needed:
-            if pair not in self._plans:
-                self._plans[pair] = self._planner.plan(*pair)
+        missing = defaultdict(list)
+        for family, layout in needed:
+            if (family, layout) not in self._plans:
+                missing[family].append(layout)
+        threads = _PLANNING_THREADS_A_MAPPING // max(len(self._shared.topic.vgroups), 1)
+        if len(missing) >= _MANY_FAMILIES and threads > 1:
+            with ThreadPoolExecutor(threads, "planner") as pool:
+                made = list(pool.map(self._plan, missing, missing.values()))
+        else:
+            made = list(map(self._plan, missing, missing.values()))
+        for plans in made:
+            self._plans |= plans
         return {pair: self._plans[pair] for pair in needed}
+
+    def _plan(self, family: Family, layouts: list[Layout]) -> dict[tuple[Family, Layout], Plan | None]:
+        return {(family, layout): self._planner.plan(family, layout) for layout in layouts}
 
     def _check_tolerated(self, bad_rows: list[BadRow], good: int, source: str) -> None:
         first = bad_rows[0]

@@ -22,6 +22,11 @@ Key = tuple[bytes | None, ...]
 
 
 class Filler:
+    """Reads the values that are stored now, which may be newer than the insert. It caches none of them.
+
+    Only the vgroup's worker thread uses it.
+    """
+
     def __init__(self, database: str, catalog: TableCatalog) -> None:
         self._database = database
         self._catalog = catalog

@@ -20,6 +20,11 @@ _OVERHEAD_BYTES = 200
 
 
 class Planner:
+    """When `plan` returns, the Kafka topic exists and the schema is published.
+
+    It keeps no state, so several threads may call it at once.
+    """
+
     def __init__(self, shared: Conversion) -> None:
         self._site = shared.site
         self._mapping = shared.mapping

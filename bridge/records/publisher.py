@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bridge.errors import RetryError, StopError
-from bridge.output.locks import NamedLocks
 from bridge.output.schemas import Schema, SchemaStore
+from bridge.output.sharing import NamedLocks
 from bridge.records.fields import Field, fields_of, fold, grow, match, schema_of
 
 _ROUNDS = 5

@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from typing import cast
 
@@ -55,12 +56,15 @@ class Tables:
         """By id, for families with decimals. Dropped columns stay, for rows written before the drop."""
         self._fresh: set[str] = set()
         """The families that were described for the present scan."""
+        self._since = shared.descriptions.now()
+        """Another vgroup's description will do if it was asked for after this moment."""
         self._checked: set[tuple[Family, Layout]] = set()
         self._expires = clock() + shared.mapping.tag_refresh_s
 
     def of(self, scan: Scan, counts: Callable[[str], bool] | None = None) -> list[Table]:
         """Each block's table. Those that do not count are not looked up, and their family is not mirrored."""
         self._fresh.clear()
+        self._since = self._shared.descriptions.now()
         if self._clock() >= self._expires:
             self.clear()
         if self._topic.kind == "query":
@@ -78,6 +82,7 @@ class Tables:
 
     def description(self, name: str) -> Description:
         """Of a supertable or normal table. It is empty if there is none."""
+        self._since = self._shared.descriptions.now()
         return self._family(name).description
 
     def forget(self, name: str, dropped: bool) -> None:
@@ -93,6 +98,7 @@ class Tables:
         self._tables.clear()
         self._families.clear()
         self._checked.clear()
+        self._since = self._shared.descriptions.now()
         if not self._shared.has_events:
             self._directory.clear()
         self._expires = self._clock() + self._mapping.tag_refresh_s
@@ -243,7 +249,10 @@ class Tables:
     def _describe(self, name: str) -> Family:
         self._fresh.add(name)
         table = self._topic.table if self._topic.kind == "query" else name
-        description = (table and self._catalog.describe(self._topic.database, table)) or Description((), ())
+        ask = partial(self._catalog.describe, self._topic.database, table or "")
+        description = (table and self._shared.descriptions.get(table, self._since, ask)) or Description(
+            (), ()
+        )
         if self._topic.kind == "query":
             return Family(name, description, is_query=True)
         family = Family(name, description, needed_tags(self._mapping, description))

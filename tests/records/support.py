@@ -2,6 +2,7 @@
 
 import io
 import json
+import threading
 import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
@@ -43,11 +44,16 @@ class Kafka:
         self.schemas = []
         self.versions = defaultdict(list)
         self._parsed = []
+        self._lock = threading.Lock()
 
     def history(self, topic, record):
         return list(self.versions[topic, record])
 
     def publish(self, topic, record, schema):
+        with self._lock:
+            return self._publish(topic, record, schema)
+
+    def _publish(self, topic, record, schema):
         text = json.dumps(schema)
         version = Version(json.loads(text), len(self.schemas).to_bytes(FRAME_BYTES, "big"))
         self.schemas.append(version.schema)

@@ -1,0 +1,59 @@
+"""The work for many tables and supertables, counted in questions to the servers."""
+
+import threading
+
+from bridge.output.sharing import SharedAnswers
+from tests.records.support import METERS, Kafka, insert, meters
+
+DATABASE = "DATABASE {database}"
+ROW = (0, "1, 'a'")
+
+
+def test_a_vgroup_is_listed_once_for_all_its_tables(tdengine):
+    tables = " ".join(f"d{n} USING m TAGS ({n})" for n in range(10))
+    mirror = meters(tdengine, f"CREATE TABLE {tables}", definition=DATABASE)
+
+    for n in range(10):
+        tdengine.execute(insert(f"d{n}", ROW, stable=None))
+        assert mirror.values(1)[0]["g"] == n
+
+    assert (mirror.catalog.calls["tables_in"], mirror.catalog.calls["stables_of"]) == (1, 0)
+
+
+def test_tables_whose_creation_is_reported_need_no_listing(tdengine):
+    rows = [insert("a", ROW), "CREATE TABLE b USING m TAGS (2)", insert("b", ROW, stable=None)]
+    mirror = meters(tdengine, *rows, definition=DATABASE, reads_database=True)
+
+    assert [value["g"] for value in mirror.values(2)] == [1, 2]
+    assert (mirror.catalog.calls["tables_in"], mirror.catalog.calls["stables_of"]) == (0, 0)
+
+
+def test_a_vgroup_with_more_tables_than_the_directory_holds(tdengine):
+    rows = [insert(f"d{n}", ROW, tags=n) for n in range(30)]
+    mirror = meters(tdengine, *rows, definition=DATABASE, tag_cache_tables=1)
+
+    assert [(r.schema["name"], r.value["g"]) for r in mirror.live(30)] == [("m", n) for n in range(30)]
+
+
+def test_the_schemas_of_many_supertables_are_published_side_by_side(tdengine):
+    meeting = threading.Barrier(2, timeout=20)
+
+    class Waiting(Kafka):
+        def publish(self, topic, record, schema):
+            meeting.wait()
+            return super().publish(topic, record, schema)
+
+    stables = [METERS.replace(" m ", f" s{n} ") for n in range(20)]
+    rows = " ".join(insert(f"d{n}", ROW, stable=f"s{n}").removeprefix("INSERT INTO") for n in range(20))
+    mirror = meters(tdengine, *stables, f"INSERT INTO {rows}", definition=DATABASE, kafka=Waiting())
+
+    assert {(r.key, r.schema["name"]) for r in mirror.live(20)} == {(b"d%d" % n, f"s{n}") for n in range(20)}
+
+
+def test_an_answer_is_shared_only_with_those_who_were_there_before_the_question():
+    answers = SharedAnswers(10)
+    early = answers.now()
+
+    assert answers.get("m", answers.now(), lambda: "first") == "first"
+    assert answers.get("m", early, lambda: "unasked") == "first"
+    assert answers.get("m", answers.now(), lambda: "second") == "second"
