@@ -56,6 +56,8 @@ def backfill(
         return
     requested = copies.request(editor, *_times(since, until, editor.topic.precision), tables or (), rate)
     say(f"The copy is requested. It needs a running bridge, and `tmq-bridge status {mapping}` shows it.")
+    for note in copies.omissions(editor, requested):
+        say(note, "yellow")
     if no_wait:
         return
     try:

@@ -18,7 +18,9 @@ def check(
     offline: Annotated[bool, typer.Option("--offline", help="Connect to no service.")] = False,
     requirements: Annotated[
         bool,
-        typer.Option("--requirements", help="Print the topics and rights to ask for, and test nothing."),
+        typer.Option(
+            "--requirements", help="Print the topics, statements and rights to ask for, and test nothing."
+        ),
     ] = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -68,6 +70,9 @@ def _print_requirements(needs: "Requirements") -> None:
         (t.name, t.holds, t.partitions or "any", t.replication_factor or "any", _pairs(t.config))
         for t in needs.topics
     )
+    if needs.tdengine_statements or needs.tdengine_grants:
+        say("TDengine statements, for an administrator", "bold")
+        say("".join(f"{sql};\n" for sql in (*needs.tdengine_statements, *needs.tdengine_grants)))
     say("Kafka topics", "bold")
     console().print(table(("Name", "Holds", ">Partitions", ">Replicas", "Settings"), topics))
     say("\nKafka ACLs", "bold")

@@ -2,7 +2,7 @@
 
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,6 +10,9 @@ from bridge.cli.common import DEFAULT_CONFIG
 from bridge.cli.output import say
 from bridge.config.base import ConfigError
 from bridge.errors import StopError
+
+if TYPE_CHECKING:
+    from bridge.operations.setup.preparation import Preparation, Step
 
 _UNNAMED = "_"
 
@@ -40,13 +43,18 @@ def init(
         typer.Option("--database", help="Only this database. May be repeated.", metavar="DATABASE"),
     ] = None,
     create_tmq_topics: Annotated[
-        bool, typer.Option("--create-tmq-topics", help="Run the CREATE TOPIC statements that it prints.")
+        bool,
+        typer.Option("--create-tmq-topics", help="Create the bridge's TMQ topics now, not at the first run."),
+    ] = False,
+    history: Annotated[
+        bool, typer.Option("--history", help="Write `start: history`, to copy the stored rows too.")
     ] = False,
     force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
 ) -> None:
-    """Write a commented configuration for a live server's topics."""
+    """Write a commented configuration for a live server's databases and topics."""
     from bridge.config.load import settings_from
-    from bridge.operations.setup.discovery import discover
+    from bridge.operations.setup.discovery import Discovery
+    from bridge.operations.setup.preparation import Preparation
     from bridge.operations.setup.template import credentials_left_out, render
     from bridge.tdengine.connect import open_catalog
 
@@ -65,27 +73,41 @@ def init(
     }
     settings = settings_from(given, "The options")
     with closing(open_catalog(settings.tdengine)) as catalog:
-        found = discover(catalog, databases or ())
-        if found.statements and not create_tmq_topics:
-            say("Some tables have no TMQ topic. Run these in TDengine, or repeat with --create-tmq-topics:")
-        for statement in found.statements:
-            say(f"  {statement};")
-            if create_tmq_topics:
-                catalog.blocks(statement)
-        if found.statements and create_tmq_topics:
-            found = discover(catalog, databases or ())
-    for note in found.notes:
-        say(note, "yellow")
-    if not found.topics:
-        lack = "no TMQ topic to mirror" if found.statements else "no database. Create one first"
-        raise StopError(f"Nothing was written: TDengine has {lack}.")
-    if settings.name == _UNNAMED:
-        settings = settings.model_copy(update={"name": f"site-{found.cluster[-6:]}"})
+        found = Discovery(catalog, databases or (), history)
+        for note in found.notes:
+            say(note, "yellow")
+        if not found.proposals:
+            raise StopError("Nothing was written: TDengine has no database. Create one first.")
+        topics = [proposal.topic for proposal in found.proposals]
+        _prepare(Preparation(catalog, topics), create_tmq_topics)
+    # The default must never change: a script that writes the file again would get a site with no checkpoints.
+    if is_unnamed := settings.name == _UNNAMED:
+        settings = settings.model_copy(update={"name": f"site-{topics[0].cluster[-6:]}"})
     try:
-        file.write_text(render(settings, found.topics), encoding="utf-8")
+        file.write_text(render(settings, found.proposals), encoding="utf-8")
     except OSError as error:
         raise StopError(f"{file}: {error.strerror}. Choose another file with -c.") from None
-    say(f"Wrote {file}, which mirrors {', '.join(topic.name for topic in found.topics)}.")
+    say(f"Wrote {file}, which mirrors {', '.join(topic.name for topic in topics)}.")
+    if is_unnamed:
+        say(
+            f"The site is named {settings.name}, after this TDengine. A separate deployment that uses the "
+            "same Kafka or the same Redis needs another --name."
+        )
     if variables := credentials_left_out(settings):
         say(f"It holds no secret. Each command will need {', '.join(variables)}, or the key of that name.")
     say("Next: tmq-bridge check" + f" -c {file}" * (file != DEFAULT_CONFIG))
+
+
+def _prepare(preparation: "Preparation", create: bool) -> None:
+    def show(heading: str, steps: "list[Step]") -> None:
+        if steps:
+            say("\n".join([heading, *(f"  {step.statement};" for step in steps)]))
+
+    if create:
+        preparation.carry_out()
+        show("Ran in TDengine:", preparation.steps)
+        return
+    show("TMQ needs a WAL. Run in TDengine, or repeat with --create-tmq-topics:", preparation.retentions)
+    show("The first run creates the bridge's own TMQ topics:", preparation.topics)
+    if preparation.obstacle:
+        say(preparation.obstacle, "yellow")

@@ -54,7 +54,7 @@ def _options(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Mirrors TDengine's TMQ topics into Kafka, exactly once.
+    """Mirrors TDengine's databases and TMQ topics into Kafka, exactly once.
 
     Exit codes: 0 success, 1 failure or a difference found, 2 bad usage or configuration.
     """

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bridge.cli.common import DEFAULT_CONFIG, ConfigPath, JsonFlag, MappingName, print_json
-from bridge.cli.opening import AnyMapping, open_editor, open_mappings
+from bridge.cli.opening import AnyMapping, editor_of, open_editor, open_mappings
 from bridge.cli.output import console, say, styled, table
 from bridge.config.base import ConfigError
 from bridge.errors import StopError
@@ -35,6 +35,8 @@ def show(mapping: AnyMapping = None, config: ConfigPath = DEFAULT_CONFIG, as_jso
             for v in m.vgroups
         )
         console().print(table(headers, rows))
+        for note in positions.notes:
+            say(note, stderr=True)
         for problem in positions.problems:
             say(problem, "red", stderr=True)
     raise typer.Exit(1 if positions.problems else 0)
@@ -81,7 +83,6 @@ def import_(
 ) -> None:
     """Take positions over: from another consumer, or by default from the bridge's own state in Redis."""
     from bridge.operations.positions import imports
-    from bridge.operations.positions.editor import CheckpointEditor
 
     if from_group is not None and from_hash is not None:
         raise ConfigError("Give --from-group or --from-hash, not both.")
@@ -91,10 +92,10 @@ def import_(
     if len(mappings) != 1 and (from_group is not None or from_hash is not None):
         raise ConfigError("Name the mapping that takes these offsets: `tmq-bridge offsets import MAPPING`.")
     if from_group is not None:
-        _carry_out([imports.from_group(CheckpointEditor(services, mappings[0]), from_group, from_topic)], yes)
+        _carry_out([imports.from_group(editor_of(services, mappings[0]), from_group, from_topic)], yes)
     elif from_hash is not None:
-        _carry_out([imports.from_hash(CheckpointEditor(services, mappings[0]), from_hash)], yes)
-    elif plans := [plan for m in mappings if (plan := imports.from_own_state(CheckpointEditor(services, m)))]:
+        _carry_out([imports.from_hash(editor_of(services, mappings[0]), from_hash)], yes)
+    elif plans := [plan for m in mappings if (plan := imports.from_own_state(editor_of(services, m)))]:
         _carry_out(plans, yes)
     else:
         say("Redis has no position that Kafka lacks. For another consumer's: --from-group or --from-hash.")

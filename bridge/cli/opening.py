@@ -1,11 +1,13 @@
 """Turns a command's arguments into what its operation needs, importing the clients only then."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from bridge.cli.common import find_mapping
+from bridge.cli.output import say
 from bridge.config.mapping import MappingSettings
 
 if TYPE_CHECKING:
@@ -27,7 +29,11 @@ def open_mappings(config: Path, name: str | None) -> "tuple[Services, list[Mappi
 
 
 def open_editor(config: Path, name: str) -> "CheckpointEditor":
+    services, (mapping,) = open_mappings(config, name)
+    return editor_of(services, mapping)
+
+
+def editor_of(services: "Services", mapping: MappingSettings) -> "CheckpointEditor":
     from bridge.operations.positions.editor import CheckpointEditor
 
-    services, (mapping,) = open_mappings(config, name)
-    return CheckpointEditor(services, mapping)
+    return CheckpointEditor(services, mapping, announce=partial(say, stderr=True))

@@ -19,12 +19,12 @@ def preview(
     as_json: JsonFlag = False,
 ) -> None:
     """Show a mapping's schemas and first records. Nothing is written to Kafka or Redis."""
-    from bridge.operations.preview.records import preview as rehearse
+    from bridge.operations.preview.records import preview as preview_mapping
     from bridge.service.wiring import Wiring
 
     services, (chosen,) = open_mappings(config, mapping)
     with closing(Wiring(services, chosen)) as wiring:
-        shown = rehearse(wiring, rows)
+        shown = preview_mapping(wiring, rows)
     if as_json:
         print_json(asdict(shown))
         return

@@ -16,11 +16,11 @@ from bridge.cli.opening import AnyMapping, open_mappings
 from bridge.cli.output import console
 
 if TYPE_CHECKING:
-    from bridge.operations.status.site import SiteState, Survey
+    from bridge.operations.status.site import SiteMonitor, SiteState
 
 _LOOK_S = 1
 # A look at the WAL is a subscription, which writes to the WAL itself.
-_STUDY_S = 30
+_REFRESH_S = 30
 
 
 def status(
@@ -31,13 +31,13 @@ def status(
 ) -> None:
     """Show each vgroup's owner, state, position, lag, rate and time left in the WAL."""
     from bridge.cli.status_view import view
-    from bridge.operations.status.site import Survey
+    from bridge.operations.status.site import SiteMonitor
 
-    survey = Survey(*open_mappings(config, mapping))
-    survey.study()
+    monitor = SiteMonitor(*open_mappings(config, mapping))
+    monitor.refresh()
     out = console()
     if not watch:
-        site = survey.look()
+        site = monitor.state()
         if as_json:
             print_json(asdict(site))
         else:
@@ -45,24 +45,24 @@ def status(
         raise typer.Exit(0 if site.ok else 1)
     with suppress(KeyboardInterrupt):
         if as_json:
-            for site in _follow(survey):
+            for site in _follow(monitor):
                 print(json.dumps(asdict(site), ensure_ascii=False), flush=True)
         elif out.is_terminal:
             with Live(console=out, auto_refresh=False) as live:
-                for site in _follow(survey):
+                for site in _follow(monitor):
                     live.update(view(site), refresh=True)
         else:
-            for site in _follow(survey):
+            for site in _follow(monitor):
                 out.print(view(site), "")
 
 
-def _follow(survey: "Survey") -> "Iterator[SiteState]":
-    def study() -> None:
+def _follow(monitor: "SiteMonitor") -> "Iterator[SiteState]":
+    def refresh() -> None:
         while True:
-            time.sleep(_STUDY_S)
-            survey.study()
+            time.sleep(_REFRESH_S)
+            monitor.refresh()
 
-    threading.Thread(target=study, daemon=True).start()
+    threading.Thread(target=refresh, daemon=True).start()
     while True:
-        yield survey.look()
+        yield monitor.state()
         time.sleep(_LOOK_S)

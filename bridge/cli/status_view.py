@@ -7,17 +7,21 @@ from rich.console import Group
 from rich.text import Text
 
 from bridge.cli.output import STYLES, duration, styled, table
-from bridge.operations.positions.editor import listed
+from bridge.mirror.checkpoint import ALL_TABLES
+from bridge.mirror.wording import incomplete_advice
 from bridge.operations.status.site import MappingState, SiteState, VgroupState
+from bridge.operations.wording import listed
 
-_HEADERS = ("Mapping", ">Vgroup", "Owner", "State", ">Position", ">Lag", ">Rows/s", ">WAL left")
+# These columns appear only when some vgroup has a value for them.
+_OPTIONAL = ("Backfill", ">Incomplete")
+_HEADERS = ("Mapping", ">Vgroup", "Owner", "State", ">Position", ">Lag", ">Rows/s", ">WAL left", *_OPTIONAL)
 _NEAR_S = 900
 
 
 def view(site: SiteState) -> Group:
-    is_copying = any(vgroup.backfill for mapping in site.mappings for vgroup in mapping.vgroups)
-    headers = (*_HEADERS, "Backfill") if is_copying else _HEADERS
-    rows = (row[: len(headers)] for mapping in site.mappings for row in _rows(mapping))
+    rows = [row for mapping in site.mappings for row in _rows(mapping)]
+    shown = [at for at, name in enumerate(_HEADERS) if name not in _OPTIONAL or any(row[at] for row in rows)]
+    grid = table((_HEADERS[at] for at in shown), ([row[at] for at in shown] for row in rows))
     notes = [note for mapping in site.mappings for note in _notes(mapping)]
     notes += [
         Text(f"{replica.owner} has refused a new configuration: {replica.config_error}", "yellow")
@@ -25,7 +29,7 @@ def view(site: SiteState) -> Group:
         if replica.config_error
     ]
     notes += [Text(problem, "red") for problem in site.problems]
-    return Group(_title(site), Text(), table(headers, rows), *([Text(), *notes] if notes else []))
+    return Group(_title(site), Text(), grid, *([Text(), *notes] if notes else []))
 
 
 def _title(site: SiteState) -> Text:
@@ -39,11 +43,13 @@ def _title(site: SiteState) -> Text:
 
 def _rows(mapping: MappingState) -> Iterator[tuple[str | Text | int | None, ...]]:
     if not mapping.vgroups:
-        yield mapping.name, None, None, styled(mapping.state), None, None, None, None, ""
+        yield mapping.name, None, None, styled(mapping.state), None, None, None, None, "", ""
     for v in mapping.vgroups:
         rate = None if v.rows_per_s is None else f"{v.rows_per_s:,.0f}"
         copy = f"{v.backfill['share']:.0%}, {v.backfill['rows']:,} rows" if v.backfill else ""
-        yield mapping.name, v.vgroup, v.owner, styled(v.state), v.offset, v.lag, rate, _headroom(v), copy
+        incomplete = "many" if ALL_TABLES in v.incomplete else len(v.incomplete) or ""
+        position = v.offset, v.lag, rate, _headroom(v)
+        yield mapping.name, v.vgroup, v.owner, styled(v.state), *position, copy, incomplete
 
 
 def _headroom(vgroup: VgroupState) -> Text | None:
@@ -56,12 +62,16 @@ def _headroom(vgroup: VgroupState) -> Text | None:
 def _notes(mapping: MappingState) -> Iterator[Text]:
     reasons: dict[str, list[int]] = defaultdict(list)
     for vgroup in mapping.vgroups:
-        if vgroup.reason:
-            reasons[vgroup.reason].append(vgroup.vgroup)
+        # A vgroup's reason names its incomplete tables, unless it has an error to tell.
+        advice = incomplete_advice(mapping.name, vgroup.incomplete) if vgroup.incomplete else None
+        for reason in dict.fromkeys(filter(None, [vgroup.reason, advice])):
+            reasons[reason].append(vgroup.vgroup)
     style = STYLES["stopped" if mapping.state == "stopped" else "degraded"]
     if mapping.reason and not mapping.reason.endswith(tuple(reasons)):
         yield Text.assemble((f"{mapping.name} is {mapping.state}: ", style), mapping.reason)
     for reason, vgroups in reasons.items():
         yield Text.assemble((f"{mapping.name}, {listed(vgroups)}: ", style), reason)
+    if mapping.unprotected and mapping.unprotected != mapping.reason:
+        yield Text.assemble((f"{mapping.name}: ", STYLES["degraded"]), mapping.unprotected)
     if mapping.advice:
         yield Text(f"{mapping.name}: {mapping.advice}")

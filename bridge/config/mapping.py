@@ -169,7 +169,7 @@ class MappingSettings(Section):
         if not isinstance(data, dict) or data.get("name") is not None:
             return data
         source = data.get("tmq_topic") or data.get("database")
-        return data | {"name": source} if source else data
+        return data | {"name": source} if source and not isinstance(source, list | dict) else data
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -178,6 +178,17 @@ class MappingSettings(Section):
         if self.database is not None and self.tmq_topic is not None:
             raise ValueError("it has both `database` and `tmq_topic`. Remove one of them")
         return self
+
+    @field_validator("database", mode="before")
+    @classmethod
+    def _one_database(cls, database: Any) -> Any:
+        if isinstance(database, list):
+            raise ValueError("a mapping mirrors one database. Give each its own '- database:' line")
+        if isinstance(database, str) and "." in database:
+            raise ValueError("a database's name has no '.'. Choose supertables with `stables.include`")
+        if isinstance(database, str) and database.startswith("`") and database.endswith("`"):
+            raise ValueError("write the name without backticks. Its letter case is kept")
+        return database
 
     @field_validator("name")
     @classmethod

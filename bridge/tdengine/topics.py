@@ -9,7 +9,7 @@ from bridge.errors import RetryError, StopError
 from bridge.mirror.ports import Topic
 from bridge.tdengine.topic_sql import TopicSql
 
-# Three replicas, and one more during a move.
+# A vgroup has up to three vnodes, and a fourth while it moves.
 _VNODES = [f"v{number}_{part}" for number in (1, 2, 3, 4) for part in ("dnode", "status")]
 
 
@@ -21,6 +21,8 @@ class SystemTables(Protocol):
     def describe(self, database: str, table: str) -> Description | None: ...
 
     def stables(self, database: str) -> list[str]: ...
+
+    def selected_names(self, topic: str) -> list[str]: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +77,7 @@ def describe_topic(catalog: SystemTables, name: str) -> Topic:
         source = catalog.describe(database, parsed.table) if parsed.table else None
         shared: dict[str, Any] = asdict(replace(topic, kind="query"))
         return QueryTopic(**shared, time_column=source.columns[0].name if source else None)
-    # The catalog garbles a name that holds a backtick.
+    # The catalog's copy of the statement garbles a name that holds a backtick, so such a name is checked.
     if (
         parsed.table is None
         or parsed.table_alias is not None
@@ -85,7 +87,37 @@ def describe_topic(catalog: SystemTables, name: str) -> Topic:
             f"TDengine's catalog does not tell which supertable the topic {name!r} reads. "
             "Mirror it with `database` and `stables`."
         )
+    if parsed.table in virtual_stables(catalog, database):
+        raise StopError(
+            f"The TMQ topic {name!r} reads the virtual supertable {parsed.table!r}, which stores no rows, so "
+            "TMQ gives none. Mirror the tables that it refers to, with `database`."
+        )
     return replace(topic, kind="stable")
+
+
+def virtual_stables(catalog: SystemTables, database: str) -> list[str]:
+    found = catalog.system("ins_stables", ["stable_name", "isvirtual"], db_name=database)
+    return [name for name, is_virtual in found if is_virtual]
+
+
+def outdated_star(catalog: SystemTables, topic: Topic) -> str | None:
+    """A warning if a query topic's `*` lacks columns: TDengine expands it once, when the topic is made."""
+    if topic.kind != "query" or topic.table is None:
+        return None
+    if not any(item.column == "*" for item in TopicSql.parse(topic.sql).items):
+        return None
+    if (source := catalog.describe(topic.database, topic.table)) is None:
+        return None
+    # On a child table, the star does not stand for the tags.
+    tags = source.tags if topic.table in catalog.stables(topic.database) else ()
+    selected = set(catalog.selected_names(topic.name))
+    if not (added := [column.name for column in (*source.columns, *tags) if column.name not in selected]):
+        return None
+    return (
+        f"The `*` of the TMQ topic {topic.name!r} lacks {', '.join(map(repr, added))}, which {topic.table!r} "
+        "got after the topic was made, so no record has those values. Stop the bridge, drop the topic and "
+        "create it again under its name: the positions stay valid. A `database` mapping follows new columns."
+    )
 
 
 def _leaders(vgroups: list[tuple[Any, ...]]) -> tuple[int, ...] | None:

@@ -20,11 +20,11 @@ from bridge.verify.dead_letters import DeadLetters
 from bridge.verify.events import Events
 from bridge.verify.formats import Formats
 from bridge.verify.judge import Circumstances, Judge
-from bridge.verify.ledger import Ledger
 from bridge.verify.mirrored import MirroredRows
 from bridge.verify.origins import Origins
 from bridge.verify.outcomes import REPAIRABLE, Outcome
 from bridge.verify.report import Report
+from bridge.verify.row_store import RowStore
 from bridge.verify.scope import Scope, Span
 from bridge.verify.stored import StoredRows
 from bridge.verify.survey import Survey
@@ -54,14 +54,14 @@ class Request:
 
 
 def compare(settings: Settings, mapping: MappingSettings, request: Request, progress: Progress) -> Report:
-    with closing(Connector(settings.tdengine)) as connector, Ledger() as ledger:
+    with closing(Connector(settings.tdengine)) as connector, RowStore() as store:
         topics = Topics(settings)
         survey = Survey(connector, settings.name, mapping)
         scope = survey.scope()
         marks = topics.ends({f.kafka_topic for f in scope.families} | set(filter(None, [mapping.meta_topic])))
         # A table that was made in between has records before the marks.
         scope = survey.scope() if scope.kind == "database" else scope
-        comparison = _Comparison(settings, mapping, request, progress, scope, topics, marks, ledger)
+        comparison = _Comparison(settings, mapping, request, progress, scope, topics, marks, store)
         return comparison.run(connector)
 
 
@@ -75,7 +75,7 @@ class _Comparison:
         scope: Scope,
         topics: Topics,
         marks: Offsets,
-        ledger: Ledger,
+        store: RowStore,
     ) -> None:
         self._settings = settings
         self._mapping = mapping
@@ -83,12 +83,12 @@ class _Comparison:
         self._progress = progress
         self._scope = scope
         self._topics = topics
-        self._ledger = ledger
+        self._store = store
         self._span = span = request.span(scope.precision)
         prefix, formats = f"{settings.name}/{mapping.source}/".encode(), Formats(settings, topics)
         origins = Origins(prefix, marks, mapping.kafka_timestamp == "produce")
-        self._rows = MirroredRows(mapping, scope, span, formats, origins, ledger)
-        self._letters = DeadLetters(prefix, mapping, scope, span, ledger)
+        self._rows = MirroredRows(mapping, scope, span, formats, origins, store)
+        self._letters = DeadLetters(prefix, mapping, scope, span, store)
         self._events = Events(prefix, formats, marks)
         self._row_ends: Offsets = {}
         self._letter_ends: Offsets = {}
@@ -97,7 +97,7 @@ class _Comparison:
     def run(self, connector: Connector) -> Report:
         stored = StoredRows(connector, self._mapping, self._scope, self._span)
         self._progress.stage("Reading TDengine", stored.estimate())
-        stored_rows = stored.read(self._ledger, self._progress.advance)
+        stored_rows = stored.read(self._store, self._progress.advance)
         catch_up = CatchUp(self._settings, self._mapping.name, self._scope)
         for until_s in sorted({0, min(_SHORT_WAIT_S, self._request.wait_s), self._request.wait_s}):
             self._progress.stage("Waiting for the bridge", None)
@@ -132,7 +132,7 @@ class _Comparison:
                 raise
 
     def _judge(self, stored_rows: int, flow: Flow) -> Report:
-        ledger, rows = self._ledger, self._rows
+        store, rows = self._store, self._rows
         self._progress.stage("Pairing rows", None)
         report = Report(
             mapping=self._mapping.name,
@@ -143,12 +143,12 @@ class _Comparison:
             foreign_records=rows.foreign,
             unreadable_records=rows.unreadable,
             unreadable_examples=rows.unreadable_examples,
-            verified=ledger.settle(),
+            verified=store.settle(),
         )
-        judge = Judge(self._circumstances(), ledger.shapes)
-        self._progress.stage("Comparing", ledger.open_count())
-        for (table_id, ticks, key), entries in self._counted(groupby(ledger.open_entries(), lambda e: e[:3])):
-            family, table = ledger.tables[table_id]
+        judge = Judge(self._circumstances(), store.shapes)
+        self._progress.stage("Comparing", store.open_count())
+        for (table_id, ticks, key), entries in self._counted(groupby(store.open_entries(), lambda e: e[:3])):
+            family, table = store.tables[table_id]
             for outcome, faults in judge.rule(family, table, ticks, entries):
                 if flow is Flow.BEHIND and outcome in (*REPAIRABLE, Outcome.EXTRA):
                     outcome, report.behind = Outcome.IN_FLIGHT, True
@@ -192,8 +192,8 @@ class _Comparison:
             yield f"The bridge has recorded {self._letters.gaps:,} ranges of WAL that expired unread."
         if report.count(Outcome.MAYBE_DELETED, Outcome.TAGS_DIFFER) and not mapping.meta_topic:
             yield (
-                "Only a topic WITH META and a `meta_topic` tell deletes and changed tags from faults. "
-                "If the database has neither, add --append-only."
+                "Only a `meta_topic`, of a `database` or of a topic WITH META, tells deletes and changed "
+                "tags from faults. If the database has no deletes and no changed tags, add --append-only."
             )
         if report.count(Outcome.MAYBE_REPEATED) and not mapping.source_header:
             yield "Only `source_header: true` tells a repeat from a row that was written again."

@@ -11,19 +11,19 @@ from confluent_kafka import Message
 
 from bridge.config.mapping import MappingSettings
 from bridge.verify import values
-from bridge.verify.ledger import Ledger
+from bridge.verify.row_store import RowStore
 from bridge.verify.scope import Column, Scope, Span
 
 
 class DeadLetters:
     def __init__(
-        self, prefix: bytes, mapping: MappingSettings, scope: Scope, span: Span, ledger: Ledger
+        self, prefix: bytes, mapping: MappingSettings, scope: Scope, span: Span, store: RowStore
     ) -> None:
         self.gaps = 0
         self._prefix = prefix
         self._mapping = mapping
         self._span = span
-        self._ledger = ledger
+        self._store = store
         self._families = {None if scope.kind == "query" else f.name: f for f in scope.families}
         self._parts: dict[bytes | None, list[bytes]] = defaultdict(list)
 
@@ -49,7 +49,7 @@ class DeadLetters:
         ticks = int(cells[family.time.name]["value"])
         if letter["topic"] == family.kafka_topic and self._span.start <= ticks < self._span.end:
             key = family.key and self._key(family.key, cells[family.key.name])
-            self._ledger.add_dead_letter(self._ledger.table_id(family, table), ticks, key)
+            self._store.add_dead_letter(self._store.table_id(family, table), ticks, key)
 
     def _key(self, column: Column, cell: dict[str, Any]) -> Any:
         """A composite key is an integer or a VARCHAR."""

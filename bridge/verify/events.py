@@ -34,12 +34,15 @@ class Events:
     def read(self, messages: Iterable[Message]) -> None:
         for message in messages:
             headers: dict[str, Any] = dict(message.headers() or ())
-            if (headers.get("tmq.source") or b"").startswith(self._prefix):
+            if (source := headers.get("tmq.source") or b"").startswith(self._prefix):
                 topic = message.topic() or ""
                 late = (message.offset() or 0) >= self._marks.get((topic, message.partition() or 0), 0)
                 # An event that cannot be read excuses no row.
                 with suppress(UnreadableError, LookupError, TypeError, ValueError):
-                    self._add(self._formats.decode(topic, message.value() or b"")[1], late)
+                    event = self._formats.decode(topic, message.value() or b"")[1]
+                    # The event is its range's last WAL entry. Before it, the range may span entries that
+                    # this reading did not show, and whose rows another reading supplied.
+                    self._add(event, int(source.rpartition(b"-")[2]) - 1, late)
 
     def removals(self, family: Family | None, table: str, ticks: int) -> list[Removal]:
         if not self._removals:
@@ -51,7 +54,7 @@ class Events:
     def retagged(self, family: Family | None, table: str) -> bool:
         return table in self._retagged or (family is not None and family.stable in self._retagged)
 
-    def _add(self, event: dict[str, Any], late: bool) -> None:
+    def _add(self, event: dict[str, Any], offset: int, late: bool) -> None:
         kind, table = event["kind"], event["table"] or _ANY_STABLE
         # A table that is dropped can return with other tags.
         if kind in ("set_tag", "drop") or "tag" in (event["change"] or ""):
@@ -62,6 +65,6 @@ class Events:
         span = Span(
             Span().start if first is None else int(first), Span().end if last is None else int(last) + 1
         )
-        removal = Removal(span, event["vgroup"], int(event["offset"]), late)
+        removal = Removal(span, event["vgroup"], offset, late)
         for name in {table, _ANY_STABLE if event["table_type"] == "super" else table}:
             self._removals[name].append(removal)

@@ -6,9 +6,9 @@ from typing import Any
 
 from bridge.verify.events import Events
 from bridge.verify.layout import Fault
-from bridge.verify.ledger import Entry, Shape, unpack
 from bridge.verify.outcomes import Outcome
 from bridge.verify.replay import Replay
+from bridge.verify.row_store import Entry, Shape, unpack
 from bridge.verify.scope import Family
 from bridge.verify.values import same
 

@@ -9,8 +9,8 @@ from typing import Any
 from bridge.config.mapping import MappingSettings
 from bridge.verify import values
 from bridge.verify.formats import UnreadableError, Writer
-from bridge.verify.ledger import Ledger, Shape
 from bridge.verify.names import field_name
+from bridge.verify.row_store import RowStore, Shape
 from bridge.verify.scope import Column, Family, Scope
 
 Fault = tuple[str, Any, Any]
@@ -24,13 +24,13 @@ class Layout:
     """With no family, the table is gone from TDengine, and only its records' time is read."""
 
     def __init__(
-        self, mapping: MappingSettings, scope: Scope, family: Family | None, writer: Writer, ledger: Ledger
+        self, mapping: MappingSettings, scope: Scope, family: Family | None, writer: Writer, store: RowStore
     ) -> None:
         self.family = family
         self._mapping = mapping
         self._scope = scope
         self._writer = writer
-        self._ledger = ledger
+        self._store = store
         self._constants = {field_name(name): text for name, text in mapping.fields.items()}
         self._columns = columns = self._columns_of(family)
         self._labels = {field_name(column.label) for column in columns}
@@ -60,7 +60,7 @@ class Layout:
             left_out = {None, *(unset or "").split(",")}
             fields = self._fields[self.first : self.first_tag]
             known = {"tbname", "_unset", *self._constants, *self._fields}
-            self._shapes[unset] = self._ledger.shape_id(
+            self._shapes[unset] = self._store.shape_id(
                 Shape(
                     frozenset(at for at, name in enumerate(fields) if name in left_out),
                     has_former_columns=not known.issuperset(self._writer.fields),

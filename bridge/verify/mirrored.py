@@ -1,4 +1,4 @@
-"""Reads a mapping's records into the ledger."""
+"""Reads a mapping's records into the row store."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -8,8 +8,8 @@ from confluent_kafka import Message
 from bridge.config.mapping import MappingSettings
 from bridge.verify.formats import Formats, UnreadableError, Writer
 from bridge.verify.layout import Layout
-from bridge.verify.ledger import Ledger
 from bridge.verify.origins import Origin, Origins
+from bridge.verify.row_store import RowStore
 from bridge.verify.scope import Family, Scope, Span
 
 _EXAMPLES = 5
@@ -23,7 +23,7 @@ class MirroredRows:
         span: Span,
         formats: Formats,
         origins: Origins,
-        ledger: Ledger,
+        store: RowStore,
     ) -> None:
         self.records = self.foreign = self.unreadable = 0
         self.unreadable_examples: list[str] = []
@@ -34,7 +34,7 @@ class MirroredRows:
         self._span = span
         self._formats = formats
         self._origins = origins
-        self._ledger = ledger
+        self._store = store
         self._last_origin: Origin | None = None
         self._layouts: dict[tuple[Family | None, Writer], Layout] = {}
         self._routes: dict[tuple[Writer, str], tuple[Layout, int] | None] = {}
@@ -82,7 +82,7 @@ class MirroredRows:
         row = layout.row(value)
         if self._span.start <= row[0] < self._span.end:
             self.records += 1
-            self._ledger.add_record(
+            self._store.add_record(
                 table_id,
                 row[0],
                 row[1] if layout.first == 2 else None,
@@ -99,8 +99,8 @@ class MirroredRows:
             return None
         family = self._family(topic, writer, table)
         if (family, writer) not in self._layouts:
-            self._layouts[family, writer] = Layout(self._mapping, self._scope, family, writer, self._ledger)
-        return self._layouts[family, writer], self._ledger.table_id(family, table)
+            self._layouts[family, writer] = Layout(self._mapping, self._scope, family, writer, self._store)
+        return self._layouts[family, writer], self._store.table_id(family, table)
 
     def _family(self, topic: str, writer: Writer, table: str) -> Family | None:
         sharing = self._sharing[topic]

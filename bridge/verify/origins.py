@@ -7,7 +7,7 @@ from typing import Any
 
 from confluent_kafka import Message
 
-from bridge.verify.ledger import origin_text
+from bridge.verify.row_store import origin_text
 from bridge.verify.topics import Offsets, Place
 
 _RANGE = re.compile(rb"(\d{1,9})/(\d{1,18})-(\d{1,18})")
@@ -34,7 +34,7 @@ class _Writer:
 
 
 @dataclass(slots=True)
-class _Lane:
+class _Partition:
     number: int
     mark: int
     next: int = 0
@@ -57,45 +57,54 @@ class Origins:
         self._prefix = prefix
         self._marks = marks
         self._has_produce_times = has_produce_times
-        self._lanes: dict[Place, _Lane] = {}
+        self._partitions: dict[Place, _Partition] = {}
         self._deliveries = count()
 
     def of(self, place: Place, offset: int, message: Message) -> Origin:
         """For every record of a partition, in order."""
-        lane = self._lanes.get(place)
-        if lane is None:
-            lane = self._lanes[place] = _Lane(len(self._lanes), self._marks.get(place, 0), offset)
+        partition = self._partitions.get(place)
+        if partition is None:
+            partition = self._partitions[place] = _Partition(
+                len(self._partitions), self._marks.get(place, 0), offset
+            )
         headers = message.headers()
-        if lane.origin is None or headers != lane.headers or offset != lane.next or offset == lane.mark:
-            lane.headers = headers
-            lane.origin = self._origin(lane, offset, dict(headers or ()), message.timestamp()[1])
-        lane.next = offset + 1
-        return lane.origin
+        if (
+            partition.origin is None
+            or headers != partition.headers
+            or offset != partition.next
+            or offset == partition.mark
+        ):
+            partition.headers = headers
+            partition.origin = self._origin(partition, offset, dict(headers or ()), message.timestamp()[1])
+        partition.next = offset + 1
+        return partition.origin
 
-    def _origin(self, lane: _Lane, offset: int, headers: dict[str, Any], time_ms: int) -> Origin:
+    def _origin(self, partition: _Partition, offset: int, headers: dict[str, Any], time_ms: int) -> Origin:
         source, copied = headers.get("tmq.source") or b"", "tmq.backfill" in headers
         ours = source.startswith(self._prefix) if source else None
         found = _RANGE.fullmatch(source, len(self._prefix)) if ours and not copied else None
         wal = (int(found[1]), int(found[2]), int(found[3])) if found else None
-        delivery = self._delivery(lane, offset - lane.next, source, time_ms)
-        return Origin(ours, copied, origin_text(lane.number, offset >= lane.mark, copied, wal, delivery))
+        delivery = self._delivery(partition, offset - partition.next, source, time_ms)
+        return Origin(
+            ours, copied, origin_text(partition.number, offset >= partition.mark, copied, wal, delivery)
+        )
 
-    def _delivery(self, lane: _Lane, unseen: int, source: bytes, time_ms: int) -> int:
-        lane.gaps += unseen > 0
-        lane.markers += unseen
-        if lane.markers >= len(lane.unfinished):
-            lane.unfinished.clear()
-            lane.markers = 0
+    def _delivery(self, partition: _Partition, unseen: int, source: bytes, time_ms: int) -> int:
+        partition.gaps += unseen > 0
+        partition.markers += unseen
+        if partition.markers >= len(partition.unfinished):
+            partition.unfinished.clear()
+            partition.markers = 0
         name = source.rpartition(b"/")[0]
-        last = lane.writers.get(name)
-        if last and last.source == source and name in lane.unfinished:
+        last = partition.writers.get(name)
+        if last and last.source == source and name in partition.unfinished:
             paused = self._has_produce_times and time_ms - last.time_ms >= _PAUSE_MS
-            if not (paused and lane.gaps > last.gaps):
-                last.time_ms, last.gaps = time_ms, lane.gaps
+            if not (paused and partition.gaps > last.gaps):
+                last.time_ms, last.gaps = time_ms, partition.gaps
                 return last.delivery
-        if name in lane.unfinished:
+        if name in partition.unfinished:
             # One of the markers may have been this writer's, which has begun again.
-            lane.markers = max(lane.markers - 1, 0)
-        lane.unfinished.add(name)
-        lane.writers[name] = _Writer(source, next(self._deliveries), time_ms, lane.gaps)
-        return lane.writers[name].delivery
+            partition.markers = max(partition.markers - 1, 0)
+        partition.unfinished.add(name)
+        partition.writers[name] = _Writer(source, next(self._deliveries), time_ms, partition.gaps)
+        return partition.writers[name].delivery

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from bridge.verify.events import Removal
-from bridge.verify.ledger import Entry, Shape, Side, unpack
+from bridge.verify.row_store import Entry, Shape, Side, unpack
 
 
 class Replay:
@@ -52,7 +52,7 @@ class Replay:
                 self.repeated = True
 
     def _apply(self, record: Entry, shape: Shape) -> None:
-        self.scattered |= self.last is not None and self.last.lane != record.lane
+        self.scattered |= self.last is not None and self.last.partition_id != record.partition_id
         self.has_former_columns |= shape.has_former_columns
         self.last, self.inherited = record, shape.unwritten
         self.cells.update(cell for cell in enumerate(unpack(record.cells)) if cell[0] not in shape.unwritten)

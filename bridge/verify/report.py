@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from bridge.verify.layout import Fault
-from bridge.verify.ledger import unpack
 from bridge.verify.outcomes import DIFFERENCES, NOT_JUDGED, REPAIRABLE, Outcome
+from bridge.verify.row_store import unpack
 from bridge.verify.scope import Span
 from bridge.verify.values import time_text
 

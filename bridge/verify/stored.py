@@ -1,4 +1,4 @@
-"""Reads the rows that TDengine stores into the ledger."""
+"""Reads the rows that TDengine stores into the row store."""
 
 from collections.abc import Callable
 
@@ -6,7 +6,7 @@ from bridge.config.mapping import MappingSettings
 from bridge.errors import RetryError
 from bridge.verify import values
 from bridge.verify.connector import Connector
-from bridge.verify.ledger import Ledger
+from bridge.verify.row_store import RowStore
 from bridge.verify.scope import Family, Scope, Span
 
 _REPORT_ROWS = 20_000
@@ -26,13 +26,13 @@ class StoredRows:
         """Tables that the mapping leaves out are included."""
         return sum(self._counts.values())
 
-    def read(self, ledger: Ledger, advance: Callable[[int], None]) -> int:
-        return sum(self._read(family, ledger, advance) for family in self._counts)
+    def read(self, store: RowStore, advance: Callable[[int], None]) -> int:
+        return sum(self._read(family, store, advance) for family in self._counts)
 
     def _count(self, family: Family) -> int:
         return sum(count for (count,) in self._connector.rows(self._select("COUNT(*)", family)))
 
-    def _read(self, family: Family, ledger: Ledger, advance: Callable[[int], None]) -> int:
+    def _read(self, family: Family, store: RowStore, advance: Callable[[int], None]) -> int:
         columns = [family.time, *filter(None, [family.key]), *family.columns, *family.tags]
         convert = values.converter([None, *(values.from_sql(column, self._mapping) for column in columns)])
         first = 3 if family.key else 2
@@ -45,11 +45,11 @@ class StoredRows:
                 advance(_REPORT_ROWS)
             table = found[0]
             if table not in ids:
-                ids[table] = ledger.table_id(family, table) if self._is_mirrored(family, table) else None
+                ids[table] = store.table_id(family, table) if self._is_mirrored(family, table) else None
             if (table_id := ids[table]) is not None:
                 row = convert(list(found))
                 key = row[2] if family.key else None
-                ledger.add_stored(table_id, row[1], key, row[first:first_tag], row[first_tag:])
+                store.add_stored(table_id, row[1], key, row[first:first_tag], row[first_tag:])
                 kept += 1
         advance(seen % _REPORT_ROWS)
         # After a panic in its reading thread, taos-ws-py ends a result as if it were complete.

@@ -31,7 +31,10 @@ class Survey:
         self._connector = connector
         self._site = site
         self._mapping = mapping
-        found = self._system("ins_topics", "db_name sql schema type", topic_name=mapping.source)
+        if mapping.database is not None:
+            found: list[tuple[Any, ...]] = [(mapping.database, "", "", "db")]
+        else:
+            found = self._system("ins_topics", "db_name sql schema type", topic_name=mapping.source)
         if not found:
             raise StopError(
                 f"The TMQ topic {mapping.source!r} does not exist. Create it, or correct `tmq_topic`."
@@ -41,7 +44,10 @@ class Survey:
     def scope(self) -> Scope:
         found = self._system("ins_databases", "precision keep wal_retention_period", name=self._database)
         if not found:
-            raise StopError(f"TDengine does not list the database {self._database!r}. Grant READ on it.")
+            raise StopError(
+                f"TDengine does not list the database {self._database!r}. "
+                "Correct its name, or grant READ on it."
+            )
         unit, keep, retention_s = found[0]
         longest = keep.rpartition(",")[2]
         scope = Scope(
@@ -186,8 +192,8 @@ class Survey:
 
     def _refusal(self, reason: str) -> StopError:
         return StopError(
-            f"The topic {self._mapping.source!r} cannot be verified: {reason}. Mirror a topic whose "
-            "records hold `tbname`, the timestamp and any composite key, such as a supertable topic."
+            f"The topic {self._mapping.source!r} cannot be verified: {reason}. Mirror the "
+            "`database`, or a topic whose records hold `tbname`, the timestamp and any composite key."
         )
 
 

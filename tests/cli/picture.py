@@ -16,7 +16,7 @@ from bridge.devstack.bridge_process import BridgeProcess, command, write_config
 from bridge.devstack.kafka import Kafka
 from bridge.devstack.meters import Meters
 from bridge.devstack.redis import Redis
-from bridge.operations.status.site import Survey
+from bridge.operations.status.site import SiteMonitor
 from tests.cli.reference import DOCS
 from tests.support.waiting import eventually
 
@@ -55,19 +55,21 @@ def main(stack):
     (writer := threading.Thread(target=write)).start()
     stack.callback(writer.join)
     stack.callback(done.set)
-    survey = Survey(*open_mappings(path, None))
+    monitor = SiteMonitor(*open_mappings(path, None))
 
     def settled():
-        site = survey.look()
+        site = monitor.state()
         grid = site.mappings[0].vgroups
         is_shared = len({v.owner for v in grid}) == 2
         return site.ok and is_shared and all(v.rows_per_s and v.wal_headroom_s for v in grid) and site
 
-    survey.study()
+    monitor.refresh()
     eventually(settled, 180)
     command(path, "pause", "water").check_returncode()
     eventually(
-        lambda: survey.look().mappings[1].state == "paused" and survey.look().mappings[1].vgroups[0].lag > 40
+        lambda: (
+            monitor.state().mappings[1].state == "paused" and monitor.state().mappings[1].vgroups[0].lag > 40
+        )
     )
     save(eventually(settled))
 

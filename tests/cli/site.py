@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import pytest
 
 from bridge.cli.main import main
-from bridge.devstack.bridge_process import BridgeProcess, write_config
+from bridge.devstack.bridge_process import BridgeProcess, command, write_config
 from bridge.devstack.meters import Meters
 from bridge.devstack.process import free_port
 from tests.support.kafka_admin import alter_topic, delete_topic
@@ -89,6 +89,24 @@ class Site(ExitStack):
         self.config |= sections
         write_config(self.path, self.config)
 
+    def verify(self, code=0):
+        """In a process of its own: TDengine's connector holds the GIL, and would starve the simulator."""
+        done = command(self.path, "verify", "m", "--json")
+        assert done.returncode == code, done.stdout + done.stderr
+        return Outcome(done.returncode, done.stdout, done.stderr)
+
+    def map_database(self):
+        self.configure({"database": self.database, "tmq_topic": None})
+
+    def create_own_topics(self):
+        self.tdengine.execute(*self("check", "--requirements", "--json").json["tdengine_statements"])
+
+    def own_topics(self):
+        return own_topics(self.tdengine, self.database)
+
+    def groups(self, topic):
+        return sorted(self.tdengine.catalog().groups(topic))
+
     def write(self, rows):
         self.meters.write(self.tdengine.execute, rows)
 
@@ -124,6 +142,17 @@ class Site(ExitStack):
         return [topic for topic in self.reader.topics() if self.name in topic] + self.redis.keys(
             f"*{self.name}*"
         )
+
+
+def own_topics(tdengine, database):
+    """The TMQ topics that the bridge has made for it."""
+    topics = tdengine.catalog().system("ins_topics", ["topic_name"], db_name=database)
+    return sorted(name for (name,) in topics if name.startswith("tmq_bridge_"))
+
+
+def found(outcome, result):
+    """The texts of `check --json` that have this result."""
+    return {(f["subject"], f["test"]): f["text"] for f in outcome.json["findings"] if f["result"] == result}
 
 
 def await_state(bridge, state):

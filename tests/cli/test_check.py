@@ -2,11 +2,8 @@ import json
 
 from confluent_kafka.schema_registry import Schema
 
-from tests.cli.site import await_state, nowhere
-
-
-def found(outcome, result):
-    return {(f["subject"], f["test"]): f["text"] for f in outcome.json["findings"] if f["result"] == result}
+from bridge.kafka import feed
+from tests.cli.site import await_state, found, nowhere
 
 
 def test_a_new_site_passes_with_advice_and_nothing_is_created(site):
@@ -72,7 +69,13 @@ def test_a_wrong_password_is_told_from_an_outage(site):
 def test_each_wrong_mapping_gets_its_remedy(site):
     site.kafka.create_topic(f"{site.name}-compact", config={"cleanup.policy": "compact"})
     query = site.tdengine.topic(f"SELECT ts, voltage FROM {site.database}.meters")
+    site.tdengine.execute(
+        "CREATE STABLE mirage (ts TIMESTAMP, v INT) TAGS (g INT) VIRTUAL 1",
+        f"CREATE TOPIC {site.database}_meta ONLY META AS STABLE meters",
+    )
     cases = {
+        "meta": ({"tmq_topic": f"{site.database}_meta"}, "is ONLY META and has no rows"),
+        "virtual": ({"tmq_topic": site.tdengine.topic("STABLE mirage")}, "virtual supertable 'mirage'"),
         "missing": ({"tmq_topic": "nothing"}, "CREATE TOPIC"),
         "key": ({"key": ["colour"]}, "Choose from"),
         "compact": ({"kafka_topic": f"{site.name}-compact"}, "allow_compaction"),
@@ -96,7 +99,7 @@ def test_each_wrong_mapping_gets_its_remedy(site):
     for name, (_, remedy) in cases.items():
         assert remedy in failures[f"mapping {name}"]
     assert "selects no tbname" in found(outcome, "warning")["mapping query", "TMQ topic"]
-    assert "SET TAG" in found(outcome, "warning")["mapping database", "TMQ topic"]
+    assert "will be protected" in found(outcome, "ok")["mapping database", "protection"]
     assert "comes twice" in found(outcome, "warning")["configuration", "routes"]
 
 
@@ -132,3 +135,51 @@ def test_the_registry_is_asked_and_left_as_it_was(site, registry):
 
     site.configure(schema_registry={"url": registry.url + "/wrong"})
     assert "path" in found(site("check", "--json", code=1), "failed")["schema_registry", "connection"]
+
+
+def test_a_star_that_lacks_a_new_column_is_told_until_the_topic_is_made_again(site):
+    selects = {"star": "tbname, * FROM meters", "child": "* FROM d1", "named": "tbname, ts FROM meters"}
+    topics = {name: site.tdengine.topic(f"SELECT {select}") for name, select in selects.items()}
+    site.configure(mappings=[{"name": name, "tmq_topic": topic} for name, topic in topics.items()])
+
+    def lacking():
+        warnings = found(site("check", "--json"), "warning")
+        return {subject: text for (subject, test), text in warnings.items() if test == "columns"}
+
+    assert lacking() == {}
+    site.tdengine.execute("ALTER STABLE meters ADD COLUMN extra INT", "ALTER STABLE meters ADD TAG more INT")
+    warnings = lacking()
+    assert warnings.keys() == {"mapping star", "mapping child"}
+    assert "lacks 'extra', 'more', which" in warnings["mapping star"]
+    assert "lacks 'extra', which" in warnings["mapping child"]
+
+    star = topics["star"]
+    site.tdengine.execute(f"DROP TOPIC {star}", f"CREATE TOPIC {star} AS SELECT {selects['star']}")
+    assert lacking().keys() == {"mapping child"}
+
+
+def test_mappings_on_one_database_are_compared(site):
+    site.tdengine.execute("CREATE STABLE m (ts TIMESTAMP, v INT) TAGS (g INT)")
+    whole = {"name": "whole", "database": site.database}
+
+    def warnings(*mappings):
+        site.configure(mappings=list(mappings))
+        told = found(site("check", "--json"), "warning")
+        return {test: text for (subject, test), text in told.items() if subject == "mappings"}
+
+    one, two = (
+        {"name": f"g{g}", "tmq_topic": site.tdengine.topic(f"STABLE m WHERE g = {g}")} for g in (1, 2)
+    )
+    assert warnings(whole) == {}
+    assert warnings(one, two).keys() == {"shared database"}
+    assert warnings(one, whole | {"stables": {"exclude": "m"}}).keys() == {"shared database"}
+    assert "rows of 'm', each to a Kafka topic of its own" in warnings(one, whole)["same rows"]
+    assert (
+        f"twice in '{site.database}.m'"
+        in warnings(one | {"kafka_topic": f"{site.database}.m"}, whole)["same rows"]
+    )
+
+
+def test_the_slow_path_to_kafka_is_told(site, monkeypatch):
+    monkeypatch.setattr(feed, "OBSTACLE", "it is missing")
+    assert "it is missing" in found(site("check", "--offline", "--json"), "warning")["configuration", "speed"]

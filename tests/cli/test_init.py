@@ -1,9 +1,18 @@
 import pytest
 
 from bridge.config.load import load_settings
+from bridge.operations import protection
 from bridge.tdengine.sql import identifier
-from tests.cli.site import nowhere
+from tests.cli.site import nowhere, own_topics
 from tests.support.waiting import eventually
+
+COLUMNS = "(ts TIMESTAMP, v INT)"
+
+
+def mappings_in(folder):
+    """Each with only the keys that the file sets."""
+    mappings = load_settings(folder / "bridge.yaml").mappings
+    return [mapping.model_dump(mode="json", exclude_unset=True) for mapping in mappings]
 
 
 @pytest.fixture
@@ -27,42 +36,94 @@ def test_what_it_writes_mirrors_rows(site, redis):
     eventually(lambda: site.meters.judge(site.reader.read(site.topic, settled=False)).exact)
 
 
-def test_a_database_with_no_topic_gets_one_only_when_asked(init, tdengine, tmp_path):
-    database, path = tdengine.database(), tmp_path / "bridge.yaml"
-    statement = f"CREATE TOPIC `{database}` AS DATABASE `{database}`;"
-    assert statement in init("--database", database, code=1).out
-    assert not path.exists()
+def test_a_database_gets_one_mapping_and_its_topics_only_when_asked(init, tdengine, tmp_path):
+    database = tdengine.database()
+    tdengine.execute(*(f"CREATE STABLE s{n} {COLUMNS} TAGS (g INT)" for n in range(31)))
+    expected = [{"database": database, "name": database}]
 
-    init("--database", database, "--create-tmq-topics")
-    assert [mapping.tmq_topic for mapping in load_settings(path).mappings] == [database]
-    assert f"Its rows go to {database}.<supertable>," in path.read_text()
+    assert init("--database", database).out.count("CREATE TOPIC") == 2
+    assert (mappings_in(tmp_path), own_topics(tdengine, database)) == (expected, [])
+    assert f"Its rows go to {database}.<supertable>," in (tmp_path / "bridge.yaml").read_text()
     assert "--force" in init("--database", database, code=2).err
-    assert "CREATE" not in init("--database", database, "--force").out
+
+    init("--database", database, "--create-tmq-topics", "--force")
+    assert len(own_topics(tdengine, database)) == 2
+    said = init("--database", database, "--force").out
+    assert "CREATE" not in said
+    assert "Left out" not in said
+    assert mappings_in(tmp_path) == expected
 
 
-def test_supertables_get_their_own_topics_and_what_is_left_out_is_told(init, tdengine):
+def test_the_user_s_topics_keep_their_mappings_and_the_database_takes_the_rest(init, tdengine, tmp_path):
     database = tdengine.database()
     tdengine.execute(
-        "CREATE STABLE m (ts TIMESTAMP, v INT) TAGS (g INT)", "CREATE TABLE n (ts TIMESTAMP, v INT)"
+        *(f"CREATE STABLE {name} {COLUMNS} TAGS (g INT)" for name in ("covered", "rest")),
+        "CREATE TABLE child USING rest TAGS (1)",
+        f"CREATE TOPIC {database} AS STABLE covered",
+        f"CREATE TOPIC {database}_q AS SELECT ts, v FROM child",
     )
-    said = init("--database", database, "--create-tmq-topics").out
-    assert f"which mirrors {database}_m." in said
-    assert "such as 'n'" in said
+    assert "cannot be copied" in init("--database", database, "--history").out
+    assert mappings_in(tmp_path) == [
+        {"tmq_topic": database, "name": database, "start": "history"},
+        {"tmq_topic": f"{database}_q", "name": f"{database}_q"},
+        {
+            "database": database,
+            "name": f"{database}_2",
+            "start": "history",
+            "stables": {"exclude": ["covered"]},
+            "tables": {"exclude": ["child"]},
+        },
+    ]
+
+    tdengine.execute(f"CREATE TOPIC {database}_all AS DATABASE {database}")
+    assert "both have rows of 'covered'" in init("--database", database, "--force").out
+    assert not any("database" in mapping for mapping in mappings_in(tmp_path))
+
+
+def test_what_has_no_rows_is_named_as_left_out(init, tdengine, tmp_path):
+    database = tdengine.database()
+    tdengine.execute(
+        f"CREATE STABLE mirage {COLUMNS} TAGS (g INT) VIRTUAL 1",
+        f"CREATE TOPIC {database}_v AS STABLE mirage",
+        f"CREATE TOPIC {database}_m ONLY META AS DATABASE {database}",
+    )
+    said = init("--database", database).out
+    assert f"'{database}_m' is ONLY META" in said
+    assert f"'{database}_v' reads the virtual supertable" in said
+    assert "left out, since they store no rows: 'mirage'" in said
+    assert mappings_in(tmp_path) == [{"database": database, "name": database}]
+
+
+@pytest.mark.parametrize("limit_is_known", [True, False])
+def test_nothing_is_made_that_cannot_be_finished(terminal, simulator, tmp_path, monkeypatch, limit_is_known):
+    if not limit_is_known:
+        monkeypatch.setattr(protection, "_topic_limit", lambda _: None)
+    simulator.database()
+    without_wal = simulator.sim.databases[simulator.database(wal_retention_period=0)]
+    simulator.sim.max_topics = 3
+    command = "init", "-c", tmp_path / "bridge.yaml", "--tdengine", simulator.url, "--create-tmq-topics"
+
+    assert "tmqMaxTopicNum" in terminal(*command, code=1).err
+    assert any("CREATE TOPIC" in sql for sql in simulator.sim.statements) == (not limit_is_known)
+    assert (simulator.sim.topics, without_wal.wal_retention_s, list(tmp_path.iterdir())) == ({}, 0, [])
+
+    simulator.sim.max_topics = 4
+    terminal(*command)
+    assert (len(simulator.sim.topics), without_wal.wal_retention_s) == (4, 86400)
 
 
 def test_odd_names_stay_text(init, tdengine, tmp_path):
     database = tdengine.database()
-    topic, stable = f"{database} #温: 'x'", "a b;--"
+    topic, stable = f"{database} #温: 'x'", "a [b]*;--"
     tdengine.execute(
-        "CREATE STABLE covered (ts TIMESTAMP, v INT) TAGS (g INT)",
-        f"CREATE STABLE {identifier(stable)} (ts TIMESTAMP, v INT) TAGS (g INT)",
-        f"CREATE TOPIC {identifier(topic)} AS SELECT tbname, ts\nFROM covered",
+        f"CREATE STABLE {identifier(stable)} {COLUMNS} TAGS (g INT)",
+        f"CREATE STABLE `a bc;--` {COLUMNS} TAGS (g INT)",
+        f"CREATE TOPIC {identifier(topic)} AS SELECT tbname, ts\nFROM {identifier(stable)}",
     )
-    assert f"AS STABLE `{database}`.`a b;--`;" in init("--database", database).out
-
-    init("--database", database, "--create-tmq-topics", "--force")
-    mappings = load_settings(tmp_path / "bridge.yaml").mappings
-    assert [mapping.tmq_topic for mapping in mappings] == [topic, f"{database}_a_b_--"]
+    init("--database", database)
+    query, rest = load_settings(tmp_path / "bridge.yaml").mappings
+    assert query.tmq_topic == topic
+    assert (rest.stables.allows(stable), rest.stables.allows("a bc;--")) == (False, True)
 
 
 def test_it_writes_no_secret(init, tdengine, tmp_path, monkeypatch):

@@ -1,11 +1,8 @@
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
-from bridge.cli.opening import open_target
+from bridge.cli.opening import open_editor
 from bridge.mirror.checkpoint import Checkpoint
 from bridge.operations.positions.moves import apply, plan_set
-from bridge.tdengine.connect import open_source
 from tests.cli.site import await_state, nowhere
 from tests.support.waiting import eventually
 
@@ -59,7 +56,7 @@ def test_a_skip_that_the_bridge_has_overtaken_repeats_nothing(site):
     site.write(1)
     site.run()
     site.mirrored()
-    plan = plan_set(open_target(site.path, "m"), "latest", (), force=False)
+    plan = plan_set(open_editor(site.path, "m"), "latest", (), force=False)
     site.write(1)
     site.mirrored()
 
@@ -71,11 +68,11 @@ def test_a_skip_that_the_bridge_has_overtaken_repeats_nothing(site):
 
 def test_a_move_leaves_an_insert_that_was_taken_in_part_and_says_so(site):
     vgroup = site.vgroups[0]
-    target = open_target(site.path, "m")
-    target.change("cut", {vgroup: lambda lease: Checkpoint(lease.identity, 2, lease.founders, cut="mark")})
+    editor = open_editor(site.path, "m")
+    editor.change("cut", {vgroup: lambda lease: Checkpoint(lease.identity, 2, lease.founders, cut="mark")})
 
     assert "skips the rest of it" in site("offsets", "set", "m", 2, "--vgroup", vgroup, "--yes").out
-    assert open_target(site.path, "m").ledger.checkpoint(vgroup).cut is None
+    assert open_editor(site.path, "m").stored.checkpoint(vgroup).cut is None
 
 
 def test_a_position_that_makes_no_sense_is_refused(site):
@@ -158,16 +155,14 @@ def test_show_creates_nothing_and_tells_what_it_can_without_redis(site):
     assert "is unreachable" in shown.err
 
 
-def test_a_command_waits_its_turn_for_the_inspecting_group(simulated_site):
-    site = simulated_site
-    key = site.topic, f"{site.name}.m.inspect"
-    with closing(open_source(site.tdengine.settings(), *key)) as other, ThreadPoolExecutor() as pool:
-        group = site.tdengine.sim.groups[key]
-        epoch = group.epoch
-        pool.submit(lambda: eventually(lambda: group.epoch >= epoch + 2) and other.close())
-        assert all(vgroup["wal_end"] for vgroup in site.shown().values())
-    assert list(site.tdengine.sim.groups) == [key]
-    assert group.committed == {}
+def test_a_command_drops_the_group_of_one_that_was_killed_and_spares_one_that_runs(site):
+    running, killed = (f"{site.name}.m.inspect.{name}" for name in ("running", "killed"))
+    site.tdengine.source(site.topic, running)
+    site.tdengine.source(site.topic, killed).close()
+    eventually(lambda: not site.tdengine.catalog().groups(site.topic)[killed])
+
+    assert all(vgroup["wal_end"] for vgroup in site.shown().values())
+    assert site.groups(site.topic) == [running]
 
 
 def test_a_command_finds_a_vgroup_that_has_moved_since_the_last_one(simulated_site):

@@ -5,27 +5,35 @@ import subprocess
 from dataclasses import fields
 
 from bridge.devstack.bridge_process import COMMAND, BridgeProcess, command, write_config
-from bridge.operations import dry_run, positions, preview, requirements, status
+from bridge.operations.checks import requirements
 from bridge.operations.checks.findings import Finding
+from bridge.operations.positions import show as positions
+from bridge.operations.preview import dry_run
+from bridge.operations.preview import records as preview
+from bridge.operations.status import site as status
 from tests.cli.site import nowhere
 from tests.cli.surface import PINNED, surface
 from tests.support.waiting import eventually
 
 JSON_FIELDS = {
     Finding: "subject test result text",
-    positions.Positions: "mappings problems",
+    positions.Positions: "mappings problems notes",
     positions.MappingPositions: "name vgroups",
     positions.VgroupPosition: "vgroup state offset kafka_offset redis_offset wal_begin wal_end",
     preview.Preview: "schemas records notes",
     preview.Record: "topic key headers value",
     dry_run.Outline: "kafka_topic record published schema",
-    requirements.Requirements: "topics acls redis_commands redis_keys notes",
+    requirements.Requirements: (
+        "topics acls redis_commands redis_keys notes tdengine_statements tdengine_grants"
+    ),
     requirements.KafkaTopic: "name holds partitions replication_factor config",
     requirements.Acl: "resource name pattern operations",
     status.SiteState: "name ok replicas mappings problems",
     status.Replica: "owner version state config_error",
-    status.MappingState: "name state reason advice vgroups",
-    status.VgroupState: "vgroup owner state reason offset lag rows_per_s wal_headroom_s wal_expired backfill",
+    status.MappingState: "name state reason advice vgroups unprotected",
+    status.VgroupState: (
+        "vgroup owner state reason offset lag rows_per_s wal_headroom_s wal_expired backfill incomplete"
+    ),
 }
 
 

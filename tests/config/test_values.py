@@ -105,3 +105,11 @@ def test_a_wrong_variable_is_named(refusal, monkeypatch, variable, message):
     said = refusal(LEAST)
     assert message in said
     assert "hush" not in said
+
+
+@pytest.mark.parametrize(
+    ("database", "remedy"),
+    [("[a, b]", "its own '- database:' line"), ("power.meters", "`stables.include`"), ("'`P`'", "backticks")],
+)
+def test_a_database_that_is_written_as_in_sql_or_as_a_list_gets_its_remedy(refusal, database, remedy):
+    assert remedy in refusal(f"name: a\nmappings:\n  - database: {database}\n")

@@ -8,6 +8,7 @@ from confluent_kafka import Producer
 from bridge.config.load import load_settings
 from bridge.devstack.bridge_process import command, write_config
 from bridge.mirror.checkpoint import Backfill
+from bridge.mirror.ports import Unprotected
 from bridge.service.wiring import Services, Wiring
 from tests.source.reading import next_message
 
@@ -51,7 +52,8 @@ class Mirror:
         loaded = load_settings(write_config(self.path, self.config))
         self._wiring = Wiring(Services(loaded), loaded.mappings[0])
         self._topic = self._wiring.topic()
-        self._converters = self._wiring.converters(self._topic)
+        route = Unprotected(self._topic.name, "The test reads the topic itself.")
+        self._converters = self._wiring.ports(observer=None).converters(self._topic, route)
         self._by_vgroup = {vgroup: self._converters.converter(vgroup) for vgroup in self._topic.vgroups}
 
     def write(self, numbers, table="d1", value="{n}, 's{n}'"):

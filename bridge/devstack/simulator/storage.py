@@ -22,6 +22,8 @@ class Schema:
     tags: tuple[Column, ...]
     next_id: int
     version: int = 1
+    virtual: bool = False
+    """Only reported: the simulator has no virtual child tables."""
 
     def find(self, name: str, among: tuple[Column, ...] | None = None) -> Column:
         for column in self.columns + self.tags if among is None else among:

@@ -1,1 +1,1 @@
-"""The tests behind `tmq-bridge check`. They create nothing and fence nobody."""
+"""The tests behind `tmq-bridge check`. They leave nothing behind, and disturb no running bridge."""

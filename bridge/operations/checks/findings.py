@@ -13,7 +13,7 @@ Result = Literal["ok", "warning", "failed"]
 @dataclass(frozen=True, slots=True)
 class Finding:
     subject: str
-    """A service, `configuration`, or `mapping <name>`."""
+    """A service, `configuration`, `mappings` for several together, or `mapping <name>`."""
     test: str
     result: Result
     text: str

@@ -1,21 +1,26 @@
 """Tests one mapping: its TMQ topic, schemas, Kafka topics and checkpoints."""
 
+from collections.abc import Collection
+
 from bridge.errors import StopError
 from bridge.history.copier import check_copyable
 from bridge.mirror.acquire import check_belongs
 from bridge.mirror.checkpoint import Checkpoint, Identity
 from bridge.mirror.ports import Topic, WalRange
+from bridge.mirror.wording import incomplete_advice
 from bridge.operations.checks import tdengine
 from bridge.operations.checks.findings import Findings
 from bridge.operations.checks.kafka import KafkaChecks
+from bridge.operations.checks.protection import ProtectionChecks
 from bridge.operations.checks.requirements import mapping_topics, row_topics
-from bridge.operations.positions.editor import listed
+from bridge.operations.coverage import MAX_FAMILIES, Coverage, family_names, virtual_note
 from bridge.operations.positions.stored import read_stored_positions
-from bridge.operations.positions.wal import read_wal
 from bridge.operations.preview.dry_run import DryRun
-from bridge.operations.preview.families import MAX_FAMILIES, family_names
+from bridge.operations.wording import listed
 from bridge.service.wiring import Wiring
+from bridge.tdengine.own_topics import OwnTopic
 from bridge.tdengine.sql import identifier
+from bridge.tdengine.topics import outdated_star
 
 _KINDS = {"query": "query", "stable": "supertable", "database": "database"}
 _AGAIN = "Try again."
@@ -24,18 +29,26 @@ _AGAIN = "Try again."
 class MappingChecks:
     def __init__(self, wiring: Wiring) -> None:
         self.findings = Findings(f"mapping {wiring.mapping.name}")
-        self.topic: Topic | None = None
+        self.coverage: Coverage | None = None
+        """Set by `describe`, unless TDengine cannot describe what the mapping reads."""
         self._wiring = wiring
         self._mapping = wiring.mapping
         self._families: list[str] = []
 
-    def run(self, kafka: KafkaChecks, has_redis: bool, has_registry: bool) -> None:
-        """Leaves out what needs a service that has failed its own test."""
-        findings, mapping = self.findings, self._mapping
-        with findings.testing("TMQ topic", tdengine.REMEDY):
-            self.topic = self._check_topic()
-        if (topic := self.topic) is None:
+    def describe(self) -> None:
+        with self.findings.testing("TMQ topic", tdengine.REMEDY):
+            self.coverage = Coverage.of(self._wiring.catalog, self._mapping, self._check_topic())
+
+    def run(
+        self, kafka: KafkaChecks, has_redis: bool, has_registry: bool, wanted_topics: Collection[OwnTopic]
+    ) -> None:
+        """Follows `describe`, and leaves out what needs a service that has failed its own test.
+
+        `wanted_topics` are the TMQ topics that the site's mappings together will have to create.
+        """
+        if self.coverage is None:
             return
+        findings, mapping, topic = self.findings, self._mapping, self.coverage.topic
         with findings.testing("schemas", _AGAIN):
             self._check_schemas(topic, alone=not (kafka.cluster_id and has_registry))
         if kafka.cluster_id:
@@ -43,8 +56,11 @@ class MappingChecks:
             for wanted in mapping_topics(self._wiring.settings, mapping, rows):
                 kafka.check_topic(findings, wanted, mapping.topic.allow_compaction)
         wal: dict[int, WalRange] = {}
+        protection = ProtectionChecks(self._wiring.settings, mapping, self._wiring.catalog, topic)
         with findings.testing("privileges", tdengine.REMEDY):
-            wal = self._check_privileges(topic)
+            wal = self._check_privileges(topic, protection)
+        with findings.testing("protection", tdengine.REMEDY):
+            protection.report(findings, wanted_topics)
         if kafka.cluster_id and has_redis:
             with findings.testing("checkpoints", _AGAIN):
                 self._check_checkpoints(topic, Identity(topic.cluster, topic.database, kafka.cluster_id), wal)
@@ -54,8 +70,18 @@ class MappingChecks:
         if mapping.start == "history" or mapping.on_gap == "backfill":
             check_copyable(topic)
         self._families = family_names(catalog, mapping, topic)[:MAX_FAMILIES]
-        text = f"{topic.name} is a {_KINDS[topic.kind]} topic on {topic.database}, {listed(topic.vgroups)}."
-        self.findings.add("TMQ topic", "ok", text)
+        source = (
+            f"{topic.name} is a {_KINDS[topic.kind]} topic on"
+            if mapping.tmq_topic
+            else "It mirrors the database"
+        )
+        self.findings.add("TMQ topic", "ok", f"{source} {topic.database}, {listed(topic.vgroups)}.")
+        for test, note in (
+            ("columns", outdated_star(catalog, topic)),
+            ("virtual tables", virtual_note(catalog, mapping, topic)),
+        ):
+            if note:
+                self.findings.add(test, "warning", note)
         if topic.kind == "query" and "tbname" not in catalog.selected_names(topic.name):
             self.findings.add(
                 "TMQ topic",
@@ -77,19 +103,17 @@ class MappingChecks:
             names = ", ".join(dict.fromkeys(outline.record for outline in outlines))
             self.findings.add("schemas", "ok", f"No conflict with what is published: {names}.")
 
-    def _check_privileges(self, topic: Topic) -> dict[int, WalRange]:
-        wal = read_wal(self._wiring, topic)
+    def _check_privileges(self, topic: Topic, protection: ProtectionChecks) -> dict[int, WalRange]:
+        wal = protection.subscribe()
         for table in [topic.table] if topic.table else self._families[:1]:
             self._wiring.catalog.blocks(f"SELECT * FROM {identifier(topic.database, table)} LIMIT 1")
-        self.findings.add("privileges", "ok", "The user may subscribe and read.")
-        return wal.ranges
+        text = "The user may subscribe and read." if wal else "The user may read. No subscription was made."
+        self.findings.add("privileges", "ok", text)
+        return wal.ranges if wal else {}
 
     def _check_checkpoints(self, topic: Topic, identity: Identity, wal: dict[int, WalRange]) -> None:
-        positions, mapping, before = (
-            read_stored_positions(self._wiring),
-            self._mapping,
-            len(self.findings.all),
-        )
+        wiring, mapping, before = self._wiring, self._mapping, len(self.findings.all)
+        positions = read_stored_positions(wiring.services.checkpoints, wiring.offsets, mapping.name)
         check_belongs(positions.latest, identity, topic)
         for vgroup in topic.vgroups:
             positions.check_agree(vgroup)
@@ -106,6 +130,10 @@ class MappingChecks:
         if len(self.findings.all) == before:
             first = f"There are none yet, so `start: {mapping.start}` applies."
             self.findings.add("checkpoints", "ok", "They fit this database." if positions.vgroups else first)
+        if tables := {
+            table for stored in positions.latest.values() for table in stored.checkpoint.incomplete
+        }:
+            self.findings.add("incomplete tables", "warning", incomplete_advice(mapping.name, sorted(tables)))
 
     def _check_position(self, vgroup: int, checkpoint: Checkpoint, wal: WalRange | None) -> None:
         add, mapping = self.findings.add, self._mapping

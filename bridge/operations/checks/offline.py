@@ -1,9 +1,10 @@
-"""What a valid configuration shows by itself."""
+"""What a valid configuration and this installation show, with no service."""
 
 from itertools import combinations
 
 from bridge.config.mapping import MappingSettings
 from bridge.config.settings import Settings
+from bridge.kafka.slow_path import slow_path_warning
 from bridge.operations.checks.findings import Finding, Findings
 
 
@@ -21,6 +22,8 @@ def check_settings(settings: Settings) -> list[Finding]:
             "SQL engines such as Flink and ksqlDB cannot read Avro without a schema registry. "
             "For them, set `schema_registry.url`, or a mapping's `format: json`.",
         )
+    if warning := slow_path_warning():
+        findings.add("speed", "warning", warning)
     for one, other in combinations(mappings, 2):
         if _route(one) == _route(other):
             findings.add(
@@ -33,4 +36,4 @@ def check_settings(settings: Settings) -> list[Finding]:
 
 
 def _route(mapping: MappingSettings) -> object:
-    return mapping.source, mapping.kafka_topic, mapping.tables, mapping.stables
+    return mapping.database, mapping.tmq_topic, mapping.kafka_topic, mapping.tables, mapping.stables

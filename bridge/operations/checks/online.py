@@ -1,18 +1,22 @@
 """Runs the tests that need services, side by side, so that an outage costs one time-out."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing, suppress
 
 from bridge.config.settings import Settings
+from bridge.errors import BridgeError
 from bridge.operations.checks.findings import Finding, Findings
 from bridge.operations.checks.kafka import KafkaChecks
 from bridge.operations.checks.mapping import MappingChecks
+from bridge.operations.checks.overlaps import check_overlaps
 from bridge.operations.checks.redis import check_redis
 from bridge.operations.checks.registry import check_registry
 from bridge.operations.checks.tdengine import check_retention, check_server
 from bridge.operations.positions.stored import read_kafka
+from bridge.operations.protection import missing_topics
 from bridge.service.wiring import Services, Wiring
 from bridge.tdengine.connect import open_catalog
+from bridge.tdengine.own_topics import OwnTopic
 
 _AT_ONCE = 8
 
@@ -20,8 +24,9 @@ _AT_ONCE = 8
 def check_services(settings: Settings) -> list[Finding]:
     services = Services(settings)
     kafka = KafkaChecks(services)
-    of = {name: Findings(name) for name in ("tdengine", "kafka", "redis", "schema_registry")}
-    with ThreadPoolExecutor(_AT_ONCE) as pool, closing(open_catalog(settings.tdengine)) as catalog:
+    of = {name: Findings(name) for name in ("tdengine", "kafka", "redis", "schema_registry", "mappings")}
+    with ExitStack() as stack, ThreadPoolExecutor(_AT_ONCE) as pool:
+        catalog = stack.enter_context(closing(open_catalog(settings.tdengine)))
         has_tdengine = pool.submit(check_server, of["tdengine"], catalog, settings.tdengine)
         has_redis = pool.submit(check_redis, of["redis"], services.redis, settings)
         has_registry = pool.submit(_check_registry, of["schema_registry"], settings)
@@ -29,15 +34,18 @@ def check_services(settings: Settings) -> list[Finding]:
         if kafka.cluster_id:
             _check_orphans(of["kafka"], services)
 
-        def check_mapping(wiring: Wiring) -> MappingChecks:
-            with closing(wiring):
-                checks = MappingChecks(wiring)
-                checks.run(kafka, has_redis.result(), has_registry.result())
-                return checks
-
         wirings = [Wiring(services, mapping) for mapping in settings.mappings if has_tdengine.result()]
-        mappings = list(pool.map(check_mapping, wirings))
-        check_retention(of["tdengine"], catalog, filter(None, (checks.topic for checks in mappings)))
+        mappings = [MappingChecks(stack.enter_context(closing(wiring))) for wiring in wirings]
+        list(pool.map(MappingChecks.describe, mappings))
+        coverages = [checks.coverage for checks in mappings if checks.coverage]
+        topics = [coverage.topic for coverage in coverages]
+        wanted: list[OwnTopic] = []
+        # A mapping that this error concerns reports it itself.
+        with suppress(BridgeError):
+            wanted = missing_topics(catalog, topics)
+        list(pool.map(lambda m: m.run(kafka, has_redis.result(), has_registry.result(), wanted), mappings))
+        check_retention(of["tdengine"], catalog, topics)
+        check_overlaps(of["mappings"], settings.name, coverages)
         for future in (has_tdengine, has_redis, has_registry):
             future.result()
     return [finding for part in (*of.values(), *(m.findings for m in mappings)) for finding in part.all]

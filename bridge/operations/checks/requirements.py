@@ -1,4 +1,4 @@
-"""What to ask the owners of Kafka and Redis for. The field names are those of `check --requirements`."""
+"""What to ask each service's administrator for. The field names are those of `check --requirements`."""
 
 import re
 from collections.abc import Iterator
@@ -11,9 +11,13 @@ from bridge.config.settings import Settings
 from bridge.errors import BridgeError
 from bridge.kafka.topics import STATE_TOPIC_CONFIG
 from bridge.mirror.ports import Topic
-from bridge.operations.preview.families import family_names
+from bridge.operations.coverage import family_names
 from bridge.records.names import kafka_topic, topic_template
+from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.connect import open_catalog
+from bridge.tdengine.own_topics import needed_by
+from bridge.tdengine.sql import identifier
+from bridge.tdengine.topics import describe_database
 
 REDIS_COMMANDS = (
     *("del", "eval", "exec", "expire", "get", "hdel", "hget", "hgetall", "hset", "multi"),
@@ -21,7 +25,6 @@ REDIS_COMMANDS = (
 )
 
 _WRITE = ("Describe", "DescribeConfigs", "Write")
-_UNKNOWN = re.compile(r"\{(stable|database)\}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,18 +56,22 @@ class Requirements:
     redis_commands: tuple[str, ...] = REDIS_COMMANDS
     redis_keys: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    tdengine_statements: list[str] = field(default_factory=list)
+    """They create the bridge's own TMQ topics, and do no harm where those exist."""
+    tdengine_grants: list[str] = field(default_factory=list)
 
 
 def requirements(settings: Settings, offline: bool) -> Requirements:
-    """Only TDengine is asked, for the names that a `kafka_topic` may hold, and it may be down."""
+    """Only TDengine is asked, for each topic's database and its supertables, and it may be down."""
     needs = Requirements(state_topics(settings), redis_keys=_redis_keys(settings.name))
     prefixes: list[str] = []
     with closing(open_catalog(settings.tdengine)) as catalog:
         for mapping in settings.mappings:
             names: list[str] | None = None
+            topic: Topic | None = None
             try:
-                if not offline and _UNKNOWN.search(mapping.kafka_topic or "{stable}"):
-                    topic = catalog.topic(mapping.source)
+                if not offline:
+                    topic = _describe(catalog, mapping)
                     names = row_topics(settings, mapping, topic, family_names(catalog, mapping, topic))
                     prefixes += _growing(settings, mapping, topic, needs.notes)
             except BridgeError as error:
@@ -72,11 +79,46 @@ def requirements(settings: Settings, offline: bool) -> Requirements:
             if names is None:
                 names = _guessed(settings, mapping, prefixes, needs.notes)
             needs.topics += mapping_topics(settings, mapping, names)
+            _add_tdengine(needs, settings, mapping, topic or _assumed(mapping))
     needs.topics = list({topic.name: topic for topic in reversed(needs.topics)}.values())[::-1]
     needs.acls = list(_acls(settings, needs.topics, list(dict.fromkeys(prefixes))))
     needs.notes.append("`tmq-bridge verify` also needs Read on the topics of rows, events and dead letters.")
-    needs.notes = list(dict.fromkeys(needs.notes))
+    for lines in (needs.notes, needs.tdengine_statements, needs.tdengine_grants):
+        lines[:] = dict.fromkeys(lines)
     return needs
+
+
+def subscribe_grant(settings: Settings, tmq_topic: str) -> str:
+    return f"GRANT SUBSCRIBE ON {identifier(tmq_topic)} TO {identifier(settings.tdengine.user)}"
+
+
+def _describe(catalog: Catalog, mapping: MappingSettings) -> Topic:
+    return describe_database(catalog, mapping.database) if mapping.database else catalog.topic(mapping.source)
+
+
+def _assumed(mapping: MappingSettings) -> Topic:
+    """What the configuration alone tells. Only a `database` mapping tells its database."""
+    kind: Literal["database", "stable"] = "database" if mapping.database else "stable"
+    return Topic(mapping.source, kind, "", mapping.database or "", None, "", False, 0, (), 0)
+
+
+def _add_tdengine(needs: Requirements, settings: Settings, mapping: MappingSettings, topic: Topic) -> None:
+    own = needed_by(topic) if topic.database else []
+    needs.tdengine_statements += [each.statement for each in own]
+    if not topic.database:
+        needs.notes.append(
+            f"{mapping.name}: only TDengine knows its database, so the statements and grants for that are "
+            "left out. Repeat this with TDengine in reach, and without --offline."
+        )
+    # The superuser has every right, and TDengine refuses to change them.
+    if settings.tdengine.user == "root":
+        return
+    user = identifier(settings.tdengine.user)
+    needs.tdengine_grants.append(f"ALTER USER {user} SYSINFO 1")
+    if topic.database:
+        needs.tdengine_grants.append(f"GRANT READ ON {identifier(topic.database)}.* TO {user}")
+    for name in filter(None, [mapping.tmq_topic, *(each.name for each in own)]):
+        needs.tdengine_grants.append(subscribe_grant(settings, name))
 
 
 def state_topics(settings: Settings) -> list[KafkaTopic]:
@@ -123,7 +165,7 @@ def _guessed(
 ) -> list[str]:
     """Without TDengine. Adds a prefix for the names that it cannot know."""
     template = mapping.kafka_topic or "{topic}.{stable}"
-    start = _UNKNOWN.split(template)[0]
+    start = re.split(r"\{stable\}" if mapping.database else r"\{stable\}|\{database\}", template)[0]
     if start == template:
         return [_filled(settings, mapping, template)]
     notes.append(
@@ -132,11 +174,11 @@ def _guessed(
     )
     if start:
         prefixes.append(_filled(settings, mapping, start))
-    return [] if mapping.kafka_topic else [_filled(settings, mapping, "{topic}")]
+    return [] if mapping.kafka_topic or mapping.database else [_filled(settings, mapping, "{topic}")]
 
 
 def _filled(settings: Settings, mapping: MappingSettings, template: str, topic: Topic | None = None) -> str:
-    topic = topic or Topic(mapping.source, "stable", "", "", None, "", False, 0, (), 0)
+    topic = topic or _assumed(mapping)
     return kafka_topic(settings.name, mapping.model_copy(update={"kafka_topic": template}), topic, "")
 
 

@@ -6,18 +6,21 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
+from bridge.config.mapping import Patterns
 from bridge.errors import RetryError, StopError
 from bridge.history.copier import check_copyable
 from bridge.mirror.acquire import Lease
-from bridge.mirror.checkpoint import Backfill, Checkpoint, Committed
+from bridge.mirror.checkpoint import ALL_TABLES, Backfill, Checkpoint, Committed
+from bridge.mirror.wording import incomplete_advice
 from bridge.offsets.replicas import ReplicaStatuses
+from bridge.operations.coverage import virtual_note
 from bridge.operations.positions.editor import CheckpointEditor
 from bridge.operations.positions.stored import read_kafka
 from bridge.operations.status.live import Live
 
 _CANCEL = "cancel"
 _LOOK_S = 0.5
-# A replica's status may be from before the request, which also makes a stopped worker try again.
+# The request makes a stopped worker try again, so a report of a stop counts only after this long.
 _STOP_CONFIRMED_S = 15
 
 
@@ -39,20 +42,33 @@ def request(
     """`rate` is for all vgroups together."""
     check_copyable(editor.topic)
     editor.check_usable()
-    for stored in editor.positions.latest.values():
+    for stored in editor.stored.latest.values():
         _check_free(editor, stored.checkpoint)
     vgroups = editor.topic.vgroups
-    each = rate / len(vgroups) if rate else editor.wiring.mapping.history_rows_per_s
+    each = rate / len(vgroups) if rate else editor.mapping.history_rows_per_s
     wanted = Backfill(from_time, to_time, tuple(tables), each)
     return editor.change("backfill", {v: partial(_with_backfill, editor, v, wanted) for v in vgroups})
 
 
+def omissions(editor: CheckpointEditor, requested: Mapping[int, Committed]) -> list[str]:
+    """Notes on what the requested copy leaves out, though the operator may expect it to be covered."""
+    notes = list(filter(None, [virtual_note(editor.catalog, editor.mapping, editor.topic)]))
+    left: set[str] = set()
+    for checkpoint in (stored.checkpoint for stored in requested.values()):
+        left |= set(checkpoint.incomplete).difference(
+            checkpoint.backfill.repairs if checkpoint.backfill else ()
+        )
+    if left:
+        notes.append(f"This copy leaves tables incomplete. {incomplete_advice(editor.name, sorted(left))}")
+    return notes
+
+
 def cancel(editor: CheckpointEditor) -> dict[int, Committed]:
     """Gives the vgroups that were copying."""
-    copying = [v for v, stored in editor.positions.latest.items() if stored.checkpoint.backfill]
-    if editor.wiring.mapping.start == "history":
-        # Their first start would begin one.
-        copying += set(editor.topic.vgroups) - editor.positions.vgroups
+    copying = [v for v, stored in editor.stored.latest.items() if stored.checkpoint.backfill]
+    if editor.mapping.start == "history":
+        # A vgroup with no checkpoint would begin a copy at its first start.
+        copying += set(editor.topic.vgroups) - editor.stored.vgroups
     return editor.change(_CANCEL, {v: partial(_with_backfill, editor, v, None) for v in copying})
 
 
@@ -93,16 +109,35 @@ def _with_backfill(
     checkpoint = editor.current(vgroup, lease)
     if wanted is not None:
         _check_free(editor, checkpoint)
+        wanted = replace(wanted, repairs=_repaired(editor, vgroup, wanted, checkpoint.incomplete))
     # A stopped worker tries again after any command, so its old reason no longer holds.
     state = checkpoint.state if checkpoint.state == "paused" else "running"
     return replace(checkpoint, backfill=wanted, state=state, reason=None)
 
 
+def _repaired(
+    editor: CheckpointEditor, vgroup: int, wanted: Backfill, incomplete: tuple[str, ...]
+) -> tuple[str, ...]:
+    """The incomplete tables that this copy makes whole.
+
+    Nobody knows the times of the missing rows. So a copy of a range of time counts only for tables that the
+    operator names: naming them vouches for that range.
+    """
+    if not (wanted.tables and incomplete):
+        return incomplete if wanted.from_time is None and wanted.to_time is None else ()
+    asked = Patterns(include=wanted.tables)
+    if asked.allows_all or (editor.topic.table is not None and asked.allows(editor.topic.table)):
+        return incomplete
+    named = [table for table in incomplete if table != ALL_TABLES]
+    stables = editor.catalog.stables_of(editor.topic.database, vgroup, named)
+    return tuple(table for table in named if asked.allows(table) or asked.allows(stables.get(table) or table))
+
+
 def _look(editor: CheckpointEditor) -> Mapping[int, Committed]:
     with suppress(RetryError):
-        return editor.wiring.offsets.load().checkpoints
+        return editor.offsets.load().checkpoints
     with suppress(RetryError):
-        return read_kafka(editor.wiring.services.checkpoints).get(editor.name, {})
+        return read_kafka(editor.services.checkpoints).get(editor.name, {})
     return {}
 
 
@@ -118,7 +153,7 @@ def _hindrance(editor: CheckpointEditor, copying: Mapping[int, Checkpoint]) -> t
     if any(checkpoint.state == "paused" for checkpoint in copying.values()):
         return f"The mapping is paused, until `tmq-bridge resume {editor.name}`.", False
     try:
-        live = Live(ReplicaStatuses(editor.wiring.services.redis, editor.wiring.settings.name).read())
+        live = Live(ReplicaStatuses(editor.services.redis, editor.services.settings.name).read())
     except RetryError as error:
         return str(error), False
     reports = live.mappings(editor.name)

@@ -1,8 +1,8 @@
-"""The mapping that a command changes."""
+"""Changes a mapping's checkpoints on behalf of a command."""
 
 import threading
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -10,37 +10,60 @@ from bridge.config.mapping import MappingSettings
 from bridge.errors import BridgeError, StopError
 from bridge.mirror.acquire import Lease, check_belongs, first_checkpoint
 from bridge.mirror.checkpoint import Checkpoint, Committed, Identity
-from bridge.mirror.commands import Change, amend
+from bridge.mirror.commands import Change, amend, forget
 from bridge.operations.positions.stored import read_stored_positions
-from bridge.operations.positions.wal import Wal, read_wal
+from bridge.operations.positions.wal import Wal, WalInspector
+from bridge.operations.protection import missing_topics
+from bridge.operations.wording import listed
 from bridge.service.wiring import Services, Wiring
 
 _AT_ONCE = 8
 
 
 class CheckpointEditor:
-    """`positions` is as of its making. A running bridge moves on, so a change starts from its own lease."""
+    """`stored` has the checkpoints as they were when the editor was made, which is good for planning.
 
-    def __init__(self, services: Services, mapping: MappingSettings) -> None:
+    A running bridge moves on from there, so each change starts from the checkpoint in its own lease.
+    `announce` is told of each TMQ topic that the editor creates.
+    """
+
+    def __init__(self, services: Services, mapping: MappingSettings, announce: Callable[[str], None]) -> None:
+        self.services = services
+        self.mapping = mapping
         self.name = mapping.name
-        self.wiring = Wiring(services, mapping)
-        self.topic = self.wiring.topic()
+        self._announce = announce
+        self._wiring = wiring = Wiring(services, mapping)
+        self.catalog = wiring.catalog
+        self.offsets = wiring.offsets
+        self.topic = wiring.topic()
         self.identity = Identity(self.topic.cluster, self.topic.database, services.cluster.id())
-        self.positions = read_stored_positions(self.wiring)
+        self.stored = read_stored_positions(services.checkpoints, self.offsets, self.name)
         self._wal: Wal | None = None
         self._lock = threading.Lock()
 
     @property
     def wal(self) -> Wal:
+        """Read once. Only TMQ tells a WAL's range, so a mapping that has no topic yet gets its own now."""
         with self._lock:
-            self._wal = self._wal or read_wal(self.wiring, self.topic)
+            if self._wal is None:
+                inspector = WalInspector(self.services.settings, self.mapping, self.catalog, self.topic)
+                self._wal = inspector.read() or inspector.read_through(self._create_topics())
             return self._wal
+
+    def _create_topics(self) -> str:
+        """Gives the name of the one that has the rows."""
+        missing = missing_topics(self.catalog, [self.topic])
+        route = self._wiring.upstream.route(self.topic)
+        for own in missing:
+            if own.exists(self.catalog):
+                self._announce(f"Created the TMQ topic {own.name}: {own.statement}")
+        return route.rows
 
     def check_usable(self) -> None:
         """Raises what would stop a worker, before any vgroup is changed."""
-        check_belongs(self.positions.latest, self.identity, self.topic)
+        check_belongs(self.stored.latest, self.identity, self.topic)
         for vgroup in self.topic.vgroups:
-            self.positions.check_agree(vgroup)
+            self.stored.check_agree(vgroup)
 
     def is_ours(self, checkpoint: Checkpoint) -> bool:
         """Whether its offset is one of this database's."""
@@ -50,11 +73,11 @@ class CheckpointEditor:
         """The vgroup's checkpoint, or the one that its first start would write."""
         if lease.stored is not None:
             return lease.stored.checkpoint
-        return first_checkpoint(self.wiring.policy, lease, vgroup, self.wal.ranges[vgroup])
+        return first_checkpoint(self._wiring.policy, lease, vgroup, self.wal.ranges[vgroup])
 
     def change(self, verb: str, changes: dict[int, Change], force: bool = False) -> dict[int, Committed]:
         """Each vgroup has its own transaction, so a failure says which of them were changed."""
-        command, wiring = f"{verb}:{uuid.uuid4().hex}", self.wiring
+        command, wiring = f"{verb}:{uuid.uuid4().hex}", self._wiring
         with ThreadPoolExecutor(_AT_ONCE) as pool:
             futures = {
                 vgroup: pool.submit(
@@ -77,7 +100,5 @@ class CheckpointEditor:
             f"{self.name}: {listed(done)} changed, but not {listed(changes.keys() - done)}. {failure}"
         )
 
-
-def listed(vgroups: Iterable[int]) -> str:
-    numbers = sorted(vgroups)
-    return f"vgroup{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
+    def forget(self, vgroup: int) -> None:
+        forget(self._wiring.log, self.offsets, vgroup)

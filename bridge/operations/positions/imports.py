@@ -4,17 +4,18 @@ from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import replace
 
+from bridge.config.base import ConfigError
 from bridge.errors import StopError
 from bridge.mirror.acquire import check_belongs
-from bridge.operations.positions.editor import CheckpointEditor, listed
+from bridge.operations.positions.editor import CheckpointEditor
 from bridge.operations.positions.moves import OffsetChanges, plan_moves
+from bridge.operations.wording import listed
 from bridge.tdengine.connect import open_source
-from bridge.tdengine.sql import literal
 
 
 def from_own_state(editor: CheckpointEditor) -> OffsetChanges | None:
     """None if Kafka has all that Redis has."""
-    positions = editor.positions
+    positions = editor.stored
     _check_source(editor)
     moved = {v for v, stored in positions.latest.items() if stored.checkpoint.identity != editor.identity}
     if not (doubtful := moved | set(filter(positions.is_lost, positions.vgroups))):
@@ -30,11 +31,13 @@ def from_own_state(editor: CheckpointEditor) -> OffsetChanges | None:
 def from_hash(editor: CheckpointEditor, key: str) -> OffsetChanges:
     """An offset is read again, not stepped over: it may be the start of a message that was half done."""
     _check_source(editor)
-    with editor.wiring.services.redis.client() as client:
+    with editor.services.redis.client() as client:
         fields = client.hgetall(key)
     where = f"The Redis hash {key!r}"
     if not fields:
-        raise StopError(f"{where} does not exist in {editor.wiring.settings.redis.url}. Correct --from-hash.")
+        raise StopError(
+            f"{where} does not exist in {editor.services.settings.redis.url}. Correct --from-hash."
+        )
     offsets = {}
     for field, value in fields.items():
         if field.isdigit():
@@ -49,34 +52,35 @@ def from_hash(editor: CheckpointEditor, key: str) -> OffsetChanges:
 def from_group(editor: CheckpointEditor, group: str, topic: str | None) -> OffsetChanges:
     """Its committed offsets. The catalog shows only how far it has read, which may be further."""
     _check_source(editor)
-    wiring, topic = editor.wiring, topic or editor.topic.name
-    theirs = wiring.catalog.topic(topic)
+    if not (topic := topic or editor.mapping.tmq_topic):
+        raise ConfigError(
+            f"{editor.name} mirrors a database, so it does not tell which TMQ topic the group reads. "
+            "Name that topic with --from-topic."
+        )
+    theirs = editor.catalog.topic(topic)
     if theirs.database != editor.topic.database:
         raise StopError(
             f"The topic {topic!r} reads {theirs.database!r}, so its offsets mean nothing in "
             f"{editor.topic.database!r}. Correct --from-topic."
         )
-    members = wiring.catalog.rows(
-        "SELECT `consumer_group`, `consumer_id` FROM information_schema.ins_subscriptions "
-        f"WHERE `topic_name` = {literal(topic)}"
-    )
-    if group not in (groups := sorted({name for name, _ in members})):
+    has_member = editor.catalog.groups(topic)
+    if group not in (groups := sorted(has_member)):
         raise StopError(
             f"The topic {topic!r} has no group {group!r}. It has: {', '.join(groups) or 'none'}. "
             "If the group reads another topic, name that with --from-topic."
         )
-    if any(name == group and consumer for name, consumer in members):
+    if has_member[group]:
         raise StopError(
             f"The group {group!r} still has a consumer. Stop it, wait for its session to end, and repeat."
         )
-    with closing(open_source(wiring.settings.tdengine, topic, group)) as source:
+    with closing(open_source(editor.services.settings.tdengine, topic, group)) as source:
         offsets = source.committed(list(source.assignment() or ()))
     return _plan(editor, offsets, f"The group {group!r}", may_be_cut=theirs.kind == "query")
 
 
 def _check_source(editor: CheckpointEditor) -> None:
-    """Another Kafka cluster is a reason to import. Another database is not."""
-    for vgroup, stored in editor.positions.latest.items():
+    """Refuses checkpoints of another database. Those of another Kafka cluster are what an import is for."""
+    for vgroup, stored in editor.stored.latest.items():
         ours = replace(editor.identity, kafka_cluster=stored.checkpoint.identity.kafka_cluster)
         check_belongs({vgroup: stored}, ours, editor.topic)
 
@@ -106,7 +110,7 @@ def _plan(
         if move.after < move.wal.begin:
             notes.append(
                 f"The WAL of vgroup {move.vgroup} from {move.after} to {move.wal.begin} has expired. "
-                f"The bridge will meet that as a gap, with `on_gap: {editor.wiring.mapping.on_gap}`."
+                f"The bridge will meet that as a gap, with `on_gap: {editor.mapping.on_gap}`."
             )
     if may_be_cut:
         moves = [replace(m, after=m.after - 1) if m.after > m.wal.begin else m for m in moves]

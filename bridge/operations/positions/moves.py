@@ -9,9 +9,10 @@ from bridge.config.base import ConfigError
 from bridge.errors import StopError
 from bridge.mirror.acquire import Lease
 from bridge.mirror.checkpoint import Checkpoint, Committed
-from bridge.mirror.commands import Change, forget
+from bridge.mirror.commands import Change
 from bridge.mirror.ports import WalRange
-from bridge.operations.positions.editor import CheckpointEditor, listed
+from bridge.operations.positions.editor import CheckpointEditor
+from bridge.operations.wording import listed
 
 Position = Literal["earliest", "latest"] | int
 
@@ -67,25 +68,25 @@ def plan_set(
     notes = {
         f"Vgroup {move.vgroup} is inside the insert at {move.after - 1}. This skips the rest of it."
         for move in moves
-        if move.after == move.before and (last := editor.positions.checkpoint(move.vgroup)) and last.cut
+        if move.after == move.before and (last := editor.stored.checkpoint(move.vgroup)) and last.cut
     }
     if not force:
         return OffsetChanges(editor, moves, notes=sorted(notes))
     notes |= {
         f"This takes over the checkpoints of database {c.identity.database!r} of TDengine cluster "
         f"{c.identity.tdengine_cluster}. A bridge that still mirrors it under this name will stop."
-        for c in (stored.checkpoint for stored in editor.positions.latest.values())
+        for c in (stored.checkpoint for stored in editor.stored.latest.values())
         if not editor.is_ours(c)
     }
-    if gone := sorted(editor.positions.vgroups - set(topic.vgroups)):
+    if gone := sorted(editor.stored.vgroups - set(topic.vgroups)):
         notes.add(f"This forgets {listed(gone)}. Only `tmq-bridge backfill` can copy what was left unread.")
     return OffsetChanges(editor, moves, True, gone, sorted(notes))
 
 
 def plan_moves(editor: CheckpointEditor, offsets: Mapping[int, int]) -> list[Move]:
     def before(vgroup: int) -> int | None:
-        checkpoint = editor.positions.checkpoint(vgroup)
-        return None if checkpoint and not editor.is_ours(checkpoint) else editor.positions.position(vgroup)
+        checkpoint = editor.stored.checkpoint(vgroup)
+        return None if checkpoint and not editor.is_ours(checkpoint) else editor.stored.position(vgroup)
 
     return [Move(v, before(v), offset, editor.wal.ranges[v]) for v, offset in sorted(offsets.items())]
 
@@ -96,18 +97,31 @@ def apply(plan: OffsetChanges) -> dict[int, Committed]:
     if not plan.force:
         return editor.change("offsets", changes)
     kept: dict[int, Change] = {v: partial(_refounded, editor, v) for v in editor.topic.vgroups}
-    done = editor.change("offsets", kept | changes, force=True)
-    # Only now: with no checkpoint at all, a running bridge would take this for a first start.
+    orphans = _incomplete_in(editor, plan.forgotten)
+    forced: dict[int, Change] = {v: partial(_adopting, orphans, c) for v, c in (kept | changes).items()}
+    done = editor.change("offsets", forced, force=True)
+    # The old checkpoints go last, since a running bridge that found none at all would make a first start.
     for vgroup in plan.forgotten:
-        forget(editor.wiring.log, editor.wiring.offsets, vgroup)
+        editor.forget(vgroup)
     # A worker that woke while another vgroup's checkpoint was still wrong has stopped again.
     editor.change("offsets", kept)
     return {vgroup: done[vgroup] for vgroup in changes}
 
 
+def _incomplete_in(editor: CheckpointEditor, vgroups: Collection[int]) -> set[str]:
+    checkpoints = filter(None, map(editor.stored.checkpoint, vgroups))
+    return {table for each in checkpoints if editor.is_ours(each) for table in each.incomplete}
+
+
+def _adopting(tables: set[str], change: Change, lease: Lease) -> Checkpoint:
+    """The incomplete tables of a vgroup that was split live on in other vgroups, and still lack rows."""
+    checkpoint = change(lease)
+    return replace(checkpoint, incomplete=tuple(sorted(tables.union(checkpoint.incomplete))))
+
+
 def _is_sound(editor: CheckpointEditor, vgroup: int) -> bool:
-    checkpoint = editor.positions.checkpoint(vgroup)
-    return bool(checkpoint and editor.is_ours(checkpoint) and not editor.positions.is_lost(vgroup))
+    checkpoint = editor.stored.checkpoint(vgroup)
+    return bool(checkpoint and editor.is_ours(checkpoint) and not editor.stored.is_lost(vgroup))
 
 
 def _offset(position: Position, vgroup: int, wal: WalRange) -> int:

@@ -19,7 +19,7 @@ def resume(editor: CheckpointEditor) -> dict[int, Committed]:
     """Changes running vgroups too: a worker that could not commit has stopped without recording it."""
     editor.check_usable()
     return editor.change(
-        "resume", {v: partial(_in_state, editor, v, "running") for v in editor.positions.latest}
+        "resume", {v: partial(_in_state, editor, v, "running") for v in editor.stored.latest}
     )
 
 

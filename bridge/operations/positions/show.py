@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from bridge.config.mapping import MappingSettings
 from bridge.mirror.checkpoint import State
-from bridge.operations.status.facts import Facts, gather
+from bridge.operations.status.snapshots import MappingSnapshot, take_snapshots
 from bridge.service.wiring import Services
 
 
@@ -30,19 +30,24 @@ class MappingPositions:
 class Positions:
     mappings: list[MappingPositions]
     problems: list[str]
+    notes: list[str]
 
 
 def read_positions(services: Services, mappings: Sequence[MappingSettings]) -> Positions:
-    found, problems = gather(services, mappings, lambda *_: True)
-    return Positions(
-        [MappingPositions(f.mapping.name, [_position(f, v) for v in f.vgroups]) for f in found], problems
-    )
+    snapshots, problems = take_snapshots(services, mappings, lambda *_: True)
+    found = [MappingPositions(s.mapping.name, [_position(s, v) for v in s.vgroups]) for s in snapshots]
+    notes = [
+        f"{s.mapping.name} has no TMQ topic yet to tell its WAL. {s.protection.text}"
+        for s in snapshots
+        if s.protection and s.wal is None and not problems
+    ]
+    return Positions(found, problems, notes)
 
 
-def _position(facts: Facts, vgroup: int) -> VgroupPosition:
-    positions = facts.positions
+def _position(snapshot: MappingSnapshot, vgroup: int) -> VgroupPosition:
+    positions = snapshot.stored
     checkpoint, in_kafka = positions.checkpoint(vgroup), positions.kafka.get(vgroup)
-    wal = facts.wal.ranges.get(vgroup) if facts.wal else None
+    wal = snapshot.wal.ranges.get(vgroup) if snapshot.wal else None
     return VgroupPosition(
         vgroup=vgroup,
         state=checkpoint.state if checkpoint else None,

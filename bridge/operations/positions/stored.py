@@ -9,8 +9,7 @@ from bridge.kafka.log import entries
 from bridge.kafka.state_topic import StateTopic
 from bridge.mirror.acquire import check_agree, newest
 from bridge.mirror.checkpoint import Checkpoint, Committed
-from bridge.mirror.ports import RedisState
-from bridge.service.wiring import Wiring
+from bridge.mirror.ports import OffsetStore, RedisState
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,9 +60,7 @@ def read_kafka(topic: StateTopic, settled: bool = False) -> dict[str, dict[int, 
     return dict(found)
 
 
-def read_stored_positions(wiring: Wiring) -> StoredPositions:
-    # Redis before Kafka, so that it can only be behind.
-    saved = wiring.offsets.load()
-    return StoredPositions(
-        read_kafka(wiring.services.checkpoints, settled=True).get(wiring.mapping.name, {}), saved
-    )
+def read_stored_positions(checkpoints: StateTopic, offsets: OffsetStore, mapping: str) -> StoredPositions:
+    # Redis is read first. Otherwise a commit in between would make it look ahead of Kafka, which is a fault.
+    saved = offsets.load()
+    return StoredPositions(read_kafka(checkpoints, settled=True).get(mapping, {}), saved)

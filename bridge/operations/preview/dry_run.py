@@ -33,15 +33,20 @@ class Outline:
 
 
 class DryRun:
-    """Its `Destinations` and its `SchemaStore`. With `alone`, it goes as if Kafka were empty."""
+    """Stands in for the conversion's `Destinations` and `SchemaStore`, and keeps new schemas in memory.
 
-    def __init__(self, wiring: Wiring, topic: Topic, alone: bool = False) -> None:
+    With `alone`, it asks neither Kafka nor the registry, and acts as if both were empty.
+    """
+
+    def __init__(
+        self, wiring: Wiring, topic: Topic, alone: bool = False, reads_database: bool = False
+    ) -> None:
         self.frames: dict[bytes, Schema] = {}
         self._wiring = wiring
         self._topic = topic
         self._store: Registry | SchemasTopic | None = None if alone else wiring.schema_store(topic, True)
         self._published: dict[tuple[str, str], list[Version]] = {}
-        self._drafts: dict[tuple[str, str], list[Version]] = defaultdict(list)
+        self._unpublished: dict[tuple[str, str], list[Version]] = defaultdict(list)
         settings, mapping = wiring.settings, wiring.mapping
         self.conversion = Conversion(
             site=settings.name,
@@ -51,6 +56,7 @@ class DryRun:
             catalog=wiring.catalog,
             destinations=self,
             publisher=Publisher(self),
+            reads_database=reads_database,
         )
 
     def outline(self, name: str) -> Outline:
@@ -62,7 +68,7 @@ class DryRun:
             kafka_topic(shared.site, shared.mapping, shared.topic, name),
             record_name(shared.mapping, name),
         )
-        return Outline(*place, not self._drafts[place], self.history(*place)[-1].schema)
+        return Outline(*place, not self._unpublished[place], self.history(*place)[-1].schema)
 
     def check_accepted(self, outline: Outline) -> None:
         registry, arguments = self._store, (outline.kafka_topic, outline.record, outline.schema)
@@ -89,12 +95,12 @@ class DryRun:
     def history(self, topic: str, record: str) -> list[Version]:
         if (topic, record) not in self._published:
             self._published[topic, record] = self._store.history(topic, record) if self._store else []
-        versions = self._published[topic, record] + self._drafts[topic, record]
+        versions = self._published[topic, record] + self._unpublished[topic, record]
         self.frames |= {version.frame: version.schema for version in versions}
         return versions
 
     def publish(self, topic: str, record: str, schema: Schema) -> Version:
-        self._drafts[topic, record].append(version := framed(schema))
+        self._unpublished[topic, record].append(version := framed(schema))
         self.frames[version.frame] = schema
         return version
 

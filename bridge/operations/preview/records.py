@@ -14,19 +14,29 @@ from typing import Any
 
 import fastavro
 
+from bridge.config.mapping import MappingSettings
 from bridge.errors import BridgeError, StopError
 from bridge.history.copier import SqlCopier, check_copyable
 from bridge.mirror.checkpoint import Backfill
 from bridge.mirror.ports import Output, Topic
-from bridge.operations.positions.wal import inspect
+from bridge.operations.coverage import MAX_FAMILIES, family_names
+from bridge.operations.positions.wal import WalInspector
 from bridge.operations.preview.dry_run import DryRun, Outline
-from bridge.operations.preview.families import MAX_FAMILIES, family_names
+from bridge.operations.protection import Protection, foresee
 from bridge.records.converter import RowConverter
 from bridge.service.wiring import Wiring
+from bridge.tdengine.catalog import Catalog
+from bridge.tdengine.own_topics import rows_topic
 
 # A query topic with no rows sends no reply at all.
 _QUIET_S = 3
 _SEARCH_S = 20
+# Otherwise each table that was created is a message of its own, and the search may end before the first row.
+_BATCHED = {"msg.enable.batchmeta": "1"}
+_NO_TOPIC = (
+    "There is no TMQ topic yet to read the WAL through, so any records here are of stored rows. "
+    "Live records have the same keys and values, and no tmq.backfill header."
+)
 
 Outputs = Generator[Output, None, None]
 
@@ -51,20 +61,36 @@ def preview(wiring: Wiring, rows: int) -> Preview:
     names = family_names(wiring.catalog, wiring.mapping, topic)
     if len(names) > MAX_FAMILIES:
         notes.append(f"These are the schemas of the first {MAX_FAMILIES} of {len(names):,} tables.")
+    protection = foresee(wiring.catalog, wiring.settings.tdengine, wiring.mapping, topic)
+    tmq_topic = _rows_source(wiring.catalog, wiring.mapping, topic, protection)
+    reads_database = tmq_topic != wiring.mapping.tmq_topic
     try:
-        dry_run = DryRun(wiring, topic)
+        dry_run = DryRun(wiring, topic, reads_database=reads_database)
         outlines = list(map(dry_run.outline, names[:MAX_FAMILIES]))
     except BridgeError as error:
         # A fault of the mapping itself is raised again here.
-        dry_run = DryRun(wiring, topic, alone=True)
+        dry_run = DryRun(wiring, topic, alone=True, reads_database=reads_database)
         outlines = list(map(dry_run.outline, names[:MAX_FAMILIES]))
         notes.append(f"{str(error).rstrip('.')}. This is how it would look in an empty Kafka.")
-    records = _first(rows, _from_wal(wiring, topic, dry_run), dry_run)
+    inspector = WalInspector(wiring.settings, wiring.mapping, wiring.catalog, topic)
+    records = _first(rows, _from_wal(inspector, tmq_topic, dry_run), dry_run) if tmq_topic else []
     if rows and not records:
-        records = _first(rows, _from_storage(wiring, topic, dry_run), dry_run)
+        records = _first(rows, _from_storage(wiring.catalog, topic, dry_run), dry_run)
         then = ", so these are stored ones, which only `start: history` or `backfill` copies" * bool(records)
-        notes.append(f"No rows were found in the WAL{then}.")
+        notes.append(f"No rows were found in the WAL{then}." if tmq_topic else _NO_TOPIC)
+    if protection.is_lacking or not tmq_topic:
+        notes.append(protection.text)
     return Preview(outlines, records, notes)
+
+
+def _rows_source(
+    catalog: Catalog, mapping: MappingSettings, topic: Topic, protection: Protection
+) -> str | None:
+    """The TMQ topic from which `run` takes the rows, or else the user's. None if neither exists yet."""
+    own = rows_topic(topic.database)
+    if mapping.database is not None:
+        return own.name if own.exists(catalog) else None
+    return own.name if protection.state == "protected" and topic.kind != "query" else topic.name
 
 
 def _first(count: int, outputs: Outputs, dry_run: DryRun) -> list[Record]:
@@ -83,9 +109,11 @@ def _first(count: int, outputs: Outputs, dry_run: DryRun) -> list[Record]:
         return list(islice(records, count))
 
 
-def _from_wal(wiring: Wiring, topic: Topic, dry_run: DryRun) -> Outputs:
+def _from_wal(inspector: WalInspector, tmq_topic: str, dry_run: DryRun) -> Outputs:
+    topic = dry_run.conversion.topic
+    is_batched = dry_run.conversion.reads_database and not dry_run.conversion.mapping.meta_topic
     converters = {vgroup: RowConverter(dry_run.conversion, vgroup) for vgroup in topic.vgroups}
-    with inspect(wiring, topic) as (source, wal):
+    with inspector.subscribe(tmq_topic, _BATCHED if is_batched else {}) as (source, wal):
         started = moved_at = time.monotonic()
         positions: dict[int, int] = {}
         while time.monotonic() < min(started + _SEARCH_S, moved_at + _QUIET_S):
@@ -98,14 +126,14 @@ def _from_wal(wiring: Wiring, topic: Topic, dry_run: DryRun) -> Outputs:
                 return
 
 
-def _from_storage(wiring: Wiring, topic: Topic, dry_run: DryRun) -> Outputs:
+def _from_storage(catalog: Catalog, topic: Topic, dry_run: DryRun) -> Outputs:
     try:
         check_copyable(topic)
     except StopError:
         return
     deadline = time.monotonic() + _SEARCH_S
     for vgroup in topic.vgroups:
-        copier = SqlCopier(dry_run.conversion, wiring.catalog, vgroup)
+        copier = SqlCopier(dry_run.conversion, catalog, vgroup)
         cursor: str | None = ""
         while cursor is not None and time.monotonic() < deadline:
             # A rate keeps the chunks small.

@@ -1,74 +1,118 @@
-"""Finds a server's TMQ topics, and the statements that give one to whatever lacks it."""
+"""Chooses the mappings for a server's databases.
+
+Each TMQ topic that the user has made gets a mapping, so that writing a file again keeps every mapping's name,
+and with it its checkpoints. A `database` mapping then takes the tables that none of those topics reads.
+"""
 
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from itertools import chain, count
+from glob import escape
+from itertools import chain, combinations, count
+from typing import Any
 
-from bridge.errors import StopError
+from bridge.config.mapping import MAPPING_NAME, MappingSettings
+from bridge.errors import RefusedError, StopError
+from bridge.history.copier import check_copyable
 from bridge.mirror.ports import Topic
-from bridge.operations.preview.families import normal_tables
+from bridge.operations.coverage import Coverage, normal_tables, stored_stables, virtual_note
+from bridge.operations.wording import some_of
 from bridge.tdengine.catalog import Catalog
-from bridge.tdengine.sql import identifier
+from bridge.tdengine.own_topics import changes_topic, rows_topic
+from bridge.tdengine.topics import describe_database
 
 _SYSTEM_DATABASES = ("information_schema", "performance_schema", "log", "audit")
-_DAY_S = 86400
 
 
 @dataclass(frozen=True, slots=True)
+class Proposal:
+    mapping: MappingSettings
+    topic: Topic
+
+
 class Discovery:
-    cluster: str
-    topics: list[Topic]
-    statements: list[str]
-    notes: list[str]
-
-
-def discover(catalog: Catalog, only: Collection[str]) -> Discovery:
     """`only` names databases. Without any, it takes all but TDengine's own."""
-    retentions = dict(
-        catalog.rows("SELECT `name`, `wal_retention_period` FROM information_schema.ins_databases")
-    )
-    ordinary = sorted(name for name in retentions if name not in _SYSTEM_DATABASES)
-    if unknown := sorted(set(only) - retentions.keys()):
+
+    def __init__(self, catalog: Catalog, only: Collection[str], history: bool) -> None:
+        self.proposals: list[Proposal] = []
+        self.notes: list[str] = []
+        self._catalog = catalog
+        self._history = history
+        listed = sorted(catalog.system("ins_topics", ["topic_name", "db_name"]))
+        self._taken = {name for name, _ in listed}
+        for database in _databases(catalog, only):
+            own = rows_topic(database).name, changes_topic(database).name
+            self._add_database(database, [name for name, db in listed if db == database and name not in own])
+
+    def _add_database(self, database: str, topic_names: list[str]) -> None:
+        topics = list(self._usable(topic_names))
+        proposals = [self._propose(topic, tmq_topic=topic.name) for topic in topics]
+        coverages = [Coverage.of(self._catalog, proposal.mapping, proposal.topic) for proposal in proposals]
+        for one, other in combinations(coverages, 2):
+            if shared := one.shared_with(other):
+                self.notes.append(
+                    f"The topics {one.topic.name!r} and {other.topic.name!r} both have rows of "
+                    f"{some_of(shared)}. Unless you want those twice, remove one mapping from the file."
+                )
+        if not any(topic.kind == "database" for topic in topics):
+            proposals += self._rest(database, {topic.table for topic in topics if topic.table})
+        for proposal in proposals:
+            self.notes += filter(None, [virtual_note(self._catalog, proposal.mapping, proposal.topic)])
+        self.proposals += proposals
+
+    def _usable(self, names: list[str]) -> Iterator[Topic]:
+        for name in names:
+            try:
+                yield self._catalog.topic(name)
+            except RefusedError:
+                raise
+            except StopError as error:
+                self.notes.append(f"Left out: {error}")
+
+    def _rest(self, database: str, covered: set[str]) -> list[Proposal]:
+        """The `database` mapping for the tables that no topic reads. None if topics read them all."""
+        families = {*stored_stables(self._catalog, database), *normal_tables(self._catalog, database)}
+        topic = describe_database(self._catalog, database)
+        if covered and families <= covered:
+            self.notes.append(
+                f"Your topics read every table of {database!r}, but will not read a supertable or normal "
+                "table that is made later. One mapping with `database` in their place would."
+            )
+            self.notes += filter(None, [virtual_note(self._catalog, _any_mapping(database), topic)])
+            return []
+        # What a topic reads and is no supertable or normal table is a child table.
+        excluded = {"stables": covered & families, "tables": covered - families}
+        keys = {key: {"exclude": sorted(map(escape, names))} for key, names in excluded.items() if names}
+        return [self._propose(topic, database=database, **keys)]
+
+    def _propose(self, topic: Topic, **keys: Any) -> Proposal:
+        if "database" in keys or not MAPPING_NAME.fullmatch(topic.name):
+            keys["name"] = self._free_name(topic.name)
+        if self._history:
+            try:
+                check_copyable(topic)
+                keys["start"] = "history"
+            except StopError as error:
+                self.notes.append(str(error))
+        return Proposal(MappingSettings(**keys), topic)
+
+    def _free_name(self, wanted: str) -> str:
+        """A legal name for a mapping, which no topic and no earlier mapping has."""
+        base = re.sub(r"[^A-Za-z0-9_-]", "_", wanted)[:90]
+        name = next(n for n in chain([base], (f"{base}_{n}" for n in count(2))) if n not in self._taken)
+        self._taken.add(name)
+        return name
+
+
+def _any_mapping(database: str) -> MappingSettings:
+    return MappingSettings(database=database, name="any")
+
+
+def _databases(catalog: Catalog, only: Collection[str]) -> list[str]:
+    present = {name for (name,) in catalog.system("ins_databases", ["name"])}
+    ordinary = sorted(present.difference(_SYSTEM_DATABASES))
+    if unknown := sorted(set(only) - present):
         raise StopError(
             f"There is no database {unknown[0]!r}. This user sees: {', '.join(ordinary) or 'none'}."
         )
-    databases = sorted(set(only)) or ordinary
-    listed = sorted(catalog.rows("SELECT `topic_name`, `db_name`, `meta` FROM information_schema.ins_topics"))
-    # An ONLY META topic has no rows.
-    topics = [catalog.topic(name) for name, db, meta in listed if db in databases and meta in ("yes", "no")]
-    taken = {name for name, _, _ in listed}
-    statements, notes = [], []
-    for database in databases:
-        own, stables = [topic for topic in topics if topic.database == database], catalog.stables(database)
-        if any(topic.kind == "database" for topic in own):
-            continue
-        missing = list(_missing(database, stables, own, taken))
-        if missing and retentions[database] == 0:
-            statements.append(f"ALTER DATABASE {identifier(database)} WAL_RETENTION_PERIOD {_DAY_S}")
-        statements += missing
-        left_out = sorted(set(normal_tables(catalog, database)) - {topic.table for topic in own})
-        if left_out and (own or stables):
-            notes.append(
-                f"No topic has the normal tables of {database!r}, such as {left_out[0]!r}. For them, create "
-                "one AS DATABASE, and leave the supertables out of its mapping with `stables.exclude`."
-            )
-    ((cluster,),) = catalog.rows("SELECT `id` FROM information_schema.ins_cluster")
-    return Discovery(str(cluster), topics, statements, notes)
-
-
-def _missing(database: str, stables: list[str], topics: list[Topic], taken: set[str]) -> Iterator[str]:
-    """One topic a supertable, since a database topic withholds the rows of a table whose tag was set."""
-    if not (topics or stables):
-        yield f"CREATE TOPIC {identifier(free_name(database, taken))} AS DATABASE {identifier(database)}"
-    for stable in sorted(set(stables) - {topic.table for topic in topics}):
-        name = free_name(f"{database}_{stable}", taken)
-        yield f"CREATE TOPIC {identifier(name)} AS STABLE {identifier(database, stable)}"
-
-
-def free_name(wanted: str, taken: set[str]) -> str:
-    """Legal for a mapping, and so for a topic. It is added to `taken`."""
-    base = re.sub(r"[^A-Za-z0-9_-]", "_", wanted)[:90]
-    name = next(name for name in chain([base], (f"{base}_{n}" for n in count(2))) if name not in taken)
-    taken.add(name)
-    return name
+    return sorted(set(only)) or ordinary

@@ -4,23 +4,23 @@ import json
 import re
 from collections.abc import Sequence
 
-from bridge.config.mapping import MAPPING_NAME, MappingSettings
 from bridge.config.settings import ENV_PREFIX, Settings
-from bridge.mirror.ports import Topic
-from bridge.operations.setup.discovery import free_name
+from bridge.operations.setup.discovery import Proposal
 from bridge.records.names import kafka_topic
 
 _FILE = """\
 # Test this file with `tmq-bridge check`. Each key is described in docs/configuration.md.
 # A variable such as {prefix}TDENGINE__PASSWORD overrides the key of that name.
 
-# The prefix of groups, transactional ids and stored state. Each site needs its own, and must keep it.
+# The prefix of groups, transactional ids and stored state. Under another name, the bridge starts anew.
+# Replicas share it. A separate deployment needs its own if it uses the same Kafka or the same Redis.
 name: {name}
 
 tdengine:
   url: {tdengine}
   user: {user}
   {password}
+  # create_topics: false   # forbids the bridge to create its two TMQ topics for each database
 
 kafka:
   bootstrap_servers: {kafka}
@@ -36,18 +36,20 @@ redis:
 mappings:
 {mappings}"""
 
-_OPTIONS = """\
+_START = """\
     # start: earliest     # the first start: earliest, latest, none, or history to copy stored rows too
+"""
+_OPTIONS = """\
     # format: avro        # or json
     # on_bad_row: stop    # or dead_letter
     # on_gap: stop        # when the WAL has expired unread: stop, backfill or skip
 """
 
 
-def render(settings: Settings, topics: Sequence[Topic]) -> str:
+def render(settings: Settings, proposals: Sequence[Proposal]) -> str:
     tdengine, registry = settings.tdengine, settings.schema_registry
-    taken = {topic.name for topic in topics}
-    mappings = [_mapping(settings, topic, taken) for topic in topics]
+    mappings = [_mapping(settings, proposal) for proposal in proposals]
+    mappings[0] += _OPTIONS if proposals[0].mapping.start == "history" else _START + _OPTIONS
     file = tdengine.password_file
     return _FILE.format(
         prefix=ENV_PREFIX,
@@ -62,20 +64,29 @@ def render(settings: Settings, topics: Sequence[Topic]) -> str:
         registry=f"schema_registry:\n  url: {_scalar(registry.url)}"
         if registry
         else "# schema_registry:\n#   url: http://localhost:8081",
-        mappings="\n".join([mappings[0] + _OPTIONS, *mappings[1:]]),
+        mappings="\n".join(mappings),
     )
 
 
-def _mapping(settings: Settings, topic: Topic, taken: set[str]) -> str:
-    mapping = MappingSettings(tmq_topic=topic.name, name="any")
+def _mapping(settings: Settings, proposal: Proposal) -> str:
+    mapping, topic = proposal.mapping, proposal.topic
     destination = kafka_topic(settings.name, mapping, topic, "SUPERTABLE").replace(
         "SUPERTABLE", "<supertable>"
     )
     sql = " ".join("".join(c if c.isprintable() else " " for c in topic.sql).split())
-    lines = [f"  # {sql}", f"  # Its rows go to {destination}, unless `kafka_topic` names another."]
-    lines.append(f"  - tmq_topic: {_scalar(topic.name)}")
-    if not MAPPING_NAME.fullmatch(topic.name):
-        lines.append(f"    name: {_scalar(free_name(topic.name, taken))}")
+    lines = [
+        f"  # {sql or 'Supertables and normal tables, those made later too.'}",
+        f"  # Its rows go to {destination}, unless `kafka_topic` names another.",
+        f"  - {'database' if mapping.database else 'tmq_topic'}: {_scalar(mapping.source)}",
+    ]
+    if mapping.name != mapping.source:
+        lines.append(f"    name: {_scalar(mapping.name)}")
+    for key, patterns in (("stables", mapping.stables), ("tables", mapping.tables)):
+        if patterns.exclude:
+            lines += [f"    {key}:", "      exclude:   # the topics above read these"]
+            lines += [f"        - {_scalar(name)}" for name in patterns.exclude]
+    if mapping.start == "history":
+        lines.append("    start: history")
     return "\n".join(lines) + "\n"
 
 

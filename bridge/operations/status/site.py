@@ -16,9 +16,11 @@ from bridge.mirror.checkpoint import Identity
 from bridge.mirror.mapping import expiry_advice
 from bridge.mirror.ports import Topic
 from bridge.mirror.status import headroom_s
+from bridge.mirror.wording import incomplete_advice
 from bridge.offsets.replicas import ReplicaStatuses
-from bridge.operations.status.facts import Facts, gather
+from bridge.operations.protection import UNPROTECTED
 from bridge.operations.status.live import Live, Report
+from bridge.operations.status.snapshots import MappingSnapshot, take_snapshots
 from bridge.service.wiring import Services
 
 State = Literal["stopped", "degraded", "unknown", "unowned", "starting", "running", "paused"]
@@ -39,6 +41,8 @@ class VgroupState:
     wal_expired: bool = False
     """Known only for a vgroup with no owner. An owner stops, or does as `on_gap` says."""
     backfill: dict[str, Any] | None = None
+    incomplete: Sequence[str] = ()
+    """The tables that may lack rows in Kafka. `*` stands for those that are too many to name."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,8 +51,10 @@ class MappingState:
     state: State
     reason: str | None
     advice: str | None
-    """How long the WAL lasts, if nothing is reading it."""
+    """If nothing reads the WAL: how long it lasts, or what the first run will create."""
     vgroups: list[VgroupState]
+    unprotected: str | None
+    """Why the mapping has no safe reading, with the remedy."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,16 +74,16 @@ class SiteState:
     problems: list[str]
 
 
-class Survey:
-    """`study` is slow and may run on another thread. `look` asks only Redis."""
+class SiteMonitor:
+    """`refresh` is slow, and may run on another thread. `state` adds the replicas' reports from Redis."""
 
     def __init__(self, services: Services, mappings: Sequence[MappingSettings]) -> None:
         self._services = services
         self._mappings = mappings
         self._statuses = ReplicaStatuses(services.redis, services.settings.name)
-        self._studied: tuple[list[Facts], list[str]] = [], []
+        self._snapshots: tuple[list[MappingSnapshot], list[str]] = [], []
 
-    def study(self) -> None:
+    def refresh(self) -> None:
         live = Live()
         with suppress(RetryError):
             live = Live(self._statuses.read())
@@ -85,16 +91,16 @@ class Survey:
         def needs_wal(name: str, topic: Topic) -> bool:
             return not live.vgroups(name).keys() >= set(topic.vgroups)
 
-        self._studied = gather(self._services, self._mappings, needs_wal)
+        self._snapshots = take_snapshots(self._services, self._mappings, needs_wal)
 
-    def look(self) -> SiteState:
-        found, problems = self._studied
+    def state(self) -> SiteState:
+        found, problems = self._snapshots
         live: Live | None = None
         try:
             live = Live(self._statuses.read())
         except BridgeError as error:
             problems = list(dict.fromkeys([*problems, str(error)]))
-        mappings = [_mapping(facts, live, time.time()) for facts in found]
+        mappings = [_mapping(snapshot, live, time.time()) for snapshot in found]
         replicas = [
             Replica(report["owner"], report["version"], report["state"], report["config_error"])
             for report in sorted(live.replicas if live else (), key=lambda report: report["owner"])
@@ -107,23 +113,40 @@ class Survey:
         return SiteState(self._services.settings.name, ok, replicas, mappings, problems)
 
 
-def _mapping(facts: Facts, live: Live | None, unix_time: float) -> MappingState:
-    name = facts.mapping.name
+def _mapping(snapshot: MappingSnapshot, live: Live | None, unix_time: float) -> MappingState:
+    name = snapshot.mapping.name
     claims, reports = (live.vgroups(name), live.mappings(name)) if live else ({}, [])
     is_starting = any(report["state"] == "starting" for report in reports)
     idle: State = "unknown" if live is None else "starting" if is_starting else "unowned"
-    stored = (_stored(facts, vgroup, idle, unix_time) for vgroup in sorted({*facts.vgroups, *claims}))
+    stored = (_stored(snapshot, vgroup, idle, unix_time) for vgroup in sorted({*snapshot.vgroups, *claims}))
     vgroups = [_claimed(claims[v.vgroup], v) if v.vgroup in claims else v for v in stored]
     states: list[tuple[State, str | None]] = [(report["state"], report["reason"]) for report in reports]
     states += [(v.state, v.reason and f"Vgroup {v.vgroup}: {v.reason}") for v in vgroups]
     # A replica that has no vgroup calls the mapping running, even when it is paused.
     states = [pair for pair in states if pair[0] != "running" or any(v.state == "running" for v in vgroups)]
-    state, reason = min(states, key=lambda pair: STATES.index(pair[0]), default=(idle, None))
+    states = states or [(idle, None)]
+    # Rows that may be missing make a mapping degraded, also while it is paused or no replica runs it.
+    states += [("degraded", f"Vgroup {v.vgroup}: {v.reason}") for v in vgroups if v.incomplete]
+    protection = None if reports else snapshot.protection
+    foreseen = protection.text if protection and protection.is_lacking else None
+    if foreseen:
+        states.append(("degraded", foreseen))
+    state, reason = min(states, key=lambda pair: STATES.index(pair[0]))
     halted = [v for v in vgroups if v.state in ("stopped", "paused", "unowned") and v.offset is not None]
-    return MappingState(name, state, reason, _advice(facts.topic, halted), vgroups)
+    upcoming = protection.text if protection and protection.state == "at first run" else None
+    advice = _advice(snapshot.topic, halted) or upcoming
+    return MappingState(name, state, reason, advice, vgroups, foreseen or _reported_unprotected(reports))
+
+
+def _reported_unprotected(reports: list[Report]) -> str | None:
+    for report in reports:
+        if "unprotected" not in report:
+            return f"{UNPROTECTED} {report['owner']} runs a release that has no safe reading. Upgrade it."
+    return next((report["unprotected"] for report in reports if report["unprotected"]), None)
 
 
 def _claimed(claim: Report, stored: VgroupState) -> VgroupState:
+    """What the owner reports. A field that its release does not have keeps the stored value."""
     live = {key: claim[key] for key in asdict(stored) if key in claim}
     # A worker that could not acquire knows no position.
     if claim["offset"] is None:
@@ -131,31 +154,33 @@ def _claimed(claim: Report, stored: VgroupState) -> VgroupState:
     return replace(stored, wal_expired=False, **live)
 
 
-def _stored(facts: Facts, vgroup: int, idle: State, unix_time: float) -> VgroupState:
-    topic, checkpoint = facts.topic, facts.positions.checkpoint(vgroup)
+def _stored(snapshot: MappingSnapshot, vgroup: int, idle: State, unix_time: float) -> VgroupState:
+    topic, checkpoint = snapshot.topic, snapshot.stored.checkpoint(vgroup)
     if checkpoint is None:
-        return VgroupState(vgroup, None, idle, offset=facts.positions.position(vgroup))
+        return VgroupState(vgroup, None, idle, offset=snapshot.stored.position(vgroup))
+    incomplete = checkpoint.incomplete
     state = VgroupState(
         vgroup,
         None,
         idle if checkpoint.state == "running" else checkpoint.state,
-        checkpoint.reason,
+        checkpoint.reason or (incomplete_advice(snapshot.mapping.name, incomplete) if incomplete else None),
         checkpoint.offset,
         backfill=asdict(checkpoint.backfill) if checkpoint.backfill else None,
+        incomplete=incomplete,
     )
     if topic is None:
         return state
     try:
         identity = Identity(topic.cluster, topic.database, checkpoint.identity.kafka_cluster)
-        check_belongs({vgroup: facts.positions.latest[vgroup]}, identity, topic)
+        check_belongs({vgroup: snapshot.stored.latest[vgroup]}, identity, topic)
     except StopError as error:
         return replace(state, state="stopped", reason=str(error))
     written_after = checkpoint.written_after
-    if facts.wal and (wal := facts.wal.ranges.get(vgroup)):
+    if snapshot.wal and (wal := snapshot.wal.ranges.get(vgroup)):
         state = replace(
             state, lag=max(wal.end - checkpoint.offset, 0), wal_expired=checkpoint.offset < wal.begin
         )
-        written_after = written_after if state.lag else facts.wal.read_after
+        written_after = written_after if state.lag else snapshot.wal.read_after
     left_s = headroom_s(topic.wal_retention_s, written_after, unix_time)
     return replace(state, wal_headroom_s=0 if state.wal_expired else left_s)
 

@@ -11,6 +11,7 @@ _STATEMENTS: dict[str, Callable[[Statement], Result | None]] = {
     "delete from": rows.delete,
     "select": select.select,
     "describe": select.describe,
+    "show variables": databases.variables,
     "create database": databases.create,
     "alter database": databases.alter,
     "drop database": databases.drop,

@@ -1,9 +1,10 @@
-"""CREATE, ALTER, DROP and FLUSH DATABASE."""
+"""CREATE, ALTER, DROP and FLUSH DATABASE, and SHOW VARIABLES."""
 
 from itertools import islice
 
 from bridge.devstack.simulator.codes import Code
-from bridge.devstack.simulator.sql.statement import Statement
+from bridge.devstack.simulator.columns import Column, Type
+from bridge.devstack.simulator.sql.statement import Result, Statement
 from bridge.devstack.simulator.storage import PRECISIONS, Database, Wal
 from bridge.devstack.simulator.tokens import unquote
 
@@ -66,3 +67,10 @@ def flush(statement: Statement) -> None:
     database = statement.cluster.database(statement.name())
     statement.end()
     database.broadcast()
+
+
+def variables(statement: Statement) -> Result:
+    """Only the setting that the bridge asks for."""
+    statement.end()
+    columns = [Column(name, Type.VARCHAR, 64, id=at) for at, name in enumerate(("name", "value"))]
+    return Result(columns, [("tmqMaxTopicNum", str(statement.cluster.max_topics))])

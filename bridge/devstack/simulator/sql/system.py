@@ -45,7 +45,7 @@ def _vgroups(cluster: Cluster) -> Iterator[Row]:
 
 def _stables(cluster: Cluster) -> Iterator[Row]:
     for database in cluster.databases.values():
-        yield from ((name, database.name, False) for name in database.stables)
+        yield from ((name, database.name, schema.virtual) for name, schema in database.stables.items())
 
 
 def _tables(cluster: Cluster) -> Iterator[Row]:

@@ -18,6 +18,7 @@ def create(statement: Statement) -> None:
         return
     columns = statement.bracketed(lambda: parse_column(statement))
     tags = statement.bracketed(lambda: parse_column(statement)) if statement.take("tags") else []
+    virtual = bool(tags) and statement.take("virtual") and statement.integer() == 1
     statement.end()
     check_columns(columns, tags)
     if name in database.stables or name in database.tables:
@@ -30,6 +31,7 @@ def create(statement: Statement) -> None:
         tuple(replace(c, id=at, flags=_flags(c)) for at, c in enumerate(columns, 1)),
         tuple(replace(tag, id=at) for at, tag in enumerate(tags, len(columns) + 1)),
         next_id=len(columns) + len(tags) + 1,
+        virtual=virtual,
     )
     change = Change(schema, events.schema_created(schema))
     if tags:

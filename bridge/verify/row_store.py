@@ -32,7 +32,7 @@ _COLUMNS = {
     "shape": "INTEGER",
     "fault": "VARCHAR",
     "record_offset": "BIGINT",
-    "lane": "INTEGER",
+    "partition_id": "INTEGER",
     "late": "BOOLEAN",
     "copied": "BOOLEAN",
     "vgroup": "INTEGER",
@@ -56,7 +56,7 @@ FROM entries SEMI JOIN open_rows USING ({_ROW})
 WINDOW twins AS (
     PARTITION BY {_ROW}, side, copied, vgroup, md5_number(cells) ORDER BY wal_start, wal_end, delivery
 )
-ORDER BY {_ROW}, side, lane, record_offset"""
+ORDER BY {_ROW}, side, partition_id, record_offset"""
 
 
 class Side(IntEnum):
@@ -77,7 +77,7 @@ class Entry(NamedTuple):
     fault: str | None
     """What is wrong with a record apart from its columns and tags: packed differences."""
     offset: int
-    lane: int
+    partition_id: int
     """Numbers a Kafka topic and partition."""
     late: bool
     """It reached Kafka after the comparison began."""
@@ -110,14 +110,14 @@ def unpack(text: str) -> Any:
 
 
 def origin_text(
-    lane: int, late: bool, copied: bool, wal: tuple[int, int, int] | None, delivery: int
+    partition_id: int, late: bool, copied: bool, wal: tuple[int, int, int] | None, delivery: int
 ) -> bytes:
     """The part of an entry that the records of one message share."""
     place = b"%d\t%d\t%d" % wal if wal else b"\t\t"
-    return b"%d\t%d\t%d\t%b\t%d" % (lane, late, copied, place, delivery)
+    return b"%d\t%d\t%d\t%b\t%d" % (partition_id, late, copied, place, delivery)
 
 
-class Ledger:
+class RowStore:
     def __init__(self) -> None:
         self.tables: list[tuple[Family | None, str]] = []
         self.shapes: list[Shape] = []
