@@ -70,6 +70,7 @@ class Plant:
         self.kind = kind
         self.protected = protected
         """Whether the bridge has the two topics of a safe reading."""
+        self.may_protect = True
         self.new_group_s = new_group_s
         self.private_groups = count()
         self.shared_topic = "changes" if protected else "readings"

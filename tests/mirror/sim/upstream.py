@@ -20,14 +20,17 @@ class FakeUpstream:
         return self._plant.topic
 
     def route(self, topic):
-        if not self._plant.protected:
+        if not (self._plant.protected and self._plant.may_protect):
             return Unprotected("readings", "It is unprotected.")
         return Protected("readings" if topic.kind == "query" else "all_rows", "changes")
 
     def join(self, topic, route):
         self._process.at("tmq.subscribe")
         is_protected = isinstance(route, Protected)
-        name, is_query = self._plant.shared_topic, topic.kind == "query" and not is_protected
+        name, is_query = (
+            route.changes if is_protected else route.rows,
+            topic.kind == "query" and not is_protected,
+        )
         self._process.source = source = self._subscribe(name, GROUP, batch_meta=is_protected)
         return self._yielding(source, is_query, lambda: setattr(self._process, "source", None))
 
@@ -40,6 +43,7 @@ class FakeUpstream:
         source = self._subscribe(
             route.rows, group, entry_by_entry=entry_by_entry, batch_meta=plant.kind != "meta"
         )
+        process.at("tmq.made")
         process.scheduler.sleep(plant.new_group_s / 4)
         return self._yielding(
             source, topic.kind == "query", lambda: plant.model.groups.pop((route.rows, group))

@@ -2,7 +2,7 @@
 
 import logging
 import random
-from contextlib import nullcontext, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from bridge.errors import RetryError, StopError
@@ -37,9 +37,13 @@ _POLICY = Policy(
 )
 
 
-class _NoTelemetry:
+class _Telemetry:
+    unread_drops = 0
+
+    @contextmanager
     def transaction(self, vgroup, output, offset):
-        return nullcontext()
+        yield
+        self.unread_drops += output.unread_drops
 
     def rebalanced(self):
         """Nothing counts these."""
@@ -59,6 +63,7 @@ class World:
         self.kafka = Broker(scheduler, TRANSACTION_TIMEOUT_S, self.judge.committed)
         self.kafka.on_time_out = self.judge.timed_out
         self.redis = Store(scheduler)
+        self.telemetry = _Telemetry()
         self.mirrors = {}
         """By process, until that is killed or told to end."""
         self.leaving = {}
@@ -85,7 +90,7 @@ class World:
         process = Process(self.scheduler, f"bridge-{self._started}")
         converters = Converters(self.plant, process, self._schemas)
         upstream = FakeUpstream(self.plant, process)
-        ports = Ports(upstream, lambda *_: converters, *self._stores(process), _NoTelemetry(), self.scheduler)
+        ports = Ports(upstream, lambda *_: converters, *self._stores(process), self.telemetry, self.scheduler)
         self.mirrors[process] = Mirror(self.policy, ports, process.start)
         return process
 

@@ -1,0 +1,289 @@
+"""Tables are created, tagged and dropped while TMQ is read. The judge fails a test at any row not named."""
+
+import logging
+
+import pytest
+
+from bridge.mirror.checkpoint import Backfill
+from tests.mirror.scenes import VGROUP, assert_exact, running, spring
+
+KINDS = ["stable", "meta", "database", "query"]
+
+
+@pytest.fixture
+def safe_world(make_world):
+    def make(kind="stable", vgroups=1, model=None, **policy):
+        return make_world(
+            kind=kind, vgroups=vgroups, model={"protected": True, "races": 1} | (model or {}), **policy
+        )
+
+    return make
+
+
+def write(world, table):
+    tables, world.plant.tables[VGROUP] = world.plant.tables[VGROUP], [table]
+    world.plant.write(VGROUP)
+    world.plant.tables[VGROUP] = tables
+
+
+def keep(world, action, seconds, period_s=0.05):
+    for _ in range(round(seconds / period_s)):
+        action()
+        world.run(period_s)
+
+
+def status(world):
+    (mapping,) = world.statuses()
+    return mapping
+
+
+def mirrored(world, table):
+    return [serial for serial in world.judge.live if world.plant.writes[serial].table == table]
+
+
+def written(world, table):
+    return [write.serial for write in world.plant.writes if write.table == table]
+
+
+def give_up(world, hot):
+    def turn():
+        world.plant.write(VGROUP, tables=2)
+        world.plant.set_tag(hot)
+
+    keep(world, turn, 10)
+    return turn
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_tag_that_is_set_right_after_an_insert_hides_no_row(safe_world, kind):
+    world = safe_world(kind)
+    running(world)
+    table = world.plant.tables[VGROUP][0]
+    for _ in range(10):
+        write(world, table)
+        world.plant.set_tag(table)
+        world.run(3)
+    assert_exact(world)
+    assert status(world).state == "running"
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_tag_that_is_set_far_ahead_of_the_reading_hides_no_row(safe_world, kind):
+    world = safe_world(kind, model={"max_rows": 1, "vary": False})
+    for _ in range(100):
+        world.plant.write(VGROUP, tables=2)
+    world.start()
+    spring(world, "convert", lambda _: None)
+    for table in world.plant.tables[VGROUP]:
+        spring(world, "tmq.message", lambda _, table=table: world.plant.set_tag(table))
+    assert_exact(world)
+    assert not world.judge.checkpoints[VGROUP].incomplete
+
+
+@pytest.mark.parametrize("protected", [True, False])
+def test_new_tables_of_another_supertable_hide_rows_only_on_an_unprotected_route(safe_world, protected):
+    world = safe_world(model={"protected": protected})
+    running(world)
+
+    def mirror():
+        keep(world, lambda: (world.plant.write(VGROUP), world.plant.create_other_table()), 3)
+        assert_exact(world)
+
+    if protected:
+        mirror()
+    else:
+        assert (status(world).state, status(world).unprotected) == ("degraded", "It is unprotected.")
+        with pytest.raises(AssertionError, match="has the rows"):
+            mirror()
+
+
+def test_a_tag_that_is_set_while_the_group_is_being_made_counts_against_it(safe_world):
+    world = safe_world()
+    table = world.plant.tables[VGROUP][0]
+    write(world, table)
+    world.start()
+    spring(world, "tmq.made", lambda _: world.plant.set_tag(table))
+    assert_exact(world)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_gained_vgroup_is_not_read_by_a_group_from_before_its_watch(safe_world, kind):
+    world = safe_world(kind, vgroups=2)
+    running(world)
+    leaver = running(world)
+    world.run(10)
+    (lost,) = world.mirrors[leaver].survey().vgroups
+    for table in world.plant.tables[lost.vgroup]:
+        world.plant.set_tag(table)
+    world.terminate(leaver)
+    world.plant.write(lost.vgroup, tables=2)
+    assert_exact(world)
+
+
+@pytest.mark.parametrize("kind", ["stable", "meta"])
+@pytest.mark.parametrize("avro", [False, True])
+def test_a_storm_of_tag_changes_on_ever_other_tables_holds_up_none_and_loses_nothing(make_world, kind, avro):
+    world = make_world(kind=kind, avro=avro, model={"protected": True}, patch_tries=10)
+    running(world)
+    names = [world.plant.add_table() for _ in range(200)]
+    tagged = iter(names)
+    keep(world, lambda: (world.plant.write(VGROUP, tables=60), world.plant.set_tag(next(tagged))), 8)
+
+    assert len(world.judge.live) > len(world.plant.writes) / 2
+    assert_exact(world)
+    assert status(world).state == "running"
+
+
+def test_a_burst_of_tag_changes_on_one_table_is_waited_out(safe_world):
+    world = safe_world(patch_tries=10)
+    running(world)
+    table = world.plant.tables[VGROUP][0]
+    keep(world, lambda: (write(world, table), world.plant.set_tag(table)), 2)
+    assert_exact(world)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_table_whose_tags_never_rest_is_named_and_the_others_flow(safe_world, kind):
+    world = safe_world(kind)
+    running(world)
+    hot, calm = world.plant.tables[VGROUP]
+    give_up(world, hot)
+
+    assert mirrored(world, calm)[:150] == written(world, calm)[:150]
+    assert status(world).state == "degraded"
+    assert status(world).vgroups[0].incomplete == (hot,)
+    assert f"tmq-bridge backfill readings --table {hot}" in status(world).reason
+
+
+@pytest.mark.parametrize("kind", ["stable", "query"])
+def test_a_named_table_flows_again_when_its_tags_rest_and_stays_named_through_a_crash(safe_world, kind):
+    world = safe_world(kind)
+    process = running(world)
+    hot, _ = world.plant.tables[VGROUP]
+    give_up(world, hot)
+    world.run(5)
+    write(world, hot)
+    world.catch_up()
+    assert mirrored(world, hot)[-1] == written(world, hot)[-1]
+
+    world.kill(process)
+    running(world)
+    assert (status(world).state, status(world).vgroups[0].incomplete) == ("degraded", (hot,))
+
+
+@pytest.mark.parametrize("tags_rest", [True, False])
+def test_a_backfill_clears_a_name_only_if_the_table_has_lost_nothing_since_it_began(safe_world, tags_rest):
+    world = safe_world()
+    running(world)
+    hot, _ = world.plant.tables[VGROUP]
+    turn = give_up(world, hot)
+    if tags_rest:
+        world.run(5)
+    world.command(VGROUP, backfill=Backfill(rows_per_s=50, repairs=(hot,)))
+    if not tags_rest:
+        keep(world, turn, 5)
+    world.until(lambda: world.judge.history)
+    world.catch_up()
+
+    assert world.judge.checkpoints[VGROUP].incomplete == (() if tags_rest else (hot,))
+
+
+def test_one_vgroups_tag_changes_do_not_starve_another(safe_world):
+    world = safe_world(vgroups=2, patch_tries=1000)
+    running(world)
+    hot = world.plant.tables[VGROUP][0]
+    before = len(world.judge.live)
+    keep(world, lambda: (world.plant.set_tag(hot), world.plant.write(VGROUP + 1)), 10)
+    assert len(world.judge.live) - before > 150
+
+
+def test_ranges_that_expire_before_they_are_patched_are_delivered_and_named(safe_world):
+    world = safe_world(on_gap="skip", patch_tries=1000)
+    running(world)
+    hot, calm = world.plant.tables[VGROUP]
+    give_up(world, hot)
+    held = written(world, calm)[1]
+    assert held not in world.judge.live
+    world.plant.expire(VGROUP)
+    world.catch_up()
+
+    assert held in world.judge.live
+    assert world.judge.checkpoints[VGROUP].incomplete == (hot,)
+
+
+@pytest.mark.parametrize("kind", ["stable", "query"])
+def test_a_rejected_insert_at_the_wals_end_does_not_hold_the_rows_before_it(safe_world, kind):
+    world = safe_world(kind)
+    running(world)
+    world.plant.write(VGROUP)
+    world.plant.wals[VGROUP].reject()
+    assert_exact(world)
+
+
+def test_a_change_that_tmq_cannot_describe_counts_as_a_tag_change(safe_world):
+    world = safe_world()
+    running(world)
+    table = world.plant.tables[VGROUP][0]
+    write(world, table)
+    world.plant.set_tag(table)
+    *_, (_, (change,)) = world.plant.wals[VGROUP].read(0)
+    change.event.pop("type")
+    assert_exact(world)
+
+
+def test_tag_changes_that_expire_under_the_watch_spoil_the_group(safe_world):
+    world = safe_world(on_gap="skip")
+    running(world)
+    table = world.plant.tables[VGROUP][0]
+    world.plant.set_tag(table)
+    world.plant.expire(VGROUP)
+    write(world, table)
+    world.catch_up()
+    assert mirrored(world, table)[-1] == written(world, table)[-1]
+
+
+def test_a_replaced_private_group_is_dropped(safe_world):
+    world = safe_world()
+    running(world)
+    for table in world.plant.tables[VGROUP]:
+        world.plant.set_tag(table)
+        world.run(3)
+    groups = [group for topic, group in world.plant.model.groups if topic == "all_rows"]
+    assert groups == ["site.readings.2"]
+
+
+@pytest.mark.parametrize("unread", ["at a start", "while running", "none"])
+def test_a_drop_is_reported_if_rows_before_it_may_have_been_unread(safe_world, caplog, unread):
+    world = safe_world()
+    logging.getLogger("bridge").setLevel(logging.WARNING)
+    logging.getLogger("bridge").addHandler(caplog.handler)
+    process = running(world)
+    table = world.plant.add_table()
+    write(world, table)
+    world.catch_up()
+    world.run(3)
+    if unread == "at a start":
+        world.kill(process)
+    if unread != "none":
+        world.plant.model.execute(f"INSERT INTO db.{table} VALUES (now, 'unread', 1)")
+    world.plant.model.execute(f"DROP TABLE db.{table}")
+    if unread == "at a start":
+        world.start()
+    world.run(10)
+    logging.getLogger("bridge").removeHandler(caplog.handler)
+
+    assert world.telemetry.unread_drops == (unread != "none")
+    assert (f"the drop of {table!r}" in caplog.text) == (unread != "none")
+
+
+def test_a_safe_route_is_taken_as_soon_as_there_is_one(safe_world):
+    world = safe_world()
+    world.plant.may_protect = False
+    running(world)
+    assert status(world).unprotected
+    world.plant.may_protect = True
+    world.until(lambda: status(world).state == "running")
+    table = world.plant.tables[VGROUP][0]
+    write(world, table)
+    world.plant.set_tag(table)
+    assert_exact(world)

@@ -1,0 +1,164 @@
+"""What the safe reading relies on: which groups TMQ hides a retagged table from, and what it reports."""
+
+import json
+
+import pytest
+
+from bridge.config.mapping import MappingSettings
+from bridge.errors import StopError
+from bridge.mirror.ports import Protected, Unprotected
+from bridge.mirror.safe.changes import table_changes
+from bridge.tdengine.own_topics import changes_topic, rows_topic
+from bridge.tdengine.upstream import TmqUpstream
+from tests.source.reading import meters, only_vgroup, poll_until, position, read_through, values, write
+
+
+@pytest.fixture
+def upstream_of(tdengine):
+    def make(create_topics=True, **mapping):
+        settings = tdengine.settings(create_topics=create_topics)
+        return TmqUpstream(settings, MappingSettings(**mapping), tdengine.catalog(), lambda: "site.m.1a2b")
+
+    return make
+
+
+@pytest.fixture
+def protected(tdengine, upstream_of):
+    """Opens consumers on the two topics of a new database, as the bridge does, and closes them."""
+    database, _ = meters(tdengine)
+    upstream, opened = upstream_of(database=database), []
+    topic = upstream.topic()
+    route = upstream.route(topic)
+
+    def open_(what):
+        is_shared = what == "changes"
+        opened.append(
+            upstream.join(topic, route)
+            if is_shared
+            else upstream.open_private(topic, route, what == "entries")
+        )
+        return opened[-1]
+
+    open_.route = route
+    yield open_
+    for source in opened:
+        source.close()
+
+
+def test_set_tag_hides_a_table_from_the_groups_that_exist_and_from_no_later_one(tdengine, protected):
+    write(tdengine, [1], "d1")
+    old = protected("rows")
+    tdengine.execute("ALTER TABLE d1 SET TAG g = 2")
+    write(tdengine, [2], "d1")
+    write(tdengine, [3], "d2")
+
+    assert values(*read_through(old, 3)) == [3]
+    assert values(*read_through(protected("rows"), 3)) == [1, 2, 3]
+
+
+def test_the_changes_topic_reports_each_tag_change_among_inserts_and_creates(tdengine, protected):
+    changes = protected("changes")
+    for number in range(20):
+        write(tdengine, [number], f"d{number}")
+        tdengine.execute(f"ALTER TABLE d{number} SET TAG g = {'NULL' if number % 2 else 2}")
+    write(tdengine, [99], "d0")
+    vgroup, wal = only_vgroup(changes)
+
+    messages = poll_until([changes], lambda _: position(changes, vgroup) == wal.end)
+
+    assert not any(message.payload for message in messages)
+    retagged = {table for message in messages for table in table_changes(message.meta).retagged}
+    assert retagged == {f"d{number}" for number in range(20)}
+
+
+def test_entry_by_entry_each_message_has_the_rows_of_its_last_entry(tdengine, protected):
+    source = protected("entries")
+    write(tdengine, [0])
+    first = only_vgroup(source)[1].end
+    for number in 1, 3, 5:
+        write(tdengine, [number, number + 1])
+
+    messages = [message for message in read_through(source, 6) if message.end > first]
+
+    assert [(m.end - first, values(m)) for m in messages] == [(1, [1, 2]), (2, [3, 4]), (3, [5, 6])]
+
+
+def test_changes_in_a_row_come_as_one_batch_that_ends_before_the_next_insert(tdengine, protected):
+    tdengine.execute(*(f"CREATE TABLE d{number} USING m TAGS (1)" for number in range(3)))
+    write(tdengine, [1])
+
+    *changes, rows = read_through(protected("rows"), 1)
+
+    created = [entry["tableName"] for message in changes for entry in json.loads(message.meta)["metas"]]
+    assert created == ["m", "d0", "d1", "d2"]
+    assert changes[-1].end == rows.start
+
+
+def test_a_private_group_is_dropped_when_it_is_closed_or_found_abandoned(tdengine, protected):
+    rows, catalog = protected.route.rows, tdengine.catalog()
+    for group in "site.m.1a2b.dead", "someone.else":
+        tdengine.source(rows, group).close()
+
+    source = protected("rows")
+    (own,) = catalog.groups(rows).keys() - {"someone.else"}
+    source.close()
+
+    assert own != "site.m.1a2b.dead"
+    assert catalog.groups(rows).keys() == {"someone.else"}
+
+
+def test_all_mappings_of_a_database_share_two_topics(tdengine, upstream_of, caplog):
+    database, stable = meters(tdengine)
+    query = tdengine.topic("SELECT ts, v, tbname FROM m")
+    rows, changes = rows_topic(database).name, changes_topic(database).name
+    caplog.set_level("INFO")
+
+    upstreams = upstream_of(tmq_topic=query), upstream_of(tmq_topic=stable), upstream_of(database=database)
+    routes = [upstream.route(upstream.topic()) for upstream in upstreams]
+
+    assert routes == [Protected(query, changes), Protected(rows, changes), Protected(rows, changes)]
+    assert len(tdengine.catalog().system("ins_topics", ["topic_name"], db_name=database)) == 4
+    assert [line.split()[4] for line in caplog.messages if "Created" in line] == [f"{changes}:", f"{rows}:"]
+
+
+def test_without_leave_to_create_topics_the_printed_statements_protect_it(tdengine, upstream_of):
+    _, stable = meters(tdengine)
+    upstream = upstream_of(create_topics=False, tmq_topic=stable)
+    route = upstream.route(upstream.topic())
+    assert isinstance(route, Unprotected) and route.rows == stable
+
+    tdengine.execute(*route.reason.split("Run in TDengine: ")[1].rstrip(";").split(";"))
+
+    assert isinstance(upstream.route(upstream.topic()), Protected)
+
+
+def test_a_database_mapping_with_no_topic_to_read_stops_and_gives_the_statements(tdengine, upstream_of):
+    database, _ = meters(tdengine)
+    upstream = upstream_of(create_topics=False, database=database)
+    with pytest.raises(StopError, match=f"CREATE TOPIC IF NOT EXISTS `tmq_bridge_rows_{database}` WITH META"):
+        upstream.route(upstream.topic())
+
+
+def test_a_topic_that_only_has_the_name_of_the_bridges_own_is_refused(tdengine, upstream_of):
+    database, _ = meters(tdengine)
+    tdengine.execute(f"CREATE TOPIC {changes_topic(database).name} WITH META AS STABLE m")
+    upstream = upstream_of(database=database)
+    with pytest.raises(StopError, match="is not the one that the bridge needs"):
+        upstream.route(upstream.topic())
+
+
+def test_a_server_at_its_limit_of_topics_leaves_the_mapping_unprotected(simulator):
+    _, stable = meters(simulator)
+    simulator.sim.max_topics = 2
+    upstream = TmqUpstream(simulator.settings(), MappingSettings(tmq_topic=stable), simulator.catalog(), str)
+
+    route = upstream.route(upstream.topic())
+
+    assert route.rows == stable
+    assert (
+        "tmqMaxTopicNum" in route.reason and "ONLY META" in route.reason and "WITH META" not in route.reason
+    )
+
+
+def test_databases_whose_names_differ_get_topics_whose_names_differ():
+    assert len({rows_topic(name).name.lower() for name in ("a_b", "a-b", "A_b", "a`b")}) == 4
