@@ -72,7 +72,7 @@ class Reader(Loop):
         try:
             wait_s = reading.step()
         except UnreachableError:
-            self._shared_group.doubt_addresses()
+            self._shared_group.renew_addresses()
             raise
         if reading.established:
             self.backoff.clear()
@@ -80,11 +80,7 @@ class Reader(Loop):
 
     def _subscribe(self) -> None:
         ports, upstream = self._ports, self._ports.upstream
-        try:
-            topic = upstream.topic()
-        except BridgeError:
-            self._shared_group.forget_doubt()
-            raise
+        topic = upstream.topic()
         route = upstream.route(topic)
         if isinstance(route, Unprotected) and route != self.route:
             log.warning("%s: %s", self._policy.name, route.reason)

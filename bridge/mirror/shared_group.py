@@ -2,7 +2,7 @@
 
 import logging
 import math
-from contextlib import closing, suppress
+from contextlib import suppress
 
 from bridge.errors import StopError, UnreachableError
 from bridge.mirror.policy import Policy
@@ -26,39 +26,40 @@ class SharedGroup:
         self._policy = policy
         self._upstream = ports.upstream
         self._clock = ports.clock
-        self._addresses_doubted = False
+        self._member: tuple[Source, Route] | None = None
         self._dropped_at = -math.inf
         self._pause_s = _FIRST_PAUSE_S
 
-    def doubt_addresses(self) -> None:
-        """TMQ has just failed to reach a vnode."""
-        self._addresses_doubted = True
-
-    def forget_doubt(self) -> None:
-        """An outage explains the failure."""
-        self._addresses_doubted = False
-
     def join(self, topic: Topic, route: Route) -> Source:
-        doubted, self._addresses_doubted = self._addresses_doubted, False
-        quiet_s = self._clock.monotonic() - self._dropped_at
-        # While a vgroup has no leader, no address would reach it.
-        if doubted and topic.leaders and quiet_s >= self._pause_s:
-            self._refuse_foreign_offsets(topic, route)
-            log.warning("%s makes its consumer group anew, to learn where the vgroups are", self._policy.name)
-            self._upstream.drop_group(topic, route)
-            self._dropped_at = self._clock.monotonic()
-            is_new_cause = quiet_s > 2 * _LONGEST_PAUSE_S
-            self._pause_s = _FIRST_PAUSE_S if is_new_cause else min(2 * self._pause_s, _LONGEST_PAUSE_S)
-        return self._upstream.join(topic, route)
+        source = self._upstream.join(topic, route)
+        self._member = source, route
+        return source
 
-    def _refuse_foreign_offsets(self, topic: Topic, route: Route) -> None:
-        """The bridge never commits, so an offset is another program's, and the drop would erase it."""
-        with closing(self._upstream.join(topic, route)) as source:
-            for vgroup in topic.vgroups:
-                with suppress(UnreachableError):
-                    if source.committed([vgroup]):
-                        raise StopError(
-                            f"The mapping's consumer group cannot reach a vgroup of {topic.database!r}. It "
-                            "has committed offsets, so another program uses it and the bridge will not drop "
-                            "it. Give the mapping another `name`, or run DROP CONSUMER GROUP."
-                        )
+    def renew_addresses(self) -> None:
+        """Called when TMQ has failed to reach a vnode, and before the source from `join` is closed."""
+        quiet_s = self._clock.monotonic() - self._dropped_at
+        if self._member is None or quiet_s < self._pause_s:
+            return
+        source, route = self._member
+        # In an outage this raises, or shows a vgroup with no leader. No new address would help then.
+        topic = self._upstream.topic()
+        if not topic.leaders:
+            return
+        _refuse_foreign_offsets(source, topic)
+        log.warning("%s makes its consumer group anew, to learn where the vgroups are", self._policy.name)
+        self._upstream.drop_group(topic, route)
+        self._dropped_at = self._clock.monotonic()
+        is_new_cause = quiet_s > 2 * _LONGEST_PAUSE_S
+        self._pause_s = _FIRST_PAUSE_S if is_new_cause else min(2 * self._pause_s, _LONGEST_PAUSE_S)
+
+
+def _refuse_foreign_offsets(source: Source, topic: Topic) -> None:
+    """The bridge never commits, so an offset is another program's, and the drop would erase it."""
+    for vgroup in topic.vgroups:
+        with suppress(UnreachableError):
+            if source.committed([vgroup]):
+                raise StopError(
+                    f"The mapping's consumer group cannot reach a vgroup of {topic.database!r}. It has "
+                    "committed offsets, so another program uses it and the bridge will not drop it. "
+                    "Give the mapping another `name`, or run DROP CONSUMER GROUP."
+                )

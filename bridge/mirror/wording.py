@@ -1,5 +1,6 @@
 """Sentences for the log and the status, in which the bridge tells a user what to do."""
 
+import glob
 import shlex
 from collections.abc import Sequence
 
@@ -16,7 +17,7 @@ def listed(tables: Sequence[str]) -> str:
 def incomplete_advice(mapping: str, tables: Sequence[str]) -> str:
     """The reason of a vgroup whose checkpoint names these tables as incomplete."""
     are_few = len(tables) <= _SHOWN_TABLES and ALL_TABLES not in tables
-    options = "".join(f" --table {shlex.quote(table)}" for table in tables) if are_few else ""
+    options = "".join(f" --table {shlex.quote(glob.escape(table))}" for table in tables) if are_few else ""
     return (
         f"Rows of {listed(tables)} may be missing: their tags changed too often for a safe reading. "
         f"Once that has ended, copy the stored rows with `tmq-bridge backfill {mapping}{options}`."

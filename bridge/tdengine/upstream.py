@@ -15,7 +15,7 @@ from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.connect import open_source
 from bridge.tdengine.cuts import misleading_names
 from bridge.tdengine.own_topics import OwnTopic, changes_topic, needed_by, rows_topic
-from bridge.tdengine.topics import describe_database
+from bridge.tdengine.topics import describe_database, outdated_star
 
 log = logging.getLogger(__name__)
 
@@ -70,6 +70,8 @@ class TmqUpstream:
         return Protected(rows, changes_topic(topic.database).name)
 
     def join(self, topic: Topic, route: Route) -> Source:
+        if warning := outdated_star(self._catalog, topic):
+            log.warning("%s: %s", self._mapping.name, warning)
         if isinstance(route, Unprotected):
             return self.subscribe(topic, route.rows, self._shared_group(), topic.kind == "query")
         with self._noting_refusal():

@@ -62,11 +62,15 @@ def test_a_vgroup_with_no_leader_does_not_hold_up_the_others(make_world):
 def test_an_outage_is_no_reason_to_drop_the_group(world, outage):
     running(world)
     before, topic = group(world), world.plant.topic
-    spring(world, "tmq.assignment", unreachable)
-    if outage == "the server":
-        world.plant.model.down()
-    else:
-        world.plant.topic = replace(topic, leaders=None)
+
+    def fail(process):
+        if outage == "the server":
+            world.plant.model.down()
+        else:
+            world.plant.topic = replace(topic, leaders=None)
+        unreachable(process)
+
+    spring(world, "tmq.assignment", fail)
     world.run(3)
     world.plant.model.up()
     world.plant.topic = topic

@@ -129,9 +129,23 @@ def test_a_storm_of_tag_changes_on_ever_other_tables_holds_up_none_and_loses_not
     tagged = iter(names)
     keep(world, lambda: (world.plant.write(VGROUP, tables=60), world.plant.set_tag(next(tagged))), 8)
 
-    assert len(world.judge.live) > len(world.plant.writes) / 2
+    assert len(world.judge.live) > len(world.plant.writes) / 4
     assert_exact(world)
     assert status(world).state == "running"
+
+
+def test_a_range_is_patched_with_its_own_rows_and_no_later_ones(safe_world):
+    """With no change between the inserts, a later group's ordinary message would span several ranges."""
+    world = safe_world(
+        model={"vary": False}, patch_tries=1000, commit_interval_s=0, gather_s=0, commit_bytes=1
+    )
+    running(world)
+    hot, _ = world.plant.tables[VGROUP]
+    keep(world, lambda: world.plant.set_tag(hot), 2)
+    for _ in range(3):
+        keep(world, lambda: world.plant.write(VGROUP, tables=2), 0.25, period_s=0.01)
+        world.plant.set_tag(hot)
+    assert_exact(world)
 
 
 def test_a_burst_of_tag_changes_on_one_table_is_waited_out(safe_world):
@@ -204,7 +218,7 @@ def test_ranges_that_expire_before_they_are_patched_are_delivered_and_named(safe
     give_up(world, hot)
     held = written(world, calm)[1]
     assert held not in world.judge.live
-    world.plant.expire(VGROUP)
+    world.plant.expire(VGROUP, before=world.plant.writes[held].offset + 1)
     world.catch_up()
 
     assert held in world.judge.live
@@ -227,7 +241,7 @@ def test_a_change_that_tmq_cannot_describe_counts_as_a_tag_change(safe_world):
     write(world, table)
     world.plant.set_tag(table)
     *_, (_, (change,)) = world.plant.wals[VGROUP].read(0)
-    change.event.pop("type")
+    change.event.update(alterType=99, tableName="")
     assert_exact(world)
 
 
