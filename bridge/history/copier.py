@@ -122,7 +122,7 @@ class SqlCopier:
         if description is None or (topic.table is None and bool(description.tags) != bool(stable)):
             return None
         last = self._selection
-        # Widths are no part of a description's equality, and they bound an answer.
+        # Descriptions that differ only in widths are equal, but the widths decide how many rows fit a chunk.
         if last and (last.table, last.description, last.description.row_bytes) == (
             name,
             description,

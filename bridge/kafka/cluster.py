@@ -25,7 +25,7 @@ from bridge.kafka.errors import create, outage, refusal, translate
 _TIMEOUT_S = 10
 _LEADER_TRIES = 30
 _NO_LEADER = (KafkaError.NOT_LEADER_FOR_PARTITION, KafkaError.LEADER_NOT_AVAILABLE)
-# Between two looks for a refused login, while a call has no answer.
+# A refused login makes a call wait and not fail, so the client's errors are checked this often meanwhile.
 _LOOK_S = 1
 
 Wait = Callable[[Future[Any]], Any]

@@ -19,9 +19,9 @@ from bridge.kafka.topics import STATE_TOPIC_CONFIG, check_state_topic, ensure
 log = logging.getLogger(__name__)
 
 _SILENCE_S = 15
-# A live producer's transaction ends well within this.
+# A working producer's transaction ends well within this time, so a longer wait is logged.
 _NOTICE_S = 2
-# Far below the day after which compaction removes a deletion.
+# Compaction removes a tombstone after a day. A view that was older than that could miss a deletion.
 _VIEW_LIFE_S = 60
 
 
@@ -112,7 +112,8 @@ class StateTopic:
                         continue
                     if error and error.code() != KafkaError._PARTITION_EOF:
                         raise KafkaException(error)
-                    # Markers take offsets unseen, so the last record may lie well before the end.
+                    # Transaction markers take up offsets but are not delivered, so the last record may lie
+                    # well before the end.
                     if offset >= end:
                         return
                     if not error:

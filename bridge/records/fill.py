@@ -86,7 +86,7 @@ def _completed(family: Family, layout: Layout) -> Family | None:
     """Cached, since plans are found by a family's identity."""
     written, key = written_columns(family, layout), family.description.key
     unwritten = tuple(column for column in family.description.columns[len(key) :] if column not in written)
-    # With another key, these are rows of an earlier table of that name.
+    # If the primary key differs, these rows were written to an earlier table of that name.
     same_key = [column.type for column in written[: len(key)]] == [column.type for column in key]
     return replace(family, filled=unwritten) if unwritten and same_key and not family.lacks_tags else None
 

@@ -50,7 +50,8 @@ class Publisher:
         self._known.clear()
 
     def _settle(self, topic: str, record: str, wanted: Sequence[Field]) -> Published:
-        # A schema is used only once it has been read back, so one that lost a race frames no record.
+        # Another replica may publish at the same time. A schema is used only after it has been read back from
+        # the store, so all replicas agree on the one that came first.
         for _ in range(_ROUNDS):
             history = [Published(fields_of(v.schema), v.frame) for v in self._store.history(topic, record)]
             fields = grow(fold(version.fields for version in history), wanted)

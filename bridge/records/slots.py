@@ -114,7 +114,7 @@ class Slots:
             for column in family.description.columns[1:]
             if column not in present
         ]
-        # The table's order, whichever columns the first insert happened to write.
+        # Fields follow the table's order of columns, whichever of them the first insert happened to write.
         order = {column.name: place for place, column in enumerate(family.description.columns)}
         return [slots[0], *sorted(slots[1:], key=lambda slot: order.get(slot.names[0], len(order)))]
 
@@ -124,7 +124,7 @@ class Slots:
         slots = []
         for index, column in enumerate(layout.columns):
             seen[column.name] += 1
-            # An alias can give any value the name of the table or of its timestamp.
+            # A query can select any value AS tbname or as the timestamp's name, so an alias is not trusted.
             genuine = seen[column.name] == 1 and column.name not in self._topic.aliases
             if seen[column.name] == 1 and column == Column("tbname", Type.VARCHAR):
                 slots.append(_table_slot(Step(Origin.COLUMN, index, nullable=not genuine, name="tbname")))

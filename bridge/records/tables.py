@@ -1,5 +1,6 @@
 """One vgroup's tables: which family each is of, and its tags. Looked up in batches, and cached."""
 
+import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -20,6 +21,8 @@ from bridge.records.encode import Table, pairs
 from bridge.records.families import Family, needed_tags
 from bridge.records.index import NameIndex
 from bridge.records.membership import Membership
+
+log = logging.getLogger(__name__)
 
 _MAX_CHECKED = 10_000
 _MAX_WITH_DECIMALS = 10_000
@@ -205,12 +208,21 @@ class Tables:
         """A dropped table's supertable, if only one has the columns that it wrote."""
         if table in self._families:
             return table
+        # The empty name records that all supertables have been described for this scan.
         if "" not in self._fresh:
             self._fresh.add("")
             for stable in self._catalog.stables(self._topic.database):
                 self._family(stable)
         fitting = [f.name for f in self._families.values() if f.description.tags and _fits(f, layout)]
-        return fitting[0] if len(fitting) == 1 else table
+        if len(fitting) == 1:
+            return fitting[0]
+        if not self._membership.has_family(table) and any(map(self._membership.has_family, fitting)):
+            log.warning(
+                "Rows of the table %r are left out: it was dropped before its supertable was looked up, and "
+                "several supertables have its columns",
+                table,
+            )
+        return table
 
     def _without_tags(self, name: str, tables: list[str]) -> dict[str, Table]:
         found = dict.fromkeys(tables, _EXCLUDED)

@@ -67,7 +67,7 @@ def test_a_name_leaves_and_enters_a_supertable_topic(tdengine):
 
 @pytest.mark.parametrize("settings", [{}, {"tags": False}, {"stables": {"exclude": "m"}}])
 def test_without_events_other_columns_show_that_a_table_has_moved(tdengine, settings):
-    rows = [insert("x", ROW), insert("y", ROW), insert("first", ROW, stable="n")]
+    rows = [insert("x", ROW), insert("y", ROW), insert("z", ROW, stable="n")]
     mirror = meters(tdengine, UNLIKE, *rows, definition=DATABASE, **settings)
     mirror.live(1 if "stables" in settings else 3)
 
@@ -135,3 +135,14 @@ def test_a_table_that_has_moved_into_the_mapping_may_be_mirrored(tdengine, defin
     assert converter.mirrored(["x", "n"]) == []
     tdengine.execute(insert("x", ROW))
     assert converter.mirrored(["x"]) == ["x"]
+
+
+@pytest.mark.parametrize(("other", "sent"), [(UNLIKE, [b"x"]), (ALIKE, [])])
+def test_rows_of_a_table_dropped_before_any_look_up_are_sent_or_named(tdengine, caplog, other, sent):
+    first = [other, "CREATE TABLE x USING m TAGS (1)", insert("x", ROW, stable=None)]
+    mirror = meters(tdengine, *first, reads_database=True)
+    rows = read_rows(mirror)[-1]
+    tdengine.execute("DROP TABLE x")
+
+    assert [record.key for record in mirror.convert(rows)] == sent
+    assert ("Rows of the table 'x' are left out" in caplog.text) == (not sent)
