@@ -58,9 +58,9 @@ def test_the_user_s_topics_keep_their_mappings_and_the_database_takes_the_rest(i
     database = tdengine.database()
     tdengine.execute(
         *(f"CREATE STABLE {name} {COLUMNS} TAGS (g INT)" for name in ("covered", "rest")),
-        "CREATE TABLE child USING rest TAGS (1)",
+        "CREATE TABLE r1 USING rest TAGS (1)",
         f"CREATE TOPIC {database} AS STABLE covered",
-        f"CREATE TOPIC {database}_q AS SELECT ts, v FROM child",
+        f"CREATE TOPIC {database}_q AS SELECT ts, v FROM r1",
     )
     assert "cannot be copied" in init("--database", database, "--history").out
     assert mappings_in(tmp_path) == [
@@ -71,7 +71,7 @@ def test_the_user_s_topics_keep_their_mappings_and_the_database_takes_the_rest(i
             "name": f"{database}_2",
             "start": "history",
             "stables": {"exclude": ["covered"]},
-            "tables": {"exclude": ["child"]},
+            "tables": {"exclude": ["r1"]},
         },
     ]
 

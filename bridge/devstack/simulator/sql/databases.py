@@ -73,4 +73,4 @@ def variables(statement: Statement) -> Result:
     """Only the setting that the bridge asks for."""
     statement.end()
     columns = [Column(name, Type.VARCHAR, 64, id=at) for at, name in enumerate(("name", "value"))]
-    return Result(columns, [("tmqMaxTopicNum", str(statement.cluster.max_topics))])
+    return Result(columns, [(b"tmqMaxTopicNum", b"%d" % statement.cluster.max_topics)])
