@@ -14,7 +14,7 @@ STYLES = {
     **dict.fromkeys(("paused", "starting"), "cyan"),
 }
 
-# So that a pipe gets whole lines.
+# Output to a pipe is given this width, so that no line is wrapped.
 _PIPE_WIDTH = 10_000
 
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from bridge.operations.status.site import SiteMonitor, SiteState
 
 _LOOK_S = 1
-# A look at the WAL is a subscription, which writes to the WAL itself.
+# Reading the WAL's range takes a subscription, which itself writes to the WAL, so it is done seldom.
 _REFRESH_S = 30
 
 

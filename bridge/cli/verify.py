@@ -77,7 +77,7 @@ def verify(
     span(2)
     settings = load_settings(config)
     mapping = find_mapping(settings, name)
-    # A job that is ended must not leave gigabytes in TMPDIR.
+    # SIGTERM unwinds like Ctrl-C, so that the gigabytes of rows in TMPDIR are removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     console = Console(stderr=True)
     columns = *Progress.get_default_columns(), MofNCompleteColumn()

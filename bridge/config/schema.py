@@ -14,7 +14,7 @@ class _Generator(GenerateJsonSchema):
 
 def json_schema() -> dict[str, Any]:
     schema = Settings.model_json_schema(schema_generator=_Generator)
-    # One file of a folder may lack any key, and so may a file that variables complete.
+    # No key is required of a single file: the other files of its folder, or variables, may supply it.
     del schema["required"]
     for section in (schema, *schema["$defs"].values()):
         for key in section["properties"].values():

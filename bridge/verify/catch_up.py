@@ -66,6 +66,7 @@ class CatchUp:
             return False
         if vgroup["lag"] == 0:
             return True
-        # What the headroom lacks of the WAL's retention is the age of the oldest unread entry.
+        # The headroom is the WAL's retention less the age of the oldest unread entry. If that entry was
+        # written after TDengine was read, every row that was read has been mirrored.
         headroom_s = vgroup["wal_headroom_s"]
         return headroom_s is not None and self._scope.wal_retention_s - headroom_s < elapsed_s

@@ -32,7 +32,8 @@ from bridge.verify.topics import Offsets, Topics
 
 T = TypeVar("T")
 
-# Most rows in flight arrive within this time, while a quiet vgroup may take a minute to prove it.
+# Most rows in flight arrive within this time. The full wait is only for a difference that remains, since a
+# quiet vgroup can take a minute to report that it has caught up.
 _SHORT_WAIT_S = 3
 _CLOCK_SKEW_MS = 60_000
 _ROW_TIME_SAMPLE = 1000
@@ -59,7 +60,8 @@ def compare(settings: Settings, mapping: MappingSettings, request: Request, prog
         survey = Survey(connector, settings.name, mapping)
         scope = survey.scope()
         marks = topics.ends({f.kafka_topic for f in scope.families} | set(filter(None, [mapping.meta_topic])))
-        # A table that was made in between has records before the marks.
+        # The tables are listed again: one that was created since the first listing may already have records
+        # below the ends just noted.
         scope = survey.scope() if scope.kind == "database" else scope
         comparison = _Comparison(settings, mapping, request, progress, scope, topics, marks, store)
         return comparison.run(connector)
@@ -127,7 +129,8 @@ class _Comparison:
             self._letters.read(self._topics.read(self._letter_ends, ends))
             self._letter_ends = ends
         except StopError:
-            # A mapping that writes none is given no right to the topic. Unread letters excuse no row.
+            # A mapping that writes no dead letters may have no right to read their topic. Going on is safe,
+            # since letters can only excuse a missing row.
             if self._mapping.writes_dead_letters:
                 raise
 

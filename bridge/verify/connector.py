@@ -64,7 +64,7 @@ class Connector:
 def _connect_socket(settings: TDengineSettings) -> Any:
     import taosws
 
-    # A connection that it made anew would not know the result that is being read.
+    # The connector must not reconnect by itself: a new connection would not know the result being read.
     options = {"conn_retries": "0", "read_timeout": str(_READ_TIMEOUT_S)}
     if token := settings.cloud_token():
         options["token"] = quote(token, safe="")

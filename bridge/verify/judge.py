@@ -53,7 +53,7 @@ class Judge:
         if ruling[0] is not Outcome.VERIFIED:
             yield ruling
         elif not replay.repeated:
-            # Filling makes the partial inserts of one row identical.
+            # With `on_partial: fill`, two partial inserts of one row give identical records.
             doubtful = replay.maybe_repeated and not self._known.fills
             yield Outcome.MAYBE_REPEATED if doubtful else Outcome.VERIFIED, []
 

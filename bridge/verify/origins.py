@@ -103,7 +103,8 @@ class Origins:
                 last.time_ms, last.gaps = time_ms, partition.gaps
                 return last.delivery
         if name in partition.unfinished:
-            # One of the markers may have been this writer's, which has begun again.
+            # This writer has begun another message. One of the transaction markers counted so far may have
+            # been its own, so that one cannot be counted for another writer.
             partition.markers = max(partition.markers - 1, 0)
         partition.unfinished.add(name)
         partition.writers[name] = _Writer(source, next(self._deliveries), time_ms, partition.gaps)

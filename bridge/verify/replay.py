@@ -45,7 +45,8 @@ class Replay:
                 record.twin_end,
                 record.twin_delivery,
             )
-            # One WAL entry holds a row only once.
+            # A range of several WAL entries can hold a row twice, since a writer may send it again. A single
+            # entry cannot.
             if same_reading and end - start > 1:
                 self.maybe_repeated = True
             else:

@@ -101,7 +101,8 @@ class Shape(NamedTuple):
 
 
 def pack(value: Any) -> bytes:
-    # Later versions of the format share equal objects, so equal values could give different bytes.
+    # Versions of marshal's format after 2 refer back to objects that occur twice, so equal values could give
+    # different bytes.
     return b2a_base64(marshal.dumps(value, 2), newline=False)
 
 
@@ -118,6 +119,8 @@ def origin_text(
 
 
 class RowStore:
+    """Takes stored rows, records and dead letters in any order, and gives back those that do not pair up."""
+
     def __init__(self) -> None:
         self.tables: list[tuple[Family | None, str]] = []
         self.shapes: list[Shape] = []

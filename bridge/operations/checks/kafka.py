@@ -62,7 +62,7 @@ class KafkaChecks:
             findings.add(test, "ok", f"{topic.name} exists.")
 
     def _start_transactions(self) -> None:
-        # A worker's id ends in a vgroup's number, so this one fences none.
+        # A worker's transactional id ends in its vgroup's number, so this id fences no worker.
         name = f"{self._settings.transactional_id_prefix}.check"
         timeout_ms = round(self._kafka.transaction_timeout_s * 1000)
         own = {"transactional.id": name, "transaction.timeout.ms": timeout_ms}
@@ -99,7 +99,7 @@ class KafkaChecks:
                 TopicCollection([topic.name]), include_authorized_operations=True, request_timeout=_TIMEOUT_S
             )
             allowed = answers[topic.name].result().authorized_operations
-        # Some brokers do not tell.
+        # Some brokers do not list the allowed operations. An empty list is therefore no failure.
         granted = {operation.name.replace("_", "") for operation in allowed or ()}
         if granted and (lacking := [name for name in operations_on(topic) if name.upper() not in granted]):
             raise StopError(

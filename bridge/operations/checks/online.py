@@ -40,7 +40,7 @@ def check_services(settings: Settings) -> list[Finding]:
         coverages = [checks.coverage for checks in mappings if checks.coverage]
         topics = [coverage.topic for coverage in coverages]
         wanted: list[OwnTopic] = []
-        # A mapping that this error concerns reports it itself.
+        # The mapping concerned meets the same error in its own tests, and reports it there.
         with suppress(BridgeError):
             wanted = missing_topics(catalog, topics)
         list(pool.map(lambda m: m.run(kafka, has_redis.result(), has_registry.result(), wanted), mappings))

@@ -21,7 +21,7 @@ def from_own_state(editor: CheckpointEditor) -> OffsetChanges | None:
     if not (doubtful := moved | set(filter(positions.is_lost, positions.vgroups))):
         return None
     offsets = {v: offset for v in positions.vgroups if (offset := positions.position(v)) is not None}
-    # An entry that was taken in part is read again.
+    # A checkpoint with a cut lies inside a WAL entry, so that whole entry is read again.
     offsets |= {v: s.checkpoint.offset - 1 for v, s in positions.latest.items() if s.checkpoint.cut}
     plan = _plan(editor, offsets, "The bridge's state in Redis")
     note = "Redis may be behind what Kafka was sent, so some rows may come twice."

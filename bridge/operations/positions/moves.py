@@ -103,7 +103,8 @@ def apply(plan: OffsetChanges) -> dict[int, Committed]:
     # The old checkpoints go last, since a running bridge that found none at all would make a first start.
     for vgroup in plan.forgotten:
         editor.forget(vgroup)
-    # A worker that woke while another vgroup's checkpoint was still wrong has stopped again.
+    # A worker that woke while another vgroup's checkpoint was still wrong has stopped again. One more commit
+    # makes it try once more.
     editor.change("offsets", kept)
     return {vgroup: done[vgroup] for vgroup in changes}
 

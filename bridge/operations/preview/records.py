@@ -68,7 +68,7 @@ def preview(wiring: Wiring, rows: int) -> Preview:
         dry_run = DryRun(wiring, topic, reads_database=reads_database)
         outlines = list(map(dry_run.outline, names[:MAX_FAMILIES]))
     except BridgeError as error:
-        # A fault of the mapping itself is raised again here.
+        # If Kafka or the registry was the cause, this succeeds. A fault of the mapping is raised again.
         dry_run = DryRun(wiring, topic, alone=True, reads_database=reads_database)
         outlines = list(map(dry_run.outline, names[:MAX_FAMILIES]))
         notes.append(f"{str(error).rstrip('.')}. This is how it would look in an empty Kafka.")
@@ -149,7 +149,7 @@ def _decode(value: bytes, dry_run: DryRun) -> Any:
             return _printable(fastavro.schemaless_reader(io.BytesIO(value[len(frame) :]), plain, None))
     with suppress(ValueError):
         return json.loads(value)
-    # A part of a large dead letter.
+    # A large dead letter is split into parts, and a part is not JSON by itself.
     return _text(value)
 
 

@@ -80,7 +80,7 @@ class Discovery:
             )
             self.notes += filter(None, [virtual_note(self._catalog, _any_mapping(database), topic)])
             return []
-        # What a topic reads and is no supertable or normal table is a child table.
+        # A query topic can also read a single child table, which only `tables` can leave out.
         excluded = {"stables": covered & families, "tables": covered - families}
         keys = {key: {"exclude": sorted(map(escape, names))} for key, names in excluded.items() if names}
         return [self._propose(topic, database=database, **keys)]
