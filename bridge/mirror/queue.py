@@ -104,6 +104,8 @@ class VgroupQueue:
         """The WAL's end when the vgroup was assigned, which is where `start: latest` begins."""
         self.confirmations = 0
         """Counts the error-free polls after which TMQ still listed the vgroup as ours."""
+        self.is_held_up = False
+        """Tables change so often that no reading has been safe for a while."""
         self.closed = False
         self._capacity = capacity
         self._reader_wake = reader_wake

@@ -5,7 +5,7 @@ from typing import Literal
 
 from bridge.errors import BridgeError, StopError
 from bridge.mirror.checkpoint import Backfill
-from bridge.mirror.wording import incomplete_advice
+from bridge.mirror.wording import HELD_UP, incomplete_advice
 from bridge.mirror.worker import Worker
 
 State = Literal["stopped", "degraded", "starting", "running", "paused"]
@@ -66,6 +66,8 @@ def vgroup_status(
         state = "paused"
     elif incomplete:
         state = "degraded"
+    elif queue.is_held_up:
+        state, reason = "degraded", HELD_UP
     written_after = (
         (queue.timeline.likely_after(checkpoint.offset) or checkpoint.written_after) if checkpoint else None
     )

@@ -8,6 +8,11 @@ from bridge.mirror.checkpoint import ALL_TABLES
 
 _SHOWN_TABLES = 20
 
+HELD_UP = (
+    "Its rows wait for a safe reading: tags are set, or a query topic's tables are dropped, every few "
+    "seconds or more often. Nothing is lost while they wait. Pause those statements, or space them out."
+)
+
 
 def listed(tables: Sequence[str]) -> str:
     shown = ", ".join("any table" if table == ALL_TABLES else repr(table) for table in tables[:_SHOWN_TABLES])

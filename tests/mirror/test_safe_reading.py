@@ -301,3 +301,57 @@ def test_a_safe_route_is_taken_as_soon_as_there_is_one(safe_world):
     write(world, table)
     world.plant.set_tag(table)
     assert_exact(world)
+
+
+def assert_exact_but_for_drops(world):
+    world.catch_up()
+    kept = set(range(len(world.plant.writes))) - world.plant.dropped
+    assert sorted(set(world.judge.live) & kept) == sorted(kept)
+
+
+def test_a_drop_with_unread_rows_does_not_stall_a_query_topic(safe_world):
+    world = safe_world("query")
+    running(world)
+    doomed, other = world.plant.tables[VGROUP]
+    write(world, doomed)
+    write(world, other)
+    world.plant.drop(doomed)
+    world.run(5)
+    assert mirrored(world, other) == written(world, other)
+
+
+def test_a_drop_ahead_of_a_query_topics_cut_messages_loses_and_repeats_no_other_row(safe_world):
+    world = safe_world("query", model={"max_rows": 3})
+    for _ in range(10):
+        world.plant.add_table()
+    for _ in range(20):
+        world.plant.write(VGROUP, tables=12)
+    doomed = world.plant.add_table()
+    for _ in range(20):
+        world.plant.write(VGROUP, tables=13)
+    world.start()
+    spring(world, "convert", lambda _: world.plant.drop(doomed))
+    assert_exact_but_for_drops(world)
+
+
+def test_drops_do_not_cost_a_query_topic_that_keeps_up_its_group(safe_world):
+    world = safe_world("query")
+    running(world)
+
+    def turn():
+        world.plant.write(VGROUP)
+        world.plant.model.execute("CREATE TABLE db.brief USING db.meters TAGS (1)")
+        world.plant.drop("brief")
+
+    keep(world, turn, 5, period_s=0.25)
+    assert_exact(world)
+    assert ("readings", "site.readings.0") in world.plant.model.groups
+
+
+def test_a_vgroup_that_waits_long_for_a_safe_reading_is_degraded_until_it_gets_one(safe_world):
+    world = safe_world(patch_tries=1000)
+    running(world)
+    give_up(world, world.plant.tables[VGROUP][0])
+    assert status(world).state == "degraded" and "wait for a safe reading" in status(world).reason
+    assert_exact(world)
+    assert status(world).state == "running"

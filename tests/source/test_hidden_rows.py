@@ -162,3 +162,15 @@ def test_a_server_at_its_limit_of_topics_leaves_the_mapping_unprotected(simulato
 
 def test_databases_whose_names_differ_get_topics_whose_names_differ():
     assert len({rows_topic(name).name.lower() for name in ("a_b", "a-b", "A_b", "a`b")}) == 4
+
+
+def test_a_query_topics_group_falls_silent_at_the_unread_rows_of_a_dropped_table(tdengine):
+    _, topic = meters(tdengine, "SELECT ts, v, tbname FROM m")
+    old = tdengine.source(topic, "old")
+    write(tdengine, [1], "d1")
+    write(tdengine, [2], "d2")
+    write(tdengine, [3], "d1")
+    tdengine.execute("DROP TABLE d2")
+
+    assert values(*read_through(tdengine.source(topic, "new"), 3)) == [1, 3]
+    assert [old.poll(0.1) for _ in range(10)] == [None] * 10

@@ -242,12 +242,15 @@ class Consumer:
         request.wal_end = wal.end
         if self.topic.kind == "column":
             scanner = self.group.scanners.setdefault(vgroup, Scanner())
-            reply = self.topic.read_cutting(wal, start, scanner, cluster.max_rows, hidden)
+            made_at = self.group.made_at[vgroup]
+            reply = self.topic.read_cutting(wal, start, scanner, cluster.max_rows, hidden, made_at)
         else:
             entries = cluster.chance.randint(1, 8) if self._by_chance() else None
             rows = 1 if self._options.entry_by_entry else cluster.max_rows
             reply = self.topic.read(wal, start, rows, entries, hidden, self._options.batch_meta)
-        if reply.kind or self.topic.kind != "column" or (unplaced and self._reset == "latest"):
+        if reply is None:
+            request.failed = True
+        elif reply.kind or self.topic.kind != "column" or (unplaced and self._reset == "latest"):
             request.reply = reply
 
     def _settle(self, request: _Request) -> None:

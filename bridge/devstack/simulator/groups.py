@@ -31,6 +31,7 @@ class Group:
         self.scanners: dict[int, Scanner] = {}
         self.hidden: set[Table] = set()
         """The tables that a database topic no longer delivers to this group."""
+        self.made_at = {vgroup: wal.end for vgroup, wal in topic.database.wals.items()}
         self.epoch = 0
         self._chance = chance
         self.nodes = {vgroup: wal.node for vgroup, wal in topic.database.wals.items()}

@@ -110,6 +110,7 @@ class Model(Cluster):
                 for group in self._groups():
                     group.scanners.clear()
                     group.hidden.clear()
+                    group.made_at = {v: wal.end for v, wal in group.topic.database.wals.items()}
             self.running = True
 
     def damage_next(self, damage: Callable[[bytes], bytes] = _cut_short) -> None:

@@ -42,7 +42,12 @@ class Table:
     """By column id."""
     rows: dict[Row, tuple[tuple[Column, ...], Row]] = field(default_factory=dict)
     """By timestamp and composite key: the columns ever written, and their values."""
-    dropped: bool = False
+    dropped_at: int | None = None
+    """The offset of its drop."""
+
+    @property
+    def dropped(self) -> bool:
+        return self.dropped_at is not None
 
     @property
     def stable(self) -> str | None:

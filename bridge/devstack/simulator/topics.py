@@ -1,5 +1,6 @@
 """Topics, and what a vnode answers when one is read from an offset."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -36,7 +37,7 @@ class Scanner:
     """What a vnode keeps between one group's requests for a query topic."""
 
     offset: int | None = None
-    kept: list[Part] = field(default_factory=list)
+    kept: list[Write] = field(default_factory=list)
 
 
 @dataclass(eq=False, slots=True)
@@ -92,19 +93,30 @@ class Topic:
         event = merged([c.event for c in created]) if created else None
         return Reply(wal.vgroup, start, end, span, payload, event)
 
-    def read_cutting(self, wal: Wal, start: int, scanner: Scanner, max_rows: int, hidden: Hidden) -> Reply:
-        """A query topic's reply ends with the block that reaches the limit, even inside an entry."""
+    def read_cutting(
+        self, wal: Wal, start: int, scanner: Scanner, max_rows: int, hidden: Hidden, made_at: int
+    ) -> Reply | None:
+        """A query topic's reply ends with the block that reaches the limit, even inside an entry.
+
+        It copies a server bug: the request fails, and gives None, at a block of a table that was dropped
+        since the group was made at the offset `made_at`. The entry's other blocks stay kept.
+        """
         span, start = (wal.begin, wal.end), max(start, wal.begin)
         if start >= wal.end and start != scanner.offset:
             return Reply(wal.vgroup, start, start, span)
         entries, parts, rows, end = iter(wal.read(start)), [], 0, start
         while rows < max_rows:
             if scanner.kept:
-                parts.append(scanner.kept.pop(0))
-                rows += len(parts[-1].rows)
+                write = scanner.kept.pop(0)
+                if write.table.dropped:
+                    scanner.offset = end
+                    return None
+                parts += [part] if (part := self._part(write)).rows else []
+                rows += len(part.rows)
             elif found := next(entries, None):
-                writes = self._writes(*found, hidden)
-                end, scanner.kept = found[0] + 1, [part for part in map(self._part, writes) if part.rows]
+                offset, entry = found
+                writes = [w for w in entry or () if isinstance(w, Write) and not hidden(w.table, offset)]
+                end, scanner.kept = offset + 1, [w for w in writes if self._covers(w.table, made_at)]
             else:
                 end = max(end, wal.applied_end)
                 break
@@ -119,8 +131,9 @@ class Topic:
     def _shows(self, change: Change) -> bool:
         return self.with_meta and self.schema in (None, change.schema)
 
-    def _covers(self, table: Table) -> bool:
-        if table.dropped or self.schema not in (None, table.schema) or self.table not in (None, table):
+    def _covers(self, table: Table, as_of: float = math.inf) -> bool:
+        is_gone = table.dropped_at is not None and table.dropped_at < as_of
+        if is_gone or self.schema not in (None, table.schema) or self.table not in (None, table):
             return False
         return self.kind != "stable" or self.where is None or self.where(table_cells(table))
 

@@ -70,7 +70,7 @@ class DatabaseGate:
 
     def __init__(self, queue: VgroupQueue, policy: Policy) -> None:
         self.unconfirmed = Unconfirmed()
-        self._outlet = Outlet(queue)
+        self.outlet = Outlet(queue)
         self._policy = policy
         self._state: State = Parked()
         self._drops = DropWatch()
@@ -90,7 +90,7 @@ class DatabaseGate:
     def has_room(self) -> bool:
         # Held ranges leave only through a later reading, so they must not keep that reading out.
         held = self._state.held.size if isinstance(self._state, Collecting) else 0
-        return self._outlet.queue.fill + (self.unconfirmed.size + held) / self._policy.queue_bytes < 1
+        return self.outlet.queue.fill + (self.unconfirmed.size + held) / self._policy.queue_bytes < 1
 
     @property
     def need(self) -> Need:
@@ -125,16 +125,16 @@ class DatabaseGate:
         self._reading_since = math.inf if queue is None else now
         self._read_again()
 
-    def tables_changed(self, changes: TableChanges, now: float) -> None:
+    def tables_changed(self, changes: TableChanges, watched_to: int, now: float) -> None:
         self._hidden |= changes.retagged
         if len(self._hidden) > _MAX_HIDDEN:
             self._hidden = {ALL_TABLES}
         self._given_up |= dict.fromkeys(self._given_up.keys() & changes.retagged, now)
 
     def step(self, watched_to: int, now: float) -> None:
-        if self._outlet.take_new_request():
+        if self.outlet.take_new_request():
             self._drops = DropWatch()
-            self._enter(Parked() if self._outlet.position.offset is None else Passing())
+            self._enter(Parked() if self.outlet.position.offset is None else Passing())
         if self._given_up:
             self._given_up = {t: at for t, at in self._given_up.items() if now - at < self._policy.calm_s}
         self._heed_tag_changes(now)
@@ -196,10 +196,10 @@ class DatabaseGate:
 
     def _deliver(self, read: Read, missing: frozenset[str]) -> None:
         if missing:
-            self._outlet.warn(Incomplete(missing))
+            self.outlet.warn(Incomplete(missing))
         if dropped := self._drops.unread_drops(self._position, read):
-            self._outlet.warn(DroppedUnread(dropped))
-        self._outlet.deliver(read.item)
+            self.outlet.warn(DroppedUnread(dropped))
+        self.outlet.deliver(read.item)
 
     def _enter(self, state: Parked | Passing | Spoiled) -> None:
         """Forgets all that is not delivered."""
@@ -211,21 +211,21 @@ class DatabaseGate:
             case Parked() | Spoiled():
                 self.unconfirmed.restart(ReadRequest(None))
             case Passing():
-                self.unconfirmed.restart(self._outlet.position)
+                self.unconfirmed.restart(self.outlet.position)
             case Collecting(held):
-                self.unconfirmed.restart(ReadRequest(held.last.end) if held else self._outlet.position)
+                self.unconfirmed.restart(ReadRequest(held.last.end) if held else self.outlet.position)
             case Patching(held):
                 held.begin_reading()
-                self.unconfirmed.restart(self._outlet.position)
+                self.unconfirmed.restart(self.outlet.position)
 
     @property
     def _need_while_busy(self) -> Need:
         # A worker that takes nothing must not keep the other vgroups from a new group.
-        return Need.THIS_GROUP if self._outlet.queue.fill < 1 else Need.NOTHING
+        return Need.THIS_GROUP if self.outlet.queue.fill < 1 else Need.NOTHING
 
     @property
     def _position(self) -> int:
-        return self._outlet.position.offset or 0
+        return self.outlet.position.offset or 0
 
     @property
     def _has_caught_up(self) -> bool:

@@ -6,6 +6,7 @@ from typing import Protocol
 from bridge.mirror.queue import VgroupQueue
 from bridge.mirror.safe.changes import TableChanges
 from bridge.mirror.safe.holding import Unconfirmed
+from bridge.mirror.safe.outlet import Outlet
 
 
 class Need(Enum):
@@ -25,6 +26,7 @@ class Gate(Protocol):
     """Stands between a private group's queue and the worker's queue. Used on the reader's thread."""
 
     unconfirmed: Unconfirmed
+    outlet: Outlet
 
     @property
     def need(self) -> Need: ...
@@ -43,8 +45,8 @@ class Gate(Protocol):
     def attach(self, queue: VgroupQueue | None, now: float) -> None:
         """The private group's queue for the vgroup, or None while there is none."""
 
-    def tables_changed(self, changes: TableChanges, now: float) -> None:
-        """A report of the tag watch."""
+    def tables_changed(self, changes: TableChanges, watched_to: int, now: float) -> None:
+        """A report of the tag watch, on entries before the offset `watched_to`."""
 
     def step(self, watched_to: int, now: float) -> None:
         """Moves items on. Every tag change before the offset `watched_to` has been reported."""

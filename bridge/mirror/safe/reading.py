@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from bridge.mirror.policy import Policy
 from bridge.mirror.ports import Ports, Protected, Source, Topic
-from bridge.mirror.queue import VgroupQueue
+from bridge.mirror.queue import ReadRequest, VgroupQueue
 from bridge.mirror.safe.database_gate import DatabaseGate
 from bridge.mirror.safe.gate import Gate, Need
 from bridge.mirror.safe.query_gate import QueryGate
@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 _CHANGES_POLL_S = 0.005
 # TDengine's client waits this long before it asks a vnode again that had nothing.
 _SOONEST_S = 0.01
+# A vgroup that has needed this many new groups in a row, and got nothing from them, shows as degraded.
+_FRUITLESS_GROUPS = 6
 
 
 @dataclass(slots=True)
@@ -33,6 +35,13 @@ class _Owned:
     """The worker's."""
     waiting: tuple[int, float] | None = None
     """While a read waits for the tag watch: the watch's position, and since when it has been there."""
+    fruitless: tuple[ReadRequest | None, int] = (None, 0)
+    """A position, and how many new groups the vgroup has needed without getting beyond it."""
+
+    @property
+    def fruitless_groups(self) -> int:
+        position, count = self.fruitless
+        return count if position is self.gate.outlet.position else 0
 
 
 @dataclass(slots=True)
@@ -136,8 +145,8 @@ class SafeReading:
             self._disown_lost()
             now, heard = self._clock.monotonic(), False
             for owned in self._owned.values():
-                for changes in owned.watch.changes():
-                    owned.gate.tables_changed(changes, now)
+                for changes, watched_to in owned.watch.changes():
+                    owned.gate.tables_changed(changes, watched_to, now)
                     heard = True
             if not heard:
                 break
@@ -160,6 +169,7 @@ class SafeReading:
             owned.queue.first_end = watch.queue.first_end
             owned.queue.wal = (unconfirmed.queue and unconfirmed.queue.wal) or watch.queue.wal
             owned.queue.confirmations = watch.queue.confirmations
+            owned.queue.is_held_up = owned.fruitless_groups >= _FRUITLESS_GROUPS
 
     @property
     def _watch_period_s(self) -> float:
@@ -193,12 +203,17 @@ class SafeReading:
         return Need.ANY_GROUP not in needs or now - group.ready_at >= self._policy.shared_reading_s
 
     def _replace_group(self) -> None:
-        self._close_group()
         # A group can be trusted only for a vgroup whose tag changes are watched from before it was made.
-        gates = {v: owned.gate for v, owned in self._owned.items() if owned.watch.position is not None}
-        for gate in gates.values():
+        watched = [owned for owned in self._owned.values() if owned.watch.position is not None]
+        for owned in watched:
+            position = owned.gate.outlet.position
+            if owned.gate.need is Need.NEW_GROUP and position.offset is not None:
+                owned.fruitless = position, owned.fruitless_groups + 1
+        self._close_group()
+        gates = [owned.gate for owned in watched]
+        for gate in gates:
             gate.replace_group()
-        entry_by_entry = any(gate.holds_ranges for gate in gates.values())
+        entry_by_entry = any(gate.holds_ranges for gate in gates)
         log.debug("%s reads its rows through a new consumer group", self._policy.name)
         source = self._upstream.open_private(self.topic, self._route, entry_by_entry)
         queues: dict[int, VgroupQueue] = {}

@@ -22,7 +22,8 @@ class TagWatch:
         self.position: int | None = None
         """None until the WAL's end is known, where the watch starts."""
 
-    def changes(self) -> Iterator[TableChanges]:
+    def changes(self) -> Iterator[tuple[TableChanges, int]]:
+        """Each with the offset before which it lies."""
         if self.position is None and self.queue.wal is not None:
             self._start_at(self.queue.wal.end)
         while (item := self.queue.first()) is not None:
@@ -32,11 +33,11 @@ class TagWatch:
                     self.position = item.end
                 case Message():
                     self.position = item.end
-                    yield table_changes(item.meta)
+                    yield table_changes(item.meta), item.end
                 case Gap() | Overrun():
                     # The WAL has expired or was restored under the watch, so it may have missed anything.
                     self._start_at(item.end)
-                    yield _UNKNOWN
+                    yield _UNKNOWN, item.end
 
     def _start_at(self, offset: int) -> None:
         self.position = offset

@@ -118,6 +118,7 @@ class Judge(logging.Handler):
                 self._owed.discard(write.key)
                 (self.history if "tmq.backfill" in headers else sent).append(write.serial)
         self.live += sent
+        due = [write for write in due if write.serial in sent or write.serial not in plant.dropped]
         if named := [w for w in due if {w.table, "*"} & {*new.incomplete} and w.serial not in sent]:
             # A named table may lack rows, though not those that follow a cut and are still to come.
             last = max(sent, default=-1)

@@ -90,6 +90,7 @@ class Plant:
         """Those that the topic shows. A write's serial is its place here."""
         self.tables = {vgroup: [] for vgroup in self.wals}
         self.tag_changes = Counter()
+        self.dropped = set()
         self._names = count(1)
         while min(map(len, self.tables.values())) < 2:
             self.add_table()
@@ -130,6 +131,12 @@ class Plant:
         self.model.execute("CREATE STABLE IF NOT EXISTS db.others (ts TIMESTAMP, v INT) TAGS (site INT)")
         self.model.execute(f"CREATE TABLE db.o{next(self._names)} USING db.others TAGS (1)")
 
+    def drop(self, table):
+        """Whatever of it is unread is gone, and the judge no longer asks for it."""
+        self._scheduler.note("tdengine", f"drops {table}")
+        self.model.execute(f"DROP TABLE IF EXISTS db.{table}")
+        self.dropped.update(write.serial for write in self.writes if write.table == table)
+
     def set_tag(self, table):
         self._scheduler.note("tdengine", f"sets a tag of {table}")
         self.model.execute(f"CREATE TABLE IF NOT EXISTS db.{table} USING db.meters TAGS (1)")
@@ -158,14 +165,20 @@ class Plant:
 
     def row_ends(self):
         """The offset after each vgroup's last row."""
-        return dict.fromkeys(self.wals, 0) | {write.vgroup: write.offset + 1 for write in self.writes}
+        return dict.fromkeys(self.wals, 0) | {
+            write.vgroup: write.offset + 1 for write in self.writes if write.serial not in self.dropped
+        }
 
     def between(self, vgroup, start, end):
         return [w for w in self.writes if w.vgroup == vgroup and start <= w.offset < end]
 
     def stored(self, vgroup):
         """The latest write of each row."""
-        return {write.key: write for write in self.writes if write.vgroup == vgroup}
+        return {
+            write.key: write
+            for write in self.writes
+            if write.vgroup == vgroup and write.serial not in self.dropped
+        }
 
     @property
     def _note_type(self):

@@ -106,7 +106,7 @@ def drop(statement: Statement) -> None:
     entries: dict[Wal, list[Change]] = defaultdict(list)
     for database, name in found:
         for table in database.tables_under(name):
-            table.dropped = True
+            table.dropped_at = table.wal.end
             del database.tables[table.name]
             if table.name == name:
                 entries[table.wal].append(Change(table.schema, {"type": "drop", "tableNameList": [name]}))
