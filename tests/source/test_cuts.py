@@ -1,12 +1,17 @@
 """A query topic's message can end in the middle of a WAL entry."""
 
+import threading
+import time
 from contextlib import closing
 from dataclasses import replace
 
 import pytest
 
 from bridge.config.mapping import MappingSettings
+from bridge.mirror.policy import Policy
 from bridge.mirror.ports import Protected, Unprotected
+from bridge.mirror.queue import CutNotFound, Idle
+from bridge.mirror.subscription import Subscription
 from bridge.tdengine.cuts import MESSAGE_ROWS, QueryBlocks, QuerySource, misleading_names
 from bridge.tdengine.topics import QueryTopic
 from bridge.tdengine.upstream import TmqUpstream
@@ -206,3 +211,34 @@ def test_a_mappings_source_knows_its_topics_aliases(tdengine, is_private, name, 
 
     with closing(source):
         assert next_message(source).blocks.is_named is is_named
+
+
+def first_item(tdengine, topic_name, offset, cut=None):
+    """What a new owner is given first from that position, apart from entries that have no rows."""
+    mapping, queues = MappingSettings(tmq_topic=topic_name), []
+    upstream = TmqUpstream(tdengine.settings(), mapping, tdengine.catalog(), lambda: "owners")
+    topic, deadline = upstream.topic(), time.monotonic() + 60
+    source = upstream.join(topic, Unprotected(topic_name, ""))
+    reading = Subscription(source, topic, Policy("m"), time, threading.Event(), queues.append, lambda _: None)
+    with closing(reading):
+        while time.monotonic() < deadline:
+            reading.step()
+            for queue in queues:
+                if queue.request.offset is None:
+                    queue.read_from(offset, cut)
+                elif isinstance(queue.first(), Idle):
+                    queue.pop()
+                elif queue.first() is not None:
+                    return queue.first()
+    raise AssertionError("nothing came")
+
+
+def test_a_new_owner_goes_on_from_a_cut_unless_the_topic_is_no_longer_a_query(tdengine):
+    _, rows = one_large_insert(tdengine)
+    query = tdengine.topic("SELECT ts, v, tbname FROM m")
+    first = first_item(tdengine, query, 0)
+    position = first.end, first.blocks.cut
+
+    assert len(values(first)) < len(rows)
+    assert values(first, first_item(tdengine, query, *position)) == rows
+    assert first_item(tdengine, tdengine.topic(STABLE), *position) == CutNotFound(first.end)
