@@ -59,10 +59,12 @@ def test_the_user_s_topics_keep_their_mappings_and_the_database_takes_the_rest(i
     tdengine.execute(
         *(f"CREATE STABLE {name} {COLUMNS} TAGS (g INT)" for name in ("covered", "rest")),
         "CREATE TABLE r1 USING rest TAGS (1)",
-        f"CREATE TOPIC {database} AS STABLE covered",
+        f"CREATE TOPIC {database} AS STABLE covered WHERE g = 1",
         f"CREATE TOPIC {database}_q AS SELECT ts, v FROM r1",
     )
-    assert "cannot be copied" in init("--database", database, "--history").out
+    said = init("--database", database, "--history").out
+    assert "cannot be copied" in said
+    assert "Of 'covered', only the rows that pass" in said
     assert mappings_in(tmp_path) == [
         {"tmq_topic": database, "name": database, "start": "history"},
         {"tmq_topic": f"{database}_q", "name": f"{database}_q"},

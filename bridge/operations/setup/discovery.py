@@ -19,6 +19,7 @@ from bridge.operations.coverage import Coverage, normal_tables, stored_stables, 
 from bridge.operations.wording import some_of
 from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.own_topics import changes_topic, rows_topic
+from bridge.tdengine.topic_sql import TopicSql
 from bridge.tdengine.topics import describe_database
 
 _SYSTEM_DATABASES = ("information_schema", "performance_schema", "log", "audit")
@@ -55,10 +56,19 @@ class Discovery:
                     f"{some_of(shared)}. Unless you want those twice, remove one mapping from the file."
                 )
         if not any(topic.kind == "database" for topic in topics):
+            self._note_filtered(coverages)
             proposals += self._rest(database, {topic.table for topic in topics if topic.table})
         for proposal in proposals:
             self.notes += filter(None, [virtual_note(self._catalog, proposal.mapping, proposal.topic)])
         self.proposals += proposals
+
+    def _note_filtered(self, coverages: list[Coverage]) -> None:
+        whole = {coverage.topic.table for coverage in coverages if not coverage.filters}
+        filtered = {c.topic.table for c in coverages if c.topic.table and TopicSql.parse(c.topic.sql).where}
+        if partly := {table for table in filtered if table not in whole}:
+            self.notes.append(
+                f"Of {some_of(partly)}, only the rows that pass your topics' filters are mirrored."
+            )
 
     def _usable(self, names: list[str]) -> Iterator[Topic]:
         for name in names:
@@ -75,8 +85,8 @@ class Discovery:
         topic = describe_database(self._catalog, database)
         if covered and families <= covered:
             self.notes.append(
-                f"Your topics read every table of {database!r}, but will not read a supertable or normal "
-                "table that is made later. One mapping with `database` in their place would."
+                f"Each supertable and normal table of {database!r} has a topic, but one that is made later "
+                "will not be mirrored. A mapping with `database`, in place of the topics, would follow it."
             )
             self.notes += filter(None, [virtual_note(self._catalog, _any_mapping(database), topic)])
             return []
