@@ -97,13 +97,13 @@ class Lives:
             table, value = record.value["tbname"], without_spares(record.value)
             serial, number = divmod(value["ts"] - Meters.first_ms, _MS_A_LIFE)
             if (life := owed.get(serial)) is None or number >= life.rows:
-                verdict.blame("altered", table, number, record)
+                verdict.blame("altered", table, number, record, self._explain(serial, record))
                 continue
             tags = value.pop("location", None), value.pop("feeder", None)
             is_untagged = life.dropped and tags == (None, None)
             found.untagged += is_untagged
             if not (_is_row_of(life, number, record, value) and (is_untagged or _has_had(life, tags))):
-                verdict.blame("altered", table, number, record)
+                verdict.blame("altered", table, number, record, self._explain(serial, record))
             if number in seen[serial]:
                 verdict.blame("repeated", table, number, record)
             elif number not in life.doubtful and number < max(seen[serial] - life.doubtful, default=0):
@@ -117,6 +117,9 @@ class Lives:
                 else:
                     verdict.blame("lost", life.table, number)
         return found
+
+    def _explain(self, serial: int, record: Record) -> str:
+        return f": {record.topic} has {record.value}, written by {self._lives.get(serial)}"
 
 
 def _is_row_of(life: Life, number: int, record: Record, value: dict[str, Any]) -> bool:

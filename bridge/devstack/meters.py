@@ -43,13 +43,13 @@ class Verdict:
         counts = {f.name: getattr(self, f.name) + getattr(other, f.name) for f in fields(self) if f.compare}
         return Verdict(**counts, examples=self.examples + other.examples, tables=self.tables | other.tables)
 
-    def blame(self, fault: str, table: str, number: int, record: Record | None = None) -> None:
+    def blame(self, fault: str, table: str, number: int, record: Record | None = None, why: str = "") -> None:
         count = getattr(self, fault) + 1
         setattr(self, fault, count)
         self.tables.setdefault(table, Counter())[fault] += 1
         if count <= _EXAMPLES:
             source = f", from {record.headers.get('tmq.source')}" if record else ""
-            self.examples.append(f"{fault.replace('_', ' ')}: reading {number} of {table}{source}")
+            self.examples.append(f"{fault.replace('_', ' ')}: reading {number} of {table}{source}{why}")
 
     @property
     def exact(self) -> bool:
