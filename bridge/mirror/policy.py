@@ -52,6 +52,8 @@ class Policy:
     """A reading that a tag change spoils sooner than this has not been worth its start."""
     shared_reading_s: float = 2
     """How long other vgroups may go on with a private group that one vgroup needs replaced."""
+    collect_s: float = 2
+    """How long a spoiled group goes on reading, before a new one reads the same again for the rest."""
     patch_tries: int = 10
     """A table is given up if its tags change during this many further readings of one range."""
     query_patience_s: float = 30

@@ -4,7 +4,7 @@ import logging
 import math
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from bridge.config.mapping import MappingSettings
@@ -19,11 +19,11 @@ from bridge.tdengine.topics import describe_database, outdated_star
 
 log = logging.getLogger(__name__)
 
-# Many table changes in one message. They then lose their own offsets, which only events need.
-_BATCHED = {"msg.enable.batchmeta": "1"}
-# When a scan of an ONLY META topic runs out of time, the vnode forgets the changes that it has gathered.
-_CHANGES = _BATCHED | {"fetch.max.wait.ms": "600000"}
+# `msg.enable.batchmeta` must stay off. A batch has no bound on its size, and on an ONLY META topic the vnode
+# forgets the changes that it has gathered when its scan runs out of time.
 _ENTRY_BY_ENTRY = {"min.poll.rows": "1"}
+# No replica waits for a private group's vgroups, so a busy process need not lose them.
+_PRIVATE = {"max.poll.interval.ms": "300000"}
 # Only a new subscription shows whether a refused one would now be allowed, and that interrupts the reading.
 _REFUSAL_LIFE_S = 600
 
@@ -75,7 +75,7 @@ class TmqUpstream:
         if isinstance(route, Unprotected):
             return self.subscribe(topic, route.rows, self._shared_group(), topic.kind == "query")
         with self._noting_refusal():
-            return self.subscribe(topic, route.changes, self._shared_group(), tuning=_CHANGES)
+            return self.subscribe(topic, route.changes, self._shared_group())
 
     def drop_group(self, topic: Topic, route: Route) -> None:
         name = route.changes if isinstance(route, Protected) else route.rows
@@ -85,21 +85,18 @@ class TmqUpstream:
         prefix, is_query = f"{self._shared_group()}.", topic.kind == "query"
         self._drop_abandoned(route.rows, prefix)
         group = prefix + uuid.uuid4().hex[:8]
-        tuning = {} if is_query or self._mapping.meta_topic else _BATCHED
-        tuning = tuning | (_ENTRY_BY_ENTRY if entry_by_entry else {})
+        tuning = _PRIVATE | (_ENTRY_BY_ENTRY if entry_by_entry else {})
         with self._noting_refusal():
             source = open_source(self._settings, route.rows, group, is_query, tuning, misleading_names(topic))
         return _PrivateSource(source, lambda: self._catalog.drop_group(route.rows, group, force=True))
 
-    def subscribe(
-        self, topic: Topic, name: str, group: str, query: bool = False, tuning: Mapping[str, str] = {}
-    ) -> Source:
+    def subscribe(self, topic: Topic, name: str, group: str, query: bool = False) -> Source:
         """To the TMQ topic `name` on the database of `topic`."""
         # A group that had no member when one of its vgroups was split never takes one again.
         if self._catalog.group_vgroups(name, group) - set(topic.vgroups):
             log.warning("Dropping the consumer group %s on %s: one of its vgroups is gone", group, name)
             self._catalog.drop_group(name, group, force=True)
-        return open_source(self._settings, name, group, query, tuning, misleading_names(topic))
+        return open_source(self._settings, name, group, query, {}, misleading_names(topic))
 
     def _unprotected(self, topic: Topic, missing: list[OwnTopic], cause: str) -> Unprotected:
         remedy = " Run in TDengine: " + " ".join(f"{own.statement};" for own in missing) if missing else ""

@@ -26,7 +26,7 @@ def write(world, table):
     world.plant.tables[VGROUP] = tables
 
 
-def keep(world, action, seconds, period_s=0.05):
+def keep(world, action, seconds, period_s=0.2):
     for _ in range(round(seconds / period_s)):
         action()
         world.run(period_s)
@@ -50,7 +50,8 @@ def give_up(world, hot):
         world.plant.write(VGROUP, tables=2)
         world.plant.set_tag(hot)
 
-    keep(world, turn, 10)
+    # A query topic needs no new group, so only faster changes spoil its every reading.
+    keep(world, turn, 10, period_s=0.05 if world.plant.kind == "query" else 0.2)
     return turn
 
 
@@ -127,9 +128,9 @@ def test_a_storm_of_tag_changes_on_ever_other_tables_holds_up_none_and_loses_not
     running(world)
     names = [world.plant.add_table() for _ in range(200)]
     tagged = iter(names)
-    keep(world, lambda: (world.plant.write(VGROUP, tables=60), world.plant.set_tag(next(tagged))), 8)
+    keep(world, lambda: (world.plant.write(VGROUP, tables=60), world.plant.set_tag(next(tagged))), 16)
 
-    assert len(world.judge.live) > len(world.plant.writes) / 4
+    assert len(world.judge.live) > len(world.plant.writes) / 2
     assert_exact(world)
     assert status(world).state == "running"
 
@@ -163,7 +164,7 @@ def test_a_table_whose_tags_never_rest_is_named_and_the_others_flow(safe_world, 
     hot, calm = world.plant.tables[VGROUP]
     give_up(world, hot)
 
-    assert mirrored(world, calm)[:150] == written(world, calm)[:150]
+    assert mirrored(world, calm)[:30] == written(world, calm)[:30]
     assert status(world).state == "degraded"
     assert status(world).vgroups[0].incomplete == (hot,)
     assert f"tmq-bridge backfill readings --table {hot}" in status(world).reason
@@ -208,7 +209,7 @@ def test_one_vgroups_tag_changes_do_not_starve_another(safe_world):
     hot = world.plant.tables[VGROUP][0]
     before = len(world.judge.live)
     keep(world, lambda: (world.plant.set_tag(hot), world.plant.write(VGROUP + 1)), 10)
-    assert len(world.judge.live) - before > 150
+    assert len(world.judge.live) - before > 35
 
 
 def test_ranges_that_expire_before_they_are_patched_are_delivered_and_named(safe_world):

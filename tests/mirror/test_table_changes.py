@@ -16,11 +16,11 @@ def changes(*entries):
 def test_a_batch_gives_each_tag_change_and_drop():
     drops = [{"type": "drop", "tableNameList": ["a", "b"]}, {"type": "drop", "tableName": "m"}]
     found = changes(alter(4), alter(15, "d2"), alter(5, "m", "super"), {"type": "create"}, *drops)
-    assert found == TableChanges(6, frozenset({"d1", "d2"}), ("a", "b", "m"))
+    assert found == TableChanges(frozenset({"d1", "d2"}), ("a", "b", "m"))
 
 
 def test_a_single_change_needs_no_batch():
-    assert table_changes(json.dumps(alter(4)).encode()) == TableChanges(1, frozenset({"d1"}), ())
+    assert table_changes(json.dumps(alter(4)).encode()) == TableChanges(frozenset({"d1"}), ())
 
 
 @pytest.mark.parametrize("entry", [alter(19, ""), alter(20, "m", "super"), {"type": "alter"}, {}, None])

@@ -1,7 +1,5 @@
 """What the safe reading relies on: which groups TMQ hides a retagged table from, and what it reports."""
 
-import json
-
 import pytest
 
 from bridge.config.mapping import MappingSettings
@@ -81,17 +79,6 @@ def test_entry_by_entry_each_message_has_the_rows_of_its_last_entry(tdengine, pr
     messages = [message for message in read_through(source, 6) if message.end > first]
 
     assert [(m.end - first, values(m)) for m in messages] == [(1, [1, 2]), (2, [3, 4]), (3, [5, 6])]
-
-
-def test_changes_in_a_row_come_as_one_batch_that_ends_before_the_next_insert(tdengine, protected):
-    tdengine.execute(*(f"CREATE TABLE d{number} USING m TAGS (1)" for number in range(3)))
-    write(tdengine, [1])
-
-    *changes, rows = read_through(protected("rows"), 1)
-
-    created = [entry["tableName"] for message in changes for entry in json.loads(message.meta)["metas"]]
-    assert created == ["m", "d0", "d1", "d2"]
-    assert changes[-1].end == rows.start
 
 
 def test_a_private_group_is_dropped_when_it_is_closed_or_found_abandoned(tdengine, protected):

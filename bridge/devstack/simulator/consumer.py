@@ -22,7 +22,6 @@ class Options:
     max_poll_interval_s: float = 300
     entry_by_entry: bool = False
     """`min.poll.rows` is 1."""
-    batch_meta: bool = False
 
 
 @dataclass(slots=True)
@@ -247,7 +246,7 @@ class Consumer:
         else:
             entries = cluster.chance.randint(1, 8) if self._by_chance() else None
             rows = 1 if self._options.entry_by_entry else cluster.max_rows
-            reply = self.topic.read(wal, start, rows, entries, hidden, self._options.batch_meta)
+            reply = self.topic.read(wal, start, rows, entries, hidden)
         if reply is None:
             request.failed = True
         elif reply.kind or self.topic.kind != "column" or (unplaced and self._reset == "latest"):

@@ -25,12 +25,12 @@ _DEFAULTS = {
     "session.timeout.ms": "12000",
     "max.poll.interval.ms": "300000",
     "min.poll.rows": "4096",
-    "msg.enable.batchmeta": "0",
 }
 _IGNORED_KEYS = {
     "client.id",
     "fetch.max.wait.ms",
     "heartbeat.interval.ms",
+    "msg.enable.batchmeta",
     "msg.with.table.name",
 }
 
@@ -177,5 +177,4 @@ def _options(config: dict[str, str]) -> Options:
         int(session_ms) / 1000,
         int(interval_ms) / 1000,
         entry_by_entry=config["min.poll.rows"] == "1",
-        batch_meta=config["msg.enable.batchmeta"] == "1",
     )

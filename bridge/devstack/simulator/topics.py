@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from bridge.devstack.simulator.columns import DECIMALS, Column
-from bridge.devstack.simulator.events import Event, merged
+from bridge.devstack.simulator.events import merged
 from bridge.devstack.simulator.expressions import TBNAME, Cells, Condition, Expression
 from bridge.devstack.simulator.payload import Part, data_payload
 from bridge.devstack.simulator.storage import Change, Creation, Database, Entry, Schema, Table, Wal, Write
@@ -55,13 +55,10 @@ class Topic:
     used: set[int] = field(default_factory=set)
     only_meta: bool = False
 
-    def read(
-        self, wal: Wal, start: int, max_rows: int, max_entries: int | None, hidden: Hidden, batch_meta: bool
-    ) -> Reply:
+    def read(self, wal: Wal, start: int, max_rows: int, max_entries: int | None, hidden: Hidden) -> Reply:
         """Whole entries, until either limit is reached. Changes and rows never share a reply."""
         parts: list[Part] = []
         created: list[Creation] = []
-        batch: list[Event] = []
         span = wal.begin, wal.end
         end, rows, entries = max(start, wal.applied_end), 0, 0
         for offset, entry in wal.read(start):
@@ -69,14 +66,14 @@ class Topic:
             writes = self._writes(offset, entry, hidden)
             if self.only_meta:
                 changes = [event for event in changes if event["type"] != "delete"]
-                changes += [write.creation.event for write in writes if write.creation]
+                if made := [write.creation.event for write in writes if write.creation]:
+                    changes = [{"tmq_meta_version": "1.0", "metas": [merged(made)]}]
                 writes = []
-            if (changes and parts) or (batch and entry and not changes and not self.only_meta):
+            if changes and parts:
                 end = offset
                 break
-            if changes and not batch_meta:
+            if changes:
                 return Reply(wal.vgroup, offset, offset + 1, span, event=merged(changes))
-            batch += [merged(changes)] if changes else []
             found = [part for part in map(self._part, writes) if part.rows]
             parts += found
             created += [write.creation for write in writes if write.creation and self.with_meta]
@@ -85,8 +82,6 @@ class Topic:
             if found and (rows >= max_rows or entries == max_entries):
                 end = offset + 1
                 break
-        if batch:
-            return Reply(wal.vgroup, end - 1, end, span, event={"tmq_meta_version": "1.0", "metas": batch})
         if not parts:
             return Reply(wal.vgroup, start, end, span)
         payload = data_payload(start, end, self.database.precision, parts, [c.record for c in created])

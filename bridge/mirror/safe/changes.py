@@ -13,8 +13,6 @@ _SETS_NO_TAG = {1, 2, 3, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 16, 17, 18}
 
 @dataclass(frozen=True, slots=True)
 class TableChanges:
-    entries: int
-    """How many WAL entries the description stands for."""
     retagged: frozenset[str]
     """With `ALL_TABLES` if a tag may have been set on a table that the description does not name."""
     dropped: tuple[str, ...]
@@ -26,12 +24,11 @@ def table_changes(meta: bytes) -> TableChanges:
         root = json.loads(meta.decode(errors="replace"), strict=False)
         entries = root.get("metas", [root])
         return TableChanges(
-            len(entries),
             frozenset(_retagged(entry) for entry in entries if _may_set_tag(entry)),
             tuple(table for entry in entries if entry["type"] == "drop" for table in _dropped(entry)),
         )
     except (ValueError, KeyError, TypeError, AttributeError):
-        return TableChanges(0, frozenset([ALL_TABLES]), ())
+        return TableChanges(frozenset([ALL_TABLES]), ())
 
 
 def _may_set_tag(entry: dict[str, Any]) -> bool:

@@ -23,7 +23,7 @@ from bridge.mirror.queue import DroppedUnread, Idle, Incomplete, ReadRequest, Vg
 from bridge.mirror.safe.changes import TableChanges
 from bridge.mirror.safe.drops import DropWatch
 from bridge.mirror.safe.gate import Need
-from bridge.mirror.safe.holding import Read, Unconfirmed
+from bridge.mirror.safe.holding import Read, Unconfirmed, may_lack_rows
 from bridge.mirror.safe.outlet import Outlet
 from bridge.mirror.safe.stitching import HeldRanges
 
@@ -50,6 +50,7 @@ class Spoiled:
 @dataclass(frozen=True, slots=True)
 class Collecting:
     held: HeldRanges
+    since: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,8 +93,7 @@ class DatabaseGate:
         held = self._state.held.size if isinstance(self._state, Collecting) else 0
         return self.outlet.queue.fill + (self.unconfirmed.size + held) / self._policy.queue_bytes < 1
 
-    @property
-    def need(self) -> Need:
+    def need(self, now: float) -> Need:
         match self._state:
             case Parked():
                 # A vgroup that was just gained gets its group while the worker acquires it.
@@ -102,10 +102,11 @@ class DatabaseGate:
                 return Need.NOTHING if self._has_caught_up else Need.ANY_GROUP
             case Spoiled():
                 return Need.NEW_GROUP
-            case Collecting(held):
+            case Collecting(held, since):
                 has_all = held.last.end >= held.last.first.wal_end if held else self._has_caught_up
-                is_full = bool(held) and not self.has_room and self.unconfirmed.awaited is None
-                return Need.NEW_GROUP if has_all or is_full else self._need_while_busy
+                is_full = not self.has_room and self.unconfirmed.awaited is None
+                has_enough = bool(held) and (is_full or now - since >= self._policy.collect_s)
+                return Need.NEW_GROUP if has_all or has_enough else self._need_while_busy
             case Patching(held):
                 return self._need_while_busy if held.can_gain(self._hidden) else Need.NEW_GROUP
 
@@ -155,14 +156,14 @@ class DatabaseGate:
                 if self._short_readings < _SHORT_READINGS:
                     self._enter(Spoiled())
                 else:
-                    self._state = Collecting(HeldRanges())
+                    self._state = Collecting(HeldRanges(), now)
             case Collecting(held) if not held and self._hidden <= self._given_up.keys():
                 self._state = Passing()
 
     def _take(self, read: Read, now: float) -> None:
         match self._state:
             case Passing():
-                self._deliver(read, frozenset(self._hidden))
+                self._deliver(read, frozenset(self._hidden if may_lack_rows(self._position, read) else ()))
             case Collecting(held):
                 held.add(held.last.end if held else self._position, read, self._hidden)
                 self._deliver_complete(held, now)
@@ -170,7 +171,7 @@ class DatabaseGate:
                 has_ended = held.patch(read, self._hidden)
                 self._deliver_complete(held, now)
                 if has_ended:
-                    self._state = Collecting(held)
+                    self._state = Collecting(held, now)
                     self._take_rest(read, end, now)
             case Patching(held):
                 # The WAL has expired under the held ranges, so what they have is all that there will be.

@@ -3,7 +3,7 @@
 from bridge.mirror.ports import Message
 from bridge.mirror.queue import Stitched
 from bridge.mirror.safe.changes import table_changes
-from bridge.mirror.safe.holding import Read
+from bridge.mirror.safe.holding import Read, may_lack_rows
 
 
 class DropWatch:
@@ -21,13 +21,9 @@ class DropWatch:
         """`start` is the position before the read."""
         item = read.item
         last = item.parts[-1] if isinstance(item, Stitched) else item
-        changes = table_changes(last.meta) if isinstance(last, Message) and not last.payload else None
-        only_changes = changes is not None and changes.entries >= item.end - start
         # What came before the first read was read by an earlier owner, at an unknown time.
-        if self._latest_wal_end is None or not only_changes:
+        if self._latest_wal_end is None or may_lack_rows(start, read):
             self._latest_wal_end = read.wal_end
-        if changes is None:
-            return ()
-        # Several changes in one message do not tell their own offsets.
-        earliest_drop = item.end - 1 if changes.entries == 1 else start
-        return changes.dropped if self._latest_wal_end > earliest_drop else ()
+        if isinstance(last, Message) and not last.payload and self._latest_wal_end >= item.end:
+            return table_changes(last.meta).dropped
+        return ()

@@ -28,8 +28,7 @@ class Gate(Protocol):
     unconfirmed: Unconfirmed
     outlet: Outlet
 
-    @property
-    def need(self) -> Need: ...
+    def need(self, now: float) -> Need: ...
 
     @property
     def has_room(self) -> bool:

@@ -4,7 +4,17 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from bridge.mirror.queue import DroppedUnread, Incomplete, ReadRequest, VgroupQueue, WalItem, size_of
+from bridge.mirror.ports import Message
+from bridge.mirror.queue import (
+    DroppedUnread,
+    Idle,
+    Incomplete,
+    ReadRequest,
+    Stitched,
+    VgroupQueue,
+    WalItem,
+    size_of,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,6 +25,13 @@ class Read:
 
     A statement is in the WAL before it is applied, so each one that can have hidden a row lies before this.
     """
+
+
+def may_lack_rows(start: int, read: Read) -> bool:
+    """Whether the range from `start` to the read's end can have an insert that TMQ has hidden."""
+    item = read.item
+    is_one_change = isinstance(item, Message) and not item.payload and item.end == start + 1
+    return isinstance(item, Message | Idle | Stitched) and not is_one_change
 
 
 class Unconfirmed:

@@ -83,8 +83,7 @@ class QueryGate:
     def has_room(self) -> bool:
         return self.outlet.queue.fill + self.unconfirmed.size / self._policy.queue_bytes < 1
 
-    @property
-    def need(self) -> Need:
+    def need(self, now: float) -> Need:
         if isinstance(self._group, Spoiled):
             return Need.NEW_GROUP
         return Need.ANY_GROUP if self.outlet.position.cut and self.has_room else Need.NOTHING

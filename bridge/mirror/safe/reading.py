@@ -83,6 +83,7 @@ class SafeReading:
             source, self._as_changes(topic), policy, ports.clock, wake, self._own, rebalanced
         )
         self._watched_at = -math.inf
+        self._watch_is_behind = False
         self._owned: dict[int, _Owned] = {}
         self._group: _PrivateGroup | None = None
 
@@ -107,7 +108,7 @@ class SafeReading:
         now, wait_s = self._clock.monotonic(), 0.0
         watch_in_s = self._watched_at + self._watch_period_s - now
         if self._is_new_group_due(now):
-            self._replace_group()
+            self._replace_group(now)
         elif self._group is None:
             self._watch_tags(math.inf if not self._owned else self._policy.poll_s)
         elif watch_in_s <= 0:
@@ -139,8 +140,10 @@ class SafeReading:
                 self._group.queues[vgroup].read_from(None)
 
     def _watch_tags(self, poll_s: float) -> None:
-        """Polls the changes topic until it has no more, but no longer than it takes to hear each vgroup."""
-        for _ in range(len(self._owned) + 1):
+        """Polls the changes topic until it has no more, or it is the rows' turn again."""
+        until = self._clock.monotonic() + self._policy.confirm_s
+        heard = True
+        while heard and self._clock.monotonic() < until:
             self._changes.step(poll_s, look=True)
             self._disown_lost()
             now, heard = self._clock.monotonic(), False
@@ -148,9 +151,7 @@ class SafeReading:
                 for changes, watched_to in owned.watch.changes():
                     owned.gate.tables_changed(changes, watched_to, now)
                     heard = True
-            if not heard:
-                break
-        self._watched_at = self._clock.monotonic()
+        self._watched_at, self._watch_is_behind = self._clock.monotonic(), heard
         if not self._owned:
             self._close_group()
 
@@ -174,7 +175,7 @@ class SafeReading:
     @property
     def _watch_period_s(self) -> float:
         waiting = [owned.gate for owned in self._owned.values() if owned.waiting]
-        if not all(gate.has_room for gate in waiting):
+        if self._watch_is_behind or not all(gate.has_room for gate in waiting):
             return _SOONEST_S
         has_idle_worker = any(owned.queue.request.offset is None for owned in self._owned.values())
         # A worker that has to acquire its vgroup waits for the shared group to confirm it.
@@ -192,7 +193,7 @@ class SafeReading:
         # stands still in front of it, and a new group's subscription is an entry that follows.
         if any(v.waiting and self._watched_at - v.waiting[1] > self._policy.confirm_timeout_s for v in owned):
             return True
-        needs = {vgroup.gate.need for vgroup in owned}
+        needs = {vgroup.gate.need(now) for vgroup in owned}
         if group.entry_by_entry:
             if any(vgroup.gate.holds_ranges for vgroup in owned):
                 group.needed_at = now
@@ -202,12 +203,12 @@ class SafeReading:
             return False
         return Need.ANY_GROUP not in needs or now - group.ready_at >= self._policy.shared_reading_s
 
-    def _replace_group(self) -> None:
+    def _replace_group(self, now: float) -> None:
         # A group can be trusted only for a vgroup whose tag changes are watched from before it was made.
         watched = [owned for owned in self._owned.values() if owned.watch.position is not None]
         for owned in watched:
             position = owned.gate.outlet.position
-            if owned.gate.need is Need.NEW_GROUP and position.offset is not None:
+            if owned.gate.need(now) is Need.NEW_GROUP and position.offset is not None:
                 owned.fruitless = position, owned.fruitless_groups + 1
         self._close_group()
         gates = [owned.gate for owned in watched]

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field, replace
 from bridge.blocks.columns import DamagedError
 from bridge.blocks.scan import scan_payload
 from bridge.mirror.ports import Message
-from bridge.mirror.queue import Idle, Stitched, size_of
-from bridge.mirror.safe.holding import Read
+from bridge.mirror.queue import Stitched, size_of
+from bridge.mirror.safe.holding import Read, may_lack_rows
 
 
 @dataclass(slots=True)
@@ -82,8 +82,7 @@ class HeldRanges:
         return self._ranges[-1]
 
     def add(self, start: int, read: Read, hidden: Set[str]) -> None:
-        has_rows = isinstance(read.item, Message | Idle)
-        self._ranges.append(HeldRange(start, read, frozenset(hidden if has_rows else ())))
+        self._ranges.append(HeldRange(start, read, frozenset(hidden if may_lack_rows(start, read) else ())))
         self.size += self.last.size
 
     def begin_reading(self) -> None:

@@ -7,7 +7,7 @@ from bridge.mirror.ports import Message
 from bridge.mirror.queue import Gap, Idle, Overrun, VgroupQueue
 from bridge.mirror.safe.changes import TableChanges, table_changes
 
-_UNKNOWN = TableChanges(0, frozenset([ALL_TABLES]), ())
+_UNKNOWN = TableChanges(frozenset([ALL_TABLES]), ())
 
 
 class TagWatch:

@@ -31,7 +31,7 @@ class FakeUpstream:
             route.changes if is_protected else route.rows,
             topic.kind == "query" and not is_protected,
         )
-        self._process.source = source = self._subscribe(name, GROUP, batch_meta=is_protected)
+        self._process.source = source = self._subscribe(name, GROUP)
         return self._yielding(source, is_query, lambda: setattr(self._process, "source", None))
 
     def open_private(self, topic, route, entry_by_entry):
@@ -40,9 +40,7 @@ class FakeUpstream:
         process.at("tmq.private")
         process.scheduler.sleep(plant.new_group_s * process.scheduler.chance.random())
         group = f"{GROUP}.{next(plant.private_groups)}"
-        source = self._subscribe(
-            route.rows, group, entry_by_entry=entry_by_entry, batch_meta=plant.kind != "meta"
-        )
+        source = self._subscribe(route.rows, group, entry_by_entry=entry_by_entry)
         process.at("tmq.made")
         process.scheduler.sleep(plant.new_group_s / 4)
         return self._yielding(

@@ -31,6 +31,7 @@ _POLICY = Policy(
     recheck_s=4,
     confirm_s=0.2,
     shared_reading_s=0.5,
+    collect_s=0.5,
     patch_tries=3,
     query_patience_s=2,
     calm_s=2,
