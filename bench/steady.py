@@ -1,6 +1,5 @@
 """What steady fleet writes cost while a bridge that has caught up mirrors them."""
 
-import time
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,13 +42,15 @@ def steady_loads(stage: Stage, replicas: int = 1, release: Path | None = None) -
         # The first rows pay for the schema and the tags.
         delays_ms(stage, database, topic, 0, _SHAPE.tables, 1, 2)
 
-        def clocks() -> tuple[float, float, float]:
-            return time.monotonic(), stage.server_cpu_s(), sum(cpu_s(b.process.pid) for b in bridges)
+        def clocks() -> tuple[float, float]:
+            return stage.server_cpu_s(), sum(cpu_s(b.process.pid) for b in bridges)
 
         loads = {}
         for number, (rate, (rows, period_s)) in enumerate(RATES.items(), 1):
             before, inserts = clocks(), max(round(_SECONDS * stage.scale / period_s), 1)
             delays = delays_ms(stage, database, topic, number * 10**6, rows, period_s, inserts)
-            seconds, server_s, bridge_s = (end - start for start, end in zip(before, clocks(), strict=True))
+            # The planned time, since a slow bridge would otherwise spread its cost over more seconds.
+            seconds = inserts * period_s
+            server_s, bridge_s = (end - start for start, end in zip(before, clocks(), strict=True))
             loads[rate] = Load(server_s / seconds, bridge_s / seconds, p99(delays))
         return loads
