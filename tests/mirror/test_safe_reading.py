@@ -61,7 +61,7 @@ def test_a_tag_that_is_set_right_after_an_insert_hides_no_row(safe_world, kind):
     running(world)
     table = world.plant.tables[VGROUP][0]
     for _ in range(10):
-        write(world, table)
+        world.plant.write(VGROUP, tables=2)
         world.plant.set_tag(table)
         world.run(3)
     assert_exact(world)
@@ -136,16 +136,14 @@ def test_a_storm_of_tag_changes_on_ever_other_tables_holds_up_none_and_loses_not
 
 
 def test_a_range_is_patched_with_its_own_rows_and_no_later_ones(safe_world):
-    """With no change between the inserts, a later group's ordinary message would span several ranges."""
-    world = safe_world(
-        model={"vary": False}, patch_tries=1000, commit_interval_s=0, gather_s=0, commit_bytes=1
-    )
-    running(world)
+    """A group that hides a table ends its messages at other offsets than one that shows it."""
+    world = safe_world(model={"vary": False, "max_rows": 5}, patch_tries=1000, commit_bytes=1)
     hot, _ = world.plant.tables[VGROUP]
-    keep(world, lambda: world.plant.set_tag(hot), 2)
-    for _ in range(3):
-        keep(world, lambda: world.plant.write(VGROUP, tables=2), 0.25, period_s=0.01)
-        world.plant.set_tag(hot)
+    for _ in range(100):
+        world.plant.write(VGROUP, tables=2)
+    world.start()
+    for _ in range(2):
+        spring(world, "tmq.made", lambda _: world.plant.set_tag(hot))
     assert_exact(world)
 
 
@@ -194,9 +192,9 @@ def test_a_backfill_clears_a_name_only_if_the_table_has_lost_nothing_since_it_be
     turn = give_up(world, hot)
     if tags_rest:
         world.run(5)
-    world.command(VGROUP, backfill=Backfill(rows_per_s=50, repairs=(hot,)))
+    world.command(VGROUP, backfill=Backfill(rows_per_s=5, repairs=(hot,)))
     if not tags_rest:
-        keep(world, turn, 5)
+        keep(world, turn, 2)
     world.until(lambda: world.judge.history)
     world.catch_up()
 
