@@ -102,6 +102,9 @@ class Lives:
             tags = value.pop("location", None), value.pop("feeder", None)
             is_untagged = life.dropped and tags == (None, None)
             found.untagged += is_untagged
+            if is_untagged and not set(COLUMNS) & set(value.get("_unset", "").split(",")):
+                # The bridge lists the tags that it could not look up as unset.
+                value.pop("_unset", None)
             if not (_is_row_of(life, number, record, value) and (is_untagged or _has_had(life, tags))):
                 verdict.blame("altered", table, number, record, self._explain(serial, record))
             if number in seen[serial]:

@@ -63,7 +63,7 @@ def test_a_table_that_was_made_again_must_have_its_new_topic_and_tags(remade, ch
 
 def test_a_dropped_table_may_lack_its_tags_but_not_borrow_those_of_its_successor(remade):
     lives, first, second = remade
-    untagged = record(first, 0, location=None, feeder=None)
+    untagged = record(first, 0, location=None, feeder=None, _unset="location,feeder")
     borrowed = record(first, 1, location=second.location(0), feeder=second.serial)
 
     found = lives.judge([untagged, borrowed], ["meters"])
