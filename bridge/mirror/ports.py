@@ -4,6 +4,7 @@ An offset is a WAL version of one vgroup, and a position is the next offset to r
 Every call may raise the errors of `bridge.errors`, and no other.
 """
 
+import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -180,8 +181,12 @@ class Converter(Protocol):
     def gap(self, start: int, end: int) -> Output:
         """The record of a WAL range that expired unread."""
 
-    def mirrored(self, tables: Collection[str]) -> list[str]:
-        """These child and normal tables, less those that are known to be no part of the mapping."""
+    def mirrored(self, tables: Collection[str], dropped_after: float = math.inf) -> list[str]:
+        """These tables, less those that are known to be no part of the mapping.
+
+        For dropped tables, `dropped_after` is a Unix time at which they still existed. What the catalog has
+        said of their names since then may be about other tables.
+        """
 
 
 @dataclass(frozen=True, slots=True)

@@ -52,7 +52,7 @@ class PendingTransaction:
             case Incomplete():
                 self._name_incomplete(item.tables)
             case DroppedUnread():
-                self._count_drops(item.tables)
+                self._count_drops(item.tables, unread_since)
             case _:
                 self.output.extend(self._output_of(item, unread_since))
                 self.offset, self.cut = item.end, cut_of(item)
@@ -121,8 +121,8 @@ class PendingTransaction:
             names = (*self.incomplete, *new)
             self.incomplete = names if len(names) <= MAX_INCOMPLETE else (*names[:MAX_INCOMPLETE], ALL_TABLES)
 
-    def _count_drops(self, tables: tuple[str, ...]) -> None:
-        if mirrored := self._converter.mirrored(tables):
+    def _count_drops(self, tables: tuple[str, ...], unread_since: float) -> None:
+        if mirrored := self._converter.mirrored(tables, dropped_after=unread_since):
             self.output.unread_drops += len(mirrored)
             log.warning(
                 "%s/%s had not read the WAL up to the drop of %s. TMQ hides a dropped table's unread rows, "

@@ -3,6 +3,7 @@
 import io
 import json
 import logging
+import math
 from collections.abc import Callable, Collection
 from functools import partial
 from itertools import groupby
@@ -62,8 +63,8 @@ class RowConverter:
         document = {"kind": "gap", "reason": "the WAL expired unread", "start": start, "end": end}
         return Output(self._emitter.letters(source, source, document), gaps=1)
 
-    def mirrored(self, tables: Collection[str]) -> list[str]:
-        return self._membership.possibly_mirrored(tables)
+    def mirrored(self, tables: Collection[str], dropped_after: float = math.inf) -> list[str]:
+        return self._membership.possibly_mirrored(tables, dropped_after)
 
     def _source(self, start: int, end: int) -> str:
         return f"{self._shared.site}/{self._shared.topic.name}/{self._vgroup}/{start}-{end}"

@@ -1,5 +1,6 @@
 """Which supertable each of a vgroup's tables is under. Blocks, and most events, name only the table."""
 
+import time
 from collections import defaultdict
 from collections.abc import Collection
 from enum import Enum, auto
@@ -40,6 +41,8 @@ class Directory:
         self._unconfirmed: set[str] = set()
         self._supertables: set[str] = set()
         self._listing = _Listing.DUE
+        self.learnt_at = 0.0
+        """The Unix time at which it last took an entry from the catalog, which is ahead of the reader."""
 
     def stables_of(self, tables: Collection[str]) -> dict[str, str | None]:
         """A table is left out if it was dropped before anything was known of it."""
@@ -148,10 +151,12 @@ class Directory:
     def _adopt(self, found: dict[str, str | None]) -> dict[str, str | None]:
         for table, stable in found.items():
             self._remember(table, stable)
+            self.learnt_at = time.time()
         return found
 
     def _list(self) -> dict[str, str | None]:
         listed = self._catalog.tables_in(self._database, self._vgroup, self.capacity)
+        self.learnt_at = time.time()
         self._supertables.update(self._catalog.stables(self._database))
         # The catalog may be ahead of the reader, so what is known already takes precedence.
         for table, stable in listed.items():

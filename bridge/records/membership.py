@@ -80,13 +80,15 @@ class Membership:
             self._judge(list(unjudged))
         return own | {index for index, table in children.items() if self._verdicts.get(table)}
 
-    def possibly_mirrored(self, tables: Collection[str]) -> list[str]:
-        """These tables, less those that are known to be no part of the mapping."""
+    def possibly_mirrored(self, tables: Collection[str], dropped_after: float) -> list[str]:
+        """As `Converter.mirrored`."""
         mapping, source = self._shared.mapping, self._topic.table
         names = [table for table in tables if mapping.tables.allows(table)]
         if source is None and mapping.stables.allows_all:
             return names
         families = self._directory.possible_families(names)
+        if self._directory.learnt_at > dropped_after:
+            return names
 
         def may_count(table: str) -> bool:
             if table == source or not families[table]:

@@ -1,6 +1,7 @@
 """A supertable topic's mapping that reads the whole database, and chooses the tables itself."""
 
 import json
+import time
 from dataclasses import replace
 
 import pytest
@@ -192,6 +193,15 @@ def test_which_tables_may_be_mirrored(tdengine, definition, settings, expected):
     tdengine.execute("DROP TABLE a, b, o, plain")
 
     assert converter(mirror).mirrored(["a", "b", "c", "o", "plain", "never"]) == expected.split()
+
+
+def test_a_drop_is_not_judged_by_a_later_table_of_that_name(tdengine):
+    mirror = meters(tdengine, OTHER, insert("a", ROW), reads_database=True)
+    before_the_drop = time.time()
+    tdengine.execute("DROP TABLE a", insert("a", ROW, stable="other"))
+
+    assert converter(mirror).mirrored(["a"], dropped_after=before_the_drop) == ["a"]
+    assert converter(mirror).mirrored(["a"], dropped_after=time.time()) == []
 
 
 def test_an_unreadable_event_stops_only_a_mapping_that_sends_events(tdengine):

@@ -37,7 +37,7 @@ class PlainConverter:
         serials = map(int, _MARK.findall(message.payload))
         return _output([serial for serial in serials if message.counts(self._writes[serial].table)], [])
 
-    def mirrored(self, tables):
+    def mirrored(self, tables, dropped_after=None):
         return list(tables)
 
     def gap(self, start, end):
@@ -128,6 +128,6 @@ class _YieldingConverter:
         self._process.at("convert", ("gap", start, end))
         return self._converter.gap(start, end)
 
-    def mirrored(self, tables):
+    def mirrored(self, tables, **when):
         self._process.at("convert", ("mirrored", tables))
-        return self._converter.mirrored(tables)
+        return self._converter.mirrored(tables, **when)
