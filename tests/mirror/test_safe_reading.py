@@ -1,10 +1,18 @@
 """Tables are created, tagged and dropped while TMQ is read. The judge fails a test at any row not named."""
 
 import logging
+import threading
 
 import pytest
 
 from bridge.mirror.checkpoint import Backfill
+from bridge.mirror.policy import Policy
+from bridge.mirror.ports import Message, WalRange
+from bridge.mirror.queue import Incomplete, VgroupQueue
+from bridge.mirror.safe.changes import TableChanges
+from bridge.mirror.safe.database_gate import DatabaseGate
+from bridge.mirror.safe.gate import Need
+from bridge.mirror.timeline import Timeline
 from tests.mirror.scenes import VGROUP, assert_exact, running, spring
 
 KINDS = ["stable", "meta", "database", "query"]
@@ -145,6 +153,33 @@ def test_a_range_is_patched_with_its_own_rows_and_no_later_ones(safe_world):
     for _ in range(2):
         spring(world, "tmq.made", lambda _: world.plant.set_tag(hot))
     assert_exact(world)
+
+
+def test_a_table_that_spoils_each_group_as_it_is_made_is_given_up():
+    def new_queue():
+        return VgroupQueue(VGROUP, 1 << 20, threading.Event(), Timeline(0))
+
+    def new_spoiled_group():
+        gate.replace_group(0)
+        gate.attach(rows := new_queue(), 0)
+        gate.tables_changed(TableChanges(frozenset({"hot"}), ()), 9, 0)
+        gate.step(9, 0)
+        return rows
+
+    gate = DatabaseGate(worker := new_queue(), Policy("m", patch_tries=3))
+    worker.read_from(0)
+    new_spoiled_group()
+    rows = new_spoiled_group()
+    rows.saw(WalRange(0, 9), 0)
+    rows.put(rows.request, message := Message(VGROUP, 0, 9, b"rows"))
+    gate.step(9, 0)
+    for _ in range(4):
+        assert gate.need(0) is Need.NEW_GROUP and worker.first() is None
+        new_spoiled_group()
+
+    assert worker.first() == Incomplete(frozenset({"hot"}))
+    worker.pop()
+    assert worker.first() == message
 
 
 def test_a_burst_of_tag_changes_on_one_table_is_waited_out(safe_world):

@@ -110,16 +110,16 @@ class DatabaseGate:
             case Patching(held):
                 return self._need_while_busy if held.can_gain(self._hidden) else Need.NEW_GROUP
 
-    def replace_group(self) -> None:
-        self._hidden = set()
+    def replace_group(self, now: float) -> None:
         match self._state:
-            case Collecting(held) | Patching(held) if held:
-                self._state = Patching(held, held.last.end)
-                held.begin_reading()
-            case Parked():
-                pass
-            case _:
+            case Collecting(held) | Patching(held):
+                held.end_reading(self._hidden)
+                self._deliver_complete(held, now)
+                self._state = Patching(held, held.last.end) if held else Passing()
+            case Spoiled():
                 self._state = Passing()
+        self._hidden = set()
+        self.attach(None, now)
 
     def attach(self, queue: VgroupQueue | None, now: float) -> None:
         self.unconfirmed.queue = queue

@@ -38,8 +38,8 @@ class Gate(Protocol):
     def holds_ranges(self) -> bool:
         """Whether the next group must read entry by entry."""
 
-    def replace_group(self) -> None:
-        """A new group is about to be made, which no tag change reported so far can harm."""
+    def replace_group(self, now: float) -> None:
+        """The group ends, and a new one will be made, which no tag change reported so far can harm."""
 
     def attach(self, queue: VgroupQueue | None, now: float) -> None:
         """The private group's queue for the vgroup, or None while there is none."""

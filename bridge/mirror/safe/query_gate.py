@@ -88,8 +88,9 @@ class QueryGate:
             return Need.NEW_GROUP
         return Need.ANY_GROUP if self.outlet.position.cut and self.has_room else Need.NOTHING
 
-    def replace_group(self) -> None:
+    def replace_group(self, now: float) -> None:
         self._group = Sound()
+        self.attach(None, now)
 
     def attach(self, queue: VgroupQueue | None, now: float) -> None:
         self.unconfirmed.queue = queue

@@ -14,6 +14,7 @@ from bridge.mirror.safe.gate import Gate, Need
 from bridge.mirror.safe.query_gate import QueryGate
 from bridge.mirror.safe.tag_watch import TagWatch
 from bridge.mirror.subscription import Subscription
+from bridge.mirror.wording import HELD_UP
 
 log = logging.getLogger(__name__)
 
@@ -210,18 +211,19 @@ class SafeReading:
             position = owned.gate.outlet.position
             if owned.gate.need(now) is Need.NEW_GROUP and position.offset is not None:
                 owned.fruitless = position, owned.fruitless_groups + 1
+                if owned.fruitless_groups == _FRUITLESS_GROUPS:
+                    log.warning("%s/%d: %s", self._policy.name, owned.queue.vgroup, HELD_UP)
+            owned.gate.replace_group(now)
         self._close_group()
-        gates = [owned.gate for owned in watched]
-        for gate in gates:
-            gate.replace_group()
-        entry_by_entry = any(gate.holds_ranges for gate in gates)
+        entry_by_entry = any(owned.gate.holds_ranges for owned in watched)
         log.debug("%s reads its rows through a new consumer group", self._policy.name)
         source = self._upstream.open_private(self.topic, self._route, entry_by_entry)
         queues: dict[int, VgroupQueue] = {}
 
         def attach(queue: VgroupQueue) -> None:
             queues[queue.vgroup] = queue
-            if owned := self._owned.get(queue.vgroup):
+            owned = self._owned.get(queue.vgroup)
+            if owned is not None and owned.watch.position is not None:
                 owned.gate.attach(queue, self._clock.monotonic())
 
         # The gates hold what is read ahead, so the subscription's own queues need room for just one item.
@@ -236,8 +238,6 @@ class SafeReading:
         group, self._group = self._group, None
         if group is not None:
             group.subscription.close()
-            for owned in self._owned.values():
-                owned.gate.attach(None, self._clock.monotonic())
 
     def _as_changes(self, topic: Topic) -> Topic:
         return replace(topic, name=self._route.changes, kind="database")

@@ -24,7 +24,7 @@ class HeldRange:
     missing: frozenset[str]
     """The tables that may have been hidden from every reading so far."""
     tries: int = 0
-    """The later readings that have passed it."""
+    """The later readings that have passed it, or that could have supplied none of those tables."""
     patched: frozenset[str] = frozenset()
     patches: list[Message] = field(default_factory=list)
     """All the rows of the `patched` tables."""
@@ -88,6 +88,12 @@ class HeldRanges:
     def begin_reading(self) -> None:
         """A new group starts at the first range."""
         self._unpatched, self._messages = self._ranges.copy(), []
+
+    def end_reading(self, hidden: Set[str]) -> None:
+        """The group is replaced. It also counts as a try for each range that it had no need to read."""
+        for held in self._unpatched:
+            held.tries += held.missing <= hidden
+        self._unpatched.clear()
 
     def can_gain(self, hidden: Set[str]) -> bool:
         """Whether the rest of the current reading can still supply a missing table."""
