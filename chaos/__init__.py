@@ -1,1 +1,1 @@
-"""Trials on real servers that take too long for the test suite. docs/guarantees.md has the results."""
+"""Trials on real servers that take too long for the test suite. docs/testing.md has the results."""

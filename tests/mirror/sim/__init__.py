@@ -1,1 +1,1 @@
-"""Runs the real protocol against fakes of its ports, on a virtual clock. See docs/simulation.md."""
+"""Runs the real protocol against fakes of its ports, on a virtual clock. See docs/testing.md."""
