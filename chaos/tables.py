@@ -29,6 +29,7 @@ from bridge.devstack.bridge_process import BridgeProcess, release_env, write_con
 from bridge.devstack.meters import Meters, Verdict
 from bridge.devstack.reader import Reader
 from bridge.devstack.redis import Redis
+from bridge.mirror.checkpoint import ALL_TABLES, MAX_INCOMPLETE
 from chaos.kinds import Kind, runnable
 from chaos.rig import TrialError, outcome, running, say, wait_for
 from testbed.kafka import Kafka
@@ -114,6 +115,9 @@ def objections(verdict: Verdict, excusable: set[str], mapping: dict[str, Any]) -
         found.append("rows are repeated, altered or out of order")
     if short - named:
         found.append(f"{len(short - named):,} tables lack rows and are not named")
+    # A checkpoint that has no room for more names says `*`.
+    if len(excusable) > MAX_INCOMPLETE:
+        excusable = excusable | {ALL_TABLES}
     if named - excusable:
         found.append(f"it gave up {len(named - excusable):,} tables that it should have read")
     if mapping["state"] != (wanted := "degraded" if named else "running"):
