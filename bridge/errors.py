@@ -30,4 +30,4 @@ class StopError(BridgeError):
 
 
 class RefusedError(StopError):
-    """TDengine denies the user a right, or has as many topics or consumer groups as it allows."""
+    """TDengine denies the user a right, or has as many topics as it allows."""

@@ -52,6 +52,8 @@ class Policy:
     """A reading that a tag change spoils sooner than this has not been worth its start."""
     shared_reading_s: float = 2
     """How long other vgroups may go on with a private group that one vgroup needs replaced."""
+    longest_patch_s: float = 20
+    """The same, for a vgroup that is reading a range again for some of its tables."""
     collect_s: float = 2
     """How long a spoiled group goes on reading, before a new one reads the same again for the rest."""
     patch_tries: int = 10

@@ -84,6 +84,11 @@ class Reader(Loop):
         route = upstream.route(topic)
         if isinstance(route, Unprotected) and route != self.route:
             log.warning("%s: %s", self._policy.name, route.reason)
+        elif isinstance(route, Protected) and isinstance(self.route, Unprotected):
+            log.warning(
+                "%s is protected from now on. `tmq-bridge verify` finds what TMQ has left out so far.",
+                self._policy.name,
+            )
         self.route = route
         converters = ports.converters(topic, route)
 

@@ -11,7 +11,8 @@ _NO_SUCH_OBJECT = {0x0362, 0x0388, 0x0618, 0x061A, 0x2602, 0x2603, 0x2662}
 _CONSUMER_LOST = {0x03E6, 0x03E8}
 # No connection, no such host, a time-out, no replica answers, and a vnode that has left its node.
 _UNREACHABLE = {0x000B, 0x0015, 0x0019, 0x0020, 0x0503}
-_REFUSED = {0x0303, 0x2644, 0x4004, 0x4005}
+# A lack of room for a consumer group passes, so it is no reason to give up the safe reading.
+_REFUSED = {0x0303, 0x2644, 0x4004}
 _LOGIN = "Correct `tdengine.user` and `tdengine.password`."
 _GRANT = "Grant the user SUBSCRIBE on the topic, READ on its database, and SYSINFO 1."
 _REMEDIES = {

@@ -182,6 +182,19 @@ def test_a_table_that_spoils_each_group_as_it_is_made_is_given_up():
     assert worker.first() == message
 
 
+def test_a_small_range_that_hid_many_rows_is_not_patched_in_one_piece(safe_world):
+    world = safe_world(model={"vary": False}, queue_bytes=1000, commit_bytes=1)
+    hot, _ = world.plant.tables[VGROUP]
+    for _ in range(300):
+        write(world, hot)
+    world.start()
+    for _ in range(2):
+        spring(world, "tmq.made", lambda _: world.plant.set_tag(hot))
+    world.until(lambda: world.judge.live, step_s=0.01)
+    assert len(world.judge.live) < 50
+    assert_exact(world)
+
+
 def test_a_burst_of_tag_changes_on_one_table_is_waited_out(safe_world):
     world = safe_world(patch_tries=10)
     running(world)

@@ -7,7 +7,8 @@
 | Spoiled    | Waits, having forgotten what was unconfirmed | Passing, with a new group                   |
 | Collecting | Keeps each read, and what it may lack        | Patching, with a new group. Passing, if it  |
 |            |                                              | keeps nothing and no table is in doubt      |
-| Patching   | Takes the lacking rows from the new group    | Collecting, after the last range            |
+| Patching   | Takes the lacking rows from the new group    | Collecting, after the last range, or afresh |
+|            |                                              | if those rows take too much memory          |
 
 A tag change leads to Collecting only if the last readings were spoiled almost at once, since reading again
 from scratch would then never get anywhere.
@@ -30,6 +31,8 @@ from bridge.mirror.safe.stitching import HeldRanges
 _SHORT_READINGS = 2
 # A paused vgroup's group is not replaced, so the names could otherwise pile up for days.
 _MAX_HIDDEN = 100_000
+# Each later reading can add as much as the first one holds, which is up to `queue_bytes`.
+_PATCHED_QUEUES = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -173,6 +176,9 @@ class DatabaseGate:
                 if has_ended:
                     self._state = Collecting(held, now)
                     self._take_rest(read, end, now)
+                elif held.exceeds(_PATCHED_QUEUES * self._policy.queue_bytes):
+                    # This group shows the rows that take the room, so it makes a better first reading.
+                    self._enter(Collecting(HeldRanges(), now))
             case Patching(held):
                 # The WAL has expired under the held ranges, so what they have is all that there will be.
                 self._given_up |= dict.fromkeys(held.missing(), now)
@@ -202,7 +208,7 @@ class DatabaseGate:
             self.outlet.warn(DroppedUnread(dropped))
         self.outlet.deliver(read.item)
 
-    def _enter(self, state: Parked | Passing | Spoiled) -> None:
+    def _enter(self, state: State) -> None:
         """Forgets all that is not delivered."""
         self._state = state
         self._read_again()

@@ -200,8 +200,11 @@ class SafeReading:
                 group.needed_at = now
             elif now - group.needed_at > self._policy.calm_s:
                 needs.add(Need.NEW_GROUP)
-        if Need.NEW_GROUP not in needs or Need.THIS_GROUP in needs:
+        if Need.NEW_GROUP not in needs:
             return False
+        if Need.THIS_GROUP in needs:
+            # That vgroup's vnode may have fallen silent, so the others do not wait for it without end.
+            return now - group.ready_at >= self._policy.longest_patch_s
         return Need.ANY_GROUP not in needs or now - group.ready_at >= self._policy.shared_reading_s
 
     def _replace_group(self, now: float) -> None:

@@ -14,6 +14,9 @@ from bridge.mirror.ports import Message
 from bridge.mirror.queue import Stitched, size_of
 from bridge.mirror.safe.holding import Read, may_lack_rows
 
+# A name's place in a set. The name itself is shared with the other ranges.
+_NAME_BYTES = 64
+
 
 @dataclass(slots=True)
 class HeldRange:
@@ -35,7 +38,8 @@ class HeldRange:
 
     @property
     def size(self) -> int:
-        return size_of(self.first.item) + sum(map(size_of, self.patches))
+        names = _NAME_BYTES * (len(self.missing) + len(self.patched))
+        return size_of(self.first.item) + sum(map(size_of, self.patches)) + names
 
     def patch(self, messages: list[Message], hidden: Set[str], wal_end: int) -> None:
         """Takes a later reading of the whole range, from which the tables in `hidden` may be missing."""
@@ -69,6 +73,7 @@ class HeldRanges:
         """Those that the current later reading has still to pass."""
         self._messages: list[Message] = []
         """What it has given so far for the first of them."""
+        self._messages_size = 0
 
     def __bool__(self) -> bool:
         return bool(self._ranges)
@@ -87,7 +92,7 @@ class HeldRanges:
 
     def begin_reading(self) -> None:
         """A new group starts at the first range."""
-        self._unpatched, self._messages = self._ranges.copy(), []
+        self._unpatched, self._messages, self._messages_size = self._ranges.copy(), [], 0
 
     def end_reading(self, hidden: Set[str]) -> None:
         """The group is replaced. It also counts as a try for each range that it had no need to read."""
@@ -115,10 +120,16 @@ class HeldRanges:
                 self.size -= held.size
                 held.patch(self._messages, hidden, read.wal_end)
                 self.size += held.size
-            self._messages = []
+            self._messages, self._messages_size = [], 0
         if self._unpatched and isinstance(item, Message) and item.end > self._unpatched[0].start:
             self._messages.append(item)
+            self._messages_size += size_of(item)
         return not self._unpatched
+
+    def exceeds(self, size: int) -> bool:
+        """A range is small when its rows were hidden, and can turn out to be of any size."""
+        # One WAL entry must get through, however large it is.
+        return len(self._ranges) + len(self._messages) > 2 and self.size + self._messages_size > size
 
     def complete(self, given_up: Set[str]) -> Iterator[HeldRange]:
         """Removes the first ranges, as far as they lack only tables that were given up."""

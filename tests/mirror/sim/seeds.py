@@ -42,7 +42,7 @@ def _setting(chance, trace, exposed):
             "max_rows": pick((1, 3, 4096)),
             "stale": pick((None, None, True, False)),
             "protected": protected,
-            "new_group_s": pick((0, 0.4, 1)),
+            "new_group_s": pick((0, 0.4, 2)),
             "races": 0.5 * (protected or exposed),
         },
         "start": pick(("earliest", "earliest", "latest", "history")),
