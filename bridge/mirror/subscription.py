@@ -54,7 +54,7 @@ class Subscription:
         self._wal_known_at: dict[int, float] = {}
         self._opened_at = clock.time()
         self._last_message_at = clock.monotonic()
-        self._looked_at = -policy.look_s
+        self._looked_at: float | None = None
         self._full: tuple[VgroupCursor, float] | None = None
         """The cursor whose queue the last message has filled, and when."""
         self._leaders = topic.leaders
@@ -67,6 +67,11 @@ class Subscription:
         """
         # 1. Give a full queue a moment to drain, and notice a node that has gone.
         now = self._clock.monotonic()
+        if self._looked_at is None:
+            # A first poll would fetch each vgroup's oldest rows, only to drop them. So the first step just
+            # learns the vgroups, and the next can seek before it polls.
+            self._look(None, True, now)
+            return 0
         if wait_s := self._wait_for_room(now):
             return wait_s
         self._check_reach(now)

@@ -177,6 +177,8 @@ def test_a_cut_at_the_end_of_an_insert_is_forgotten_before_its_wal_expires(world
 def test_a_cut_whose_table_was_dropped_stops_it(world):
     crash_inside_an_insert(world)
     world.plant.model.execute(f"DROP TABLE db.{world.plant.writes[world.judge.live[-1]].table}")
+    # A group that is older than the drop would fall silent at that table's block. A safe reading renews it.
+    world.plant.drop_group()
 
     world.plant.write(VGROUP, over=world.plant.writes[-1])
 

@@ -12,6 +12,10 @@ class Outlet:
         self.position = ReadRequest(None)
         """Where the next item must start. Its offset is None while the worker wants nothing."""
 
+    @property
+    def has_new_request(self) -> bool:
+        return self.queue.request is not self._request
+
     def take_new_request(self) -> bool:
         """Whether the worker has asked for another position, which voids all that is held for it."""
         request = self.queue.request

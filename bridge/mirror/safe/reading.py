@@ -3,7 +3,7 @@
 import logging
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 from bridge.mirror.policy import Policy
@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 _CHANGES_POLL_S = 0.005
 # TDengine's client waits this long before it asks a vnode again that had nothing.
 _SOONEST_S = 0.01
+_LATE_REPLY_S = 0.025
 # A vgroup that has needed this many new groups in a row, and got nothing from them, shows as degraded.
 _FRUITLESS_GROUPS = 6
 
@@ -38,6 +39,12 @@ class _Owned:
     """While a read waits for the tag watch: the watch's position, and since when it has been there."""
     fruitless: tuple[ReadRequest | None, int] = (None, 0)
     """A position, and how many new groups the vgroup has needed without getting beyond it."""
+
+    @property
+    def has_news(self) -> bool:
+        """Whether its gate has work that does not come from the tag watch."""
+        rows = self.gate.unconfirmed.queue
+        return (rows is not None and rows.first() is not None) or self.gate.outlet.has_new_request
 
     @property
     def fruitless_groups(self) -> int:
@@ -83,8 +90,7 @@ class SafeReading:
         self._changes = Subscription(
             source, self._as_changes(topic), policy, ports.clock, wake, self._own, rebalanced
         )
-        self._watched_at = -math.inf
-        self._watch_is_behind = False
+        self._watched_at = self._watch_due_at = -math.inf
         self._owned: dict[int, _Owned] = {}
         self._group: _PrivateGroup | None = None
 
@@ -105,19 +111,22 @@ class SafeReading:
         return self._changes.established and (self._group is not None or not self._owned)
 
     def step(self) -> float:
-        """Returns the seconds to wait before the next step."""
-        now, wait_s = self._clock.monotonic(), 0.0
-        watch_in_s = self._watched_at + self._watch_period_s - now
-        if self._is_new_group_due(now):
-            self._replace_group(now)
-        elif self._group is None:
-            self._watch_tags(math.inf if not self._owned else self._policy.poll_s)
-        elif watch_in_s <= 0:
-            self._watch_tags(_CHANGES_POLL_S)
-        else:
+        """Reads rows, or changes when they are due. Returns the seconds to wait before the next step."""
+        watch_in_s = self._watch_due_at - self._clock.monotonic()
+        if self._group is not None and watch_in_s > 0:
             wait_s = min(self._group.subscription.step(watch_in_s), watch_in_s)
-        self._step_gates()
-        return wait_s
+            self._step_gates([owned for owned in self._owned.values() if owned.has_news])
+            return wait_s
+        self._watch_tags()
+        self._step_gates(self._owned.values())
+        if any(owned.waiting for owned in self._owned.values()):
+            # A vnode's reply has come too late for this watch, and should not have to wait a whole period.
+            self._watch_due_at = min(self._watch_due_at, self._watched_at + _LATE_REPLY_S)
+        # Since this comes only after a watch, the shared group is polled between any two new groups. It would
+        # otherwise drop this member.
+        if self._is_new_group_due(now := self._clock.monotonic()):
+            self._replace_group(now)
+        return 0
 
     def close(self) -> None:
         for owned in self._owned.values():
@@ -140,56 +149,52 @@ class SafeReading:
             if self._group is not None and vgroup in self._group.queues:
                 self._group.queues[vgroup].read_from(None)
 
-    def _watch_tags(self, poll_s: float) -> None:
+    def _watch_tags(self) -> None:
         """Polls the changes topic until it has no more, or it is the rows' turn again."""
-        until = self._clock.monotonic() + self._policy.confirm_s
-        heard = True
+        policy, heard = self._policy, True
+        until = self._clock.monotonic() + policy.confirm_s
         while heard and self._clock.monotonic() < until:
-            self._changes.step(poll_s, look=True)
+            self._changes.step(math.inf if self._group is None else _CHANGES_POLL_S, look=True)
             self._disown_lost()
             now, heard = self._clock.monotonic(), False
             for owned in self._owned.values():
                 for changes, watched_to in owned.watch.changes():
                     owned.gate.tables_changed(changes, watched_to, now)
                     heard = True
-        self._watched_at, self._watch_is_behind = self._clock.monotonic(), heard
+        self._watched_at = self._clock.monotonic()
+        self._watch_due_at = self._watched_at + (_SOONEST_S if heard else policy.look_s)
         if not self._owned:
             self._close_group()
 
-    def _step_gates(self) -> None:
+    def _step_gates(self, vgroups: Iterable[_Owned]) -> None:
         now = self._clock.monotonic()
-        for owned in self._owned.values():
-            watch, unconfirmed = owned.watch, owned.gate.unconfirmed
+        for owned in vgroups:
+            watch, gate, queue = owned.watch, owned.gate, owned.queue
             if watch.position is None:
                 continue
-            owned.gate.step(watch.position, now)
-            if unconfirmed.awaited is None:
+            gate.step(watch.position, now)
+            if gate.unconfirmed.awaited is None:
                 owned.waiting = None
             elif owned.waiting is None or owned.waiting[0] != watch.position:
                 owned.waiting = watch.position, now
+            self._watch_due_at = min(self._watch_due_at, self._watched_at + self._watch_period_s(owned))
             # The worker learns from its queue that the vgroup is still ours, and where its WAL ends.
-            owned.queue.first_end = watch.queue.first_end
-            owned.queue.wal = (unconfirmed.queue and unconfirmed.queue.wal) or watch.queue.wal
-            owned.queue.confirmations = watch.queue.confirmations
-            owned.queue.is_held_up = owned.fruitless_groups >= _FRUITLESS_GROUPS
+            queue.first_end = watch.queue.first_end
+            queue.wal = (gate.unconfirmed.queue and gate.unconfirmed.queue.wal) or watch.queue.wal
+            queue.confirmations = watch.queue.confirmations
+            queue.is_held_up = owned.fruitless_groups >= _FRUITLESS_GROUPS
 
-    @property
-    def _watch_period_s(self) -> float:
-        waiting = [owned.gate for owned in self._owned.values() if owned.waiting]
-        if self._watch_is_behind or not all(gate.has_room for gate in waiting):
-            return _SOONEST_S
-        has_idle_worker = any(owned.queue.request.offset is None for owned in self._owned.values())
+    def _watch_period_s(self, owned: _Owned) -> float:
+        if owned.waiting:
+            return self._policy.confirm_s if owned.gate.has_room else _SOONEST_S
         # A worker that has to acquire its vgroup waits for the shared group to confirm it.
-        return self._policy.confirm_s if waiting or has_idle_worker else self._policy.look_s
+        return self._policy.confirm_s if owned.queue.request.offset is None else self._policy.look_s
 
     def _is_new_group_due(self, now: float) -> bool:
         group = self._group
         owned = [vgroup for vgroup in self._owned.values() if vgroup.watch.position is not None]
         if not owned or group is None:
             return bool(owned)
-        # The shared group drops a member that does not poll, so a poll lies between any two new groups.
-        if self._watched_at < group.ready_at:
-            return False
         # The vnode does not show an entry that it has rejected until another one follows. The tag watch then
         # stands still in front of it, and a new group's subscription is an entry that follows.
         if any(v.waiting and self._watched_at - v.waiting[1] > self._policy.confirm_timeout_s for v in owned):
