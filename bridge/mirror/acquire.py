@@ -22,7 +22,7 @@ class Lease:
 
 
 def acquire(
-    log: CheckpointStore, offsets: OffsetStore, topic: Topic, vgroup: int, remembered: Committed | None = None
+    kafka: CheckpointStore, redis: OffsetStore, topic: Topic, vgroup: int, remembered: Committed | None = None
 ) -> Lease:
     """Runs on the caller's thread, and the caller must close the lease's sink.
 
@@ -30,27 +30,27 @@ def acquire(
     """
     # 1. Check that the stored checkpoints belong to these servers. This comes before fencing, so that a
     #    deployment with a copied `name` does not harm the one that owns it.
-    identity = Identity(topic.cluster, topic.database, log.cluster())
-    saved, _ = _load(offsets)
+    identity = Identity(topic.cluster, topic.database, kafka.cluster())
+    saved, _ = _load(redis)
     if vgroup not in saved.checkpoints or not _belongs(saved.checkpoints, identity, topic):
-        check_belongs(_latest(log, saved), identity, topic)
+        check_belongs(_latest(kafka, saved), identity, topic)
 
     # 2. Fence the last owner. Kafka completes or aborts its open transaction, and refuses any further one.
-    sink = log.open_sink(vgroup)
+    sink = kafka.open_sink(vgroup)
     try:
         # 3. Read Redis, and then Kafka. A commit writes them in the opposite order, so what is read from
         #    Redis can be newer only if Kafka has lost a checkpoint.
-        saved, outage = _load(offsets)
-        copy = newest(saved.checkpoints.get(vgroup), remembered)
-        stored = log.read(vgroup, copy)
+        saved, outage = _load(redis)
+        in_redis = newest(saved.checkpoints.get(vgroup), remembered)
+        stored = kafka.read(vgroup, in_redis)
 
         # 4. Make sure that Kafka has lost none.
-        check_agree(vgroup, stored, copy, saved.offsets.get(vgroup))
+        check_agree(vgroup, stored, in_redis, saved.offsets.get(vgroup))
         if stored is None and outage is not None:
             raise RetryError(f"Kafka has no checkpoint, and only Redis can tell if one was lost. {outage}")
 
         # 5. Repeat the check of step 1 on the checkpoint that counts, which may be newer.
-        known = {vgroup: stored} if stored else _latest(log, saved)
+        known = {vgroup: stored} if stored else _latest(kafka, saved)
         check_belongs(known, identity, topic)
     except BaseException:
         sink.close()
@@ -73,7 +73,7 @@ def first_checkpoint(policy: Policy, lease: Lease, vgroup: int, wal: WalRange) -
 
 
 def newest(*copies: Committed | None) -> Committed | None:
-    return max(filter(None, copies), key=lambda copy: copy.checkpoint.sequence, default=None)
+    return max(filter(None, copies), key=lambda in_redis: in_redis.checkpoint.sequence, default=None)
 
 
 def check_belongs(known: Mapping[int, Committed], identity: Identity, topic: Topic) -> None:
@@ -102,16 +102,16 @@ def check_belongs(known: Mapping[int, Committed], identity: Identity, topic: Top
 
 
 def check_agree(
-    vgroup: int, stored: Committed | None, copy: Committed | None, plain_offset: int | None
+    vgroup: int, stored: Committed | None, in_redis: Committed | None, plain_offset: int | None
 ) -> None:
     """Stops if Redis, with its `copy` and `plain_offset`, knows of a commit that Kafka's `stored` lacks."""
     if stored is None:
-        lost = copy is not None or plain_offset is not None
+        lost = in_redis is not None or plain_offset is not None
     else:
         lost = (
-            copy is not None
-            and copy.checkpoint.sequence >= stored.checkpoint.sequence
-            and copy.checkpoint != stored.checkpoint
+            in_redis is not None
+            and in_redis.checkpoint.sequence >= stored.checkpoint.sequence
+            and in_redis.checkpoint != stored.checkpoint
         )
     if lost:
         raise StopError(
@@ -129,16 +129,16 @@ def _belongs(known: Mapping[int, Committed], identity: Identity, topic: Topic) -
     return True
 
 
-def _latest(log: CheckpointStore, saved: RedisState) -> dict[int, Committed]:
+def _latest(kafka: CheckpointStore, saved: RedisState) -> dict[int, Committed]:
     """Each vgroup's newest checkpoint from either store. Of two with one sequence number, Kafka's counts."""
     known = dict(saved.checkpoints)
-    for vgroup, stored in log.peek().items():
+    for vgroup, stored in kafka.peek().items():
         known[vgroup] = newest(stored, known.get(vgroup)) or stored
     return known
 
 
-def _load(offsets: OffsetStore) -> tuple[RedisState, RetryError | None]:
+def _load(redis: OffsetStore) -> tuple[RedisState, RetryError | None]:
     try:
-        return offsets.load(), None
+        return redis.load(), None
     except RetryError as error:
         return RedisState(), error

@@ -42,10 +42,10 @@ class Backfill:
     to_time: int | None = None
     """The first timestamp to leave out."""
     tables: tuple[str, ...] = ()
-    """Names or patterns of tables or supertables. None at all stands for every table."""
+    """Names or patterns of tables or supertables. Empty for every table."""
     rows_per_s: float | None = None
     cursor: str = ""
-    """Where the next chunk starts, in the copier's own terms. Empty at first."""
+    """Where the SQL copier's next chunk starts, in its own terms. Empty at first."""
     rows: int = 0
     share: float = 0
     """An estimate of how much is done, from 0 to 1."""
@@ -57,7 +57,7 @@ class Backfill:
 class Checkpoint:
     identity: Identity
     offset: int
-    """The next WAL version to read. Every row before it is in Kafka, apart from those after `cut`."""
+    """The next WAL version to read. No row before it will be read again, apart from those after `cut`."""
     founders: tuple[int, ...]
     """The vgroups at the mapping's first start. `start` applies to these; later ones are read whole."""
     sequence: int = 0

@@ -16,8 +16,8 @@ Change = Callable[[Lease], Checkpoint]
 
 
 def amend(
-    log: CheckpointStore,
-    offsets: OffsetStore,
+    kafka: CheckpointStore,
+    redis: OffsetStore,
     topic: Topic,
     vgroup: int,
     change: Change,
@@ -30,9 +30,9 @@ def amend(
     applied a second time. `force` overrules the checks that would stop a worker.
     """
     # Workers learn of the change through Redis, so nothing is done without it.
-    offsets.load()
+    redis.load()
     for _ in range(_TRIES):
-        lease = (_seize if force else acquire)(log, offsets, topic, vgroup)
+        lease = (_seize if force else acquire)(kafka, redis, topic, vgroup)
         with closing(lease.sink):
             last = lease.stored
             if last is not None and last.checkpoint.command == command:
@@ -45,7 +45,7 @@ def amend(
                 except ReacquireError:
                     continue
         try:
-            offsets.save(vgroup, stored)
+            redis.save(vgroup, stored)
         except RetryError as error:
             raise RetryError(
                 f"{error}. Vgroup {vgroup} is changed in Kafka, and an idle bridge follows within minutes"
@@ -56,20 +56,20 @@ def amend(
     )
 
 
-def forget(log: CheckpointStore, offsets: OffsetStore, vgroup: int) -> None:
+def forget(kafka: CheckpointStore, redis: OffsetStore, vgroup: int) -> None:
     """Removes the checkpoint of a vgroup that no longer exists."""
-    with closing(log.open_sink(vgroup)) as sink:
+    with closing(kafka.open_sink(vgroup)) as sink:
         sink.forget()
-    offsets.forget(vgroup)
+    redis.forget(vgroup)
 
 
-def _seize(log: CheckpointStore, offsets: OffsetStore, topic: Topic, vgroup: int) -> Lease:
+def _seize(kafka: CheckpointStore, redis: OffsetStore, topic: Topic, vgroup: int) -> Lease:
     """Like `acquire` without its checks. It takes the newest checkpoint that either store has."""
-    identity = Identity(topic.cluster, topic.database, log.cluster())
-    sink = log.open_sink(vgroup)
+    identity = Identity(topic.cluster, topic.database, kafka.cluster())
+    sink = kafka.open_sink(vgroup)
     try:
-        copy = offsets.load().checkpoints.get(vgroup)
-        return Lease(sink, identity, newest(log.read(vgroup, None), copy), topic.vgroups)
+        in_redis = redis.load().checkpoints.get(vgroup)
+        return Lease(sink, identity, newest(kafka.read(vgroup, None), in_redis), topic.vgroups)
     except BaseException:
         sink.close()
         raise

@@ -34,7 +34,7 @@ from dataclasses import dataclass
 from bridge.mirror.policy import Policy
 from bridge.mirror.ports import Message, Source, WalRange
 from bridge.mirror.queue import Gap, Overrun, VgroupQueue
-from bridge.mirror.topic_rules import Advance, GiveUp, ReadAgain, Reply, TopicRules, Verdict
+from bridge.mirror.topic_rules import Advance, ReadAgain, Reply, StopWorker, TopicRules, Verdict
 
 # After a seek, the position can jump ahead for two reasons. The WAL may hold nothing for the topic there.
 # Or a rebalance has made the client forget the seek, and the reply to an older request has moved it. So the
@@ -222,7 +222,7 @@ class VgroupCursor:
                 self.state = Following(offset)
             case ReadAgain():
                 self._lose_place()
-            case GiveUp(item):
+            case StopWorker(item):
                 self.queue.put(self._request, item)
                 self.state = Parking(None)
 
@@ -269,4 +269,4 @@ class VgroupCursor:
             return
         self.state = BeyondEnd(offset, seeks + 1, now)
         if seeks >= _OVERRUN_SEEKS:
-            self._apply(GiveUp(Overrun(wal.end)))
+            self._apply(StopWorker(Overrun(wal.end)))

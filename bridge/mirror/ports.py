@@ -310,7 +310,7 @@ class Observer(Protocol):
 class Ports:
     upstream: Upstream
     converters: Callable[[Topic, Route], Converters]
-    log: CheckpointStore
-    offsets: OffsetStore
+    kafka: CheckpointStore
+    redis: OffsetStore
     observer: Observer
     clock: Clock

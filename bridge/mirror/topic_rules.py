@@ -30,13 +30,13 @@ class ReadAgain:
 
 
 @dataclass(frozen=True, slots=True)
-class GiveUp:
+class StopWorker:
     """Queue an item that stops the worker, and read no more for this request."""
 
     item: QueueItem
 
 
-Verdict = Advance | ReadAgain | GiveUp
+Verdict = Advance | ReadAgain | StopWorker
 
 
 class TopicRules(Protocol):
@@ -46,7 +46,7 @@ class TopicRules(Protocol):
     def awaits_request(self) -> bool:
         """`may_seek` waits only for the client to send a request, which it does at the start of a poll."""
 
-    def start(self, request: ReadRequest) -> GiveUp | None:
+    def start(self, request: ReadRequest) -> StopWorker | None:
         """The worker wants to read from another place."""
 
     def park(self, wal: WalRange, reply: Reply | None) -> bool:
@@ -92,11 +92,11 @@ class WholeEntryRules:
         self._source = source
         self._vgroup = vgroup
 
-    def start(self, request: ReadRequest) -> GiveUp | None:
+    def start(self, request: ReadRequest) -> StopWorker | None:
         if request.offset is not None and request.cut is not None:
             # The checkpoint was made on a query topic, partway through an entry. This topic's blocks have
             # other columns, so the mark cannot be matched, and going on would skip the rest of that entry.
-            return GiveUp(CutNotFound(request.offset))
+            return StopWorker(CutNotFound(request.offset))
         return None
 
     def park(self, wal: WalRange, reply: Reply | None) -> bool:

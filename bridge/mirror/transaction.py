@@ -141,7 +141,10 @@ class PendingTransaction:
             )
         output = self._converter.gap(gap.start, gap.end)
         if policy.on_gap == "backfill":
-            self.backfill = Backfill(self._heal_from(unread_since), rows_per_s=policy.history_rows_per_s)
+            from_time = self._heal_from(unread_since)
+            # A copy of all stored rows also makes the incomplete tables whole.
+            repairs = self.incomplete if from_time is None else ()
+            self.backfill = Backfill(from_time, rows_per_s=policy.history_rows_per_s, repairs=repairs)
         then = "copies the stored rows" if policy.on_gap == "backfill" else "goes on without its rows"
         log.warning("%s. %s/%s %s.", lost, policy.name, self._vgroup, then)
         return output

@@ -18,7 +18,7 @@ class RedisWatch(Loop):
         super().__init__(f"{policy.name}/redis")
         self.backoff = Backoff(policy.name, ports.clock)
         self._policy = policy
-        self._offsets = ports.offsets
+        self._redis = ports.redis
         self._workers = workers
 
     def step(self) -> float:
@@ -26,14 +26,14 @@ class RedisWatch(Loop):
             self.done = True
             return 0
         try:
-            saved = self._offsets.load()
+            saved = self._redis.load()
             for worker in self._workers():
                 vgroup, ours = worker.queue.vgroup, worker.stored
                 theirs = saved.checkpoints.get(vgroup)
                 sequence = theirs.checkpoint.sequence if theirs else 0
                 worker.announce(sequence)
                 if ours and (sequence < ours.checkpoint.sequence or vgroup not in saved.offsets):
-                    self._offsets.save(vgroup, ours)
+                    self._redis.save(vgroup, ours)
         except BridgeError as error:
             self.backoff.note(RetryError(str(error)))
         else:
@@ -48,7 +48,7 @@ class KafkaWatch(Loop):
         super().__init__(f"{policy.name}/kafka")
         self.backoff = Backoff(policy.name, ports.clock)
         self._policy = policy
-        self._log = ports.log
+        self._kafka = ports.kafka
         self._workers = workers
         self._seen: dict[Worker, Committed | None] = {}
 
@@ -59,7 +59,7 @@ class KafkaWatch(Loop):
         before, self._seen = self._seen, {worker: worker.stored for worker in self._workers()}
         idle = [worker for worker, stored in self._seen.items() if stored and stored == before.get(worker)]
         try:
-            found = self._log.peek() if idle else {}
+            found = self._kafka.peek() if idle else {}
         except BridgeError as error:
             return self.backoff.note(RetryError(str(error)))
         self.backoff.clear()

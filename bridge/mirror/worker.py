@@ -7,7 +7,7 @@
 | Acquiring  | Any error                                               | Acquiring, after a wait            |
 | Mirroring  | A commit succeeds, or a conversion needs a retry        | Mirroring                          |
 | Mirroring  | A commit is fenced, fails or has an unknown outcome     | Acquiring, after a wait            |
-| Mirroring  | An error that needs a person                            | Stopped, after committing why      |
+| Mirroring  | An error that needs a person                            | Stopped; commits why if it can     |
 | any        | A store has a newer checkpoint, as after a command      | Acquiring                          |
 | any        | The queue closes: the vgroup is lost or the bridge ends | Finished, after a last commit      |
 """
@@ -43,7 +43,10 @@ class Acquiring:
 
     not_before: float
     confirmations: int
-    """Of the queue. Two workers that acquired without asking TMQ would fence each other for ever."""
+    """What `queue.confirmations` must reach, which shows that TMQ still gives this process the vgroup.
+
+    Two workers that acquired without asking TMQ would fence each other for ever.
+    """
 
 
 @dataclass(slots=True)
@@ -165,7 +168,7 @@ class Worker(Loop):
         self._heeded = self._announced
 
         # 3. Fence the last owner, and read its checkpoint.
-        lease = acquire(self._ports.log, self._ports.offsets, self._topic, queue.vgroup, self.stored)
+        lease = acquire(self._ports.kafka, self._ports.redis, self._topic, queue.vgroup, self.stored)
         try:
             # 4. At the very first start, commit where to begin, so that a restart does not choose anew.
             stored = lease.stored or self._commit_first(lease)
@@ -295,7 +298,7 @@ class Worker(Loop):
         self.stored = stored
         # If Redis is down, the mapping's `RedisWatch` reports that, and writes the checkpoint later.
         with suppress(BridgeError):
-            self._ports.offsets.save(self.queue.vgroup, stored)
+            self._ports.redis.save(self.queue.vgroup, stored)
 
     # Leaving a state
 

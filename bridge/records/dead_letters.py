@@ -69,7 +69,7 @@ class BadRow:
             if cell and column.type is Type.JSON:
                 with suppress(UnicodeError):
                     cells[index] = json_tag.reader(family, layout, index)(cell)
-        beside = cells[len(columns) :] if layout.stored else self.table.cells()
+        tag_cells = cells[len(columns) :] if layout.stored else self.table.cells()
         return {
             "kind": "row",
             "reason": self.reason,
@@ -78,7 +78,7 @@ class BadRow:
             "table": self.table_name,
             "precision": PRECISIONS[layout.precision],
             "columns": list(map(_cell, columns, cells)),
-            "tags": list(map(_cell, family.tags, beside)),
+            "tags": list(map(_cell, family.tags, tag_cells)),
         }
 
 

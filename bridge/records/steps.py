@@ -15,9 +15,12 @@ class Origin(IntEnum):
 
 
 class Spelling(IntEnum):
+    """How values are written. The C enum in encode.pyx has the same numbers."""
+
     AVRO = 0
     JSON = 1
     PLAIN = 2
+    """No record format: a value's own bytes, for a key that is the table's name."""
 
 
 class Fault(IntEnum):

@@ -29,17 +29,15 @@ def main(stack):
     loads = [Meters(database, 60) for database in DATABASES]
     for meters, (database, vgroups) in zip(loads, DATABASES.items(), strict=True):
         admin.execute(f"CREATE DATABASE {database} VGROUPS {vgroups} BUFFER 16")
-        stack.callback(admin.execute, f"DROP DATABASE {database}")
+        stack.callback(admin.drop_database, database)
         meters.create(admin.execute)
-        admin.execute(f"CREATE TOPIC {database} AS STABLE {database}.meters")
-        stack.callback(admin.execute, f"DROP TOPIC FORCE {database}")
         meters.write(admin.execute, 200)
     config = {
         "name": "plant-a",
         "tdengine": {"url": URL},
         "kafka": {"bootstrap_servers": kafka.bootstrap_servers},
         "redis": {"url": redis.url},
-        "mappings": [{"tmq_topic": database} for database in DATABASES],
+        "mappings": [{"database": database} for database in DATABASES],
     }
     path = write_config(redis.folder / "bridge.yaml", config)
     for _ in range(2):

@@ -29,7 +29,7 @@ from dataclasses import dataclass, replace
 
 from bridge.mirror.ports import Message
 from bridge.mirror.queue import CutNotFound, Idle, ReadRequest
-from bridge.mirror.topic_rules import Advance, GiveUp, ReadAgain, Verdict
+from bridge.mirror.topic_rules import Advance, ReadAgain, StopWorker, Verdict
 
 # No vnode restarts within this time. So a message that follows a cut one this soon has the rest in front.
 _PROMPT_S = 1
@@ -176,4 +176,4 @@ class CutEntry:
             self.state = Searching(replace(cut, misses=cut.misses + 1))
             return ReadAgain()
         self.state = Uncut()
-        return GiveUp(CutNotFound(cut.end))
+        return StopWorker(CutNotFound(cut.end))

@@ -1,14 +1,18 @@
 """Lets a vgroup's rows from a database topic through to its worker, once they are known to be complete.
 
-| State      | What it does                                 | Leaves for                                  |
-|------------|----------------------------------------------|---------------------------------------------|
-| Parked     | Nothing: the worker wants no rows            | Passing, at the worker's request            |
-| Passing    | Delivers each read when it is confirmed      | Spoiled or Collecting, at a tag change      |
-| Spoiled    | Waits, having forgotten what was unconfirmed | Passing, with a new group                   |
-| Collecting | Keeps each read, and what it may lack        | Patching, with a new group. Passing, if it  |
-|            |                                              | keeps nothing and no table is in doubt      |
-| Patching   | Takes the lacking rows from the new group    | Collecting, after the last range, or afresh |
-|            |                                              | if those rows take too much memory          |
+| State      | Event                                                          | Next state               |
+|------------|----------------------------------------------------------------|--------------------------|
+| any        | The worker asks for an offset, or for nothing                  | Passing, or Parked       |
+| Passing    | A tag is set                                                   | Spoiled, or Collecting   |
+| Spoiled    | A new group                                                    | Passing                  |
+| Collecting | A new group                                                    | Patching                 |
+| Patching   | It has passed the last held range, or holds too much           | Collecting               |
+| Patching   | The WAL has expired under the held ranges: it gives up on them | Passing                  |
+| holding    | No range is held any more, and no table is in doubt            | Passing                  |
+| not Parked | A change that names no table                                   | Spoiled                  |
+
+Passing delivers each read once the tag watch has passed it. Spoiled has forgotten its reads, and waits.
+The two "holding" states keep each read with the tables that it may lack, and take those from a later group.
 
 A tag change leads to Collecting only if the last readings were spoiled almost at once, since reading again
 from scratch would then never get anywhere.
@@ -24,7 +28,7 @@ from bridge.mirror.queue import DroppedUnread, Idle, Incomplete, ReadRequest, Vg
 from bridge.mirror.safe.changes import TableChanges
 from bridge.mirror.safe.drops import DropWatch
 from bridge.mirror.safe.gate import Need
-from bridge.mirror.safe.holding import Read, Unconfirmed, may_lack_rows
+from bridge.mirror.safe.holding import PendingReads, Read, may_lack_rows
 from bridge.mirror.safe.outlet import Outlet
 from bridge.mirror.safe.stitching import HeldRanges
 
@@ -73,7 +77,7 @@ class DatabaseGate:
     """
 
     def __init__(self, queue: VgroupQueue, policy: Policy) -> None:
-        self.unconfirmed = Unconfirmed()
+        self.pending = PendingReads()
         self.outlet = Outlet(queue)
         self._policy = policy
         self._state: State = Parked()
@@ -92,9 +96,9 @@ class DatabaseGate:
 
     @property
     def has_room(self) -> bool:
-        # Held ranges leave only through a later reading, so they must not keep that reading out.
+        # While patching, the held ranges do not count: they can be delivered only if more is read.
         held = self._state.held.size if isinstance(self._state, Collecting) else 0
-        return self.outlet.queue.fill + (self.unconfirmed.size + held) / self._policy.queue_bytes < 1
+        return self.outlet.queue.fill + (self.pending.size + held) / self._policy.queue_bytes < 1
 
     def need(self, now: float) -> Need:
         match self._state:
@@ -107,7 +111,7 @@ class DatabaseGate:
                 return Need.NEW_GROUP
             case Collecting(held, since):
                 has_all = held.last.end >= held.last.first.wal_end if held else self._has_caught_up
-                is_full = not self.has_room and self.unconfirmed.awaited is None
+                is_full = not self.has_room and self.pending.awaited is None
                 has_enough = bool(held) and (is_full or now - since >= self._policy.collect_s)
                 return Need.NEW_GROUP if has_all or has_enough else self._need_while_busy
             case Patching(held):
@@ -125,7 +129,7 @@ class DatabaseGate:
         self.attach(None, now)
 
     def attach(self, queue: VgroupQueue | None, now: float) -> None:
-        self.unconfirmed.queue = queue
+        self.pending.queue = queue
         self._reading_since = math.inf if queue is None else now
         self._read_again()
 
@@ -143,8 +147,8 @@ class DatabaseGate:
             self._given_up = {t: at for t, at in self._given_up.items() if now - at < self._policy.calm_s}
         self._heed_tag_changes(now)
         if self.has_room:
-            self.unconfirmed.fetch()
-        for read in self.unconfirmed.confirmed(watched_to):
+            self.pending.fetch()
+        for read in self.pending.confirmed(watched_to):
             self._take(read, now)
             self._heed_tag_changes(now)
 
@@ -216,14 +220,14 @@ class DatabaseGate:
     def _read_again(self) -> None:
         match self._state:
             case Parked() | Spoiled():
-                self.unconfirmed.restart(ReadRequest(None))
+                self.pending.restart(ReadRequest(None))
             case Passing():
-                self.unconfirmed.restart(self.outlet.position)
+                self.pending.restart(self.outlet.position)
             case Collecting(held):
-                self.unconfirmed.restart(ReadRequest(held.last.end) if held else self.outlet.position)
+                self.pending.restart(ReadRequest(held.last.end) if held else self.outlet.position)
             case Patching(held):
                 held.begin_reading()
-                self.unconfirmed.restart(self.outlet.position)
+                self.pending.restart(self.outlet.position)
 
     @property
     def _need_while_busy(self) -> Need:
@@ -236,5 +240,5 @@ class DatabaseGate:
 
     @property
     def _has_caught_up(self) -> bool:
-        queue = self.unconfirmed.queue
+        queue = self.pending.queue
         return queue is not None and queue.wal is not None and self._position >= queue.wal.end

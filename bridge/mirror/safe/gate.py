@@ -5,7 +5,7 @@ from typing import Protocol
 
 from bridge.mirror.queue import VgroupQueue
 from bridge.mirror.safe.changes import TableChanges
-from bridge.mirror.safe.holding import Unconfirmed
+from bridge.mirror.safe.holding import PendingReads
 from bridge.mirror.safe.outlet import Outlet
 
 
@@ -25,7 +25,7 @@ class Need(Enum):
 class Gate(Protocol):
     """Stands between a private group's queue and the worker's queue. Used on the reader's thread."""
 
-    unconfirmed: Unconfirmed
+    pending: PendingReads
     outlet: Outlet
 
     def need(self, now: float) -> Need: ...

@@ -34,7 +34,7 @@ def may_lack_rows(start: int, read: Read) -> bool:
     return isinstance(item, Message | Idle | Stitched) and not is_one_change
 
 
-class Unconfirmed:
+class PendingReads:
     """What a private group has read for one vgroup, in order. Used on the reader's thread."""
 
     def __init__(self) -> None:

@@ -1,7 +1,7 @@
 """Lets a vgroup's rows from a query topic through to its worker, once they are known to be complete.
 
 SET TAG hides a table from a query topic only while the vnode applies it. So no new group is needed: what was
-unconfirmed at the report is read again.
+still held at the report is read again.
 
 | State      | At a tag change                    | Leaves for                                          |
 |------------|------------------------------------|-----------------------------------------------------|
@@ -26,7 +26,7 @@ from bridge.mirror.policy import Policy
 from bridge.mirror.queue import DroppedUnread, Incomplete, ReadRequest, VgroupQueue, cut_of
 from bridge.mirror.safe.changes import TableChanges
 from bridge.mirror.safe.gate import Need
-from bridge.mirror.safe.holding import Unconfirmed
+from bridge.mirror.safe.holding import PendingReads
 from bridge.mirror.safe.outlet import Outlet
 
 # A vnode that works answers a seek within this time.
@@ -73,7 +73,7 @@ class QueryGate:
     holds_ranges = False
 
     def __init__(self, queue: VgroupQueue, policy: Policy) -> None:
-        self.unconfirmed = Unconfirmed()
+        self.pending = PendingReads()
         self.outlet = Outlet(queue)
         self._policy = policy
         self._tags: Rereading | Tolerating = Rereading(0)
@@ -81,7 +81,7 @@ class QueryGate:
 
     @property
     def has_room(self) -> bool:
-        return self.outlet.queue.fill + self.unconfirmed.size / self._policy.queue_bytes < 1
+        return self.outlet.queue.fill + self.pending.size / self._policy.queue_bytes < 1
 
     def need(self, now: float) -> Need:
         if isinstance(self._group, Spoiled):
@@ -93,7 +93,7 @@ class QueryGate:
         self.attach(None, now)
 
     def attach(self, queue: VgroupQueue | None, now: float) -> None:
-        self.unconfirmed.queue = queue
+        self.pending.queue = queue
         self._read_again()
 
     def tables_changed(self, changes: TableChanges, watched_to: int, now: float) -> None:
@@ -110,9 +110,9 @@ class QueryGate:
         if isinstance(self._tags, Tolerating) and now - self._tags.changed_at >= self._policy.calm_s:
             self._tags = Rereading(now)
         if self.has_room:
-            self.unconfirmed.fetch()
+            self.pending.fetch()
         position = self.outlet.position
-        for read in self.unconfirmed.confirmed(watched_to):
+        for read in self.pending.confirmed(watched_to):
             if self._is_before_drop and (cut_of(read.item) or self.outlet.position.cut):
                 self._spoil()
             else:
@@ -138,12 +138,12 @@ class QueryGate:
                 self._group = Stale(watched_to, now, now)
             case Stale() as stale:
                 stale.drop_before = watched_to
-        if self.unconfirmed.awaited is None:
+        if self.pending.awaited is None:
             # A vnode with no matching rows is silent too, but the seek makes it answer.
             self._read_again()
 
     def _check_progress(self, stale: Stale, has_moved: bool, now: float) -> None:
-        if has_moved or not (self._is_before_drop and self.has_room) or self.unconfirmed.awaited is not None:
+        if has_moved or not (self._is_before_drop and self.has_room) or self.pending.awaited is not None:
             stale.moved_at = stale.answered_at = now
         elif self._wal_end >= stale.drop_before and not self.outlet.position.cut:
             stale.answered_at = now
@@ -161,7 +161,7 @@ class QueryGate:
 
     def _read_again(self) -> None:
         is_spoiled = isinstance(self._group, Spoiled)
-        self.unconfirmed.restart(ReadRequest(None) if is_spoiled else self.outlet.position)
+        self.pending.restart(ReadRequest(None) if is_spoiled else self.outlet.position)
 
     @property
     def _is_before_drop(self) -> bool:
@@ -171,10 +171,10 @@ class QueryGate:
     @property
     def _is_behind(self) -> bool:
         offset = self.outlet.position.offset
-        return offset is not None and (self.unconfirmed.queue is None or offset < self._wal_end)
+        return offset is not None and (self.pending.queue is None or offset < self._wal_end)
 
     @property
     def _wal_end(self) -> int:
         """As of the vnode's last reply to the private group."""
-        queue = self.unconfirmed.queue
+        queue = self.pending.queue
         return queue.wal.end if queue is not None and queue.wal is not None else 0

@@ -43,7 +43,7 @@ class _Owned:
     @property
     def has_news(self) -> bool:
         """Whether its gate has work that does not come from the tag watch."""
-        rows = self.gate.unconfirmed.queue
+        rows = self.gate.pending.queue
         return (rows is not None and rows.first() is not None) or self.gate.outlet.has_new_request
 
     @property
@@ -173,14 +173,14 @@ class SafeReading:
             if watch.position is None:
                 continue
             gate.step(watch.position, now)
-            if gate.unconfirmed.awaited is None:
+            if gate.pending.awaited is None:
                 owned.waiting = None
             elif owned.waiting is None or owned.waiting[0] != watch.position:
                 owned.waiting = watch.position, now
             self._watch_due_at = min(self._watch_due_at, self._watched_at + self._watch_period_s(owned))
             # The worker learns from its queue that the vgroup is still ours, and where its WAL ends.
             queue.first_end = watch.queue.first_end
-            queue.wal = (gate.unconfirmed.queue and gate.unconfirmed.queue.wal) or watch.queue.wal
+            queue.wal = (gate.pending.queue and gate.pending.queue.wal) or watch.queue.wal
             queue.confirmations = watch.queue.confirmations
             queue.is_held_up = owned.fruitless_groups >= _FRUITLESS_GROUPS
 
