@@ -104,7 +104,7 @@ def check_belongs(known: Mapping[int, Committed], identity: Identity, topic: Top
 def check_agree(
     vgroup: int, stored: Committed | None, in_redis: Committed | None, plain_offset: int | None
 ) -> None:
-    """Stops if Redis, with its `copy` and `plain_offset`, knows of a commit that Kafka's `stored` lacks."""
+    """Stops if Redis knows of a commit that Kafka's `stored` lacks. A worker's own memory counts as Redis."""
     if stored is None:
         lost = in_redis is not None or plain_offset is not None
     else:

@@ -93,6 +93,9 @@ class Message:
     without: frozenset[str] = frozenset()
     """These tables do not count. Another reading of the same range supplies them."""
 
+    dropped_later: frozenset[str] = frozenset()
+    """Tables that were dropped after this message. The catalog may have other tables under their names."""
+
     def counts(self, table: str) -> bool:
         """Whether to mirror this table's blocks, and the event of an insert here that created it."""
         return table not in self.without and (self.only is None or table in self.only)

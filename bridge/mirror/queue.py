@@ -89,8 +89,8 @@ class ReadRequest:
 class VgroupQueue:
     """Lives for one assignment of a vgroup. Its items cover the WAL from the request on, with no hole.
 
-    The reader's thread calls `put`, `saw` and `close`. The thread that takes the items, usually a worker's,
-    calls `read_from`, `first` and `pop`.
+    The reader's thread calls `put`, `saw`, `note_drops` and `close`. The thread that takes the items,
+    usually a worker's, calls `read_from`, `first` and `pop`.
     """
 
     def __init__(self, vgroup: int, capacity: int, reader_wake: threading.Event, timeline: Timeline) -> None:
@@ -111,6 +111,8 @@ class VgroupQueue:
         self._reader_wake = reader_wake
         self._items: deque[QueueItem] = deque()
         self._size = 0
+        self._drops: dict[str, int] = {}
+        """By table, the offset after its latest drop, for the drops that the worker has not reached."""
         self._lock = threading.Lock()
 
     @property
@@ -120,6 +122,7 @@ class VgroupQueue:
     def read_from(self, offset: int | None, cut: str | None = None) -> None:
         with self._lock:
             self._items.clear()
+            self._drops.clear()
             self._size = 0
             self.request = ReadRequest(offset, cut)
         self._reader_wake.set()
@@ -129,7 +132,10 @@ class VgroupQueue:
 
     def pop(self) -> None:
         with self._lock:
-            self._size -= size_of(self._items.popleft())
+            item = self._items.popleft()
+            self._size -= size_of(item)
+            if self._drops and not isinstance(item, Incomplete | DroppedUnread):
+                self._drops = {table: end for table, end in self._drops.items() if end > item.end}
         self._reader_wake.set()
 
     def put(self, request: ReadRequest, item: QueueItem) -> None:
@@ -142,6 +148,18 @@ class VgroupQueue:
             self._items.append(item)
             self._size += size_of(item)
         self.wake.set()
+
+    def note_drops(self, tables: tuple[str, ...], end: int) -> None:
+        """These tables were dropped just before the offset `end`, which may be far ahead of the worker."""
+        with self._lock:
+            if self.request.offset is not None:
+                self._drops |= dict.fromkeys(tables, end)
+
+    @property
+    def dropped_later(self) -> frozenset[str]:
+        """The tables that are known to have been dropped at or after the first item."""
+        with self._lock:
+            return frozenset(self._drops)
 
     def close(self) -> None:
         self.closed = True

@@ -46,7 +46,7 @@ class PendingTransaction:
         self._converter = converters.converter(vgroup)
         self._copier: Copier | None = None
 
-    def add(self, item: QueueItem, unread_since: float) -> None:
+    def add(self, item: QueueItem, unread_since: float, dropped_later: frozenset[str]) -> None:
         """`unread_since` is a Unix time before which no unread entry was written, or 0."""
         match item:
             case Incomplete():
@@ -54,7 +54,7 @@ class PendingTransaction:
             case DroppedUnread():
                 self._count_drops(item.tables, unread_since)
             case _:
-                self.output.extend(self._output_of(item, unread_since))
+                self.output.extend(self._output_of(item, unread_since, dropped_later))
                 self.offset, self.cut = item.end, cut_of(item)
 
     def copy(self, backfill: Backfill) -> int:
@@ -78,14 +78,16 @@ class PendingTransaction:
             self._copier.close()
             self._copier = None
 
-    def _output_of(self, item: WalItem, unread_since: float) -> Output:
+    def _output_of(self, item: WalItem, unread_since: float, dropped_later: frozenset[str]) -> Output:
         match item:
             case Message():
-                return self._converter.convert(item)
+                return self._converter.convert(
+                    replace(item, dropped_later=dropped_later) if dropped_later else item
+                )
             case Stitched():
                 output = Output()
                 for part in item.parts:
-                    output.extend(self._converter.convert(part))
+                    output.extend(self._output_of(part, unread_since, dropped_later))
                 return output
             case Gap():
                 return self._pass_gap(item, unread_since)

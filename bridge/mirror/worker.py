@@ -9,7 +9,7 @@
 | Mirroring  | A commit is fenced, fails or has an unknown outcome     | Acquiring, after a wait            |
 | Mirroring  | An error that needs a person                            | Stopped; commits why if it can     |
 | any        | A store has a newer checkpoint, as after a command      | Acquiring                          |
-| any        | The queue closes: the vgroup is lost or the bridge ends | Finished, after a last commit      |
+| any        | The queue closes: the vgroup is lost or the bridge ends | Finished; commits first if it can  |
 """
 
 import logging
@@ -65,7 +65,10 @@ class Paused:
 
 @dataclass(frozen=True, slots=True)
 class Stopped:
-    """It cannot get past its position, for the reason in `backoff`. It waits for a command or a restart."""
+    """It cannot get past its position, for the reason in `backoff`. A command makes it try again.
+
+    So does a restart or a rebalance: of a checkpoint's states, only `paused` holds for a new worker.
+    """
 
 
 @dataclass(frozen=True, slots=True)
@@ -217,7 +220,7 @@ class Worker(Loop):
             return min(wait_s, commit_in_s)
         try:
             if item is not None:
-                pending.add(item, self._unread_since(state) or 0)
+                pending.add(item, self._unread_since(state) or 0, self.queue.dropped_later)
                 self.queue.pop()
             elif pending.backfill is None:
                 return min(commit_in_s, self._policy.idle_checkpoint_s)

@@ -4,7 +4,7 @@ import io
 import json
 import logging
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Set
 from functools import partial
 from itertools import groupby
 
@@ -53,7 +53,7 @@ class RowConverter:
             self._follow_changes(output, message, source)
         if message.payload:
             counts = None if message.only is None and not message.without else message.counts
-            output.extend(self._rows(scan_payload(message.payload), counts, source))
+            output.extend(self._rows(scan_payload(message.payload), counts, message.dropped_later, source))
         return output
 
     def gap(self, start: int, end: int) -> Output:
@@ -69,15 +69,17 @@ class RowConverter:
     def _source(self, start: int, end: int) -> str:
         return f"{self._shared.site}/{self._shared.topic.name}/{self._vgroup}/{start}-{end}"
 
-    def _rows(self, scan: Scan, counts: Callable[[str], bool] | None, source: str) -> Output:
-        tables = self._tables.of(scan, counts)
+    def _rows(
+        self, scan: Scan, counts: Callable[[str], bool] | None, dropped: Set[str], source: str
+    ) -> Output:
+        tables = self._tables.of(scan, counts, dropped)
         if self._mapping.on_partial == "keep":
             return self._emitter.emit(scan, tables, source)
         for _ in range(3):
             if filled := self._filler.fill(scan, tables):
                 return self._emitter.emit(*filled, source)
             self._tables.clear()
-            tables = self._tables.of(scan, counts)
+            tables = self._tables.of(scan, counts, dropped)
         raise RetryError("A table's columns keep changing while its partial inserts are completed")
 
     def _forget_everything(self) -> None:

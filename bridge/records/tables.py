@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Set
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -59,13 +59,21 @@ class Tables:
         """By id, for families with decimals. Dropped columns stay, for rows written before the drop."""
         self._fresh: set[str] = set()
         """The families that were described for the present scan."""
+        self._dropped: Set[str] = frozenset()
+        """The tables that are known to have been dropped since the present scan was written."""
         self._since = shared.descriptions.now()
         """Another vgroup's description will do if it was asked for after this moment."""
         self._checked: set[tuple[Family, Layout]] = set()
         self._expires = clock() + shared.mapping.tag_refresh_s
 
-    def of(self, scan: Scan, counts: Callable[[str], bool] | None = None) -> list[Table]:
-        """Each block's table. Those that do not count are not looked up, and their family is not mirrored."""
+    def of(
+        self, scan: Scan, counts: Callable[[str], bool] | None = None, dropped: Set[str] = frozenset()
+    ) -> list[Table]:
+        """Each block's table. Those that do not count are not looked up, and their family is not mirrored.
+
+        The tags of a `dropped` table are not looked up either, since a later table may have its name.
+        """
+        self._dropped = dropped
         self._fresh.clear()
         self._since = self._shared.descriptions.now()
         if self._clock() >= self._expires:
@@ -182,7 +190,7 @@ class Tables:
                     gone[self._guess(table, layout)].append(table)
         for name, tables in present.items():
             admitted = self._membership.admitted(tables)
-            tagged = self._with_tags(name, admitted)
+            tagged = self._with_tags(name, [table for table in admitted if table not in self._dropped])
             found |= dict.fromkeys(tables, _EXCLUDED) | tagged
             gone[name] += [table for table in admitted if table not in tagged]
         for name, tables in gone.items():

@@ -14,6 +14,7 @@ from bridge.mirror.safe.database_gate import DatabaseGate
 from bridge.mirror.safe.gate import Need
 from bridge.mirror.timeline import Timeline
 from tests.mirror.scenes import VGROUP, assert_exact, running, spring
+from tests.mirror.sim.converters import PlainConverter
 
 KINDS = ["stable", "meta", "database", "query"]
 
@@ -195,6 +196,23 @@ def test_a_small_range_that_hid_many_rows_is_not_patched_in_one_piece(safe_world
     assert_exact(world)
 
 
+def test_a_worker_that_is_behind_is_told_of_the_drops_ahead_of_it(safe_world, monkeypatch):
+    world, told = safe_world(), []
+    running(world)
+    convert = PlainConverter.convert
+    monkeypatch.setattr(PlainConverter, "convert", lambda self, m: told.append(m) or convert(self, m))
+    table, other = world.plant.tables[VGROUP]
+    write(world, other)
+    spring(world, "convert", lambda _: world.scheduler.sleep(2))
+    write(world, table)
+    world.run(0.5)
+    world.plant.drop(table)
+    write(world, table)
+    world.catch_up()
+
+    assert [message.dropped_later for message in told if message.payload] == [set(), {table}, set()]
+
+
 def test_a_burst_of_tag_changes_on_one_table_is_waited_out(safe_world):
     world = safe_world(patch_tries=10)
     running(world)
@@ -314,8 +332,9 @@ def test_a_replaced_private_group_is_dropped(safe_world):
 
 
 @pytest.mark.parametrize("unread", ["at a start", "while running", "none"])
-def test_a_drop_is_reported_if_rows_before_it_may_have_been_unread(safe_world, caplog, unread):
-    world = safe_world()
+@pytest.mark.parametrize("kind", ["stable", "query"])
+def test_a_drop_is_reported_if_rows_before_it_may_have_been_unread(safe_world, caplog, kind, unread):
+    world = safe_world(kind)
     logging.getLogger("bridge").setLevel(logging.WARNING)
     logging.getLogger("bridge").addHandler(caplog.handler)
     process = running(world)

@@ -204,6 +204,16 @@ def test_a_drop_is_not_judged_by_a_later_table_of_that_name(tdengine):
     assert converter(mirror).mirrored(["a"], dropped_after=time.time()) == []
 
 
+def test_rows_of_a_table_that_was_dropped_later_do_not_get_its_successors_tags(tdengine):
+    mirror = meters(tdengine, insert("a", ROW), reads_database=True)
+    rows = next(message for message in mirror.messages() if message.payload)
+    tdengine.execute("DROP TABLE a", insert("a", ROW, tags=2))
+
+    (record,) = mirror.convert(replace(rows, dropped_later=frozenset("a")))
+
+    assert (record.value["g"], record.value["_unset"]) == (None, "g")
+
+
 def test_an_unreadable_event_stops_only_a_mapping_that_sends_events(tdengine):
     mirror = meters(tdengine, insert("a", ROW), with_meta=True, reads_database=True)
     rows = replace(next(message for message in mirror.messages() if message.payload), meta=b"")

@@ -134,6 +134,7 @@ class DatabaseGate:
         self._read_again()
 
     def tables_changed(self, changes: TableChanges, watched_to: int, now: float) -> None:
+        self.outlet.queue.note_drops(changes.dropped, watched_to)
         self._hidden |= changes.retagged
         if len(self._hidden) > _MAX_HIDDEN:
             self._hidden = {ALL_TABLES}

@@ -98,11 +98,12 @@ class QueryGate:
 
     def tables_changed(self, changes: TableChanges, watched_to: int, now: float) -> None:
         self._follow_worker()
-        if changes.dropped and self._is_behind:
+        offset, cut = self.outlet.position.offset, self.outlet.position.cut
+        if changes.dropped and offset is not None and (cut or offset < watched_to - 1):
             self.outlet.warn(DroppedUnread(changes.dropped))
         if changes.dropped or ALL_TABLES in changes.retagged:
             self._heed_drop(watched_to, now)
-        if changes.retagged and self.outlet.position.offset is not None:
+        if changes.retagged and offset is not None:
             self._heed_tag_change(changes.retagged, now)
 
     def step(self, watched_to: int, now: float) -> None:
@@ -167,11 +168,6 @@ class QueryGate:
     def _is_before_drop(self) -> bool:
         offset = self.outlet.position.offset
         return isinstance(self._group, Stale) and offset is not None and offset < self._group.drop_before
-
-    @property
-    def _is_behind(self) -> bool:
-        offset = self.outlet.position.offset
-        return offset is not None and (self.pending.queue is None or offset < self._wal_end)
 
     @property
     def _wal_end(self) -> int:

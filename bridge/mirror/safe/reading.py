@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 
 from bridge.mirror.policy import Policy
 from bridge.mirror.ports import Ports, Protected, Source, Topic
-from bridge.mirror.queue import ReadRequest, VgroupQueue
+from bridge.mirror.queue import DroppedUnread, ReadRequest, VgroupQueue
 from bridge.mirror.safe.database_gate import DatabaseGate
 from bridge.mirror.safe.gate import Gate, Need
 from bridge.mirror.safe.query_gate import QueryGate
-from bridge.mirror.safe.tag_watch import TagWatch
+from bridge.mirror.safe.tag_watch import PastDrops, TagWatch
 from bridge.mirror.subscription import Subscription
 from bridge.mirror.wording import HELD_UP
 
@@ -39,6 +39,14 @@ class _Owned:
     """While a read waits for the tag watch: the watch's position, and since when it has been there."""
     fruitless: tuple[ReadRequest | None, int] = (None, 0)
     """A position, and how many new groups the vgroup has needed without getting beyond it."""
+    looked_back_for: ReadRequest | None = None
+
+    def look_back_for_drops(self) -> None:
+        """A query topic has no events, so only the watch can find the drops since the worker's checkpoint."""
+        request = self.queue.request
+        if request is not self.looked_back_for and request.offset is not None:
+            self.looked_back_for = request
+            self.watch.rewind(request.offset)
 
     @property
     def has_news(self) -> bool:
@@ -159,7 +167,10 @@ class SafeReading:
             now, heard = self._clock.monotonic(), False
             for owned in self._owned.values():
                 for changes, watched_to in owned.watch.changes():
-                    owned.gate.tables_changed(changes, watched_to, now)
+                    if not isinstance(changes, PastDrops):
+                        owned.gate.tables_changed(changes, watched_to, now)
+                    elif changes.tables:
+                        owned.gate.outlet.warn(DroppedUnread(changes.tables))
                     heard = True
         self._watched_at = self._clock.monotonic()
         self._watch_due_at = self._watched_at + (_SOONEST_S if heard else policy.look_s)
@@ -172,6 +183,8 @@ class SafeReading:
             watch, gate, queue = owned.watch, owned.gate, owned.queue
             if watch.position is None:
                 continue
+            if self.topic.kind == "query":
+                owned.look_back_for_drops()
             gate.step(watch.position, now)
             if gate.pending.awaited is None:
                 owned.waiting = None

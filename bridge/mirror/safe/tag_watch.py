@@ -1,6 +1,7 @@
 """Follows one vgroup's table changes at the end of its WAL."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from bridge.mirror.checkpoint import ALL_TABLES
 from bridge.mirror.ports import Message
@@ -8,6 +9,13 @@ from bridge.mirror.queue import Gap, Idle, Overrun, VgroupQueue
 from bridge.mirror.safe.changes import TableChanges, table_changes
 
 _UNKNOWN = TableChanges(frozenset([ALL_TABLES]), ())
+
+
+@dataclass(frozen=True, slots=True)
+class PastDrops:
+    """Those of an entry that was reported before, or that is older than the watch and so harms no group."""
+
+    tables: tuple[str, ...]
 
 
 class TagWatch:
@@ -21,8 +29,16 @@ class TagWatch:
         self.queue = queue
         self.position: int | None = None
         """None until the WAL's end is known, where the watch starts."""
+        self._past_before = 0
 
-    def changes(self) -> Iterator[tuple[TableChanges, int]]:
+    def rewind(self, offset: int) -> None:
+        """Reports the drops from `offset` on once more, as past ones."""
+        start = max(offset, self.queue.wal.begin if self.queue.wal else 0)
+        if self.position is not None and start < self.position:
+            self._past_before = max(self._past_before, self.position)
+            self._start_at(start)
+
+    def changes(self) -> Iterator[tuple[TableChanges | PastDrops, int]]:
         """Each with the offset before which it lies."""
         if self.position is None and self.queue.wal is not None:
             self._start_at(self.queue.wal.end)
@@ -33,7 +49,9 @@ class TagWatch:
                     self.position = item.end
                 case Message():
                     self.position = item.end
-                    yield table_changes(item.meta), item.end
+                    changes = table_changes(item.meta)
+                    is_past = item.end <= self._past_before
+                    yield PastDrops(changes.dropped) if is_past else changes, item.end
                 case Gap() | Overrun():
                     # The WAL has expired or was restored under the watch, so it may have missed anything.
                     self._start_at(item.end)
