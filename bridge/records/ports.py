@@ -16,6 +16,9 @@ class TableCatalog(Protocol):
 
     def columns_by_id(self, database: str, table: str) -> dict[int, Column]: ...
 
+    def columns_by_id_if_listed(self, database: str, table: str) -> dict[int, Column]:
+        """Empty if the server does not list ids."""
+
     def stables(self, database: str) -> list[str]: ...
 
     def tables_in(self, database: str, vgroup: int, limit: int) -> dict[str, str | None]:

@@ -206,7 +206,7 @@ class Tables:
         family = self._family(name)
         if not (self._shared.has_all_tables and family.description.tags) or _fits(family, layout):
             return False
-        now = self._catalog.columns_by_id(self._topic.database, name)
+        now = self._catalog.columns_by_id_if_listed(self._topic.database, name)
         return any(
             id_ in now and (now[id_].name, now[id_].type) != (column.name, column.type)
             for id_, column in zip(layout.ids, layout.columns, strict=True)

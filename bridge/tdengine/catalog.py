@@ -136,6 +136,13 @@ class Catalog:
         )
         return {id_: Column.parse(name, type_) for id_, name, type_ in rows}
 
+    def columns_by_id_if_listed(self, database: str, table: str) -> dict[int, Column]:
+        """Empty on a TDengine before 3.3.7, whose catalog has no column ids."""
+        try:
+            return self.columns_by_id(database, table)
+        except MissingError:
+            return {}
+
     def stables(self, database: str) -> list[str]:
         return [name for (name,) in self.system("ins_stables", ["stable_name"], db_name=database)]
 

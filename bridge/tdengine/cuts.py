@@ -15,7 +15,8 @@ from typing import Self
 
 from bridge.blocks.columns import DamagedError, Type
 from bridge.blocks.scan import scan_payload
-from bridge.mirror.ports import Message, Source, Topic, WalRange
+from bridge.mirror.ports import Message, Source, Topic
+from bridge.tdengine.source_wrapper import SourceWrapper
 from bridge.tdengine.topic_sql import SelectItem, TopicSql
 from bridge.tdengine.topics import QueryTopic
 
@@ -122,7 +123,7 @@ class QueryBlocks:
         return digest.hexdigest()[:24]
 
 
-class QuerySource:
+class QuerySource(SourceWrapper):
     """A `Source` whose messages have their `blocks`.
 
     At a rebalance the client discards the replies that are in flight, and asks again. The only sign is a WAL
@@ -134,7 +135,7 @@ class QuerySource:
         self, source: Source, message_rows: int = MESSAGE_ROWS, misleading: frozenset[str] = frozenset()
     ) -> None:
         """`misleading` is what `misleading_names` gives for the topic."""
-        self._source = source
+        super().__init__(source)
         self._message_rows = message_rows
         self._misleading = misleading
         self._vgroups: set[int] = set()
@@ -173,18 +174,3 @@ class QuerySource:
             self._vgroups = set(assignment)
         self._disturbed.update(vgroup for vgroup, wal in assignment.items() if wal is None)
         return message
-
-    def assignment(self) -> dict[int, WalRange | None] | None:
-        return self._source.assignment()
-
-    def positions(self, vgroups: Sequence[int]) -> dict[int, int]:
-        return self._source.positions(vgroups)
-
-    def seek(self, vgroup: int, offset: int) -> bool:
-        return self._source.seek(vgroup, offset)
-
-    def committed(self, vgroups: Sequence[int]) -> dict[int, int]:
-        return self._source.committed(vgroups)
-
-    def close(self) -> None:
-        self._source.close()

@@ -4,17 +4,18 @@ import logging
 import math
 import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from bridge.config.mapping import MappingSettings
 from bridge.config.services import TDengineSettings
 from bridge.errors import BridgeError, RefusedError, ResubscribeError, StopError
-from bridge.mirror.ports import Message, Protected, Route, Source, Topic, Unprotected, WalRange
+from bridge.mirror.ports import Protected, Route, Source, Topic, Unprotected
 from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.connect import open_source
 from bridge.tdengine.cuts import misleading_names
 from bridge.tdengine.own_topics import OwnTopic, changes_topic, needed_by, rows_topic
+from bridge.tdengine.source_wrapper import SourceWrapper
 from bridge.tdengine.topics import describe_database, outdated_star
 
 log = logging.getLogger(__name__)
@@ -124,27 +125,12 @@ class TmqUpstream:
                     self._catalog.drop_group(name, group, force=False)
 
 
-class _PrivateSource:
+class _PrivateSource(SourceWrapper):
     """A `Source` that drops its consumer group when it is closed."""
 
     def __init__(self, source: Source, drop_group: Callable[[], None]) -> None:
-        self._source = source
+        super().__init__(source)
         self._drop_group = drop_group
-
-    def poll(self, timeout_s: float) -> Message | None:
-        return self._source.poll(timeout_s)
-
-    def assignment(self) -> dict[int, WalRange | None] | None:
-        return self._source.assignment()
-
-    def positions(self, vgroups: Sequence[int]) -> dict[int, int]:
-        return self._source.positions(vgroups)
-
-    def seek(self, vgroup: int, offset: int) -> bool:
-        return self._source.seek(vgroup, offset)
-
-    def committed(self, vgroups: Sequence[int]) -> dict[int, int]:
-        return self._source.committed(vgroups)
 
     def close(self) -> None:
         # The drop comes first: leaving a group that still exists waits for the server's next rebalance.

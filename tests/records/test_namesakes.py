@@ -1,9 +1,11 @@
 """A name passes to another table, and nothing that was known of the first one may be used for the second."""
 
+from dataclasses import replace
 from decimal import Decimal
 
 import pytest
 
+from bridge.devstack.simulator.sql.system import SYSTEM_TABLES
 from tests.records.support import METERS, insert, meters, pick
 
 DATABASE = "DATABASE {database}"
@@ -146,3 +148,15 @@ def test_rows_of_a_table_dropped_before_any_look_up_are_sent_or_named(tdengine, 
 
     assert [record.key for record in mirror.convert(rows)] == sent
     assert ("Rows of the table 'x' are left out" in caplog.text) == (not sent)
+
+
+def test_rows_with_a_column_that_is_gone_need_no_column_ids_in_the_catalog(simulator, monkeypatch):
+    schema, rows = SYSTEM_TABLES["ins_columns"]
+    monkeypatch.setitem(SYSTEM_TABLES, "ins_columns", (replace(schema, columns=schema.columns[:-1]), rows))
+    mirror = meters(simulator, insert("x", ROW), reads_database=True)
+    messages = read_rows(mirror)
+    simulator.execute("ALTER STABLE m DROP COLUMN note")
+
+    (record,) = converted(mirror, messages)
+
+    assert (record.value["note"], record.value["g"]) == ("a", 1)

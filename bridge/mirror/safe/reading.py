@@ -198,10 +198,9 @@ class SafeReading:
             queue.is_held_up = owned.fruitless_groups >= _FRUITLESS_GROUPS
 
     def _watch_period_s(self, owned: _Owned) -> float:
-        if owned.waiting:
-            return self._policy.confirm_s if owned.gate.has_room else _SOONEST_S
-        # A worker that has to acquire its vgroup waits for the shared group to confirm it.
-        return self._policy.confirm_s if owned.queue.request.offset is None else self._policy.look_s
+        if not owned.waiting:
+            return self._policy.look_s
+        return self._policy.confirm_s if owned.gate.has_room else _SOONEST_S
 
     def _is_new_group_due(self, now: float) -> bool:
         group = self._group
