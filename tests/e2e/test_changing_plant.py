@@ -118,9 +118,12 @@ def test_kafka_holds_exactly_what_was_written(site, kafka, registry):
     site.reload(bridge)
     assert without_tags(plant.caught_up(f"{site.name}.replay")) == without_tags(plant.expected)
 
-    # Last, since a real server sends no more of this table's rows to a database topic.
-    sql("ALTER TABLE d3 SET TAG n = true", "DROP TABLE d3")
-    assert "SET TAG" in bridge.output
+    # After SET TAG, a real server sends no more of this table's rows to the consumer groups that exist.
+    sql("ALTER TABLE d3 SET TAG n = true")
+    insert("d3", "13, NULL, NULL", v=13, wing="west", n_bool=True)
+    plant.is_mirrored()
+
+    sql("DROP TABLE d3")
     arrives(lambda: any(event["kind"] == "drop" for event in plant.values(events)))
     found = list(plant.values(events))
     assert [event["table"] for event in found if event["kind"] == "drop"] == ["d3"]
