@@ -107,6 +107,18 @@ def test_new_tables_of_another_supertable_hide_rows_only_on_an_unprotected_route
             mirror()
 
 
+def test_a_mapping_stays_running_while_its_group_is_replaced(safe_world):
+    world = safe_world()
+    running(world)
+    groups, states = next(world.plant.private_groups), set()
+
+    world.plant.set_tag(world.plant.tables[VGROUP][0])
+    keep(world, lambda: states.add(status(world).state), 5, period_s=0.05)
+
+    assert next(world.plant.private_groups) > groups + 1
+    assert states == {"running"}
+
+
 def test_a_tag_that_is_set_while_the_group_is_being_made_counts_against_it(safe_world):
     world = safe_world()
     table = world.plant.tables[VGROUP][0]

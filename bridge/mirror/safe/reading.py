@@ -101,6 +101,9 @@ class SafeReading:
         self._watched_at = self._watch_due_at = -math.inf
         self._owned: dict[int, _Owned] = {}
         self._group: _PrivateGroup | None = None
+        self.established = False
+        """TMQ has said which vgroups are ours, and they have had a group to read them. It stays true while
+        that group is replaced, or every tag change would make the process unready."""
 
     @property
     def topic(self) -> Topic:
@@ -112,11 +115,6 @@ class SafeReading:
         self._topic, self._changes.topic = topic, self._as_changes(topic)
         if (group := self._group) is not None:
             group.subscription.topic = topic
-
-    @property
-    def established(self) -> bool:
-        """TMQ has said which vgroups are ours, and a group is there to read them."""
-        return self._changes.established and (self._group is not None or not self._owned)
 
     def step(self) -> float:
         """Reads rows, or changes when they are due. Returns the seconds to wait before the next step."""
@@ -134,6 +132,7 @@ class SafeReading:
         # otherwise drop this member.
         if self._is_new_group_due(now := self._clock.monotonic()):
             self._replace_group(now)
+        self.established |= self._changes.established and (self._group is not None or not self._owned)
         return 0
 
     def close(self) -> None:
