@@ -152,7 +152,7 @@ class VgroupQueue:
     def note_drops(self, tables: tuple[str, ...], end: int) -> None:
         """These tables were dropped just before the offset `end`, which may be far ahead of the worker."""
         with self._lock:
-            if self.request.offset is not None:
+            if self.request.offset is not None and self.request.offset < end:
                 self._drops |= dict.fromkeys(tables, end)
 
     @property

@@ -47,6 +47,7 @@ class RowConverter:
     def convert(self, message: Message) -> Output:
         output = Output()
         source = self._source(message.start, message.end)
+        self._directory.dropped_later(message.dropped_later)
         if self._mapping.meta_topic:
             self._membership.seed()
         if message.meta:

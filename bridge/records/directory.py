@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Set
 from enum import Enum, auto
 
 from bridge.records.conversion import Conversion
@@ -41,14 +41,24 @@ class Directory:
         self._unconfirmed: set[str] = set()
         self._supertables: set[str] = set()
         self._listing = _Listing.DUE
+        self._dropped: Set[str] = frozenset()
+        self._just_listed: set[str] = set()
+        """The entries that a listing has added since the caller last reported drops."""
         self.learnt_at = 0.0
         """The Unix time at which it last took an entry from the catalog, which is ahead of the reader."""
+
+    def dropped_later(self, tables: Set[str]) -> None:
+        """These tables were dropped after the next message. The catalog knows only their successors."""
+        self._dropped = tables
+        for table in self._just_listed.intersection(tables):
+            self.forget(table)
+        self._just_listed.clear()
 
     def stables_of(self, tables: Collection[str]) -> dict[str, str | None]:
         """A table is left out if it was dropped before anything was known of it."""
         found = self._recall(tables)
-        unknown = [table for table in tables if table not in found]
-        claimed = self._unconfirmed.intersection(found)
+        unknown = [table for table in tables if table not in found and table not in self._dropped]
+        claimed = self._unconfirmed.intersection(found).difference(self._dropped)
         if unknown := unknown + self._doubtful(claimed, found):
             found |= self._adopt(self._search(unknown))
         self._unconfirmed -= claimed
@@ -111,6 +121,7 @@ class Directory:
         self._stables.clear()
         self._unconfirmed.clear()
         self._supertables.clear()
+        self._just_listed.clear()
         self._listing = _Listing.DUE
 
     def _recall(self, tables: Collection[str]) -> dict[str, str | None]:
@@ -122,6 +133,7 @@ class Directory:
             self._unconfirmed.clear()
             self._listing = _Listing.TOO_LONG
         self._stables[table] = stable
+        self._just_listed.discard(table)
 
     def _doubtful(self, tables: set[str], stables: dict[str, str | None]) -> list[str]:
         """Those that are not under these supertables. A supertable finds its own tables by an index."""
@@ -160,7 +172,9 @@ class Directory:
         self._supertables.update(self._catalog.stables(self._database))
         # The catalog may be ahead of the reader, so what is known already takes precedence.
         for table, stable in listed.items():
-            if len(self._stables) < self.capacity:
-                self._stables.setdefault(table, stable)
+            is_new = table not in self._stables and table not in self._dropped
+            if is_new and len(self._stables) < self.capacity:
+                self._stables[table] = stable
+                self._just_listed.add(table)
         self._listing = _Listing.TAKEN if len(self._stables) < self.capacity else _Listing.TOO_LONG
         return listed

@@ -57,6 +57,24 @@ def test_events_end_all_that_was_known_of_a_table(tdengine):
     assert seen == [("m", 1), ("m", 2), ("n", 3), ("x", None), ("m", 4), ("m", 5)]
 
 
+@pytest.mark.parametrize(
+    ("known_from", "family"), [("its event", "m"), ("nothing", "x"), ("a listing after the drop", "x")]
+)
+def test_rows_of_a_dropped_table_do_not_go_to_its_successors_supertable(tdengine, known_from, family):
+    made = "CREATE TABLE x USING m TAGS (1)", insert("x", ROW, stable=None)
+    mirror = meters(tdengine, ALIKE, *made, definition=DATABASE, reads_database=True)
+    messages = read_rows(mirror)
+    tdengine.execute("DROP TABLE x", "CREATE TABLE x USING n TAGS (2)")
+    if known_from != "its event":
+        messages = messages[-1:]
+    if known_from == "a listing after the drop":
+        mirror.converters[mirror.topic.vgroups[0]]._directory.children("m")
+
+    (record,) = converted(mirror, [replace(message, dropped_later=frozenset("x")) for message in messages])
+
+    assert (record.schema["name"], record.value.get("g")) == (family, None)
+
+
 def test_a_name_leaves_and_enters_a_supertable_topic(tdengine):
     mirror = meters(tdengine, ALIKE, insert("x", ROW), reads_database=True)
     assert next_row(mirror) == ("m", 1)
