@@ -107,6 +107,16 @@ def test_new_tables_of_another_supertable_hide_rows_only_on_an_unprotected_route
             mirror()
 
 
+def test_the_shared_group_is_polled_before_the_first_private_one_is_made(safe_world):
+    world, calls = safe_world(), []
+    for point in ("tmq.poll", "tmq.private"):
+        world.traps[point] = lambda _, point=point: calls.append(point)
+
+    running(world)
+
+    assert calls == ["tmq.poll", "tmq.private"]
+
+
 def test_a_mapping_stays_running_while_its_group_is_replaced(safe_world):
     world = safe_world()
     running(world)

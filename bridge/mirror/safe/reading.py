@@ -123,14 +123,16 @@ class SafeReading:
             wait_s = min(self._group.subscription.step(watch_in_s), watch_in_s)
             self._step_gates([owned for owned in self._owned.values() if owned.has_news])
             return wait_s
+        # A subscription's first step only learns its vgroups.
+        is_polled = self._changes.established
         self._watch_tags()
         self._step_gates(self._owned.values())
         if any(owned.waiting for owned in self._owned.values()):
             # A vnode's reply has come too late for this watch, and should not have to wait a whole period.
             self._watch_due_at = min(self._watch_due_at, self._watched_at + _LATE_REPLY_S)
-        # Since this comes only after a watch, the shared group is polled between any two new groups. It would
-        # otherwise drop this member.
-        if self._is_new_group_due(now := self._clock.monotonic()):
+        # Making a group takes seconds. TDengine would drop this member of the shared group meanwhile, unless
+        # it has just polled.
+        if is_polled and self._is_new_group_due(now := self._clock.monotonic()):
             self._replace_group(now)
         self.established |= self._changes.established and (self._group is not None or not self._owned)
         return 0
