@@ -33,13 +33,14 @@ class QueryTopic(Topic):
 
 def describe_database(catalog: SystemTables, database: str) -> Topic:
     """What a `database` mapping mirrors."""
+    # First, because a user without SYSINFO is refused here. The next query would only miss a column.
+    cluster = catalog.system("ins_cluster", ["id"])
     settings = catalog.system("ins_databases", ["precision", "wal_retention_period"], name=database)
     if not settings:
         raise StopError(
             f"The database {database!r} does not exist, or the user may not see it. "
             "Create it, or correct `database`: TDengine turns a name without backticks to lower case."
         )
-    cluster = catalog.system("ins_cluster", ["id"])
     vgroups = sorted(catalog.system("ins_vgroups", ["vgroup_id", *_VNODES], db_name=database))
     if not (cluster and vgroups):
         raise RetryError(f"TDengine does not list the vgroups of the database {database!r} yet")
