@@ -61,8 +61,11 @@ class Site(ExitStack):
         self.redis = redis.client()
         self.path = folder / "bridge.yaml"
         self._terminal = terminal
-        self.database = tdengine.database(vgroups=2)
-        self.fill()
+        # A table's vgroup depends on the database's random name, which now and then leaves a vgroup empty.
+        self.vgroups = []
+        while len(self.vgroups) < 2:
+            self.database = tdengine.database(vgroups=2)
+            self.fill()
         self.config = {
             "name": name,
             "tdengine": {"url": tdengine.url, "session_timeout_s": 6},
@@ -82,7 +85,6 @@ class Site(ExitStack):
         self.topic = self.tdengine.topic(f"STABLE {self.database}.meters")
         self.vgroup_of = self.tdengine.vgroups(self.database)
         self.vgroups = sorted(set(self.vgroup_of.values()))
-        assert len(self.vgroups) == 2
 
     def configure(self, mapping=None, **sections):
         self.config["mappings"][0] |= mapping or {}
