@@ -8,10 +8,12 @@ import pytest
 from bridge.mirror.checkpoint import Backfill
 from bridge.mirror.policy import Policy
 from bridge.mirror.ports import Message, WalRange
-from bridge.mirror.queue import Incomplete, VgroupQueue
+from bridge.mirror.queue import Idle, Incomplete, VgroupQueue
 from bridge.mirror.safe.changes import TableChanges
 from bridge.mirror.safe.database_gate import DatabaseGate
 from bridge.mirror.safe.gate import Need
+from bridge.mirror.safe.holding import Read
+from bridge.mirror.safe.stitching import HeldRange
 from bridge.mirror.timeline import Timeline
 from tests.mirror.scenes import VGROUP, assert_exact, running, spring
 from tests.mirror.sim.converters import PlainConverter
@@ -115,6 +117,14 @@ def test_the_shared_group_is_polled_before_the_first_private_one_is_made(safe_wo
     running(world)
 
     assert calls == ["tmq.poll", "tmq.private"]
+
+
+def test_a_later_reading_supplies_no_table_that_it_may_lack_too():
+    held = HeldRange(0, Read(Idle(1), 1), missing=frozenset({"hot", "calm"}))
+
+    held.patch([], hidden={"hot"}, wal_end=2)
+
+    assert (held.missing, held.patched) == ({"hot"}, {"calm"})
 
 
 def test_a_mapping_stays_running_while_its_group_is_replaced(safe_world):
