@@ -73,7 +73,7 @@ class Directory:
         if self._listing is _Listing.DUE:
             self._list()
         known = self._recall(tables)
-        unknown = [table for table in tables if table not in known and table not in self._supertables]
+        unknown = [t for t in tables if not (t in known or t in self._supertables or t in self._dropped)]
         now = self._search(unknown + self._doubtful(set(known), known))
         # Where events keep the directory current, they will bring these too, in their turn.
         if not self._has_events:
