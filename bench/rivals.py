@@ -19,7 +19,8 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 from bench.measure import Cost, memory_mb
 from bench.shapes import Shape
 from bridge.blocks.scan import scan_payload
-from bridge.config.services import KafkaSettings, TDengineSettings
+from bridge.config.services import KafkaSettings
+from bridge.config.tdengine import TDengineSettings
 from bridge.kafka.clients import producer_properties
 from bridge.service.allocator import tune_allocator
 from bridge.tdengine.connect import open_source

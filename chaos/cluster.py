@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 
-from bridge.config.services import TDengineSettings
+from bridge.config.tdengine import TDengineSettings
 from bridge.devstack.bridge_process import BridgeProcess
 from bridge.errors import RetryError
 from bridge.tdengine.catalog import Catalog

@@ -17,7 +17,7 @@ from typing import Any
 from redis import RedisError
 from websockets.exceptions import WebSocketException
 
-from bridge.config.services import TDengineSettings
+from bridge.config.tdengine import TDengineSettings
 from bridge.devstack.admin import Admin, StatementError
 from bridge.devstack.bridge_process import BridgeProcess, command, release_env, write_config
 from bridge.devstack.meters import Meters

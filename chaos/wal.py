@@ -6,7 +6,7 @@ from contextlib import closing
 from itertools import islice
 
 from bridge.blocks.scan import scan_payload
-from bridge.config.services import TDengineSettings
+from bridge.config.tdengine import TDengineSettings
 from bridge.devstack.admin import Admin
 from bridge.devstack.meters import Meters
 from bridge.tdengine.connect import open_source

@@ -8,7 +8,7 @@ import typer
 from pydantic import ValidationError
 
 from bridge.config.base import ConfigError
-from bridge.config.services import TDengineSettings
+from bridge.config.tdengine import TDengineSettings
 from bridge.errors import StopError
 
 

@@ -2,11 +2,12 @@
 
 import re
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import parse_qs, unquote, urlsplit
+from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
 
-from bridge.config.base import File, KafkaTopic, Login, Lowered, OptionalTls, Section, Text, User, reveal
+from bridge.config.base import KafkaTopic, Login, Lowered, OptionalTls, Section, Text, User
+from bridge.config.urls import needs_scheme, split_url
 
 # librdkafka settings that the promise rests on, with their aliases.
 _OWN_PROPERTIES = {
@@ -37,99 +38,6 @@ _OWN_PROPERTIES = {
         "remove it",
     ),
 }
-
-
-def _split_url(data: Any, schemes: dict[str, str], ports: dict[str, int]) -> Any:
-    """Normalises `url`, and moves the secrets in it to their own keys, so that it is safe to print."""
-    if not isinstance(data, dict) or not isinstance(data.get("url"), str):
-        return data
-    text = data["url"].strip()
-    default = next(iter(schemes))
-    try:
-        url = urlsplit(text if "://" in text else f"{default}://{text}")
-        if not url.hostname or "@" in url.path + url.query + url.fragment or re.search(r"\s", url.netloc):
-            raise ValueError
-        port = url.port
-    except ValueError:
-        raise ValueError(
-            f"`url` is not of the form {default}://host:port. "
-            "Put a password in `password`, where it needs no escapes"
-        ) from None
-    if url.scheme not in schemes:
-        raise ValueError(f"`url` must start with one of {', '.join(f'{name}://' for name in schemes)}")
-    scheme = schemes[url.scheme]
-    query = parse_qs(url.query)
-    found = {
-        "user": url.username and unquote(url.username),
-        "password": url.password and unquote(url.password),
-    }
-    if "token" in query:
-        found["token"] = query.pop("token")[0]
-    if query or url.fragment:
-        raise ValueError("`url` takes no options after '?' or '#'. Remove them")
-    host = url.netloc.rpartition("@")[2]
-    if port is None and scheme in ports:
-        host = f"{host.rstrip(':')}:{ports[scheme]}"
-    given = {key: value for key, value in data.items() if value is not None}
-    return {k: v for k, v in found.items() if v} | given | {"url": f"{scheme}://{host}{url.path.rstrip('/')}"}
-
-
-def _needs_scheme(tls: object, url: str, scheme: str) -> None:
-    if tls is not None and not url.startswith(scheme):
-        raise ValueError(f"`tls` is set, but `url` does not use it. Start the URL with {scheme}")
-
-
-class TDengineSettings(Login):
-    url: str = Field(
-        "ws://localhost:6041",
-        description="taosAdapter as `ws://` or `wss://`, or `taos://` for the native client.",
-    )
-    user: User = Field("root", description="User name.")
-    password: SecretStr | None = Field(None, description="Password; TDengine's default if unset.")
-    token: SecretStr | None = Field(None, description="TDengine Cloud token.")
-    token_file: File | None = Field(None, description="File that holds the token.")
-    tls: OptionalTls = Field(None, description="Certificates for `wss://`.")
-    session_timeout_s: float = Field(
-        12, ge=6, le=1800, description="How long a dead process keeps its vgroups."
-    )
-    request_timeout_s: float = Field(30, gt=0, le=120, description="Deadline of a WebSocket request.")
-    create_topics: bool = Field(
-        True, description="Create the two TMQ topics through which the bridge reads a database safely."
-    )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _url(cls, data: Any) -> Any:
-        schemes = {"ws": "ws", "wss": "wss", "http": "ws", "https": "wss", "taos": "taos"}
-        return _split_url(data, schemes, {"ws": 6041, "taos": 6030})
-
-    @field_validator("url")
-    @classmethod
-    def _without_route(cls, url: str) -> str:
-        # Other clients' URLs end in one of taosAdapter's routes. The bridge adds its own.
-        return re.sub(r"(?<!/)/(rest/(sql|tmq|ws)(/\w+)?|ws)$", "", url)
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        _needs_scheme(self.tls, self.url, "wss://")
-        if self.token is not None and self.token_file is not None:
-            raise ValueError("set `token` or `token_file`, not both")
-        if self.native and (self.token or self.token_file):
-            raise ValueError("a token needs a wss:// or ws:// URL")
-        if self.url.startswith("ws://") and self.url.endswith(":6030"):
-            raise ValueError("6030 is the native port. Use taos://host:6030, or ws://host:6041")
-        return self
-
-    @property
-    def native(self) -> bool:
-        return self.url.startswith("taos://")
-
-    def secret(self) -> str:
-        secret = super().secret()
-        return "taosdata" if secret is None else secret
-
-    def cloud_token(self) -> str | None:
-        return reveal(self.token, self.token_file)
 
 
 class Sasl(Login):
@@ -213,11 +121,11 @@ class RedisSettings(Login):
     @model_validator(mode="before")
     @classmethod
     def _url(cls, data: Any) -> Any:
-        return _split_url(data, {"redis": "redis", "rediss": "rediss"}, {"redis": 6379, "rediss": 6379})
+        return split_url(data, {"redis": "redis", "rediss": "rediss"}, {"redis": 6379, "rediss": 6379})
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        _needs_scheme(self.tls, self.url, "rediss://")
+        needs_scheme(self.tls, self.url, "rediss://")
         if not re.fullmatch(r"(/\d+)?", urlsplit(self.url).path):
             raise ValueError("the path of `url` is a database number, such as /0")
         return self
@@ -230,11 +138,11 @@ class RegistrySettings(Login):
     @model_validator(mode="before")
     @classmethod
     def _url(cls, data: Any) -> Any:
-        return _split_url(data, {"http": "http", "https": "https"}, {})
+        return split_url(data, {"http": "http", "https": "https"}, {})
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        _needs_scheme(self.tls, self.url, "https://")
+        needs_scheme(self.tls, self.url, "https://")
         return self
 
 

@@ -6,14 +6,8 @@ from pydantic import Field, field_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from bridge.config.mapping import MappingSettings
-from bridge.config.services import (
-    HttpSettings,
-    KafkaSettings,
-    LogSettings,
-    RedisSettings,
-    RegistrySettings,
-    TDengineSettings,
-)
+from bridge.config.services import HttpSettings, KafkaSettings, LogSettings, RedisSettings, RegistrySettings
+from bridge.config.tdengine import TDengineSettings
 
 ENV_PREFIX = "TMQ_BRIDGE_"
 

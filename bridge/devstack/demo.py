@@ -14,7 +14,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
-from bridge.config.services import TDengineSettings
+from bridge.config.tdengine import TDengineSettings
 from bridge.devstack.admin import Admin, StatementError
 from bridge.devstack.bridge_process import BridgeProcess, command, write_config
 from bridge.devstack.kafka import Kafka

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from bridge.config.mapping import MappingSettings
-from bridge.config.services import TDengineSettings
+from bridge.config.tdengine import TDengineSettings
 from bridge.errors import BridgeError
 from bridge.mirror.ports import Topic
 from bridge.tdengine.catalog import Catalog

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from bridge.config.services import TDengineSettings
+from bridge.config.tdengine import TDengineSettings
 from bridge.mirror.ports import Source
 from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.cuts import QUERY_CONFIG, QuerySource

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from ctypes import POINTER, byref, c_int32, create_string_buffer, string_at
 from urllib.parse import urlsplit
 
-from bridge.config.services import TDengineSettings
+from bridge.config.tdengine import TDengineSettings
 from bridge.errors import RetryError, StopError
 from bridge.mirror.ports import Message, WalRange
 from bridge.tdengine.errors import NO_COMMITTED_OFFSET, NOT_NOW, VGROUP_MOVED

@@ -3,7 +3,7 @@
 from ctypes import byref, c_int, c_void_p, string_at
 from urllib.parse import urlsplit
 
-from bridge.config.services import TDengineSettings
+from bridge.config.tdengine import TDengineSettings
 from bridge.errors import RetryError
 from bridge.tdengine.errors import translate
 from bridge.tdengine.libtaos import library

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from websockets.exceptions import InvalidStatus, WebSocketException
 
-from bridge.config.services import TDengineSettings
+from bridge.config.tdengine import TDengineSettings
 from bridge.errors import BridgeError, RetryError, StopError
 from bridge.tdengine.errors import translate
 from bridge.tdengine.websocket import WebSocket

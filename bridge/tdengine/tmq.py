@@ -2,7 +2,7 @@
 
 import struct
 
-from bridge.config.services import TDengineSettings
+from bridge.config.tdengine import TDengineSettings
 from bridge.errors import StopError
 from bridge.mirror.ports import Message, WalRange
 

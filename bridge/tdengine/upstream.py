@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from bridge.config.mapping import MappingSettings
-from bridge.config.services import TDengineSettings
+from bridge.config.tdengine import TDengineSettings
 from bridge.errors import BridgeError, RefusedError, ResubscribeError, StopError
 from bridge.mirror.ports import Protected, Route, Source, Topic, Unprotected
 from bridge.tdengine.catalog import Catalog

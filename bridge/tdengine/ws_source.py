@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 
-from bridge.config.services import TDengineSettings
+from bridge.config.tdengine import TDengineSettings
 from bridge.errors import BridgeError
 from bridge.mirror.ports import Message, WalRange
 from bridge.tdengine.errors import NOT_NOW, VGROUP_MOVED

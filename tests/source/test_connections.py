@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from bridge.config.services import TDengineSettings
+from bridge.config.tdengine import TDengineSettings
 from bridge.devstack.simulator import Simulator
 from bridge.errors import RetryError, StopError
 from bridge.tdengine.connect import open_catalog, open_source

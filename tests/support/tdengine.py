@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from bridge.config.services import TDengineSettings
+from bridge.config.tdengine import TDengineSettings
 from bridge.devstack.admin import Admin
 from bridge.devstack.simulator import Model, Simulator
 from bridge.tdengine.catalog import Catalog

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from bridge.config.services import TDengineSettings
+from bridge.config.tdengine import TDengineSettings
 from bridge.mirror.ports import Topic
 from bridge.operations.checks.findings import Findings
 from bridge.tdengine.catalog import Catalog
