@@ -1,9 +1,10 @@
 """Select lists and conditions: columns, `tbname`, constants, JSON members, casts and operators."""
 
 import operator
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from decimal import Decimal
+from decimal import ROUND_HALF_UP, Decimal
 from typing import Any
 
 from bridge.devstack.simulator.columns import DECIMALS, PACKED, Column, Type
@@ -17,7 +18,16 @@ Condition = Callable[[Cells], bool]
 
 TBNAME = -1
 
-_ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+_PRECEDENCE = (("&",), ("+", "-"), ("*", "/", "%"))
+"""From the operator that binds least."""
+_ON_DOUBLES: dict[str, Callable[[float, float], float | None]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": lambda a, b: a / b if b else None,
+    # The server's remainder is not exact beyond 2**53.
+    "%": lambda a, b: a - _truncated(a / b) * b if b else None,
+}
 _COMPARISONS = {
     "=": operator.eq,
     "!=": operator.ne,
@@ -48,6 +58,8 @@ class Expressions:
         self._tokens = tokens
         self._schema = schema
         self.used: set[int] = set()
+        self._mentions: list[int] = []
+        self._table_tests: list[Condition] = []
 
     def select_list(self, *, star_has_tags: bool) -> list[Expression]:
         def item() -> list[Expression]:
@@ -58,7 +70,13 @@ class Expressions:
         return [expression for items in self._tokens.listed(item) for expression in items]
 
     def where(self) -> Condition:
-        return self._any() if self._tokens.take("where") else lambda _: True
+        if not self._tokens.take("where"):
+            return lambda _: True
+        return self._any(self._table_tests)
+
+    def admits(self, table: Cells) -> bool:
+        """Whether a table passes those parts of the WHERE clause that test only its name and tags."""
+        return all(test(table) for test in self._table_tests)
 
     def _named(self) -> Expression:
         tokens, start = self._tokens, self._tokens.at
@@ -68,24 +86,27 @@ class Expressions:
             name = tokens.name()
         return replace(expression, column=replace(expression.column, name=name))
 
-    def _arithmetic(self) -> Expression:
-        """At most one operator, so that there is no precedence to get wrong."""
-        left = self._operand()
-        if self._tokens.peek() not in _ARITHMETIC:
-            return left
-        apply, right = _ARITHMETIC[self._tokens.next()], self._operand()
-        if any(e.column.type not in PACKED.keys() - DECIMALS - {Type.TIMESTAMP} for e in (left, right)):
+    def _arithmetic(self, level: int = 0) -> Expression:
+        if level == len(_PRECEDENCE):
+            return self._operand()
+        left = self._arithmetic(level + 1)
+        while self._tokens.peek() in _PRECEDENCE[level]:
+            left = self._combined(left, self._tokens.next(), self._arithmetic(level + 1))
+        return left
+
+    def _combined(self, left: Expression, sign: str, right: Expression) -> Expression:
+        """`&` gives a BIGINT. Every other operator works on doubles, whatever its operands are."""
+        types = {left.column.type, right.column.type}
+        if types - (PACKED.keys() - DECIMALS) or (Type.TIMESTAMP in types and sign in "+-"):
             raise self._tokens.refusal()
 
         def value(cells: Cells) -> float | None:
             a, b = left.value(cells), right.value(cells)
-            return (
-                None
-                if a is None or b is None or (apply is operator.truediv and not b)
-                else float(apply(a, b))
-            )
+            if a is None or b is None:
+                return None
+            return _bigint(a) & _bigint(b) if sign == "&" else _ON_DOUBLES[sign](float(a), float(b))
 
-        return Expression(Column("", Type.DOUBLE), value)
+        return Expression(Column("", Type.BIGINT if sign == "&" else Type.DOUBLE), value)
 
     def _operand(self) -> Expression:
         tokens = self._tokens
@@ -93,6 +114,10 @@ class Expressions:
         if word in ("null", "true", "false") or is_text(word) or word.lstrip("+-")[:1].isdigit():
             column, constant = self._constant()
             return Expression(column, lambda _: constant)
+        if tokens.take("("):
+            inner = self._arithmetic()
+            tokens.expect(")")
+            return inner
         if tokens.take("tbname"):
             return self._cell(Column("tbname", Type.VARCHAR, 270, id=TBNAME))
         if tokens.take("cast ("):
@@ -117,11 +142,11 @@ class Expressions:
         return Expression(column, lambda cells: if_so if holds(cells) else if_not)
 
     def _cast(self) -> Expression:
-        """Only the casts that keep a value's bytes."""
+        """To BIGINT, or from text to its bytes."""
         tokens = self._tokens
-        inner = self._operand()
-        if inner.column.type == Type.TIMESTAMP and tokens.take("as bigint )"):
-            return Expression(Column("", Type.BIGINT), inner.value)
+        inner = self._arithmetic()
+        if inner.column.type in {*PACKED, *DECIMALS, Type.VARCHAR, Type.NCHAR} and tokens.take("as bigint )"):
+            return Expression(Column("", Type.BIGINT), lambda cells: _cast(inner.column, inner.value(cells)))
         if inner.column.type not in (Type.VARCHAR, Type.NULL) or not tokens.take("as varbinary ("):
             raise tokens.refusal()
         length = tokens.integer()
@@ -149,18 +174,28 @@ class Expressions:
 
     def _cell(self, column: Column) -> Expression:
         self.used.add(column.id)
+        self._mentions.append(column.id)
         return Expression(column, lambda cells: cells.get(column.id))
 
-    def _any(self) -> Condition:
-        parts = [self._all()]
+    def _any(self, table_tests: list[Condition] | None = None) -> Condition:
+        """`table_tests` is given the tests that every row must pass, and that need no row."""
+        found: list[Condition] = []
+        parts = [self._all(found)]
         while self._tokens.take("or"):
-            parts.append(self._all())
-        return parts[0] if len(parts) == 1 else lambda cells: any(part(cells) for part in parts)
+            parts.append(self._all([]))
+        if len(parts) > 1:
+            return lambda cells: any(part(cells) for part in parts)
+        if table_tests is not None:
+            table_tests += found
+        return parts[0]
 
-    def _all(self) -> Condition:
-        parts = [self._test()]
-        while self._tokens.take("and"):
+    def _all(self, table_tests: list[Condition]) -> Condition:
+        parts: list[Condition] = []
+        while not parts or self._tokens.take("and"):
+            before = len(self._mentions)
             parts.append(self._test())
+            if {column.id for column in self._schema.columns}.isdisjoint(self._mentions[before:]):
+                table_tests.append(parts[-1])
         return parts[0] if len(parts) == 1 else lambda cells: all(part(cells) for part in parts)
 
     def _test(self) -> Condition:
@@ -192,3 +227,28 @@ class Expressions:
             return bool(compare(a, b))
 
         return test
+
+
+def wrapped(number: int) -> int:
+    """As a BIGINT holds it after an overflow."""
+    return (number + 2**63) % 2**64 - 2**63
+
+
+def _truncated(number: float) -> int:
+    """As x86 turns a double into 64 bits."""
+    return int(number) if -(2**63) <= number < 2**63 else -(2**63)
+
+
+def _bigint(number: float) -> int:
+    return _truncated(number) if isinstance(number, float) else wrapped(int(number))
+
+
+def _cast(column: Column, value: Any) -> int | None:
+    if value is None:
+        return None
+    if column.type in DECIMALS:
+        return wrapped(int(Decimal(f"{value}e-{column.scale}").to_integral_value(ROUND_HALF_UP)))
+    if isinstance(value, str | bytes):
+        digits = re.match(rb"\s*[-+]?\d+", to_bytes(value) if isinstance(value, str) else value)
+        return max(-(2**63), min(int(digits[0]), 2**63 - 1)) if digits else 0
+    return _bigint(value)

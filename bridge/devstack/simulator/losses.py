@@ -1,8 +1,13 @@
-"""Copies the server bugs by which TMQ leaves out the rows of tables that exist."""
+"""Copies the server bugs by which TMQ leaves out rows that are stored, or delivers rows that are not."""
 
 import random
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
+from bridge.devstack.simulator.cluster import Cluster
 from bridge.devstack.simulator.groups import Group
+from bridge.devstack.simulator.sql.rows import insert, parse_values, submit
+from bridge.devstack.simulator.sql.statement import Statement
 from bridge.devstack.simulator.storage import Change, Table, Wal, Write
 from bridge.devstack.simulator.topics import Hidden
 
@@ -30,3 +35,43 @@ def hidden_from(group: Group, wal: Wal, sent_at: int, races: float, chance: rand
 
 def _creates(item: Write | Change) -> bool:
     return item.creation is not None if isinstance(item, Write) else item.event["type"] == "create"
+
+
+@contextmanager
+def losing(
+    cluster: Cluster, database: str, chosen: Callable[[str, int], bool] = lambda _table, _time: True
+) -> Iterator[None]:
+    """Meanwhile, rows chosen by table name and timestamp are stored, and no topic ever shows them.
+
+    A real server does this to some rows when several clients make one table at once.
+    """
+    with cluster.locked():
+        cluster.database(database).loses = chosen
+    try:
+        yield
+    finally:
+        with cluster.locked():
+            cluster.database(database).loses = None
+
+
+def stale_insert(cluster: Cluster, database: str, sql: str) -> Callable[[], None]:
+    """An insert by a client whose catalog cache dates from now. Calling the result sends it.
+
+    If one of its tables has since been dropped or has other columns, the vnode rejects it, and yet TMQ
+    delivers it once another entry follows. The client then tries again with a fresh catalog, which either
+    repeats the rows or raises `StatementError`.
+    """
+
+    def read() -> Statement:
+        statement = Statement(sql, cluster, database)
+        statement.expect("insert into")
+        return statement
+
+    def send() -> None:
+        with cluster.locked(wake=True):
+            if not submit(targets, cluster.wall_ns() // 10**6):
+                insert(read())
+
+    with cluster.locked():
+        targets = parse_values(read())
+    return send

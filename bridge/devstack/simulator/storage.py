@@ -1,7 +1,7 @@
 """Databases, their tables, and the write-ahead log of each vgroup."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -119,8 +119,8 @@ class Wal:
         self._entries.append(entry)
         self.applied_end = self.end
 
-    def reject(self) -> None:
-        self._entries.append(None)
+    def reject(self, entry: Entry = None) -> None:
+        self._entries.append(entry)
 
     def read(self, start: int) -> Iterator[tuple[int, Entry]]:
         for offset in range(max(start, self.begin), self.applied_end):
@@ -142,6 +142,8 @@ class Database:
     """Only reported: no row expires."""
     stables: dict[str, Schema] = field(default_factory=dict)
     tables: dict[str, Table] = field(default_factory=dict)
+    loses: Callable[[str, int], bool] | None = None
+    """Chooses, by table name and timestamp, rows that are stored and that no topic shows."""
 
     def wal_of(self, table: str) -> Wal:
         return list(self.wals.values())[zlib.crc32(table.encode()) % len(self.wals)]

@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from bridge.devstack.admin import StatementError
 from bridge.devstack.simulator.cluster import VERSION
 from bridge.devstack.simulator.codes import Code
 from bridge.devstack.simulator.columns import SIZED, Column, Type
-from bridge.devstack.simulator.expressions import Cells, Expressions
+from bridge.devstack.simulator.expressions import TBNAME, Cells
+from bridge.devstack.simulator.sql.aggregates import Aggregates
 from bridge.devstack.simulator.sql.statement import Result, Statement
 from bridge.devstack.simulator.sql.system import SYSTEM_TABLES
 from bridge.devstack.simulator.storage import Table
@@ -21,7 +23,7 @@ _DESCRIPTION = (
 )
 
 
-class _WithBytes(Expressions):
+class _WithBytes(Aggregates):
     def _constant(self) -> tuple[Column, Any]:
         if not self._tokens.peek().startswith("'\\x"):
             return super()._constant()
@@ -43,37 +45,50 @@ def select(statement: Statement) -> Result:
         statement.end()
         return Result([Column("server_version()", Type.VARCHAR, 32)], [_stored((VERSION,))])
     of_tags = statement.take("tags")
-    counts = statement.take("count ( * )")
     start = statement.at
     statement.skip_to("from")
-    source: Iterable[Cells]
-    star_has_tags = True
+    source: Iterable[tuple[Cells, Iterable[Cells]]]
+    """For each table its name and tags, and its rows."""
+    many_tables = True
     if not statement.take("from information_schema ."):
         statement.next()
         database, name = statement.table_name()
         schema, precision = database.schema(name), database.precision
-        tables, star_has_tags = database.tables_under(name), name in database.stables
-        source = map(table_cells, tables) if of_tags else _stored_rows(tables)
+        tables, many_tables = database.tables_under(name), name in database.stables
+        source = ((table_cells(t), [table_cells(t)] if of_tags else _stored_rows(t)) for t in tables)
     else:
         name = statement.name()
         if name not in SYSTEM_TABLES:
             raise Code.SYNTAX(name)
         (schema, rows), precision = SYSTEM_TABLES[name], 0
-        source = (dict(enumerate(_stored(row))) for row in rows(statement.cluster))
+        source = [({}, (dict(enumerate(_stored(row))) for row in rows(statement.cluster)))]
     after, statement.at = statement.at, start
     parser = _WithBytes(statement, schema)
-    items = [] if counts else parser.select_list(star_has_tags=star_has_tags)
+    items = parser.select_list(star_has_tags=many_tables)
+    selected = set(parser.used)
     statement.expect("from")
     statement.at = after
     where = parser.where()
+    parser.grouping(precision)
     order = statement.listed(lambda: _sort_key(statement, len(items))) if statement.take("order by") else []
     limit = statement.integer() if statement.take("limit") else None
     statement.end()
     if of_tags and any(column.id in parser.used for column in schema.columns):
         raise Code.SYNTAX("SELECT TAGS takes only tags")
-    found = [tuple(item.value(cells) for item in items) for cells in source if where(cells)]
-    if counts:
-        return Result([Column("count(*)", Type.BIGINT)], [(len(found),)], precision)
+    partitions: list[tuple[Cells, Iterable[Cells]]]
+    partitions = [(shared, filter(where, cells)) for shared, cells in source if parser.admits(shared)]
+    results: Iterable[Cells] = (cells for _, members in partitions for cells in members)
+    if parser.calls:
+        apart = parser.by_table or not many_tables
+        ungrouped = {c.id for c in schema.columns} | (
+            set() if apart else {TBNAME, *(t.id for t in schema.tags)}
+        )
+        if selected & ungrouped:
+            raise StatementError(0x260C, "Not a single-group group function")
+        results = [
+            group for part in (partitions if apart else [({}, results)]) for group in parser.groups(*part)
+        ]
+    found = [tuple(item.value(cells) for item in items) for cells in results]
     for at, descending in reversed(order):
         found = _sorted(found, at, descending)
     return Result([item.column for item in items], found[:limit], precision)
@@ -91,10 +106,9 @@ def _sorted(rows: list[Row], at: int, descending: bool) -> list[Row]:
     return sorted(rows, key=lambda row: (row[at] is not None, row[at]), reverse=descending)
 
 
-def _stored_rows(tables: list[Table]) -> Iterator[Cells]:
-    for table in tables:
-        shared = dict(table_cells(table))
-        yield from (cells | shared for cells in table.stored())
+def _stored_rows(table: Table) -> Iterator[Cells]:
+    shared = dict(table_cells(table))
+    yield from (cells | shared for cells in table.stored())
 
 
 def _length(column: Column) -> int:
