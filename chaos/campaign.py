@@ -104,7 +104,9 @@ def _judge(rig: Rig, changes: Changes, kind: Kind, reader: Reader, extra: Counte
                 yield record
 
     verdict = rig.meters.judge(of_meters(), extra)
-    lives = changes.lives.judge(short_lived, STABLES if kind.whole_database else STABLES[:1])
+    lives = changes.lives.judge(
+        short_lived, STABLES if kind.whole_database else STABLES[:1], kind is Kind.QUERY_TOPIC
+    )
     verdict += lives.verdict
     unwarned = _unwarned(rig.folder, kind, set(lives.cut_short))
     passed = verdict.exact and not unwarned

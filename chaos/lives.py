@@ -69,7 +69,7 @@ class Life:
 class Findings:
     verdict: Verdict = field(default_factory=Verdict)
     cut_short: Counter[str] = field(default_factory=Counter)
-    """By table, the last rows before a drop that never came. TMQ does not deliver a dropped table's rows."""
+    """By table, the rows that never came because they were unread at its drop."""
     untagged: int = 0
     """Rows with null tags, of a table that may have been dropped before its tags could be looked up."""
 
@@ -87,8 +87,11 @@ class Lives:
         life = self._lives[serial] = Life(self._database, table, stable, serial)
         return life
 
-    def judge(self, records: Iterable[Record], stables: Collection[str]) -> Findings:
-        """Of a mapping that mirrors these supertables, each to a Kafka topic that ends in its name."""
+    def judge(self, records: Iterable[Record], stables: Collection[str], is_query: bool = False) -> Findings:
+        """Of a mapping that mirrors these supertables, each to a Kafka topic that ends in its name.
+
+        A query topic can show some of a dropped table's unread rows, so it may lack others than the last.
+        """
         owed = {serial: life for serial, life in self._lives.items() if life.stable in stables}
         found = Findings(Verdict(sum(life.rows - len(life.doubtful) for life in owed.values())))
         verdict, seen = found.verdict, defaultdict[int, set[int]](set)
@@ -115,7 +118,7 @@ class Lives:
         for serial, life in owed.items():
             last = max(seen[serial], default=-1)
             for number in sorted(set(range(life.rows)) - seen[serial] - life.doubtful):
-                if life.dropped and number > last:
+                if life.dropped and (number > last or is_query):
                     found.cut_short[life.table] += 1
                 else:
                     verdict.blame("lost", life.table, number)

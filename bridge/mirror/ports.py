@@ -7,7 +7,7 @@ Every call may raise the errors of `bridge.errors`, and no other.
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Literal, Protocol
 
 from bridge.mirror.checkpoint import Backfill, Checkpoint, Committed
@@ -166,6 +166,10 @@ class Output:
     unread_drops: int = 0
     """Tables that were dropped while they may have had unread rows."""
 
+    def become(self, other: "Output") -> None:
+        for part in fields(self):
+            setattr(self, part.name, getattr(other, part.name))
+
     def extend(self, other: "Output") -> None:
         self.batches += other.batches
         self.rows += other.rows
@@ -179,7 +183,23 @@ class Output:
 class Converter(Protocol):
     """Turns one vgroup's messages into records. Their topics and schemas exist when a call returns."""
 
+    def list_tables(self) -> None:
+        """Called before anything is read, so that every table in a message is listed or has an event."""
+
     def convert(self, message: Message) -> Output: ...
+
+    @property
+    def look_ups(self) -> int:
+        """How many messages since `confirm` have had tables looked up by name.
+
+        Such a table may have been dropped just before, and its name given to another.
+        """
+
+    def revise(self, dropped: frozenset[str]) -> None:
+        """Rewrites the outputs since `confirm`, so that these tables lose what was looked up meanwhile."""
+
+    def confirm(self) -> None:
+        """Every drop before the look-ups so far has been passed to `revise`."""
 
     def gap(self, start: int, end: int) -> Output:
         """The record of a WAL range that expired unread."""

@@ -89,8 +89,8 @@ class ReadRequest:
 class VgroupQueue:
     """Lives for one assignment of a vgroup. Its items cover the WAL from the request on, with no hole.
 
-    The reader's thread calls `put`, `saw`, `note_drops` and `close`. The thread that takes the items,
-    usually a worker's, calls `read_from`, `first` and `pop`.
+    The reader's thread calls `put`, `saw`, `note_drops`, `confirm_look_ups` and `close`. The thread that
+    takes the items, usually a worker's, calls `read_from`, `first`, `pop` and `looked_up`.
     """
 
     def __init__(self, vgroup: int, capacity: int, reader_wake: threading.Event, timeline: Timeline) -> None:
@@ -106,6 +106,10 @@ class VgroupQueue:
         """Counts the error-free polls after which TMQ still listed the vgroup as ours."""
         self.is_held_up = False
         """Tables change so often that no reading has been safe for a while."""
+        self.look_ups = 0
+        """Counts the conversions for which the worker has asked the catalog about tables."""
+        self.confirmed_look_ups = 0
+        """For this many of them, every earlier drop is known, and so in `dropped_later`."""
         self.closed = False
         self._capacity = capacity
         self._reader_wake = reader_wake
@@ -160,6 +164,14 @@ class VgroupQueue:
         """The tables that are known to have been dropped at or after the first item."""
         with self._lock:
             return frozenset(self._drops)
+
+    def looked_up(self) -> None:
+        self.look_ups += 1
+        self._reader_wake.set()
+
+    def confirm_look_ups(self, count: int) -> None:
+        self.confirmed_look_ups = count
+        self.wake.set()
 
     def close(self) -> None:
         self.closed = True

@@ -44,26 +44,44 @@ class PendingTransaction:
         self._converters = converters
         self._vgroup = vgroup
         self._converter = converters.converter(vgroup)
+        self._converter.list_tables()
         self._copier: Copier | None = None
+        self._parts: list[Output] = []
+        """What `output` is the sum of. The converter may still rewrite them."""
+        self._dropped: frozenset[str] = frozenset()
+
+    @property
+    def look_ups(self) -> int:
+        """It must not be committed before `confirm` has brought these to 0."""
+        return self._converter.look_ups
 
     def add(self, item: QueueItem, unread_since: float, dropped_later: frozenset[str]) -> None:
         """`unread_since` is a Unix time before which no unread entry was written, or 0."""
+        self._revise(dropped_later)
         match item:
             case Incomplete():
                 self._name_incomplete(item.tables)
             case DroppedUnread():
                 self._count_drops(item.tables, unread_since)
             case _:
-                self.output.extend(self._output_of(item, unread_since, dropped_later))
+                for part in self._outputs_of(item, unread_since, dropped_later):
+                    self._extend(part)
                 self.offset, self.cut = item.end, cut_of(item)
+
+    def confirm(self, dropped_later: frozenset[str]) -> None:
+        """`dropped_later` has every table that was dropped before its look-up."""
+        self._revise(dropped_later)
+        self._converter.confirm()
+
+    def committed(self) -> None:
+        self.output, self._parts = Output(), []
 
     def copy(self, backfill: Backfill) -> int:
         """Adds a chunk of stored rows, and returns their number."""
         if self._copier is None:
             self._copier = self._converters.copier(self._vgroup)
         chunk = self._copier.chunk(backfill)
-        self.output.extend(chunk.output)
-        self.output.history_rows += chunk.output.rows
+        self._extend(replace(chunk.output, history_rows=chunk.output.rows))
         if chunk.cursor is None:
             self.incomplete = tuple(table for table in self.incomplete if table not in backfill.repairs)
             self.backfill = None
@@ -78,21 +96,30 @@ class PendingTransaction:
             self._copier.close()
             self._copier = None
 
-    def _output_of(self, item: WalItem, unread_since: float, dropped_later: frozenset[str]) -> Output:
+    def _extend(self, part: Output) -> None:
+        if self.look_ups or part != Output():
+            self._parts.append(part)
+            self.output.extend(part)
+
+    def _revise(self, dropped_later: frozenset[str]) -> None:
+        if self.look_ups and (news := dropped_later - self._dropped):
+            self._converter.revise(news)
+            self.output = Output()
+            for part in self._parts:
+                self.output.extend(part)
+        self._dropped = dropped_later
+
+    def _outputs_of(self, item: WalItem, unread_since: float, dropped_later: frozenset[str]) -> list[Output]:
         match item:
             case Message():
-                return self._converter.convert(
-                    replace(item, dropped_later=dropped_later) if dropped_later else item
-                )
+                message = replace(item, dropped_later=dropped_later) if dropped_later else item
+                return [self._converter.convert(message)]
             case Stitched():
-                output = Output()
-                for part in item.parts:
-                    output.extend(self._output_of(part, unread_since, dropped_later))
-                return output
+                return [self._converter.convert(replace(p, dropped_later=dropped_later)) for p in item.parts]
             case Gap():
-                return self._pass_gap(item, unread_since)
+                return [self._pass_gap(item, unread_since)]
             case Idle():
-                return Output()
+                return []
             case Overrun():
                 raise StopError(
                     f"Its position {self.offset} lies beyond the WAL's end {item.end}: TDengine was restored "
@@ -125,7 +152,7 @@ class PendingTransaction:
 
     def _count_drops(self, tables: tuple[str, ...], unread_since: float) -> None:
         if mirrored := self._converter.mirrored(tables, dropped_after=unread_since):
-            self.output.unread_drops += len(mirrored)
+            self._extend(Output(unread_drops=len(mirrored)))
             log.warning(
                 "%s/%s had not read the WAL up to the drop of %s. TMQ hides a dropped table's unread rows, "
                 "so its last ones may be missing in Kafka. Wait for a lag of 0 before a drop.",

@@ -25,7 +25,7 @@ from bridge.mirror.commit_policy import CommitPolicy, Uncommitted
 from bridge.mirror.loop import Backoff, Loop, unexpected
 from bridge.mirror.policy import Policy
 from bridge.mirror.ports import Converters, Output, Ports, Sink, Topic, WalRange
-from bridge.mirror.queue import VgroupQueue
+from bridge.mirror.queue import QueueItem, VgroupQueue
 from bridge.mirror.transaction import PendingTransaction
 
 log = logging.getLogger(__name__)
@@ -56,6 +56,8 @@ class Mirroring:
     sink: Sink
     last: Checkpoint
     pending: PendingTransaction
+    failure: StopError | None = None
+    """It takes no more items, and stops for this reason once it has committed those that it has."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -209,19 +211,24 @@ class Worker(Loop):
     # Mirroring
 
     def _mirror(self, state: Mirroring) -> float:
-        """Does one thing: commits, converts one item, copies one chunk of stored rows, or waits."""
-        now, pending = self._ports.clock.monotonic(), state.pending
-        item, uncommitted = self.queue.first(), self._uncommitted(state)
-        if self._commit_policy.should_commit(now, uncommitted, item is not None and not self.backoff.error):
-            self._commit(state)
+        """Does one thing: commits, confirms look-ups, converts one item, copies stored rows, or waits."""
+        now, pending, queue = self._ports.clock.monotonic(), state.pending, self.queue
+        item, uncommitted = queue.first(), self._uncommitted(state)
+        more_is_ready = item is not None and not self.backoff.error
+        is_due = state.failure or self._commit_policy.should_commit(now, uncommitted, more_is_ready)
+        if is_due and not pending.look_ups:
+            self._commit_and_stop(state, state.failure) if state.failure else self._commit(state)
             return 0
-        commit_in_s = self._commit_policy.due_at(uncommitted) - now
+        commit_in_s = math.inf if is_due else self._commit_policy.due_at(uncommitted) - now
         if wait_s := self.backoff.wait_s:
             return min(wait_s, commit_in_s)
         try:
-            if item is not None:
-                pending.add(item, self._unread_since(state) or 0, self.queue.dropped_later)
-                self.queue.pop()
+            if pending.look_ups and queue.confirmed_look_ups == queue.look_ups:
+                pending.confirm(queue.dropped_later)
+            elif is_due:
+                return self._policy.poll_s
+            elif item is not None:
+                self._add(state, item)
             elif pending.backfill is None:
                 return min(commit_in_s, self._policy.idle_checkpoint_s)
             elif now < self._copy_at:
@@ -233,14 +240,27 @@ class Worker(Loop):
         except (RetryError, ReacquireError):
             raise
         except Exception as error:
-            self._commit_and_stop(state, _as_stop(error))
+            if state.failure:
+                # What is pending cannot be confirmed, so it stops at its last checkpoint.
+                raise
+            state.failure = _as_stop(error)
         else:
             self.backoff.clear()
         return 0
 
+    def _add(self, state: Mirroring, item: QueueItem) -> None:
+        look_ups = state.pending.look_ups
+        try:
+            state.pending.add(item, self._unread_since(state) or 0, self.queue.dropped_later)
+        finally:
+            # A conversion that fails has cached its look-ups all the same.
+            if state.pending.look_ups > look_ups:
+                self.queue.looked_up()
+        self.queue.pop()
+
     def _uncommitted(self, state: Mirroring) -> Uncommitted:
         pending, last, output = state.pending, state.last, state.pending.output
-        has_records = bool(output.batches or output.unread_drops)
+        has_records = bool(output.batches or output.unread_drops or pending.look_ups)
         has_news = has_records or (pending.backfill, pending.incomplete) != (last.backfill, last.incomplete)
         has_moved = (pending.offset, pending.cut) != (last.offset, last.cut)
         return Uncommitted(output.size, has_news, has_moved, has_news and self._is_backlog(pending))
@@ -278,7 +298,8 @@ class Worker(Loop):
         # 3. Copy the checkpoint to Redis. A crash before this does no harm, since Kafka's is the one used.
         self._remember(stored)
         # 4. Begin the next transaction.
-        state.last, pending.output = stored.checkpoint, Output()
+        state.last = stored.checkpoint
+        pending.committed()
         self.queue.timeline.forget_before(checkpoint.offset)
         if last.backfill and not checkpoint.backfill:
             log.info("%s has copied its stored rows", self.name)
@@ -339,7 +360,11 @@ class Worker(Loop):
 
     def _finish(self) -> None:
         state = self.state
-        if isinstance(state, Mirroring) and self._commit_policy.due_at(self._uncommitted(state)) < math.inf:
+        if (
+            isinstance(state, Mirroring)
+            and not state.pending.look_ups
+            and self._commit_policy.due_at(self._uncommitted(state)) < math.inf
+        ):
             # Another process may own the vgroup by now. Then this commit fails, and that one reads the rows.
             with suppress(BridgeError):
                 self._commit(state)

@@ -5,6 +5,7 @@ import json
 import logging
 import math
 from collections.abc import Callable, Collection, Set
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
 
@@ -18,6 +19,7 @@ from bridge.records import events
 from bridge.records.conversion import Conversion
 from bridge.records.directory import Directory
 from bridge.records.emitter import Emitter
+from bridge.records.encode import Table
 from bridge.records.fill import Filler
 from bridge.records.membership import Membership
 from bridge.records.tables import Tables
@@ -25,6 +27,19 @@ from bridge.records.tables import Tables
 log = logging.getLogger(__name__)
 
 _EVENT_SCHEMA = fastavro.parse_schema(events.SCHEMA)
+
+
+@dataclass(slots=True)
+class _Converted:
+    """A message with rows, and all that it takes to convert it again."""
+
+    scan: Scan
+    tables: list[Table]
+    counts: Callable[[str], bool] | None
+    dropped_later: frozenset[str]
+    source: str
+    events: Output
+    output: Output = field(default_factory=Output)
 
 
 class RowConverter:
@@ -43,19 +58,51 @@ class RowConverter:
         self._tables = Tables(shared, self._directory, self._membership)
         self._emitter = Emitter(shared)
         self._filler = Filler(shared.topic.database, shared.catalog)
+        self.look_ups = 0
+        self._looked_up: set[str] = set()
+        self._unconfirmed: list[_Converted] = []
+        """The messages since the first look-up that is not confirmed."""
+
+    def list_tables(self) -> None:
+        if self._shared.reads_database:
+            self._directory.list_tables()
 
     def convert(self, message: Message) -> Output:
         output = Output()
         source = self._source(message.start, message.end)
-        self._directory.dropped_later(message.dropped_later)
+        self._directory.dropped_later = message.dropped_later
         if self._mapping.meta_topic:
             self._membership.seed()
         if message.meta:
             self._follow_changes(output, message, source)
-        if message.payload:
-            counts = None if message.only is None and not message.without else message.counts
-            output.extend(self._rows(scan_payload(message.payload), counts, message.dropped_later, source))
-        return output
+        if not message.payload:
+            return output
+        scan = scan_payload(message.payload)
+        counts = None if message.only is None and not message.without else message.counts
+        converted = _Converted(
+            scan, self._tables_of(scan, counts), counts, message.dropped_later, source, output
+        )
+        converted.output.extend(self._output_of(converted))
+        if self.look_ups:
+            self._unconfirmed.append(converted)
+        return converted.output
+
+    def revise(self, dropped: frozenset[str]) -> None:
+        doubtful = dropped & self._looked_up
+        for name in doubtful:
+            self._tables.forget(name, dropped=False)
+            self._membership.forget(name)
+        for converted in self._unconfirmed:
+            # A name that the message already knew as dropped has since passed to a later table.
+            if news := doubtful - converted.dropped_later:
+                self._convert_again(converted, news)
+        for converted in self._unconfirmed:
+            converted.dropped_later |= dropped
+
+    def confirm(self) -> None:
+        self.look_ups = 0
+        self._looked_up.clear()
+        self._unconfirmed.clear()
 
     def gap(self, start: int, end: int) -> Output:
         # The skipped range may have changed any table.
@@ -70,18 +117,45 @@ class RowConverter:
     def _source(self, start: int, end: int) -> str:
         return f"{self._shared.site}/{self._shared.topic.name}/{self._vgroup}/{start}-{end}"
 
-    def _rows(
-        self, scan: Scan, counts: Callable[[str], bool] | None, dropped: Set[str], source: str
-    ) -> Output:
-        tables = self._tables.of(scan, counts, dropped)
+    def _tables_of(self, scan: Scan, counts: Callable[[str], bool] | None) -> list[Table]:
+        try:
+            return self._tables.of(scan, counts)
+        finally:
+            if self._tables.looked_up:
+                self.look_ups += 1
+                self._looked_up.update(self._tables.looked_up)
+                self._tables.looked_up.clear()
+
+    def _output_of(self, converted: _Converted) -> Output:
+        output = Output()
+        output.extend(converted.events)
+        output.extend(self._rows(converted))
+        output.unread_drops, self._membership.left_out = self._membership.left_out, 0
+        return output
+
+    def _rows(self, converted: _Converted) -> Output:
+        scan = converted.scan
         if self._mapping.on_partial == "keep":
-            return self._emitter.emit(scan, tables, source)
+            return self._emitter.emit(scan, converted.tables, converted.source)
         for _ in range(3):
-            if filled := self._filler.fill(scan, tables):
-                return self._emitter.emit(*filled, source)
+            if filled := self._filler.fill(scan, converted.tables):
+                return self._emitter.emit(*filled, converted.source)
             self._tables.clear()
-            tables = self._tables.of(scan, counts, dropped)
+            converted.tables = self._tables_of(scan, converted.counts)
         raise RetryError("A table's columns keep changing while its partial inserts are completed")
+
+    def _convert_again(self, converted: _Converted, dropped: Set[str]) -> None:
+        """The other tables keep what they had, since the caches have followed later events meanwhile."""
+        names = [name.decode(errors="replace") for name in converted.scan.tables()]
+        pairs = list(zip(names, converted.tables, strict=True))
+        stale = {name for name, table in pairs if name in dropped or table.family.name in dropped}
+        if stale := set(filter(converted.counts, stale)):
+            self._directory.dropped_later = converted.dropped_later | dropped
+            again = self._tables_of(converted.scan, stale.__contains__)
+            converted.tables = [
+                new if name in stale else old for (name, old), new in zip(pairs, again, strict=True)
+            ]
+            converted.output.become(self._output_of(converted))
 
     def _forget_everything(self) -> None:
         self._tables.reset()

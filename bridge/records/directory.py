@@ -41,40 +41,37 @@ class Directory:
         self._unconfirmed: set[str] = set()
         self._supertables: set[str] = set()
         self._listing = _Listing.DUE
-        self._dropped: Set[str] = frozenset()
-        self._just_listed: set[str] = set()
-        """The entries that a listing has added since the caller last reported drops."""
+        self.dropped_later: Set[str] = frozenset()
+        """These tables were dropped after the present message. The catalog knows only their successors."""
         self.learnt_at = 0.0
         """The Unix time at which it last took an entry from the catalog, which is ahead of the reader."""
 
-    def dropped_later(self, tables: Set[str]) -> None:
-        """These tables were dropped after the next message. The catalog knows only their successors."""
-        self._dropped = tables
-        for table in self._just_listed.intersection(tables):
-            self.forget(table)
-        self._just_listed.clear()
+    def list_tables(self) -> None:
+        if self._listing is _Listing.DUE:
+            self._list()
 
     def stables_of(self, tables: Collection[str]) -> dict[str, str | None]:
         """A table is left out if it was dropped before anything was known of it."""
         found = self._recall(tables)
-        unknown = [table for table in tables if table not in found and table not in self._dropped]
-        claimed = self._unconfirmed.intersection(found).difference(self._dropped)
+        unknown = [table for table in tables if table not in found and table not in self.dropped_later]
+        claimed = self._unconfirmed.intersection(found).difference(self.dropped_later)
         if unknown := unknown + self._doubtful(claimed, found):
             found |= self._adopt(self._search(unknown))
         self._unconfirmed -= claimed
         return found
 
-    def possible_families(self, tables: Collection[str]) -> dict[str, set[str]]:
+    def possible_families(self, tables: Collection[str], are_dropped: bool) -> dict[str, set[str]]:
         """For each name, the supertable that it was last known under, and the one that it is under now.
 
         The caller asks about changes ahead of the reader, so either may be meant. A normal table or a
         supertable stands for itself.
         """
-        if self._listing is _Listing.DUE:
-            self._list()
-        known = self._recall(tables)
-        unknown = [t for t in tables if not (t in known or t in self._supertables or t in self._dropped)]
-        now = self._search(unknown + self._doubtful(set(known), known))
+        self.list_tables()
+        known, now = self._recall(tables), {}
+        # With events, a drop is reported in the WAL's order, and the catalog could only tell of a successor.
+        if not (are_dropped and self._has_events):
+            unknown = [table for table in tables if not (table in known or table in self._supertables)]
+            now = self._search(unknown + self._doubtful(set(known), known))
         # Where events keep the directory current, they will bring these too, in their turn.
         if not self._has_events:
             self._adopt(now)
@@ -86,8 +83,7 @@ class Directory:
 
     def children(self, stable: str) -> list[str]:
         """The vgroup's tables under this supertable, or as many as there is room for."""
-        if self._listing is _Listing.DUE:
-            self._list()
+        self.list_tables()
         return [table for table, parent in self._stables.items() if parent == stable]
 
     def inserted(self, table: str, stable: str | None) -> None:
@@ -121,7 +117,6 @@ class Directory:
         self._stables.clear()
         self._unconfirmed.clear()
         self._supertables.clear()
-        self._just_listed.clear()
         self._listing = _Listing.DUE
 
     def _recall(self, tables: Collection[str]) -> dict[str, str | None]:
@@ -133,7 +128,6 @@ class Directory:
             self._unconfirmed.clear()
             self._listing = _Listing.TOO_LONG
         self._stables[table] = stable
-        self._just_listed.discard(table)
 
     def _doubtful(self, tables: set[str], stables: dict[str, str | None]) -> list[str]:
         """Those that are not under these supertables. A supertable finds its own tables by an index."""
@@ -172,9 +166,8 @@ class Directory:
         self._supertables.update(self._catalog.stables(self._database))
         # The catalog may be ahead of the reader, so what is known already takes precedence.
         for table, stable in listed.items():
-            is_new = table not in self._stables and table not in self._dropped
+            is_new = table not in self._stables and table not in self.dropped_later
             if is_new and len(self._stables) < self.capacity:
                 self._stables[table] = stable
-                self._just_listed.add(table)
         self._listing = _Listing.TAKEN if len(self._stables) < self.capacity else _Listing.TOO_LONG
         return listed

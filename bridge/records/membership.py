@@ -1,6 +1,7 @@
 """Which tables belong to a mapping's topic, when the messages are those of the whole database."""
 
 import logging
+import math
 from collections.abc import Collection
 
 from bridge.records.conversion import Conversion
@@ -27,6 +28,8 @@ class Membership:
         self._filter = shared.catalog.tag_filter(shared.topic) if shared.topic.kind == "stable" else None
         self._verdicts: dict[str, bool] = {}
         self._is_seeded = False
+        self.left_out = 0
+        """Counts the dropped tables whose rows were left out because they could no longer be judged."""
 
     def stables_of(self, tables: Collection[str]) -> dict[str, str | None]:
         """As `Directory.stables_of`, for tables that the messages name."""
@@ -44,8 +47,9 @@ class Membership:
         # When the topic itself is read, the server has filtered the rows.
         if not (self._filter and self._shared.reads_database):
             return tables
-        self._judge(tables)
+        self._judge([table for table in tables if table not in self._directory.dropped_later])
         if unjudged := [table for table in tables if table not in self._verdicts]:
+            self.left_out += len(unjudged)
             log.warning(
                 "Rows of %d tables, such as %r, are left out: the tables were dropped before their tags "
                 "could be compared with the filter of the topic %s",
@@ -86,7 +90,7 @@ class Membership:
         names = [table for table in tables if mapping.tables.allows(table)]
         if source is None and mapping.stables.allows_all:
             return names
-        families = self._directory.possible_families(names)
+        families = self._directory.possible_families(names, are_dropped=dropped_after < math.inf)
         if self._directory.learnt_at > dropped_after:
             return names
 
@@ -124,5 +128,6 @@ class Membership:
         passing = self._catalog.children(database, self._stable, tables, self._filter)
         failing = self._catalog.children(database, self._stable, [t for t in tables if t not in passing])
         if len(self._verdicts) > self._directory.capacity:
-            self._verdicts = {table: self._verdicts[table] for table in tables if table in self._verdicts}
+            kept = {*tables, *self._directory.dropped_later}
+            self._verdicts = {table: self._verdicts[table] for table in kept if table in self._verdicts}
         self._verdicts |= dict.fromkeys(passing, True) | dict.fromkeys(failing, False)

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Set
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -59,21 +59,18 @@ class Tables:
         """By id, for families with decimals. Dropped columns stay, for rows written before the drop."""
         self._fresh: set[str] = set()
         """The families that were described for the present scan."""
-        self._dropped: Set[str] = frozenset()
-        """The tables that are known to have been dropped since the present scan was written."""
+        self.looked_up: list[str] = []
+        """The tables that were taken to be those that now have their names. The caller empties the list."""
         self._since = shared.descriptions.now()
         """Another vgroup's description will do if it was asked for after this moment."""
         self._checked: set[tuple[Family, Layout]] = set()
         self._expires = clock() + shared.mapping.tag_refresh_s
 
-    def of(
-        self, scan: Scan, counts: Callable[[str], bool] | None = None, dropped: Set[str] = frozenset()
-    ) -> list[Table]:
+    def of(self, scan: Scan, counts: Callable[[str], bool] | None = None) -> list[Table]:
         """Each block's table. Those that do not count are not looked up, and their family is not mirrored.
 
-        The tags of a `dropped` table are not looked up either, since a later table may have its name.
+        The tags of a table that was dropped since are not looked up, as a later table may have its name.
         """
-        self._dropped = dropped
         self._fresh.clear()
         self._since = self._shared.descriptions.now()
         if self._clock() >= self._expires:
@@ -189,8 +186,12 @@ class Tables:
                 for table in tables:
                     gone[self._guess(table, layout)].append(table)
         for name, tables in present.items():
+            dropped = self._directory.dropped_later
+            existing = set() if name in dropped else set(tables).difference(dropped)
+            if existing and self._shared.reads_database:
+                self.looked_up += [name, *existing]
             admitted = self._membership.admitted(tables)
-            tagged = self._with_tags(name, [table for table in admitted if table not in self._dropped])
+            tagged = self._with_tags(name, [table for table in admitted if table in existing])
             found |= dict.fromkeys(tables, _EXCLUDED) | tagged
             gone[name] += [table for table in admitted if table not in tagged]
         for name, tables in gone.items():
@@ -225,6 +226,7 @@ class Tables:
         if len(fitting) == 1:
             return fitting[0]
         if not self._membership.has_family(table) and any(map(self._membership.has_family, fitting)):
+            self._membership.left_out += 1
             log.warning(
                 "Rows of the table %r are left out: it was dropped before its supertable was looked up, and "
                 "several supertables have its columns",

@@ -72,7 +72,8 @@ def test_the_bar_shows_progress_and_a_cancel_is_no_success(site):
         pool.submit(watch)
         try:
             eventually(lambda: re.search(rb" [1-9]\d* rows, [1-9]\d* a second,.*left", screen))
-            assert re.search(r"\d+%, [\d,]+ rows", site("status").out)
+            # `status` shows the replica's report, which is up to a second older than the checkpoint.
+            eventually(lambda: re.search(r"\d+%, [\d,]+ rows", site("status").out))
             site("backfill", "m", "--cancel")
             assert waiting.wait(60) == 1
         finally:

@@ -245,6 +245,24 @@ def test_a_worker_that_is_behind_is_told_of_the_drops_ahead_of_it(safe_world, mo
     assert [message.dropped_later for message in told if message.payload] == [set(), {table}, set()]
 
 
+@pytest.mark.parametrize("is_dropped", [True, False])
+def test_no_look_up_is_committed_before_the_drops_that_preceded_it_are_known(make_world, is_dropped):
+    world = make_world(kind="stable", avro=True, model={"protected": True, "races": 1})
+    running(world)
+    table, plant = "late", world.plant
+
+    def pass_the_name_on(_):
+        if is_dropped:
+            plant.drop(table)
+            plant.model.execute(f"CREATE TABLE db.{table} USING db.meters TAGS (2)")
+
+    write(world, table)
+    spring(world, "convert", pass_the_name_on)
+    world.until(lambda: mirrored(world, table))
+
+    assert world.judge.last_decoded["site"] == (None if is_dropped else 1)
+
+
 def test_a_burst_of_tag_changes_on_one_table_is_waited_out(safe_world):
     world = safe_world(patch_tries=10)
     running(world)

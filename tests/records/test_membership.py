@@ -205,12 +205,12 @@ def test_a_drop_is_not_judged_by_a_later_table_of_that_name(tdengine):
 
 
 def test_a_dropped_table_that_was_never_known_may_have_been_mirrored(tdengine):
-    mirror = meters(tdengine, OTHER, insert("b", ROW), reads_database=True)
-    rows = next(message for message in mirror.messages() if message.payload)
+    mirror = meters(tdengine, OTHER, reads_database=True)
+    converter(mirror).list_tables()
+    before_the_drop = time.time()
     tdengine.execute(insert("a", ROW), "DROP TABLE a", insert("a", ROW, stable="other"))
-    mirror.convert(replace(rows, meta=b"", dropped_later=frozenset("a")))
 
-    assert converter(mirror).mirrored(["a"]) == ["a"]
+    assert converter(mirror).mirrored(["a"], dropped_after=before_the_drop) == ["a"]
 
 
 def test_rows_of_a_table_that_was_dropped_later_do_not_get_its_successors_tags(tdengine):

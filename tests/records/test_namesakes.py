@@ -34,6 +34,11 @@ def converted(mirror, messages):
     return [record for message in messages for record in mirror.convert(message)]
 
 
+def converter_of(mirror):
+    (converter,) = mirror.converters.values()
+    return converter
+
+
 def money(kind, scale):
     return f"CREATE {kind} (ts TIMESTAMP, d DECIMAL(10, {scale}))" + " TAGS (g INT)" * kind.startswith(
         "STABLE"
@@ -57,22 +62,72 @@ def test_events_end_all_that_was_known_of_a_table(tdengine):
     assert seen == [("m", 1), ("m", 2), ("n", 3), ("x", None), ("m", 4), ("m", 5)]
 
 
-@pytest.mark.parametrize(
-    ("known_from", "family"), [("its event", "m"), ("nothing", "x"), ("a listing after the drop", "x")]
-)
+@pytest.mark.parametrize(("known_from", "family"), [("its event", "m"), ("a listing", "m"), ("nothing", "x")])
 def test_rows_of_a_dropped_table_do_not_go_to_its_successors_supertable(tdengine, known_from, family):
     made = "CREATE TABLE x USING m TAGS (1)", insert("x", ROW, stable=None)
     mirror = meters(tdengine, ALIKE, *made, definition=DATABASE, reads_database=True)
+    if known_from == "a listing":
+        converter_of(mirror).list_tables()
     messages = read_rows(mirror)
     tdengine.execute("DROP TABLE x", "CREATE TABLE x USING n TAGS (2)")
     if known_from != "its event":
         messages = messages[-1:]
-    if known_from == "a listing after the drop":
-        mirror.converters[mirror.topic.vgroups[0]]._directory.children("m")
 
     (record,) = converted(mirror, [replace(message, dropped_later=frozenset("x")) for message in messages])
 
     assert (record.schema["name"], record.value.get("g")) == (family, None)
+
+
+@pytest.mark.parametrize("settings", [{}, {"on_partial": "fill"}])
+@pytest.mark.parametrize(
+    ("dropped", "statements"),
+    [("x", ["DROP TABLE x"]), ("m", ["DROP STABLE m", METERS])],
+    ids=["table", "stable"],
+)
+def test_rows_lose_a_successors_tags_when_the_drop_is_reported_after_the_look_up(
+    tdengine, dropped, statements, settings
+):
+    rows = insert("x", ROW), insert("y", ROW, tags=7).removeprefix("INSERT INTO")
+    mirror = meters(tdengine, " ".join(rows), definition=DATABASE, reads_database=True, **settings)
+    converter, messages = converter_of(mirror), read_rows(mirror)
+    tdengine.execute(*statements, "CREATE TABLE x USING m TAGS (2)")
+    outputs = [converter.convert(message) for message in messages]
+    assert converter.look_ups == 1
+
+    def tags():
+        return {record.key: record.value["g"] for output in outputs for record in mirror.kafka.read(output)}
+
+    assert tags()[b"x"] == 2
+    converter.revise(frozenset([dropped]))
+    assert tags() == {b"x": None, b"y": 7 if dropped == "x" else None}
+
+
+def test_a_confirmed_look_up_outlasts_a_later_drop(tdengine):
+    mirror = meters(tdengine, insert("x", ROW), reads_database=True)
+    converter = converter_of(mirror)
+    mirror.live(1)
+    converter.confirm()
+    tdengine.execute(insert("y", ROW, tags=7) + insert("x", (1, "1, 'a'")).removeprefix("INSERT INTO"))
+    outputs = [converter.convert(message) for message in read_rows(mirror)]
+
+    converter.revise(frozenset("x"))
+
+    assert {r.key: r.value["g"] for output in outputs for r in mirror.kafka.read(output)} == {
+        b"x": 1,
+        b"y": 7,
+    }
+
+
+def test_a_successors_tags_do_not_decide_the_filter_in_silence(tdengine, caplog):
+    mirror = meters(tdengine, insert("x", ROW), definition="STABLE m WHERE g = 1", reads_database=True)
+    converter, messages = converter_of(mirror), read_rows(mirror)
+    tdengine.execute("DROP TABLE x", "CREATE TABLE x USING m TAGS (2)")
+    outputs = [converter.convert(message) for message in messages]
+
+    converter.revise(frozenset("x"))
+
+    assert sum(output.unread_drops for output in outputs) == 1
+    assert "such as 'x', are left out" in caplog.text
 
 
 def test_a_name_leaves_and_enters_a_supertable_topic(tdengine):

@@ -161,3 +161,20 @@ def test_a_query_topics_group_falls_silent_at_the_unread_rows_of_a_dropped_table
 
     assert values(*read_through(tdengine.source(topic, "new"), 3)) == [1, 3]
     assert [old.poll(0.1) for _ in range(10)] == [None] * 10
+
+
+@pytest.mark.real_tdengine
+def test_a_query_topics_group_can_show_some_unread_rows_of_a_dropped_table_and_not_others(tdengine):
+    """The vnode skips such a block only if it has to look up the block's schema version."""
+    _, topic = meters(tdengine, "SELECT ts, v, tbname FROM m")
+    old = tdengine.source(topic, "old")
+    write(tdengine, [1], "d2")
+    assert values(*read_through(old, 1)) == [1]
+    tdengine.execute("ALTER STABLE m ADD COLUMN spare INT")
+    for value, table in (2, "d2"), (3, "d1"), (4, "d2"), (5, "d1"):
+        tdengine.execute(
+            f"INSERT INTO {table} USING m TAGS (1) (ts, v) VALUES ({1_700_000_000_000 + value}, {value})"
+        )
+    tdengine.execute("DROP TABLE d2")
+
+    assert values(*read_through(old, 5)) == [3, 4, 5]

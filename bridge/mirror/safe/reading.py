@@ -36,7 +36,7 @@ class _Owned:
     queue: VgroupQueue
     """The worker's."""
     waiting: tuple[int, float] | None = None
-    """While a read waits for the tag watch: the watch's position, and since when it has been there."""
+    """While a read or a look-up waits for the tag watch: its position, and since when it has been there."""
     fruitless: tuple[ReadRequest | None, int] = (None, 0)
     """A position, and how many new groups the vgroup has needed without getting beyond it."""
     looked_back_for: ReadRequest | None = None
@@ -52,7 +52,12 @@ class _Owned:
     def has_news(self) -> bool:
         """Whether its gate has work that does not come from the tag watch."""
         rows = self.gate.pending.queue
-        return (rows is not None and rows.first() is not None) or self.gate.outlet.has_new_request
+        has_rows = rows is not None and rows.first() is not None
+        return has_rows or self.gate.outlet.has_new_request or self.has_unconfirmed_look_ups
+
+    @property
+    def has_unconfirmed_look_ups(self) -> bool:
+        return self.queue.look_ups > self.watch.confirmed_look_ups
 
     @property
     def fruitless_groups(self) -> int:
@@ -187,7 +192,11 @@ class SafeReading:
             if self.topic.kind == "query":
                 owned.look_back_for_drops()
             gate.step(watch.position, now)
-            if gate.pending.awaited is None:
+            watch.refresh(queue.look_ups)
+            if queue.confirmed_look_ups != watch.confirmed_look_ups:
+                queue.confirm_look_ups(watch.confirmed_look_ups)
+                owned.waiting = None
+            if gate.pending.awaited is None and not owned.has_unconfirmed_look_ups:
                 owned.waiting = None
             elif owned.waiting is None or owned.waiting[0] != watch.position:
                 owned.waiting = watch.position, now
@@ -201,7 +210,8 @@ class SafeReading:
     def _watch_period_s(self, owned: _Owned) -> float:
         if not owned.waiting:
             return self._policy.look_s
-        return self._policy.confirm_s if owned.gate.has_room else _SOONEST_S
+        is_urgent = owned.has_unconfirmed_look_ups or not owned.gate.has_room
+        return _SOONEST_S if is_urgent else self._policy.confirm_s
 
     def _is_new_group_due(self, now: float) -> bool:
         group = self._group
@@ -235,6 +245,7 @@ class SafeReading:
                 if owned.fruitless_groups == _FRUITLESS_GROUPS:
                     log.warning("%s/%d: %s", self._policy.name, owned.queue.vgroup, HELD_UP)
             owned.gate.replace_group(now)
+            owned.waiting = None
         self._close_group()
         entry_by_entry = any(owned.gate.holds_ranges for owned in watched)
         log.debug("%s reads its rows through a new consumer group", self._policy.name)

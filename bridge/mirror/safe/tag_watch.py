@@ -18,6 +18,16 @@ class PastDrops:
     tables: tuple[str, ...]
 
 
+@dataclass(slots=True)
+class _Refresh:
+    """The watch reads its last entry again, because a vnode's reply without news cannot be seen."""
+
+    look_ups: int
+    """The worker's look-ups that were made before it began."""
+    wal_end: int | None = None
+    """As of a reply to it. Every drop that one of those look-ups can have missed lies before this."""
+
+
 class TagWatch:
     """Takes the items of a queue on the changes topic, on the reader's thread.
 
@@ -29,7 +39,16 @@ class TagWatch:
         self.queue = queue
         self.position: int | None = None
         """None until the WAL's end is known, where the watch starts."""
+        self.confirmed_look_ups = 0
+        """Every drop before this many of the worker's look-ups has been yielded."""
         self._past_before = 0
+        self._refresh: _Refresh | None = None
+
+    def refresh(self, look_ups: int) -> None:
+        """Begins to find out which tables were dropped before the worker's look-ups so far."""
+        if self._refresh is None and self.position is not None and look_ups > self.confirmed_look_ups:
+            self._refresh = _Refresh(look_ups)
+            self.queue.read_from(self.position - 1)
 
     def rewind(self, offset: int) -> None:
         """Reports the drops from `offset` on once more, as past ones."""
@@ -44,7 +63,11 @@ class TagWatch:
             self._start_at(self.queue.wal.end)
         while (item := self.queue.first()) is not None:
             self.queue.pop()
+            if self._refresh and self._refresh.wal_end is None and self.queue.wal:
+                self._refresh.wal_end = self.queue.wal.end
             match item:
+                case Idle() | Message() | Gap() if item.end <= (self.position or 0):
+                    pass
                 case Idle():
                     self.position = item.end
                 case Message():
@@ -56,6 +79,9 @@ class TagWatch:
                     # The WAL has expired or was restored under the watch, so it may have missed anything.
                     self._start_at(item.end)
                     yield _UNKNOWN, item.end
+        match self._refresh:
+            case _Refresh(look_ups, int(wal_end)) if wal_end <= (self.position or 0):
+                self.confirmed_look_ups, self._refresh = look_ups, None
 
     def _start_at(self, offset: int) -> None:
         self.position = offset

@@ -32,6 +32,10 @@ class PlainConverter:
 
     def __init__(self, plant):
         self._writes = plant.writes
+        self.look_ups = 0
+
+    def list_tables(self):
+        """It knows the tables from the writers' log."""
 
     def convert(self, message):
         serials = map(int, _MARK.findall(message.payload))
@@ -119,6 +123,9 @@ class _YieldingConverter:
     def __init__(self, converter, process):
         self._converter = converter
         self._process = process
+
+    def __getattr__(self, name):
+        return getattr(self._converter, name)
 
     def convert(self, message):
         self._process.at("convert", (message.vgroup, message.start, message.end))

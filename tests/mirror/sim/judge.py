@@ -20,6 +20,7 @@ class Judge(logging.Handler):
         self.lost = []
         """The writes that are missing from tables that a checkpoint names as incomplete."""
         self.history = []
+        self.last_decoded = None
         self.gaps = []
         self.commits = 0
         self.stops = []
@@ -160,7 +161,7 @@ class Judge(logging.Handler):
     def _identify(self, key, value):
         if value.isdigit():
             return self._plant.writes[int(value)]
-        row = self._schemas.decode(value)
+        row = self.last_decoded = self._schemas.decode(value)
         write = self._plant.writes[int(row["mark"][4:-1])]
         notes = [cell for name, cell in row.items() if name.startswith("note") and cell is not None]
         found = key.decode(), row["tbname"], round(row["ts"].timestamp() * 1000), notes
