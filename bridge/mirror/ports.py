@@ -288,6 +288,15 @@ class Converters(Protocol):
     def copier(self, vgroup: int) -> Copier: ...
 
 
+@dataclass(frozen=True, slots=True)
+class FirstGroup:
+    """A private group that was made before its vgroups were watched."""
+
+    source: Source
+    made_after: Mapping[int, int]
+    """For each vgroup, an offset before which every entry had been applied when the group was made."""
+
+
 class Upstream(Protocol):
     """One mapping's side of TDengine."""
 
@@ -309,6 +318,13 @@ class Upstream(Protocol):
         """The only member of a new group on `rows`, which is dropped when the source is closed.
 
         With `entry_by_entry`, all rows of a message are from its last WAL entry.
+        """
+
+    def begin_first_group(self, topic: Topic, route: Protected) -> Callable[[], FirstGroup | None]:
+        """Begins an `open_private`, and returns a function that waits for it. Neither raises.
+
+        TDengine admits new consumers every two seconds, so two subscriptions in a row take that much longer
+        than two side by side. The result is None if it fails, or if the server does not tell its offsets.
         """
 
 

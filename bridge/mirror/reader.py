@@ -7,7 +7,7 @@ from dataclasses import replace
 from bridge.errors import BridgeError, ResubscribeError, StopError, UnreachableError
 from bridge.mirror.loop import Backoff, Loop, unexpected
 from bridge.mirror.policy import Policy
-from bridge.mirror.ports import Converters, Ports, Protected, Route, Topic, Unprotected
+from bridge.mirror.ports import Converters, FirstGroup, Ports, Protected, Route, Source, Topic, Unprotected
 from bridge.mirror.queue import VgroupQueue
 from bridge.mirror.safe.reading import SafeReading
 from bridge.mirror.shared_group import SharedGroup
@@ -95,17 +95,28 @@ class Reader(Loop):
         def assigned(queue: VgroupQueue) -> None:
             self._assigned(queue, topic, converters)
 
-        source = self._shared_group.join(topic, route)
         if isinstance(route, Protected):
+            source, first = self._join_both(topic, route)
             self.reading = SafeReading(
-                source, topic, route, self._policy, ports, self.wake, assigned, self._rebalanced
+                source, first, topic, route, self._policy, ports, self.wake, assigned, self._rebalanced
             )
         else:
+            source = self._shared_group.join(topic, route)
             self.reading = Subscription(
                 source, topic, self._policy, ports.clock, self.wake, assigned, self._rebalanced
             )
         # The identity in a checkpoint must be that of the server that the consumer has reached.
         self.reconsider(self.reading, upstream.topic())
+
+    def _join_both(self, topic: Topic, route: Protected) -> tuple[Source, FirstGroup | None]:
+        first_group = self._ports.upstream.begin_first_group(topic, route)
+        try:
+            source = self._shared_group.join(topic, route)
+        except Exception:
+            if first := first_group():
+                first.source.close()
+            raise
+        return source, first_group()
 
     def _rebalanced(self, vgroups: list[int]) -> None:
         log.info("%s has vgroups: %s", self._policy.name, ", ".join(map(str, vgroups)) or "none")

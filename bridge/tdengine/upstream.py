@@ -10,10 +10,11 @@ from contextlib import contextmanager, suppress
 from bridge.config.mapping import MappingSettings
 from bridge.config.tdengine import TDengineSettings
 from bridge.errors import BridgeError, RefusedError, ResubscribeError, StopError
-from bridge.mirror.ports import Protected, Route, Source, Topic, Unprotected
+from bridge.mirror.ports import FirstGroup, Protected, Route, Source, Topic, Unprotected
 from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.connect import open_source
 from bridge.tdengine.cuts import misleading_names
+from bridge.tdengine.first_group import begin_first_group
 from bridge.tdengine.own_topics import OwnTopic, changes_topic, needed_by, rows_topic
 from bridge.tdengine.source_wrapper import SourceWrapper
 from bridge.tdengine.topics import describe_database, outdated_star
@@ -90,6 +91,9 @@ class TmqUpstream:
         with self._noting_refusal():
             source = open_source(self._settings, route.rows, group, is_query, tuning, misleading_names(topic))
         return _PrivateSource(source, lambda: self._catalog.drop_group(route.rows, group, force=True))
+
+    def begin_first_group(self, topic: Topic, route: Protected) -> Callable[[], FirstGroup | None]:
+        return begin_first_group(self._catalog, topic, lambda: self.open_private(topic, route, False))
 
     def subscribe(self, topic: Topic, name: str, group: str, query: bool = False) -> Source:
         """To the TMQ topic `name` on the database of `topic`."""

@@ -62,7 +62,7 @@ def give_up(world, hot):
         world.plant.set_tag(hot)
 
     # A query topic needs no new group, so only faster changes spoil its every reading.
-    keep(world, turn, 10, period_s=0.05 if world.plant.kind == "query" else 0.2)
+    keep(world, turn, 10, period_s=0.02 if world.plant.kind == "query" else 0.2)
     return turn
 
 
@@ -109,8 +109,31 @@ def test_new_tables_of_another_supertable_hide_rows_only_on_an_unprotected_route
             mirror()
 
 
-def test_the_shared_group_is_polled_before_the_first_private_one_is_made(safe_world):
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_first_private_group_is_made_before_the_shared_one_and_serves(safe_world, kind):
+    world = safe_world(kind)
+    world.traps["tmq.first_group"] = lambda _: None
+
+    running(world)
+
+    assert "tmq.first_group" not in world.traps
+    assert next(world.plant.private_groups) == 1
+
+
+def test_a_tag_that_is_set_between_the_first_group_and_the_watch_counts_against_it(safe_world):
+    world = safe_world()
+    table = world.plant.tables[VGROUP][0]
+    write(world, table)
+    world.traps["tmq.subscribe"] = lambda _: world.plant.set_tag(table)
+
+    world.start()
+
+    assert_exact(world)
+
+
+def test_without_a_first_group_the_shared_one_is_polled_before_a_private_one_is_made(safe_world):
     world, calls = safe_world(), []
+    world.plant.tells_offsets = False
     for point in ("tmq.poll", "tmq.private"):
         world.traps[point] = lambda _, point=point: calls.append(point)
 

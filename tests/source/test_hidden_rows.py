@@ -1,5 +1,7 @@
 """What the safe reading relies on: which groups TMQ hides a retagged table from, and what it reports."""
 
+from contextlib import closing
+
 import pytest
 
 from bridge.config.mapping import MappingSettings
@@ -9,6 +11,7 @@ from bridge.mirror.safe.changes import table_changes
 from bridge.tdengine.own_topics import changes_topic, rows_topic
 from bridge.tdengine.upstream import TmqUpstream
 from tests.source.reading import meters, only_vgroup, poll_until, position, read_through, values, write
+from tests.support.waiting import eventually
 
 
 @pytest.fixture
@@ -178,3 +181,18 @@ def test_a_query_topics_group_can_show_some_unread_rows_of_a_dropped_table_and_n
     tdengine.execute("DROP TABLE d2")
 
     assert values(*read_through(old, 5)) == [3, 4, 5]
+
+
+def test_the_first_group_is_made_after_the_offsets_that_it_states(tdengine, upstream_of):
+    database, _ = meters(tdengine)
+    write(tdengine, [1])
+    upstream = upstream_of(database=database)
+    topic = upstream.topic()
+    route = upstream.route(topic)
+
+    first = eventually(lambda: upstream.begin_first_group(topic, route)())
+
+    with closing(first.source):
+        vgroup, wal = only_vgroup(first.source)
+        assert 0 <= first.made_after[vgroup] < wal.end
+        assert values(*read_through(first.source, 1)) == [1]

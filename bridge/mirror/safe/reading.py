@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 from bridge.mirror.policy import Policy
-from bridge.mirror.ports import Ports, Protected, Source, Topic
+from bridge.mirror.ports import FirstGroup, Ports, Protected, Source, Topic
 from bridge.mirror.queue import DroppedUnread, ReadRequest, VgroupQueue
 from bridge.mirror.safe.database_gate import DatabaseGate
 from bridge.mirror.safe.gate import Gate, Need
@@ -85,6 +85,7 @@ class SafeReading:
     def __init__(
         self,
         source: Source,
+        first: FirstGroup | None,
         topic: Topic,
         route: Protected,
         policy: Policy,
@@ -106,6 +107,10 @@ class SafeReading:
         self._watched_at = self._watch_due_at = -math.inf
         self._owned: dict[int, _Owned] = {}
         self._group: _PrivateGroup | None = None
+        self._made_after = dict(first.made_after) if first else {}
+        """Until the first vgroups are assigned: where their watches must start to cover the first group."""
+        if first:
+            self._use_group(first.source, entry_by_entry=False)
         self.established = False
         """TMQ has said which vgroups are ours, and they have had a group to read them. It stays true while
         that group is replaced, or every tag change would make the process unready."""
@@ -153,7 +158,10 @@ class SafeReading:
         self._disown_lost()
         queue = VgroupQueue(changes.vgroup, self._policy.queue_bytes, self._wake, changes.timeline)
         gate = (QueryGate if self.topic.kind == "query" else DatabaseGate)(queue, self._policy)
-        self._owned[changes.vgroup] = _Owned(TagWatch(changes), gate, queue)
+        owned = self._owned[changes.vgroup] = _Owned(TagWatch(changes), gate, queue)
+        if changes.vgroup in self._made_after and changes.wal is not None:
+            owned.watch.start_at(min(self._made_after[changes.vgroup], changes.wal.end))
+            gate.replace_group(self._clock.monotonic())
         self._assigned(queue)
 
     def _disown_lost(self) -> None:
@@ -169,6 +177,7 @@ class SafeReading:
         until = self._clock.monotonic() + policy.confirm_s
         while heard and self._clock.monotonic() < until:
             self._changes.step(math.inf if self._group is None else _CHANGES_POLL_S, look=True)
+            self._made_after.clear()
             self._disown_lost()
             now, heard = self._clock.monotonic(), False
             for owned in self._owned.values():
@@ -249,7 +258,9 @@ class SafeReading:
         self._close_group()
         entry_by_entry = any(owned.gate.holds_ranges for owned in watched)
         log.debug("%s reads its rows through a new consumer group", self._policy.name)
-        source = self._upstream.open_private(self.topic, self._route, entry_by_entry)
+        self._use_group(self._upstream.open_private(self.topic, self._route, entry_by_entry), entry_by_entry)
+
+    def _use_group(self, source: Source, entry_by_entry: bool) -> None:
         queues: dict[int, VgroupQueue] = {}
 
         def attach(queue: VgroupQueue) -> None:

@@ -38,7 +38,7 @@ class TagWatch:
     def __init__(self, queue: VgroupQueue) -> None:
         self.queue = queue
         self.position: int | None = None
-        """None until the WAL's end is known, where the watch starts."""
+        """None until the WAL's end is known, where the watch starts unless it was told an offset."""
         self.confirmed_look_ups = 0
         """Every drop before this many of the worker's look-ups has been yielded."""
         self._past_before = 0
@@ -50,17 +50,21 @@ class TagWatch:
             self._refresh = _Refresh(look_ups)
             self.queue.read_from(self.position - 1)
 
+    def start_at(self, offset: int) -> None:
+        self.position = offset
+        self.queue.read_from(offset)
+
     def rewind(self, offset: int) -> None:
         """Reports the drops from `offset` on once more, as past ones."""
         start = max(offset, self.queue.wal.begin if self.queue.wal else 0)
         if self.position is not None and start < self.position:
             self._past_before = max(self._past_before, self.position)
-            self._start_at(start)
+            self.start_at(start)
 
     def changes(self) -> Iterator[tuple[TableChanges | PastDrops, int]]:
         """Each with the offset before which it lies."""
         if self.position is None and self.queue.wal is not None:
-            self._start_at(self.queue.wal.end)
+            self.start_at(self.queue.wal.end)
         while (item := self.queue.first()) is not None:
             self.queue.pop()
             if self._refresh and self._refresh.wal_end is None and self.queue.wal:
@@ -77,12 +81,8 @@ class TagWatch:
                     yield PastDrops(changes.dropped) if is_past else changes, item.end
                 case Gap() | Overrun():
                     # The WAL has expired or was restored under the watch, so it may have missed anything.
-                    self._start_at(item.end)
+                    self.start_at(item.end)
                     yield _UNKNOWN, item.end
         match self._refresh:
             case _Refresh(look_ups, int(wal_end)) if wal_end <= (self.position or 0):
                 self.confirmed_look_ups, self._refresh = look_ups, None
-
-    def _start_at(self, offset: int) -> None:
-        self.position = offset
-        self.queue.read_from(offset)

@@ -66,11 +66,14 @@ class _PacedGroup(Group):
 
 
 class Plant:
-    def __init__(self, scheduler, kind, vgroups, protected=False, new_group_s=0.4, **model_options):
+    def __init__(
+        self, scheduler, kind, vgroups, protected=False, new_group_s=0.4, tells_offsets=True, **model_options
+    ):
         self.kind = kind
         self.protected = protected
         """Whether the bridge has the two topics of a safe reading."""
         self.may_protect = True
+        self.tells_offsets = tells_offsets
         self.new_group_s = new_group_s
         self.private_groups = count()
         self.shared_topic = "changes" if protected else "readings"

@@ -43,6 +43,7 @@ def _setting(chance, trace, exposed):
             "stale": pick((None, None, True, False)),
             "protected": protected,
             "new_group_s": pick((0, 0.4, 2)),
+            "tells_offsets": pick((True, False)),
             "races": 0.5 * (protected or exposed),
         },
         "start": pick(("earliest", "earliest", "latest", "history")),

@@ -1,7 +1,7 @@
 """One process's view of the simulated TDengine."""
 
 from bridge.errors import RetryError
-from bridge.mirror.ports import Protected, Unprotected
+from bridge.mirror.ports import FirstGroup, Protected, Unprotected
 from bridge.tdengine.cuts import QuerySource
 from tests.mirror.sim.plant import GROUP
 
@@ -46,6 +46,18 @@ class FakeUpstream:
         return self._yielding(
             source, topic.kind == "query", lambda: plant.model.groups.pop((route.rows, group))
         )
+
+    def begin_first_group(self, topic, route):
+        plant = self._plant
+        if not (plant.tells_offsets and plant.model.running):
+            return lambda: None
+        self._process.at("tmq.first_group")
+        made_after = {vgroup: wal.end - 1 for vgroup, wal in plant.wals.items()}
+        try:
+            first = FirstGroup(self.open_private(topic, route, False), made_after)
+        except RetryError:
+            first = None
+        return lambda: first
 
     def drop_group(self, topic, route):
         self._process.at("tmq.drop_group")

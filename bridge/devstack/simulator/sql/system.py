@@ -40,7 +40,8 @@ def _databases(cluster: Cluster) -> Iterator[Row]:
 
 def _vgroups(cluster: Cluster) -> Iterator[Row]:
     for database in cluster.databases.values():
-        yield from ((v, database.name, wal.node, "leader", *[None] * 6) for v, wal in database.wals.items())
+        for vgroup, wal in database.wals.items():
+            yield vgroup, database.name, wal.node, "leader", f"{wal.end - 1}/{wal.end - 1}", *[None] * 9
 
 
 def _stables(cluster: Cluster) -> Iterator[Row]:
@@ -84,7 +85,8 @@ SYSTEM_TABLES = {
     ),
     "ins_vgroups": _table(
         _vgroups,
-        "vgroup_id db_name " + " ".join(f"v{number}_dnode v{number}_status" for number in (1, 2, 3, 4)),
+        "vgroup_id db_name "
+        + " ".join(f"v{n}_dnode v{n}_status v{n}_applied/committed" for n in (1, 2, 3, 4)),
         vgroup_id=Type.INT,
         **{f"v{number}_dnode": Type.SMALLINT for number in (1, 2, 3, 4)},
     ),
