@@ -1,6 +1,7 @@
 """librdkafka's settings for each kind of client."""
 
 import re
+from functools import partial
 from typing import Any
 
 from confluent_kafka import KafkaException, Producer
@@ -8,6 +9,7 @@ from confluent_kafka import KafkaException, Producer
 from bridge.config.base import ConfigError
 from bridge.config.services import KafkaSettings
 from bridge.config.settings import Settings
+from bridge.kafka.tokens import Tokens, tokens_of
 
 DEFAULT_MAX_BYTES = 1_000_000
 
@@ -40,12 +42,30 @@ def connection_properties(kafka: KafkaSettings) -> dict[str, Any]:
             "sasl.username": kafka.sasl.user,
             "sasl.password": kafka.sasl.secret(),
         }
+    if tokens := kafka_tokens(kafka):
+        # librdkafka would wait ten seconds for the first token, and then not say why it has none.
+        tokens.get()
+        properties |= {"sasl.mechanism": "OAUTHBEARER", "oauth_cb": partial(_token_login, kafka, tokens)}
     if kafka.tls:
         files = {"ca": kafka.tls.ca_file, "certificate": kafka.tls.cert_file, "key": kafka.tls.key_file}
         properties |= {f"ssl.{kind}.location": str(path) for kind, path in files.items() if path}
-    properties["security.protocol"] = ("sasl_" if kafka.sasl else "") + ("ssl" if kafka.tls else "plaintext")
+    login = "sasl_" if "sasl.mechanism" in properties else ""
+    properties["security.protocol"] = login + ("ssl" if kafka.tls else "plaintext")
     own = {_ALIASES.get(key, key): value.get_secret_value() for key, value in kafka.properties.items()}
     return properties | own | {"allow.auto.create.topics": False}
+
+
+def kafka_tokens(kafka: KafkaSettings) -> Tokens | None:
+    login = kafka.oauth or kafka.msk_iam
+    return tokens_of(login, "kafka.oauth") if login else None
+
+
+def _token_login(kafka: KafkaSettings, tokens: Tokens, _: str) -> tuple[str, float, str, dict[str, str]]:
+    """librdkafka calls this on a thread of its own: for a new client, and before its token expires."""
+    token, oauth = tokens.get(), kafka.oauth
+    cloud = {"logicalCluster": oauth.logical_cluster, "identityPoolId": oauth.identity_pool} if oauth else {}
+    # The principal is a label for librdkafka. The broker reads its own from the token.
+    return token.text, token.expires, "tmq-bridge", {key: value for key, value in cloud.items() if value}
 
 
 def consumer_properties(settings: Settings) -> dict[str, Any]:

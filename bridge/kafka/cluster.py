@@ -18,17 +18,22 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
 )
 
 from bridge.config.services import KafkaSettings
-from bridge.errors import RetryError
+from bridge.errors import RetryError, StopError
 from bridge.kafka.clients import connection_properties
-from bridge.kafka.errors import create, outage, refusal, translate
+from bridge.kafka.errors import create, describe, outage, refusal, translate
 
 _TIMEOUT_S = 10
 _LEADER_TRIES = 30
+_REFUSED = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG, KafkaError.INVALID_REQUEST)
 _NO_LEADER = (KafkaError.NOT_LEADER_FOR_PARTITION, KafkaError.LEADER_NOT_AVAILABLE)
 # A refused login makes a call wait and not fail, so the client's errors are checked this often meanwhile.
 _LOOK_S = 1
 
 Wait = Callable[[Future[Any]], Any]
+
+
+class TopicRefusedError(StopError):
+    """A broker's rules forbid a new topic's settings. The text lacks a remedy, which depends on the topic."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,14 +69,26 @@ class Cluster:
         return TopicInfo(str(found.topic_id), len(found.partitions), {k: e.value for k, e in entries.items()})
 
     def create(
-        self, name: str, partitions: int | None, replicas: int | None, config: Mapping[str, str]
+        self,
+        name: str,
+        partitions: int | None,
+        replicas: int | None,
+        config: Mapping[str, str],
+        validate_only: bool,
     ) -> bool:
         """False if someone else was quicker."""
         topic = NewTopic(name, partitions or -1, replicas or -1, config=dict(config))
-        with self._admin(f"creating the topic {name}") as (admin, wait):
+        doing = f"asked whether {name} can be created" if validate_only else f"creating the topic {name}"
+        with self._admin(doing) as (admin, wait):
             try:
-                wait(admin.create_topics([topic], request_timeout=_TIMEOUT_S)[name])
+                wait(
+                    admin.create_topics([topic], validate_only=validate_only, request_timeout=_TIMEOUT_S)[
+                        name
+                    ]
+                )
             except KafkaException as error:
+                if error.args[0].code() in _REFUSED:
+                    raise TopicRefusedError(describe(error.args[0], doing, self._kafka)) from None
                 if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
                     raise
                 return False

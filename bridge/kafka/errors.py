@@ -9,6 +9,7 @@ from confluent_kafka import KafkaError, KafkaException
 
 from bridge.config.services import KafkaSettings
 from bridge.errors import BridgeError, RetryError, StopError
+from bridge.kafka.clients import kafka_tokens
 
 Client = TypeVar("Client")
 
@@ -16,26 +17,31 @@ Client = TypeVar("Client")
 _SILENT = logging.Logger("librdkafka", logging.CRITICAL + 1)
 
 _GRANT = "Ask for the ACLs that `tmq-bridge check --requirements` prints."
-_LOGIN = "Correct `kafka.sasl`."
+_LOGIN_CODES = (KafkaError.SASL_AUTHENTICATION_FAILED, KafkaError._AUTHENTICATION)
+_KERBEROS = "Kerberos needs a confluent-kafka that is built with GSSAPI, which its wheels are not"
 _REMEDIES = {
     KafkaError.TOPIC_AUTHORIZATION_FAILED: _GRANT,
     KafkaError.GROUP_AUTHORIZATION_FAILED: _GRANT,
     KafkaError.CLUSTER_AUTHORIZATION_FAILED: _GRANT,
     KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED: _GRANT,
-    KafkaError.SASL_AUTHENTICATION_FAILED: _LOGIN,
-    KafkaError._AUTHENTICATION: _LOGIN,
+    **dict.fromkeys(_LOGIN_CODES, "Correct `kafka.sasl`."),
     KafkaError.INVALID_TRANSACTION_TIMEOUT: "Lower `kafka.transaction_timeout_s`.",
-    KafkaError.INVALID_CONFIG: "Correct the mapping's `topic.config`.",
     KafkaError.INVALID_PARTITIONS: "Correct the mapping's `topic.partitions`.",
     KafkaError.INVALID_RECORD: "A compacted topic needs a key: set the mapping's `key`.",
-    KafkaError.POLICY_VIOLATION: "Ask Kafka's owners for the topic, or change the mapping's `topic`.",
+    KafkaError.POLICY_VIOLATION: "Ask Kafka's owners about their policy.",
     KafkaError.TOPIC_EXCEPTION: "Choose another `kafka_topic`.",
     KafkaError._UNSUPPORTED_FEATURE: "Use Apache Kafka 3.9 or later.",
 }
 
 
+def describe(error: KafkaError, doing: str, kafka: KafkaSettings) -> str:
+    return f"Kafka at {kafka.bootstrap_servers}, {doing}: {_masked(error.str(), kafka).rstrip('.')}"
+
+
 def translate(error: KafkaError, doing: str, kafka: KafkaSettings) -> BridgeError:
-    said = f"Kafka at {kafka.bootstrap_servers}, {doing}: {_masked(error.str(), kafka).rstrip('.')}"
+    said = describe(error, doing, kafka)
+    if error.code() in _LOGIN_CODES and (cause := _token_fault(error, kafka)):
+        return cause
     if error.code() in _REMEDIES:
         return StopError(f"{said}. {_REMEDIES[error.code()]}")
     if _is_about_certificate(error):
@@ -43,7 +49,7 @@ def translate(error: KafkaError, doing: str, kafka: KafkaSettings) -> BridgeErro
     return RetryError(said)
 
 
-def refusal(faults: Collection[KafkaError], kafka: KafkaSettings) -> StopError | None:
+def refusal(faults: Collection[KafkaError], kafka: KafkaSettings) -> BridgeError | None:
     """Looks among the errors that a client has reported for a refused login or certificate.
 
     A call on such a connection only times out, and does not give the reason.
@@ -52,9 +58,31 @@ def refusal(faults: Collection[KafkaError], kafka: KafkaSettings) -> StopError |
         # A broker that goes down in the middle of a login is reported as a failed login.
         if not re.search("transport failure|Timed out|Disconnected", fault.str()):
             cause = translate(fault, "connecting", kafka)
-            if isinstance(cause, StopError):
+            if isinstance(cause, StopError) or fault.code() in _LOGIN_CODES:
                 return cause
     return None
+
+
+def _token_fault(error: KafkaError, kafka: KafkaSettings) -> BridgeError | None:
+    """Why a login with a token has failed. None for any other kind of login.
+
+    A broker's refusal is retried. A client sends an expired token if the provider was down when it needed a
+    new one, and a broker takes a while to learn of the provider's new keys.
+    """
+    if (tokens := kafka_tokens(kafka)) is None:
+        return None
+    said = _masked(error.str(), kafka).rpartition("SASL authentication error: ")[2]
+    if "Failed to acquire" not in said:
+        tokens.refused()
+    try:
+        tokens.get()
+    except BridgeError as cause:
+        return cause
+    check = "`kafka.oauth`, and the issuer and audience" if kafka.oauth else "`kafka.msk_iam`, and the policy"
+    return RetryError(
+        f"Kafka at {kafka.bootstrap_servers} does not accept the token: {said}. "
+        f"If this lasts, check {check} that the brokers expect"
+    )
 
 
 def outage(faults: Collection[KafkaError], kafka: KafkaSettings) -> RetryError:
@@ -80,7 +108,10 @@ def create(
         return kind(properties | {"logger": _SILENT})
     except KafkaException as error:
         text = _masked(error.args[0].str(), kafka)
-        raise StopError(f"Kafka's client cannot be made: {text}. Correct the `kafka` settings.") from None
+        if error.args[0].code() in _LOGIN_CODES and (cause := _token_fault(error.args[0], kafka)):
+            raise cause from None
+        remedy = _KERBEROS if "GSSAPI" in text else "Correct the `kafka` settings"
+        raise StopError(f"Kafka's client cannot be made: {text}. {remedy}.") from None
 
 
 def _masked(text: str, kafka: KafkaSettings) -> str:

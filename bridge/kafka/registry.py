@@ -13,15 +13,39 @@ from confluent_kafka.schema_registry.error import SchemaRegistryError
 
 from bridge.config.services import RegistrySettings
 from bridge.errors import BridgeError, RetryError, StopError
+from bridge.kafka.tokens import tokens_of
 from bridge.output.schemas import Schema, Version, full_name
 
 _NOT_FOUND = 404
+_OAUTH = "schema_registry.oauth"
+
+_INCOMPATIBLE = (
+    "Choose another `kafka_topic` or `subject_strategy`, or set the subject's compatibility to BACKWARD"
+)
+_NOT_TAKEN = "Ask the registry's owners which of its rules forbids this"
+# The remedies for an answer of 422, by Confluent's error code.
+_UNPROCESSABLE = {
+    42205: "Have the subject's mode set to READWRITE, or turn off `auto_register` and register the schema",
+    42208: "Choose another `kafka_topic`, `record_name` or `subject_strategy`",
+}
 
 
 def registry_client(settings: RegistrySettings) -> SchemaRegistryClient:
     config: dict[str, Any] = {"url": settings.url, "timeout": 15, "max.retries": 0}
     if settings.user:
         config["basic.auth.user.info"] = f"{settings.user}:{settings.secret() or ''}"
+    if oauth := settings.oauth:
+        # The client's own OAuth would ask for a token for each new client, and knows no CA of the user's.
+        fields = {
+            "bearer.auth.token": tokens_of(oauth, _OAUTH).get().text,
+            "bearer.auth.logical.cluster": oauth.logical_cluster or "",
+            **({"bearer.auth.identity.pool.id": oauth.identity_pool} if oauth.identity_pool else {}),
+        }
+        config |= {
+            "bearer.auth.credentials.source": "CUSTOM",
+            "bearer.auth.custom.provider.function": dict,
+            "bearer.auth.custom.provider.config": fields,
+        }
     if settings.url.startswith("http://"):
         # There is no TLS, and each client would spend 40 ms on loading the system's certificates.
         config["ssl.ca.location"] = False
@@ -96,19 +120,23 @@ class Registry:
     def _refusal(self, subject: str, error: SchemaRegistryError) -> BridgeError:
         status = error.http_status_code
         said = f"The schema registry at {self._settings.url} answered {status} for the subject {subject}"
+        oauth = self._settings.oauth
+        # The token may have expired on its way, or be signed with a key that the registry has yet to fetch.
+        if status == 401 and oauth:
+            tokens_of(oauth, _OAUTH).refused()
+            return RetryError(f"{said}. If this lasts, check `{_OAUTH}`, and what the registry expects of it")
         if status in (401, 403):
-            return StopError(f"{said}. Correct `schema_registry.user` and its password, or its privileges.")
+            login = f"`{_OAUTH}`" if oauth else "`schema_registry.user` and its password"
+            return StopError(f"{said}. Correct {login}, or its privileges.")
         if status == _NOT_FOUND:
             return StopError(f"{said}. Correct the path in `schema_registry.url`.")
         # Apicurio's answer to a registration that ran beside another one.
         if status == 409 and "already exists" in str(error.error_message):
             return RetryError(f"{said}: {error.error_message}")
         if status in (409, 422):
-            return StopError(
-                f"{said}: {' '.join(str(error.error_message).split()).rstrip('.')}. Choose another "
-                "`kafka_topic` or `subject_strategy`, or set the subject's compatibility to BACKWARD, then "
-                "run `tmq-bridge resume`."
-            )
+            reason = " ".join(str(error.error_message).split()).rstrip(".")
+            remedy = _INCOMPATIBLE if status == 409 else _UNPROCESSABLE.get(error.error_code, _NOT_TAKEN)
+            return StopError(f"{said}: {reason}. {remedy}, then run `tmq-bridge resume`.")
         return RetryError(said)
 
 

@@ -13,8 +13,9 @@ from bridge.config.settings import Settings
 from bridge.errors import RetryError
 from bridge.kafka.clients import consumer_properties
 from bridge.kafka.cluster import Cluster
+from bridge.kafka.creation import state_request
 from bridge.kafka.errors import create, translate
-from bridge.kafka.topics import STATE_TOPIC_CONFIG, check_state_topic, ensure
+from bridge.kafka.topics import check_state_topic, ensure
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +52,8 @@ class StateTopic:
         self._expires = 0.0
 
     def ensure(self) -> None:
-        info = ensure(self._cluster, self._settings, self.name, 1, None, STATE_TOPIC_CONFIG)
+        request = state_request(self.name, self._settings.kafka.replication_factor)
+        info = ensure(self._cluster, self._settings, request)
         check_state_topic(self.name, info)
         self._identify(info.id)
 

@@ -3,7 +3,6 @@
 import logging
 import threading
 import time
-from collections.abc import Mapping
 
 from cachetools import TTLCache
 
@@ -12,19 +11,13 @@ from bridge.config.settings import Settings
 from bridge.errors import RetryError, StopError
 from bridge.kafka.clients import max_record_bytes
 from bridge.kafka.cluster import Cluster, TopicInfo
+from bridge.kafka.creation import TopicRequest, create_topic, notes_request, rows_request, state_request
 from bridge.output.destinations import Limits
 from bridge.output.sharing import NamedLocks
 
 log = logging.getLogger(__name__)
 
-# Compaction spares the open segment, so a short one keeps the topic quick to read.
-STATE_TOPIC_CONFIG = {
-    "cleanup.policy": "compact",
-    "segment.ms": "600000",
-    "segment.bytes": str(16 << 20),
-    "min.cleanable.dirty.ratio": "0.1",
-    "unclean.leader.election.enable": "false",
-}
+STATE_TOPIC_CONFIG = state_request("", None).best
 
 
 def check_state_topic(name: str, info: TopicInfo) -> None:
@@ -44,14 +37,8 @@ def check_data_topic(name: str, info: TopicInfo, allow_compaction: bool) -> None
         )
 
 
-def ensure(
-    cluster: Cluster,
-    settings: Settings,
-    name: str,
-    partitions: int | None,
-    replicas: int | None,
-    config: Mapping[str, str],
-) -> TopicInfo:
+def ensure(cluster: Cluster, settings: Settings, request: TopicRequest) -> TopicInfo:
+    name = request.name
     if info := cluster.topic(name):
         return info
     if not settings.kafka.create_topics:
@@ -59,8 +46,9 @@ def ensure(
             f"The Kafka topic {name} does not exist, and `kafka.create_topics` is off. "
             "Create it as `tmq-bridge check --requirements` says."
         )
-    if cluster.create(name, partitions, replicas or settings.kafka.replication_factor, config):
-        log.info("Created the Kafka topic %s", name)
+    if (refused := create_topic(cluster, request)) is not None:
+        without = f", without {', '.join(refused)}, which the broker refuses" if refused else ""
+        log.info("Created the Kafka topic %s%s", name, without)
     for _ in range(50):
         if info := cluster.topic(name):
             return info
@@ -118,16 +106,18 @@ class DataTopics:
             with self._lock:
                 info = self._known.get(topic)
             if info is None:
-                wanted = self._wanted
-                partitions, config = (wanted.partitions, wanted.config) if rows else (1, {})
-                # The broker's own default may be compaction.
-                config = {"cleanup.policy": "delete"} | config
-                replicas = wanted.replication_factor
-                info = ensure(self._cluster, self._settings, topic, partitions, replicas, config)
+                info = ensure(self._cluster, self._settings, self._request(topic, rows))
                 with self._lock:
                     self._known[topic] = info
                     self._partitions[topic] = info.partitions
         return info
+
+    def _request(self, topic: str, rows: bool) -> TopicRequest:
+        wanted = self._wanted
+        replicas = wanted.replication_factor or self._settings.kafka.replication_factor
+        if rows:
+            return rows_request(topic, wanted.partitions, replicas, wanted.config)
+        return notes_request(topic, replicas)
 
     def _limits(self, topic: str, info: TopicInfo, allow_compaction: bool) -> Limits:
         try:

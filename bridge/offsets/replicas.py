@@ -19,12 +19,16 @@ class ReplicaStatuses:
 
     def post(self, owner: str, status: dict[str, Any]) -> None:
         with self._connection.client() as client:
-            transaction = client.pipeline().set(self._prefix + owner, json.dumps(status), ex=_LIFE_S)
-            transaction.sadd(self._members, owner).expire(self._members, _LIFE_S).execute()
+            # No transaction, since the keys may lie on different shards. The status goes first, because
+            # `read` removes a member that has none.
+            client.set(self._prefix + owner, json.dumps(status), ex=_LIFE_S)
+            client.sadd(self._members, owner)
+            client.expire(self._members, _LIFE_S)
 
     def withdraw(self, owner: str) -> None:
         with self._connection.client() as client:
-            client.pipeline().delete(self._prefix + owner).srem(self._members, owner).execute()
+            client.delete(self._prefix + owner)
+            client.srem(self._members, owner)
 
     def read(self) -> list[dict[str, Any]]:
         """Also removes the members whose status has expired."""

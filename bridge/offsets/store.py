@@ -1,6 +1,9 @@
 """One mapping's offsets and checkpoints in Redis."""
 
 from functools import lru_cache
+from itertools import count
+
+from redis.crc import key_slot
 
 from bridge.errors import StopError
 from bridge.mirror.checkpoint import FORMAT, Checkpoint, Committed
@@ -22,13 +25,29 @@ redis.call('HSET', KEYS[2], ARGV[1], ARGV[3], ARGV[1] .. ':location', ARGV[4])
 redis.call('HSET', KEYS[1], ARGV[1], ARGV[2])
 return 1
 """
+# Scripts too, since a cluster's client routes those more simply than a transaction.
+_LOAD = "return {redis.call('HGETALL', KEYS[1]), redis.call('HGETALL', KEYS[2])}"
+_FORGET = """
+redis.call('HDEL', KEYS[1], ARGV[1])
+redis.call('HDEL', KEYS[2], ARGV[1], ARGV[1] .. ':location')
+"""
 
 # Checkpoints are loaded once a second, and an idle vgroup's does not change. So it is parsed only once.
 _parsed = lru_cache(maxsize=1024)(Checkpoint.loads)
 
 
-def offsets_key(topic: str, group: str) -> str:
-    return f"tmq-bridge:offset:{topic}:{group}"
+def mapping_keys(topic: str, group: str, is_sharded: bool) -> tuple[str, str]:
+    """The offsets' hash and the checkpoints' hash.
+
+    The first is read by other programs, so it has one name everywhere. A script can reach both only if they
+    share a hash slot. On a sharded server, the second therefore has a hash tag: the lowest number that
+    hashes to the slot of the first.
+    """
+    offsets, tag = f"tmq-bridge:offset:{topic}:{group}", ""
+    if is_sharded:
+        slot = key_slot(offsets.encode())
+        tag = next(f"{{{number}}}:" for number in count() if key_slot(b"%d" % number) == slot)
+    return offsets, f"tmq-bridge:checkpoint:{tag}{topic}:{group}"
 
 
 class RedisOffsets:
@@ -43,11 +62,12 @@ class RedisOffsets:
 
     def __init__(self, connection: Connection, topic: str, group: str) -> None:
         self._connection = connection
-        self._keys = offsets_key(topic, group), f"tmq-bridge:checkpoint:{topic}:{group}"
+        self._keys = mapping_keys(topic, group, connection.is_sharded)
 
     def load(self) -> RedisState:
         with self._connection.client() as client:
-            offsets, entries = client.pipeline().hgetall(self._keys[0]).hgetall(self._keys[1]).execute()
+            hashes = client.eval(_LOAD, 2, *self._keys)
+        offsets, entries = (dict(zip(items[::2], items[1::2], strict=True)) for items in hashes)
         try:
             return RedisState(
                 {
@@ -77,5 +97,4 @@ class RedisOffsets:
 
     def forget(self, vgroup: int) -> None:
         with self._connection.client() as client:
-            transaction = client.pipeline().hdel(self._keys[0], vgroup)
-            transaction.hdel(self._keys[1], vgroup, f"{vgroup}:location").execute()
+            client.eval(_FORGET, 2, *self._keys, vgroup)

@@ -18,15 +18,20 @@ secrets:
   tdenginePassword: {}
   tdengineToken: {}
   kafkaPassword: {}
+  kafkaOauthClientSecret: {}
   redisPassword: {}
+  redisSentinelPassword: {}
   schemaRegistryPassword: {}
+  schemaRegistryOauthClientSecret: {}
 
 # Each can have `ca`, and `cert` with `key`: PEM files, named as the secrets above are.
 certificates:
   tdengine: {}
   kafka: {}
+  kafkaOauth: {}
   redis: {}
   schemaRegistry: {}
+  schemaRegistryOauth: {}
 
 # Where /healthz, /readyz, /metrics and /status are served. An IPv6 cluster needs the host "::".
 http:

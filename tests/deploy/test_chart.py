@@ -72,6 +72,26 @@ def test_each_secret_and_certificate_reaches_its_setting(settings_of, secrets):
     assert settings.kafka.tls.key_file.read_text() == secrets["bridge-tls"]["tls.key"]
 
 
+def test_the_secrets_of_oauth_and_sentinel_reach_their_settings(settings_of, secrets):
+    oauth = {"oauth": {"token_url": "https://idp.example/token", "client_id": "bridge"}}
+    redis = {"url": ["a", "b"], "mode": "sentinel", "sentinel": {"master_name": "m"}}
+    names = ("kafkaOauthClientSecret", "schemaRegistryOauthClientSecret", "redisSentinelPassword")
+    logins, trust = secrets["bridge-logins"], {"ca": {"name": "bridge-tls", "key": "ca.crt"}}
+    values = {
+        "config": {"kafka": oauth, "schema_registry": oauth | {"url": "registry"}, "redis": redis},
+        "secrets": {
+            name: {"name": "bridge-logins", "key": key} for name, key in zip(names, logins, strict=False)
+        },
+        "certificates": {"kafkaOauth": trust, "schemaRegistryOauth": trust},
+    }
+
+    settings = settings_of(render(MINIMAL, values))
+
+    sections = (settings.kafka.oauth, settings.schema_registry.oauth, settings.redis.sentinel)
+    assert [section.secret() for section in sections] == list(logins.values())[:3]
+    assert {section.tls.ca_file.read_text() for section in sections[:2]} == {secrets["bridge-tls"]["ca.crt"]}
+
+
 def test_a_secret_kafka_property_can_come_from_a_variable(settings_of):
     variable = {"name": "TMQ_BRIDGE_KAFKA__PROPERTIES__ssl.key.password", "value": "hunter2"}
     values = {"env": [variable], "config": {"kafka": {"properties": {"linger.ms": 5}}}}
@@ -124,6 +144,8 @@ def test_default_values_say_what_to_set():
             {"kafka": {"properties": {"sasl.oauthbearer.client.secret": "hunter2"}}},
             "kafka.properties.sasl.oauthbearer.client.secret",
         ),
+        ({"kafka": {"oauth": {"client_secret": "hunter2"}}}, "kafka.oauth.client_secret"),
+        ({"redis": {"url": ["redis://a", "redis://:hunter2@b"]}}, "redis.url"),
     ],
 )
 def test_a_secret_in_the_configuration_is_refused_and_not_shown(config, path):

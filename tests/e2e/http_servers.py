@@ -38,9 +38,12 @@ def serving(answer):
 def login_gate(port, user, password):
     """Apicurio checks passwords only through an identity server."""
     expected = "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
+    return gate(port, lambda headers: headers["Authorization"] == expected)
 
+
+def gate(port, admits):
     def answer(request, body):
-        if request.headers["Authorization"] != expected:
+        if not admits(request.headers):
             return 401, b'{"error_code": 401, "message": "Unauthorized"}'
         headers = {key: request.headers[key] for key in ("Accept", "Content-Type") if key in request.headers}
         with closing(HTTPConnection("127.0.0.1", port)) as registry:

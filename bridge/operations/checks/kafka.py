@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from confluent_kafka import KafkaError, KafkaException, Producer, TopicCollection
-from confluent_kafka.admin import AdminClient, NewTopic  # type: ignore[attr-defined]
+from confluent_kafka.admin import AdminClient
 
 from bridge.errors import StopError
 from bridge.kafka.clients import connection_properties, producer_properties
+from bridge.kafka.creation import TopicRequest, create_topic, notes_request, rows_request, state_request
 from bridge.kafka.errors import create, translate
 from bridge.kafka.topics import check_data_topic, check_state_topic
 from bridge.operations.checks.findings import Findings
@@ -51,8 +52,9 @@ class KafkaChecks:
             if not topic.is_state and topic.name in (settings.checkpoint_topic, settings.schemas_topic):
                 raise StopError(f"{topic.name} holds the bridge's own state. Choose another topic.")
             if (info := self._cluster.topic(topic.name)) is None:
-                self._try_creating(topic)
-                findings.add(test, "ok", f"{topic.name} will be created.")
+                refused = ", ".join(self._try_creating(topic))
+                without = f", without {refused}, which the broker refuses" if refused else ""
+                findings.add(test, "ok", f"{topic.name} will be created{without}.")
                 return
             if topic.is_state:
                 check_state_topic(topic.name, info)
@@ -81,17 +83,14 @@ class KafkaChecks:
             if error and error.args[0].code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
                 raise error
 
-    def _try_creating(self, topic: KafkaTopic) -> None:
+    def _try_creating(self, topic: KafkaTopic) -> list[str]:
+        """Returns the tuning that the broker refuses."""
         if not self._kafka.create_topics:
             raise StopError(
                 f"{topic.name} does not exist, and `kafka.create_topics` is off. "
                 "Create it as `tmq-bridge check --requirements` says."
             )
-        new = NewTopic(
-            topic.name, topic.partitions or -1, topic.replication_factor or -1, config=topic.config
-        )
-        with self._admin(f"asked whether {topic.name} can be created") as admin:
-            admin.create_topics([new], validate_only=True, request_timeout=_TIMEOUT_S)[topic.name].result()
+        return create_topic(self._cluster, _request(topic), validate_only=True) or []
 
     def _check_rights(self, topic: KafkaTopic) -> None:
         with self._admin(f"describing the topic {topic.name}") as admin:
@@ -113,3 +112,12 @@ class KafkaChecks:
             yield create(AdminClient, connection_properties(self._kafka), self._kafka)
         except KafkaException as error:
             raise translate(error.args[0], doing, self._kafka) from None
+
+
+def _request(topic: KafkaTopic) -> TopicRequest:
+    if topic.holds == "rows":
+        # A requirement has the tuning mixed into the mapping's own settings.
+        tuning = rows_request(topic.name, None, None, {}).best
+        own = {key: value for key, value in topic.config.items() if tuning.get(key) != value}
+        return rows_request(topic.name, topic.partitions, topic.replication_factor, own)
+    return (state_request if topic.is_state else notes_request)(topic.name, topic.replication_factor)

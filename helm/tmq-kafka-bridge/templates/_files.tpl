@@ -5,14 +5,17 @@
   "tdenginePassword" "tdengine__password"
   "tdengineToken" "tdengine__token"
   "kafkaPassword" "kafka__sasl__password"
+  "kafkaOauthClientSecret" "kafka__oauth__client_secret"
   "redisPassword" "redis__password"
+  "redisSentinelPassword" "redis__sentinel__password"
+  "schemaRegistryOauthClientSecret" "schema_registry__oauth__client_secret"
   "schemaRegistryPassword" "schema_registry__password" }}
 {{- range $secret, $source := .Values.secrets }}
   {{- if $source }}{{ $_ := set $files (get $settings $secret) $source }}{{ end }}
 {{- end }}
 {{- range $service, $parts := .Values.certificates }}
   {{- range $part, $source := $parts }}
-    {{- if $source }}{{ $_ := set $files (printf "%s__tls__%s" (snakecase $service) $part) $source }}{{ end }}
+    {{- if $source }}{{ $_ := set $files (printf "%s__tls__%s" (snakecase $service | replace "_oauth" "__oauth") $part) $source }}{{ end }}
   {{- end }}
 {{- end }}
 {{- toYaml $files }}
