@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from bench import growth, latency, release, scale
+from bench import growth, latency, release, scale, verify
 from bench.measure import print_head
 from bench.shapes import SHAPES
 from bench.stage import Stage
@@ -31,11 +31,15 @@ _OTHERS: dict[str, Callable[[Stage], bool | None]] = {
         release.steady,
         release.backlog,
         scale.sharing,
+        verify.verify,
     )
 }
 """A part that has a target returns whether it was met."""
 _PARTS = [*SHAPES, *_OTHERS]
-_NEEDS = {"--server-pid": {"tables", "steady", "backlog", "sharing"}, "--release": {"steady", "backlog"}}
+_NEEDS = {
+    "--server-pid": {"tables", "steady", "backlog", "sharing"},
+    "--release": {"verify", "steady", "backlog"},
+}
 
 
 def main(

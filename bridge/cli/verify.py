@@ -1,5 +1,6 @@
 """`tmq-bridge verify`."""
 
+import gc
 import signal
 from typing import TYPE_CHECKING, Annotated
 
@@ -79,6 +80,8 @@ def verify(
     mapping = find_mapping(settings, name)
     # SIGTERM unwinds like Ctrl-C, so that the gigabytes of rows in TMPDIR are removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Records come by the thousand and form no cycles. Looking for some among them took an eighth of the time.
+    gc.set_threshold(50_000)
     console = Console(stderr=True)
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:

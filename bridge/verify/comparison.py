@@ -116,7 +116,7 @@ class _Comparison:
         ends = topics.ends({family.kafka_topic for family in self._scope.families})
         starts = topics.starts(ends) | self._row_ends
         self._progress.stage("Reading Kafka", sum(ends.values()) - sum(starts.values()))
-        self._rows.read(self._counted(topics.read(self._row_ends, ends)))
+        self._rows.read(topics.read_runs(self._row_ends, ends), self._progress.advance)
         self._row_ends = ends
         self._read_letters()
         ends = topics.ends(filter(None, [mapping.meta_topic]))

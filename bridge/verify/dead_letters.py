@@ -11,6 +11,7 @@ from confluent_kafka import Message
 
 from bridge.config.mapping import MappingSettings
 from bridge.verify import values
+from bridge.verify.intake import Converter
 from bridge.verify.row_store import RowStore
 from bridge.verify.scope import Column, Scope, Span
 
@@ -56,4 +57,4 @@ class DeadLetters:
         if column.type != "VARCHAR":
             return int(cell["value"])
         data = base64.b64decode(cell["base64"]) if "base64" in cell else cell["value"].encode()
-        return values.converter([values.from_sql(column, self._mapping)])([data])[0]
+        return Converter([values.from_sql(column, self._mapping)])([data])[0]

@@ -8,9 +8,10 @@ from typing import Any
 
 from confluent_kafka import Message
 
-from bridge.verify.formats import Formats, UnreadableError
+from bridge.verify.formats import Formats
 from bridge.verify.scope import Family, Span
 from bridge.verify.topics import Offsets
+from bridge.verify.values import UnreadableError
 
 _ANY_STABLE = ""
 

@@ -10,13 +10,11 @@ import fastavro
 
 from bridge.config.settings import Settings
 from bridge.errors import StopError
+from bridge.verify.avro import FlatReader
 from bridge.verify.topics import Offsets, Topics
+from bridge.verify.values import UnreadableError
 
 _FRAME_BYTES = {b"\x00": 5, b"\xc3": 10}
-
-
-class UnreadableError(Exception):
-    """A value is not what its encoding says."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -27,6 +25,7 @@ class Writer:
     """None for JSON."""
     fields: dict[str, dict[str, Any]]
     parsed: Any = None
+    flat: FlatReader | None = None
 
 
 class Formats:
@@ -46,6 +45,8 @@ class Formats:
             self._writers[key] = self._writer(*key)
         if not (writer := self._writers[key]):
             raise UnreadableError("its schema is not published")
+        if writer.flat and (record := writer.flat.read(data)) is not None:
+            return writer, record
         body = io.BytesIO(data)
         body.seek(size)
         try:
@@ -86,7 +87,8 @@ class Formats:
         try:
             schema = json.loads(text or "")
             parsed: Any = fastavro.parse_schema(json.loads(text or "", object_hook=_plain_timestamp))
-            return Writer(parsed["name"], {field["name"]: field for field in schema["fields"]}, parsed)
+            fields = {field["name"]: field for field in schema["fields"]}
+            return Writer(parsed["name"], fields, parsed, _flat_reader(frame, parsed))
         except Exception:  # Anyone can publish a schema, and it need not be an Avro record.
             return None
 
@@ -124,6 +126,13 @@ class Formats:
         for message in self._topics.read(self._read_to, ends):
             self._published.setdefault(message.key(), message.value())
         self._read_to = ends
+
+
+def _flat_reader(frame: bytes, schema: Any) -> FlatReader | None:
+    try:
+        return FlatReader(frame, schema)
+    except ValueError:
+        return None
 
 
 def _plain_timestamp(node: dict[str, Any]) -> dict[str, Any]:

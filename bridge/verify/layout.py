@@ -8,7 +8,8 @@ from typing import Any
 
 from bridge.config.mapping import MappingSettings
 from bridge.verify import values
-from bridge.verify.formats import UnreadableError, Writer
+from bridge.verify.formats import Writer
+from bridge.verify.intake import Converter
 from bridge.verify.names import field_name
 from bridge.verify.row_store import RowStore, Shape
 from bridge.verify.scope import Column, Family, Scope
@@ -31,46 +32,38 @@ class Layout:
         self._scope = scope
         self._writer = writer
         self._store = store
-        self._constants = {field_name(name): text for name, text in mapping.fields.items()}
+        self.constants = {field_name(name): text for name, text in mapping.fields.items()}
         self._columns = columns = self._columns_of(family)
         self._labels = {field_name(column.label) for column in columns}
-        self._fields = [self._field(column) for column in columns]
-        self._fields[0] = self._fields[0] or self._first_column()
-        self._convert = values.converter([self._reader(column) for column in columns])
+        self.fields = [self._field(column) for column in columns]
+        """Those of the timestamp, any composite key, the columns and the tags."""
+        self.fields[0] = self.fields[0] or self._first_column()
+        self.readers = [self._reader(column) for column in columns]
         self.first = 2 if family and family.key else 1
         self.first_tag = self.first + (len(family.columns) if family else 0)
-        self._shapes: dict[str | None, int] = {}
         self._standing = self._schema_faults()
         self._key_parts = [self._key_part(name) for name in mapping.key if isinstance(mapping.key, tuple)]
+        self.plain_key = "" if self._standing or isinstance(mapping.key, tuple) else mapping.key
+        """`table` or `none`, if a record with that key and with the constants has no faults."""
 
     def is_foreign(self, value: dict[str, Any]) -> bool:
         """For a record whose headers do not name its site."""
-        return any(value.get(name, text) not in (text, None) for name, text in self._constants.items())
+        return any(value.get(name, text) not in (text, None) for name, text in self.constants.items())
 
-    def row(self, value: dict[str, Any]) -> list[Any]:
-        """The timestamp, any composite key, the columns and the tags."""
-        row = self._convert(list(map(value.get, self._fields)))  # type: ignore[arg-type]
-        if type(row[0]) is not int or not -(2**63) <= row[0] < 2**63:
-            raise UnreadableError("it has no timestamp")
-        return row
-
-    def shape(self, unset: Any) -> int:
-        unset = unset if isinstance(unset, str) else None
-        if unset not in self._shapes:
-            left_out = {None, *(unset or "").split(",")}
-            fields = self._fields[self.first : self.first_tag]
-            known = {"tbname", "_unset", *self._constants, *self._fields}
-            self._shapes[unset] = self._store.shape_id(
-                Shape(
-                    frozenset(at for at, name in enumerate(fields) if name in left_out),
-                    has_former_columns=not known.issuperset(self._writer.fields),
-                )
+    def shape(self, unset: str | None) -> int:
+        left_out = {None, *(unset or "").split(",")}
+        fields = self.fields[self.first : self.first_tag]
+        known = {"tbname", "_unset", *self.constants, *self.fields}
+        return self._store.shape_id(
+            Shape(
+                frozenset(at for at, name in enumerate(fields) if name in left_out),
+                has_former_columns=not known.issuperset(self._writer.fields),
             )
-        return self._shapes[unset]
+        )
 
     def faults(self, key: bytes | None, value: dict[str, Any], row: list[Any]) -> list[Fault]:
         faults = self._standing
-        for name, text in self._constants.items():
+        for name, text in self.constants.items():
             if value.get(name) != text:
                 faults = [*faults, (name, text, value.get(name))]
         wanted: Any
@@ -95,16 +88,16 @@ class Layout:
         )
 
     def _key_part(self, name: str) -> tuple[Callable[..., Any], Callable[[list[Any]], list[Any]]]:
-        as_it_is = values.converter([])
+        as_it_is = Converter([])
         if name == "tbname":
             return lambda value, _: value["tbname"], as_it_is
         if name in self._mapping.fields:
             return lambda *_: self._mapping.fields[name], as_it_is
         at = next((at for at, c in enumerate(self._columns) if name in (c.name, c.label)), None)
-        if at is None or self._fields[at] is None:
+        if at is None or self.fields[at] is None:
             return lambda *_: _UNCHECKED, as_it_is
         convert = values.from_json(self._columns[at], self._mapping, self._scope.precision)
-        return lambda _, row: row[at], values.converter([convert])
+        return lambda _, row: row[at], Converter([convert])
 
     def _columns_of(self, family: Family | None) -> list[Column]:
         if family is None:
@@ -131,7 +124,7 @@ class Layout:
             return max(declared, key=lambda name: self._fit(column, fields[name]))
         plain = field_name(column.label)
         suffixed = "_".join([plain, *re.findall(r"[a-z0-9]+", column.type.lower())])
-        for name in [suffixed] * (suffixed not in self._labels) + [plain] * (plain not in self._constants):
+        for name in [suffixed] * (suffixed not in self._labels) + [plain] * (plain not in self.constants):
             if name in fields and "tdengine.kind" not in fields[name]:
                 return name
         return None
@@ -145,7 +138,7 @@ class Layout:
         )
 
     def _first_column(self) -> str | None:
-        own = {"tbname", "_unset", *self._constants}
+        own = {"tbname", "_unset", *self.constants}
         return next((name for name in self._writer.fields if name not in own), None)
 
     def _schema_faults(self) -> list[Fault]:
@@ -154,7 +147,7 @@ class Layout:
             return []
         faults: list[Fault] = [("(record name)", self.family.record, record)] * (record != self.family.record)
         wanted = None if self._mapping.timestamps == "long" else _LOGICAL[self._scope.precision]
-        for column, name in zip(self._columns, self._fields, strict=True):
+        for column, name in zip(self._columns, self.fields, strict=True):
             if name and column.type == "TIMESTAMP":
                 avro = _avro_type(self._writer.fields[name])
                 found = avro.get("logicalType") if isinstance(avro, dict) else None

@@ -1,13 +1,14 @@
 """Tells from a record's headers whose it is, and which reading of the WAL produced it."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
 from confluent_kafka import Message
 
-from bridge.verify.row_store import origin_text
+from bridge.verify.row_store import Purpose, origin_text
 from bridge.verify.topics import Offsets, Place
 
 _RANGE = re.compile(rb"(\d{1,9})/(\d{1,18})-(\d{1,18})")
@@ -19,7 +20,7 @@ _PAUSE_MS = 1000
 class Origin:
     ours: bool | None
     """None if no header says."""
-    copied: bool
+    is_live: bool
     text: bytes
 
 
@@ -60,8 +61,16 @@ class Origins:
         self._partitions: dict[Place, _Partition] = {}
         self._deliveries = count()
 
-    def of(self, place: Place, offset: int, message: Message) -> Origin:
-        """For every record of a partition, in order."""
+    def parts(self, place: Place, run: list[Message]) -> Iterator[tuple[Origin, list[Message]]]:
+        """For every run of a partition, in order. One that the comparison began amid has two parts."""
+        offset = run[0].offset() or 0
+        early = self._marks.get(place, 0) - offset
+        for part in (run[:early], run[early:]) if 0 < early < len(run) else (run,):
+            yield self.of(place, offset, part[0], len(part)), part
+            offset += len(part)
+
+    def of(self, place: Place, offset: int, message: Message, records: int = 1) -> Origin:
+        """Of a run of records that begins with `message`."""
         partition = self._partitions.get(place)
         if partition is None:
             partition = self._partitions[place] = _Partition(
@@ -76,17 +85,17 @@ class Origins:
         ):
             partition.headers = headers
             partition.origin = self._origin(partition, offset, dict(headers or ()), message.timestamp()[1])
-        partition.next = offset + 1
+        partition.next = offset + records
         return partition.origin
 
     def _origin(self, partition: _Partition, offset: int, headers: dict[str, Any], time_ms: int) -> Origin:
-        source, copied = headers.get("tmq.source") or b"", "tmq.backfill" in headers
-        ours = source.startswith(self._prefix) if source else None
-        found = _RANGE.fullmatch(source, len(self._prefix)) if ours and not copied else None
+        source, purpose = headers.get("tmq.source") or b"", _purpose(headers)
+        ours, is_live = source.startswith(self._prefix) if source else None, purpose is Purpose.LIVE
+        found = _RANGE.fullmatch(source, len(self._prefix)) if ours and is_live else None
         wal = (int(found[1]), int(found[2]), int(found[3])) if found else None
         delivery = self._delivery(partition, offset - partition.next, source, time_ms)
         return Origin(
-            ours, copied, origin_text(partition.number, offset >= partition.mark, copied, wal, delivery)
+            ours, is_live, origin_text(partition.number, offset >= partition.mark, purpose, wal, delivery)
         )
 
     def _delivery(self, partition: _Partition, unseen: int, source: bytes, time_ms: int) -> int:
@@ -109,3 +118,9 @@ class Origins:
         partition.unfinished.add(name)
         partition.writers[name] = _Writer(source, next(self._deliveries), time_ms, partition.gaps)
         return partition.writers[name].delivery
+
+
+def _purpose(headers: dict[str, Any]) -> Purpose:
+    if "tmq.repair" in headers:
+        return Purpose.WAS_DIFFERENT if headers["tmq.repair"] == b"different" else Purpose.WAS_MISSING
+    return Purpose.COPY if "tmq.backfill" in headers else Purpose.LIVE

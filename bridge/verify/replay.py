@@ -4,7 +4,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from bridge.verify.events import Removal
-from bridge.verify.row_store import Entry, Shape, Side, unpack
+from bridge.verify.row_store import Entry, Purpose, Shape, Side, unpack
+from bridge.verify.values import same
+
+_REPAIRS = (Purpose.WAS_MISSING, Purpose.WAS_DIFFERENT)
 
 
 class Replay:
@@ -27,6 +30,7 @@ class Replay:
                 self.dead_letter = True
             else:
                 self._note(entry)
+                self._note_repair(entry, shapes[entry.shape], bool(removals))
                 if not any(_precedes(entry, removal) for removal in removals):
                     self._apply(entry, shapes[entry.shape])
 
@@ -34,7 +38,7 @@ class Replay:
         self.records += 1
         self.late |= record.late
         # Each backfill copies the row again, on request.
-        if not record.has_twin or record.copied:
+        if not record.has_twin or record.purpose != Purpose.LIVE:
             return
         start, end = record.wal_start, record.wal_end
         if start is None or end is None or record.twin_end is None:
@@ -51,6 +55,24 @@ class Replay:
                 self.maybe_repeated = True
             else:
                 self.repeated = True
+
+    def _note_repair(self, record: Entry, shape: Shape, was_removed: bool) -> None:
+        """A repair has no WAL range to judge it by. It is a repeat if a consumer has the row already."""
+        last = self.last
+        if last is None or record.purpose == Purpose.COPY:
+            return
+        if record.purpose not in _REPAIRS and last.purpose not in _REPAIRS:
+            return
+        cells = enumerate(unpack(record.cells))
+        if not all(at in shape.unwritten or same(cell, self.cells.get(at)) for at, cell in cells):
+            return
+        if record.purpose == Purpose.WAS_DIFFERENT and (record.tags, record.fault) != (last.tags, last.fault):
+            return
+        # After a repair, the row's writer may have sent it again. A delete may lie between any two records.
+        if record.purpose == Purpose.LIVE or was_removed:
+            self.maybe_repeated = True
+        else:
+            self.repeated = True
 
     def _apply(self, record: Entry, shape: Shape) -> None:
         self.scattered |= self.last is not None and self.last.partition_id != record.partition_id

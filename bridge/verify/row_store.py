@@ -1,4 +1,7 @@
-"""Both sides' rows in a database on disk, which pairs them in bounded memory."""
+"""Both sides' rows on disk, paired in bounded memory.
+
+All go through the ledger into one file. Only those that the ledger cannot account for go on into a database.
+"""
 
 import marshal
 from binascii import a2b_base64, b2a_base64
@@ -12,6 +15,7 @@ from typing import Any, NamedTuple, Self
 import duckdb
 
 from bridge.errors import StopError
+from bridge.verify.ledger import Ledger
 from bridge.verify.scope import Family
 
 _BATCH_BYTES = 8 << 20
@@ -34,14 +38,14 @@ _COLUMNS = {
     "record_offset": "BIGINT",
     "partition_id": "INTEGER",
     "late": "BOOLEAN",
-    "copied": "BOOLEAN",
+    "purpose": "TINYINT",
     "vgroup": "INTEGER",
     "wal_start": "BIGINT",
     "wal_end": "BIGINT",
     "delivery": "BIGINT",
 }
 _ROW = "table_id, ticks, row_key"
-# Most rows are one stored row and one equal record, and need no closer look.
+# One stored row and one equal record need no closer look. They only share a bucket with a row that does.
 _OPEN = f"""
 CREATE OR REPLACE TABLE open_rows AS
 SELECT {_ROW} FROM entries GROUP BY {_ROW}
@@ -54,7 +58,7 @@ SELECT {", ".join(_COLUMNS)}, row_number() OVER twins > 1,
     lag(wal_start) OVER twins, lag(wal_end) OVER twins, lag(delivery) OVER twins
 FROM entries SEMI JOIN open_rows USING ({_ROW})
 WINDOW twins AS (
-    PARTITION BY {_ROW}, side, copied, vgroup, md5_number(cells) ORDER BY wal_start, wal_end, delivery
+    PARTITION BY {_ROW}, side, purpose, vgroup, md5_number(cells) ORDER BY wal_start, wal_end, delivery
 )
 ORDER BY {_ROW}, side, partition_id, record_offset"""
 
@@ -63,6 +67,15 @@ class Side(IntEnum):
     STORED = 0
     RECORD = 1
     DEAD_LETTER = 2
+
+
+class Purpose(IntEnum):
+    """Why the bridge sent a record."""
+
+    LIVE = 0
+    COPY = 1
+    WAS_MISSING = 2
+    WAS_DIFFERENT = 3
 
 
 class Entry(NamedTuple):
@@ -81,7 +94,7 @@ class Entry(NamedTuple):
     """Numbers a Kafka topic and partition."""
     late: bool
     """It reached Kafka after the comparison began."""
-    copied: bool
+    purpose: int
     vgroup: int | None
     wal_start: int | None
     wal_end: int | None
@@ -111,11 +124,11 @@ def unpack(text: str) -> Any:
 
 
 def origin_text(
-    partition_id: int, late: bool, copied: bool, wal: tuple[int, int, int] | None, delivery: int
+    partition_id: int, late: bool, purpose: Purpose, wal: tuple[int, int, int] | None, delivery: int
 ) -> bytes:
     """The part of an entry that the records of one message share."""
     place = b"%d\t%d\t%d" % wal if wal else b"\t\t"
-    return b"%d\t%d\t%d\t%b\t%d" % (partition_id, late, copied, place, delivery)
+    return b"%d\t%d\t%d\t%b\t%d" % (partition_id, late, purpose, place, delivery)
 
 
 class RowStore:
@@ -127,11 +140,15 @@ class RowStore:
         self._table_ids: dict[tuple[Family | None, str], int] = {}
         self._lines: list[bytes] = []
         self._size = 0
+        self.ledger = Ledger(self._keep)
+        self._chunk_sizes: list[int] = []
+        self._settled_chunks = 0
 
     def __enter__(self) -> Self:
         with _on_disk(), ExitStack() as stack:
             folder = Path(stack.enter_context(TemporaryDirectory(prefix="tmq-bridge-verify-")))
             self._batch = folder / "batch.tsv"
+            self._chunks = stack.enter_context((folder / "rows").open("a+b"))
             self._database = stack.enter_context(duckdb.connect(folder / "rows.duckdb", config=_CONFIG))
             self._database.execute("SET enable_progress_bar = false")
             self._database.execute(f"CREATE TABLE entries ({', '.join(map(' '.join, _COLUMNS.items()))})")
@@ -151,30 +168,44 @@ class RowStore:
         self.shapes.append(shape)
         return len(self.shapes) - 1
 
-    def add_stored(self, table_id: int, ticks: int, key: Any, cells: list[Any], tags: list[Any]) -> None:
-        self._add(table_id, ticks, key, cells, tags, b"0\t\t\t\t\t\t\t\t\t\t")
-
     def add_dead_letter(self, table_id: int, ticks: int, key: Any) -> None:
-        self._add(table_id, ticks, key, [], [], b"2\t\t\t\t\t\t\t\t\t\t")
+        self.ledger.add(Side.DEAD_LETTER, table_id, ticks, [ticks, key])
 
-    def add_record(
+    def _keep(self, chunk: bytes) -> None:
+        with _on_disk():
+            self._chunks.write(chunk)
+            self._chunks.flush()
+        self._chunk_sizes.append(len(chunk))
+
+    def _load_open_buckets(self) -> None:
+        self.ledger.flush()
+        were_open, opened = self.ledger.open_buckets()
+        first = 0 if opened else self._settled_chunks if were_open else len(self._chunk_sizes)
+        self._chunks.seek(sum(self._chunk_sizes[:first]))
+        for number, size in enumerate(self._chunk_sizes[first:], first):
+            for entry in self.ledger.open_entries(self._chunks.read(size), number >= self._settled_chunks):
+                self._add(*entry)
+        self._settled_chunks = len(self._chunk_sizes)
+        self._flush()
+
+    def _add(
         self,
+        side: int,
         table_id: int,
         ticks: int,
-        key: Any,
-        cells: list[Any],
-        tags: list[Any],
+        row: list[Any],
         shape: int,
         faults: list[Any],
         offset: int,
         origin: bytes,
     ) -> None:
-        rest = b"1\t%d\t%b\t%d\t%b" % (shape, pack(faults) if faults else b"", offset, origin)
-        self._add(table_id, ticks, key, cells, tags, rest)
-
-    def _add(
-        self, table_id: int, ticks: int, key: Any, cells: list[Any], tags: list[Any], rest: bytes
-    ) -> None:
+        family = self.tables[table_id][0]
+        first = 2 if family and family.key else 1
+        first_tag = first + (len(family.columns) if family else 0)
+        key, cells, tags = row[1] if first == 2 else None, row[first:first_tag], row[first_tag:]
+        rest = b"%d\t\t\t\t\t\t\t\t\t\t" % side
+        if side == Side.RECORD:
+            rest = b"1\t%d\t%b\t%d\t%b" % (shape, pack(faults) if faults else b"", offset, origin)
         row_key = b"-" if key is None else pack(key)
         line = b"%d\t%d\t%b\t%b\t%b\t%b\n" % (table_id, ticks, row_key, pack(cells), pack(tags), rest)
         self._lines.append(line)
@@ -184,10 +215,10 @@ class RowStore:
 
     def settle(self) -> int:
         """The number of rows that plainly match. `open_entries` has all others."""
-        self._flush()
         with _on_disk():
+            self._load_open_buckets()
             self._database.execute(_OPEN)
-            return self._count("entries WHERE side = 0") - self._count(
+            return self.ledger.stored - self._count(
                 f"entries SEMI JOIN open_rows USING ({_ROW}) WHERE side = 0"
             )
 

@@ -1,15 +1,25 @@
 """Reads the rows that TDengine stores into the row store."""
 
 from collections.abc import Callable
+from itertools import islice
 
 from bridge.config.mapping import MappingSettings
 from bridge.errors import RetryError
 from bridge.verify import values
 from bridge.verify.connector import Connector
+from bridge.verify.intake import Converter, add_stored
 from bridge.verify.row_store import RowStore
 from bridge.verify.scope import Family, Scope, Span
 
 _REPORT_ROWS = 20_000
+
+
+class _TableIds(dict[str, int | None]):
+    def __init__(self, find: Callable[[str], int | None]) -> None:
+        self._find = find
+
+    def __missing__(self, table: str) -> int | None:
+        return self.setdefault(table, self._find(table))
 
 
 class StoredRows:
@@ -27,38 +37,30 @@ class StoredRows:
         return sum(self._counts.values())
 
     def read(self, store: RowStore, advance: Callable[[int], None]) -> int:
-        return sum(self._read(family, store, advance) for family in self._counts)
+        for family in self._counts:
+            self._read(family, store, advance)
+        return store.ledger.stored
 
     def _count(self, family: Family) -> int:
         return sum(count for (count,) in self._connector.rows(self._select("COUNT(*)", family)))
 
-    def _read(self, family: Family, store: RowStore, advance: Callable[[int], None]) -> int:
+    def _read(self, family: Family, store: RowStore, advance: Callable[[int], None]) -> None:
         columns = [family.time, *filter(None, [family.key]), *family.columns, *family.tags]
-        convert = values.converter([None, *(values.from_sql(column, self._mapping) for column in columns)])
-        first = 3 if family.key else 2
-        first_tag = first + len(family.columns)
-        ids: dict[str, int | None] = {}
-        kept = seen = 0
+        convert = Converter([values.from_sql(column, self._mapping) for column in columns])
+        ids = _TableIds(
+            lambda table: store.table_id(family, table) if self._is_mirrored(family, table) else None
+        )
         selected = ", ".join(["tbname", *(column.sql for column in columns)])
-        for seen, found in enumerate(self._connector.rows(self._select(selected, family)), 1):
-            if not seen % _REPORT_ROWS:
-                advance(_REPORT_ROWS)
-            table = found[0]
-            if table not in ids:
-                ids[table] = store.table_id(family, table) if self._is_mirrored(family, table) else None
-            if (table_id := ids[table]) is not None:
-                row = convert(list(found))
-                key = row[2] if family.key else None
-                store.add_stored(table_id, row[1], key, row[first:first_tag], row[first_tag:])
-                kept += 1
-        advance(seen % _REPORT_ROWS)
+        rows, seen = self._connector.rows(self._select(selected, family)), 0
+        while count := add_stored(store.ledger, islice(rows, _REPORT_ROWS), convert, ids):
+            seen += count
+            advance(count)
         # After a panic in its reading thread, taos-ws-py ends a result as if it were complete.
         if seen < self._counts[family] and seen < (count := self._count(family)):
             raise RetryError(
                 f"TDengine's connector gave {seen:,} of the {count:,} rows of {family.name!r}. "
                 "Verify again, or over the other transport."
             )
-        return kept
 
     def _is_mirrored(self, family: Family, table: str) -> bool:
         if self._scope.kind == "database":

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from itertools import islice
+from itertools import chain, islice
 
 from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException, Message, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
@@ -12,6 +12,7 @@ from bridge.config.settings import Settings
 from bridge.errors import RetryError
 from bridge.kafka.clients import connection_properties, consumer_properties
 from bridge.kafka.errors import create, translate
+from bridge.verify.intake import runs
 
 Place = tuple[str, int]
 Offsets = dict[Place, int]
@@ -38,6 +39,10 @@ class Topics:
 
     def read(self, starts: Offsets, ends: Offsets) -> Iterator[Message]:
         """Each partition in order. One that `starts` lacks is read from its beginning."""
+        return chain.from_iterable(self.read_runs(starts, ends))
+
+    def read_runs(self, starts: Offsets, ends: Offsets) -> Iterator[list[Message]]:
+        """The same records, in runs that have consecutive offsets and the same headers."""
         left = {place: end for place, end in ends.items() if starts.get(place, 0) < end}
         if not left:
             return
@@ -51,17 +56,18 @@ class Topics:
             deadline = time.monotonic() + patience_s
             while left:
                 moved = False
-                for message in consumer.consume(1000, 0.02):
+                for run in runs(consumer.consume(1000, 0.02)):
+                    message = run[0]
                     error = message.error()
                     if error and error.code() != KafkaError._PARTITION_EOF:
                         raise KafkaException(error)
                     place = (message.topic() or "", message.partition() or 0)
                     # Markers and aborted records take offsets unseen: the end event tells the position.
-                    if (message.offset() or 0) < left.get(place, 0):
-                        if not error:
-                            moved = True
-                            yield message
-                    elif left.pop(place, None):
+                    wanted = left.get(place, 0) - (message.offset() or 0)
+                    if wanted > 0 and not error:
+                        moved = True
+                        yield run[:wanted]
+                    if wanted < len(run) and left.pop(place, 0):
                         consumer.pause([TopicPartition(*place)])
                 if moved:
                     deadline = time.monotonic() + patience_s

@@ -4,7 +4,7 @@ import base64
 import json
 import re
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from datetime import date
 from decimal import Decimal
 from functools import lru_cache, partial
@@ -25,6 +25,10 @@ _EPOCH = date(1970, 1, 1).toordinal()
 _ERA_YEARS, _ERA_DAYS = 400, 146_097
 
 
+class UnreadableError(Exception):
+    """A value is not what its encoding says."""
+
+
 def from_sql(column: Column, mapping: MappingSettings) -> Convert | None:
     if column.type == "VARCHAR":
         return None if mapping.charset == "bytes" else partial(_text, mapping.charset)
@@ -43,22 +47,6 @@ def from_json(column: Column, mapping: MappingSettings, precision: int) -> Conve
     if column.type in _WIDE:
         return int
     return {"FLOAT": _single, "DOUBLE": float}.get(column.type) or _shared(column)
-
-
-def converter(converts: Sequence[Convert | None]) -> Callable[[list[Any]], list[Any]]:
-    """Converts a row in place. A value that is not of its column's type stays, and then differs."""
-    steps = [(at, convert) for at, convert in enumerate(converts) if convert]
-
-    def convert_row(row: list[Any]) -> list[Any]:
-        for at, convert in steps:
-            if (value := row[at]) is not None:
-                try:
-                    row[at] = convert(value)
-                except (ValueError, TypeError, ArithmeticError, AttributeError):
-                    row[at] = str(value)
-        return row
-
-    return convert_row
 
 
 def same(one: Any, other: Any) -> bool:
