@@ -24,7 +24,7 @@ def extra_copies(url: str, database: str, quiet_s: float = 10) -> Counter[tuple[
         try:
             return _repeats(_readings(url, topic, quiet_s))
         finally:
-            admin.execute(f"DROP TOPIC FORCE {topic}")
+            admin.drop_topic(topic)
 
 
 def _repeats(readings: Iterator[tuple[int, int]]) -> Counter[tuple[int, int]]:

@@ -9,9 +9,11 @@ from urllib.parse import urlsplit
 from websockets.sync.client import connect
 
 from bridge.tdengine.own_topics import changes_topic, rows_topic
+from bridge.tdengine.sql import identifier
 
 _REPLY_TIMEOUT_S = 120
 _BUSY = 0x03D3
+_TOPIC_IN_USE = 0x03EB
 
 
 class StatementError(Exception):
@@ -43,19 +45,26 @@ class Admin:
 
     def execute(self, sql: str) -> None:
         """A real server refuses to drop a topic while it rebalances, so that is waited out."""
+        self._insist(sql, {_BUSY})
+
+    def drop_topic(self, topic: str) -> None:
+        """Waits for its consumers to leave. With FORCE, 3.3.6 would evict those of every other topic too."""
+        self._insist(f"DROP TOPIC IF EXISTS {identifier(topic)}", {_BUSY, _TOPIC_IN_USE})
+
+    def _insist(self, sql: str, passing: set[int]) -> None:
         deadline = time.monotonic() + _REPLY_TIMEOUT_S
         while True:
             try:
                 return self._execute(sql)
             except StatementError as error:
-                if error.code != _BUSY or time.monotonic() > deadline:
+                if error.code not in passing or time.monotonic() > deadline:
                     raise
             time.sleep(0.2)
 
     def drop_topics(self, database: str, *topics: str) -> None:
         """These TMQ topics and the bridge's own two. A database that has a topic cannot be dropped."""
         for topic in (*topics, rows_topic(database).name, changes_topic(database).name):
-            self.execute(f"DROP TOPIC IF EXISTS FORCE {topic}")
+            self.drop_topic(topic)
 
     def drop_database(self, database: str, *topics: str) -> None:
         self.drop_topics(database, *topics)

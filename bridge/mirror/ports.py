@@ -54,6 +54,8 @@ class Unprotected:
     rows: str
     reason: str
     """For the user, with the statements that would mend it."""
+    allows_jumps: bool = True
+    """False if its group would never show a table whose creation it has not read."""
 
 
 Route = Protected | Unprotected

@@ -11,7 +11,7 @@ from bridge.mirror.ports import Converters, FirstGroup, Ports, Protected, Route,
 from bridge.mirror.queue import VgroupQueue
 from bridge.mirror.safe.reading import SafeReading
 from bridge.mirror.shared_group import SharedGroup
-from bridge.mirror.subscription import Subscription
+from bridge.mirror.subscription import JumpError, Subscription
 
 log = logging.getLogger(__name__)
 
@@ -74,6 +74,9 @@ class Reader(Loop):
         except UnreachableError:
             self._shared_group.renew_addresses()
             raise
+        except JumpError:
+            self._shared_group.drop(reading.topic)
+            raise
         if reading.established:
             self.backoff.clear()
         return wait_s
@@ -103,7 +106,14 @@ class Reader(Loop):
         else:
             source = self._shared_group.join(topic, route)
             self.reading = Subscription(
-                source, topic, self._policy, ports.clock, self.wake, assigned, self._rebalanced
+                source,
+                topic,
+                self._policy,
+                ports.clock,
+                self.wake,
+                assigned,
+                self._rebalanced,
+                route.allows_jumps,
             )
         # The identity in a checkpoint must be that of the server that the consumer has reached.
         self.reconsider(self.reading, upstream.topic())

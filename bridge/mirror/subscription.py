@@ -21,6 +21,10 @@ _BRIEF_S = 0.005
 _REDIRECT_S = 2
 
 
+class JumpError(ResubscribeError):
+    """The consumer group may never show the tables that were created in a skipped range."""
+
+
 class Subscription:
     """Gives each assigned vgroup a queue and a cursor, and tells the cursors what each poll has shown.
 
@@ -38,6 +42,7 @@ class Subscription:
         wake: threading.Event,
         assigned: Callable[[VgroupQueue], None],
         rebalanced: Callable[[list[int]], None],
+        allows_jumps: bool = True,
     ) -> None:
         self.topic = topic
         self.established = False
@@ -46,6 +51,7 @@ class Subscription:
         self._policy = policy
         self._clock = clock
         self._rebalanced = rebalanced
+        self._allows_jumps = allows_jumps
         self._wake = wake
         self._assigned = assigned
         self._cursors: dict[int, VgroupCursor] = {}
@@ -81,6 +87,8 @@ class Subscription:
             held.before_poll(now)
         for cursor in self._cursors.values():
             cursor.before_poll(now)
+        if not self._allows_jumps and any(cursor.has_jumped for cursor in self._cursors.values()):
+            raise JumpError("Its position has jumped forward, so it needs a new consumer group")
         message = self._source.poll(min(self._poll_s(now), longest_poll_s))
         now = self._clock.monotonic()
         if message:

@@ -203,6 +203,8 @@ class RowConverter:
         self._tables.forget(table, dropped=kind == "drop")
         self._membership.forget(table)
         if change.table_type == "super":
+            if kind == "set_tag":
+                self._membership.clear()
             self._directory.stable_changed(table, dropped=kind == "drop")
         elif kind == "drop":
             self._directory.forget(table)
@@ -229,6 +231,8 @@ class RowConverter:
 
     def _declared_tags(self, change: events.Change) -> tuple[Column, ...]:
         table = change.table or ""
+        if change.table_type == "super":
+            return self._tables.description(table).tags
         stable = change.stable or self._membership.stables_of([table]).get(table)
         return self._tables.description(stable).tags if stable else ()
 

@@ -39,7 +39,7 @@ def of_new_table(tags: list[Tag], declared: Declared) -> list[Tag]:
 
 
 def of_set_tag(entry: dict[str, Any], declared: Declared) -> list[Tag]:
-    """Every tag that the statement set, or none."""
+    """Every tag that the statement set, or none. A tag that is set by a regular expression has no value."""
     if "colName" in entry:
         return [entry if "colValueNull" in entry else entry | {"colValue": ""}]
     tags: list[Tag] = entry.get("tags") or []

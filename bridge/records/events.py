@@ -73,7 +73,11 @@ _CHANGES = {
     13: "compress_column",
     14: "add_column",
     15: "set_tag",
+    18: "add_column",
+    19: "set_tag",
+    20: "set_tag",
 }
+_DECIMALS = (Type.DECIMAL, Type.DECIMAL64)
 _DELETE = re.compile(r"delete from `(.*)` where `(?:.*` >= (-?\d+) (?:and `.*` <= (-?\d+))?)?", re.DOTALL)
 # The client cuts a delete's text here, perhaps in the middle of a number.
 _MAX_DELETE_BYTES = 255
@@ -111,16 +115,18 @@ def _by_table(entry: dict[str, Any]) -> list[dict[str, Any]]:
         return [{"type": "create", "tableType": "child", **child} for child in created]
     if dropped := entry.pop("tableNameList", None):
         return [entry | {"tableName": name} for name in dropped]
+    if retagged := entry.pop("tables", None):
+        return [entry | table for table in retagged]
     return [entry]
 
 
 def _change(entry: dict[str, Any]) -> Change:
-    kind, table = entry.get("type", "unknown"), entry.get("tableName")
+    kind, table = entry.get("type", "unknown"), entry.get("tableName") or None
     if kind == "alter" and _CHANGES.get(entry.get("alterType", 0)) == "set_tag":
         kind = "set_tag"
     elif kind == "delete" and (found := _DELETE.match(entry["sql"])):
         table = found[1]
-    return Change(kind, table, entry.get("tableType"), entry.get("using"), entry)
+    return Change(kind, table, entry.get("tableType") or None, entry.get("using"), entry)
 
 
 def event_of(change: Change, declared: event_tags.Declared) -> Event:
@@ -170,6 +176,7 @@ def _column(entry: dict[str, Any]) -> dict[str, Any]:
         "type": next(
             (known.name.replace("_", " ").removesuffix("64") for known in Type if known == code), None
         ),
-        "length": entry.get("length", entry.get("colLength")),
+        # For a decimal, 3.4 puts its packed precision and scale there.
+        "length": None if code in _DECIMALS else entry.get("length", entry.get("colLength")),
         "value": value if value is None or isinstance(value, str) else json.dumps(value),
     }

@@ -19,6 +19,8 @@ class Family:
     """By column id. A block's own precision and scale are another column's after a schema change."""
     unmoved_columns: int = 0
     """No column with an id up to this was ever dropped, so blocks state the true scale of these."""
+    lacks_ids: bool = False
+    """The catalog has no column ids, so `decimals` has only those that blocks have been matched with."""
     lacks_tags: bool = False
     """Its tables were dropped before their look-up."""
     mirrored: bool = True

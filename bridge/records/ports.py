@@ -14,10 +14,8 @@ class TableCatalog(Protocol):
 
     def describe(self, database: str, table: str) -> Description | None: ...
 
-    def columns_by_id(self, database: str, table: str) -> dict[int, Column]: ...
-
-    def columns_by_id_if_listed(self, database: str, table: str) -> dict[int, Column]:
-        """Empty if the server does not list ids."""
+    def columns_by_id(self, database: str, table: str) -> dict[int, Column] | None:
+        """None if the server does not list ids."""
 
     def stables(self, database: str) -> list[str]: ...
 

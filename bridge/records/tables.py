@@ -16,6 +16,7 @@ from bridge.blocks.scan import Scan
 from bridge.errors import RetryError
 from bridge.records import json_tag
 from bridge.records.conversion import Conversion
+from bridge.records.decimal_names import match_decimals
 from bridge.records.directory import Directory
 from bridge.records.encode import Table, pairs
 from bridge.records.families import Family, needed_tags
@@ -83,6 +84,9 @@ class Tables:
         if unchecked := [pair for pair in pairs(scan, tables) if pair not in self._checked]:
             if self._forget_outdated(scan, tables, unchecked):
                 tables = self._find(scan, counts)
+            if self._match_decimals(scan, tables):
+                self.clear()
+                tables = self._find(scan, counts)
             if len(self._checked) > _MAX_CHECKED:
                 self._checked.clear()
             self._checked.update(pairs(scan, tables))
@@ -144,6 +148,19 @@ class Tables:
                 self._tables.discard(name)
                 self._directory.forget(name.decode(errors="replace"))
         return bool(odd)
+
+    def _match_decimals(self, scan: Scan, tables: list[Table]) -> bool:
+        """Whether a scale was learnt for a family whose catalog has no column ids."""
+        has_learnt = False
+        for family, layout in pairs(scan, tables):
+            if family.lacks_ids and (family, layout) not in self._checked:
+                blocks = [
+                    at for at, t in enumerate(tables) if (t.family, scan.layout(at)) == (family, layout)
+                ]
+                if found := match_decimals(self._catalog, self._topic.database, family, layout, scan, blocks):
+                    self._seen_columns[family.name] = self._seen_columns.get(family.name, {}) | found
+                    has_learnt = True
+        return has_learnt
 
     def _look_up(self, layouts: dict[bytes, Layout]) -> dict[bytes, Table]:
         names = {name: name.decode(errors="replace") for name in layouts}
@@ -207,7 +224,7 @@ class Tables:
         family = self._family(name)
         if not (self._shared.has_all_tables and family.description.tags) or _fits(family, layout):
             return False
-        now = self._catalog.columns_by_id_if_listed(self._topic.database, name)
+        now = self._catalog.columns_by_id(self._topic.database, name) or {}
         return any(
             id_ in now and (now[id_].name, now[id_].type) != (column.name, column.type)
             for id_, column in zip(layout.ids, layout.columns, strict=True)
@@ -285,6 +302,8 @@ class Tables:
     def _with_decimals(self, family: Family) -> Family:
         seen = self._seen_columns.get(family.name, {})
         now = self._catalog.columns_by_id(self._topic.database, family.name)
+        if now is None:
+            return replace(family, decimals=seen, lacks_ids=True)
         # A column's type never changes, so another type under its id means another table.
         if any(replace(seen[i], name="") != replace(now[i], name="") for i in seen.keys() & now.keys()):
             seen = {}

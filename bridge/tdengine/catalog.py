@@ -3,6 +3,7 @@
 import json
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from bridge.blocks.cells import rows_of
@@ -10,7 +11,14 @@ from bridge.blocks.columns import Column, Description, Type
 from bridge.blocks.scan import Scan, scan_block, scan_result
 from bridge.errors import RetryError, StopError
 from bridge.mirror.ports import Topic
-from bridge.tdengine.errors import MissingError
+from bridge.tdengine.dialect import OLDEST, Dialect
+from bridge.tdengine.errors import (
+    DisconnectedError,
+    LoginError,
+    MissingColumnError,
+    MissingError,
+    NotInCatalogError,
+)
 from bridge.tdengine.sql import Block, SqlConnection, identifier, literal, literal_list, literal_lists
 from bridge.tdengine.topic_sql import TopicSql
 from bridge.tdengine.topics import describe_topic
@@ -40,16 +48,23 @@ class Catalog:
         """For supertables that were too large to list. An entry that is out of date costs only time."""
 
     def blocks(self, sql: str) -> list[Block]:
+        """The statement may be sent twice."""
         with self._lock:
-            if self._connection is None:
-                self._connection = self._connect()
-            try:
-                return self._connection.query(sql)
-            except MissingError:
-                raise
-            except RetryError:
-                self._disconnect()
-                raise
+            if self._connection is not None:
+                # A connection may have ended long ago, or its password may have been rotated since.
+                with suppress(DisconnectedError, LoginError):
+                    return self._query(self._connection, sql)
+            self._connection = self._connect()
+            return self._query(self._connection, sql)
+
+    def _query(self, connection: SqlConnection, sql: str) -> list[Block]:
+        try:
+            return connection.query(sql)
+        except MissingError:
+            raise
+        except (RetryError, LoginError):
+            self._disconnect()
+            raise
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         return [row for scan in self._each_block(sql) for row in rows_of(scan)]
@@ -74,7 +89,17 @@ class Catalog:
         sql = f"SELECT {', '.join(map(identifier, columns))} FROM information_schema.{table}"
         if equal:
             sql += " WHERE " + " AND ".join(f"{identifier(k)} = {literal(v)}" for k, v in equal.items())
-        return self.rows(sql)
+        try:
+            return self.rows(sql)
+        except MissingColumnError as error:
+            raise NotInCatalogError(
+                f"The bridge cannot read {table} in TDengine's catalog. {error}. Give the user SYSINFO 1. "
+                f"If it has that, upgrade TDengine to {OLDEST} or later, or else the bridge."
+            ) from None
+
+    def dialect(self) -> Dialect:
+        ((version,),) = self.rows("SELECT SERVER_VERSION()")
+        return Dialect.of(version)
 
     def probe(self) -> None:
         """Raises unless the server answers."""
@@ -130,18 +155,15 @@ class Catalog:
             row_bytes=sum(_CELL_BYTES + _width(Column.parse(row[0], row[1]).type, row[2]) for row in rows),
         )
 
-    def columns_by_id(self, database: str, table: str) -> dict[int, Column]:
-        rows = self.system(
-            "ins_columns", ["col_id", "col_name", "col_type"], db_name=database, table_name=table
-        )
-        return {id_: Column.parse(name, type_) for id_, name, type_ in rows}
-
-    def columns_by_id_if_listed(self, database: str, table: str) -> dict[int, Column]:
-        """Empty on a TDengine before 3.3.7, whose catalog has no column ids."""
+    def columns_by_id(self, database: str, table: str) -> dict[int, Column] | None:
+        """None on TDengine 3.3.6, whose catalog has no column ids."""
         try:
-            return self.columns_by_id(database, table)
-        except MissingError:
-            return {}
+            rows = self.system(
+                "ins_columns", ["col_id", "col_name", "col_type"], db_name=database, table_name=table
+            )
+        except NotInCatalogError:
+            return None
+        return {id_: Column.parse(name, type_) for id_, name, type_ in rows}
 
     def stables(self, database: str) -> list[str]:
         return [name for (name,) in self.system("ins_stables", ["stable_name"], db_name=database)]
@@ -170,8 +192,13 @@ class Catalog:
         condition = f" AND CASE WHEN {where} THEN 1 ELSE 0 END = 1" if where else ""
         try:
             scans = [self.scan(f"{select} {names}{condition}") for names in literal_lists(tables)]
-        except MissingError:
-            # With a condition, what is missing may be one of its tags, and then no table has been judged.
+        except MissingError as error:
+            if isinstance(error, MissingColumnError):
+                raise StopError(
+                    f"The topic's filter `{where}` names a tag that {stable!r} no longer has. Create the "
+                    "topic again with another filter, or add the tag again and resume the mapping."
+                ) from None
+            # With a condition, no table has been judged, and an empty answer would say that none meets it.
             if where:
                 raise
             return set()

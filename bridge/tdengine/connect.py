@@ -1,16 +1,16 @@
 """Chooses the transport by the URL."""
 
 from collections.abc import Mapping
+from contextlib import closing
 
 from bridge.config.tdengine import TDengineSettings
 from bridge.mirror.ports import Source
 from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.cuts import QUERY_CONFIG, QuerySource
+from bridge.tdengine.failover import connect
 from bridge.tdengine.native_source import NativeSource
-from bridge.tdengine.native_sql import NativeSql
 from bridge.tdengine.tmq import consumer_config
 from bridge.tdengine.ws_source import WebSocketSource
-from bridge.tdengine.ws_sql import WebSocketSql
 
 
 def open_source(
@@ -22,11 +22,21 @@ def open_source(
     misleading: frozenset[str] = frozenset(),
 ) -> Source:
     """With `query`, messages tell where they may be cut. `tuning` has further consumer settings."""
-    transport = NativeSource if settings.native else WebSocketSource
+    # A subscription reports a wrong password and a server that is down alike, and may wait for minutes. So
+    # a login comes first, and finds an address that works.
+    with closing(connect(settings)) as session:
+        url, login = session.url, session.credentials
+        is_merged = query and Catalog(lambda: session).dialect().merges_blocks
     config = consumer_config(settings, group) | (QUERY_CONFIG if query else {}) | dict(tuning)
-    source = transport(settings, topic, config)
-    return QuerySource(source, misleading=misleading) if query else source
+    if login.token:
+        config["td.connect.token"] = login.token
+    source: Source
+    if settings.native:
+        source = NativeSource(url, login, topic, config)
+    else:
+        source = WebSocketSource(settings, url, login, topic, config)
+    return QuerySource(source, misleading=misleading, is_merged=is_merged) if query else source
 
 
 def open_catalog(settings: TDengineSettings) -> Catalog:
-    return Catalog(lambda: NativeSql(settings) if settings.native else WebSocketSql(settings))
+    return Catalog(lambda: connect(settings))

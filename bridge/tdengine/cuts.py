@@ -3,6 +3,9 @@
 The place is given by a mark: a hash of a block's row count, and of its first and last row. A block holds one
 insert's rows of one table. So if the topic selects `tbname` and a timestamp, those two identify the block,
 and the mark uses nothing else. Otherwise it uses every column, and two blocks can have the same mark.
+
+From 3.4.1 on, a reply is one merged block of whole entries. It is never cut, but it may have to be searched
+for a mark from before the server's upgrade.
 """
 
 import hashlib
@@ -15,6 +18,7 @@ from typing import Self
 
 from bridge.blocks.columns import DamagedError, Type
 from bridge.blocks.scan import scan_payload
+from bridge.blocks.trimming import without_first_rows
 from bridge.mirror.ports import Message, Source, Topic
 from bridge.tdengine.source_wrapper import SourceWrapper
 from bridge.tdengine.topic_sql import SelectItem, TopicSql
@@ -64,8 +68,13 @@ class QueryBlocks:
         follows_loss: bool = False,
         earlier: Sequence[Self] = (),
         misleading: frozenset[str] = frozenset(),
+        is_merged: bool = False,
     ) -> None:
-        """`earlier` are the messages with this entry's other blocks, if this one lies wholly inside it."""
+        """`earlier` are the messages with this entry's other blocks, if this one lies wholly inside it.
+
+        `is_merged` says that the server is known to merge blocks.
+        """
+        self._payload = payload
         self._scan = scan = scan_payload(payload)
         self.follows_loss = follows_loss
         columns = scan.layouts[0].columns if scan.layouts else ()
@@ -81,14 +90,19 @@ class QueryBlocks:
         self._key = [tables[0], true_times[0]] if self.is_named else range(len(columns))
         # Earlier releases made marks from the first timestamp, whatever it was. Beside the table's true name,
         # such a mark still finds its block.
-        self._former_key = [tables[0], times[0]] if has_table and times else self._key
-        self.cut = self._mark(len(scan) - 1, self._key) if scan.rows >= message_rows else None
+        former_key = [tables[0], times[0]] if has_table and times else self._key
+        self._keys = [self._key] if former_key == self._key else [self._key, former_key]
+        self.is_merged = len(scan) == 1 and (is_merged or (has_table and self._has_two_tables(tables[0])))
+        may_be_cut = scan.rows >= message_rows and not self.is_merged
+        self.cut = self._mark(len(scan) - 1, self._key) if may_be_cut else None
         if self.cut and earlier and sum(len(part._find(self.cut)) for part in (*earlier, self)) > 1:
             # An earlier block of this entry has the same mark. A search would end there, and repeat the rows
             # in between. So the mark is changed to one that no block has, and a search stops the vgroup.
             self.cut += "?"
 
     def after(self, mark: str) -> bytes | None:
+        if self.is_merged and self.is_named:
+            return self._after_rows(mark)
         found = self._find(mark)
         # With the table's name, further blocks with this mark are from later entries. Without it, they may be
         # from other tables in the same entry, and there is no telling which one was meant.
@@ -98,29 +112,49 @@ class QueryBlocks:
     def has(self, mark: str) -> bool:
         return bool(self._find(mark))
 
+    def _has_two_tables(self, column: int) -> bool:
+        first, last = (self._scan.cells(0, row, 1)[0][column] for row in (0, self._scan.rows - 1))
+        return first != last
+
+    def _after_rows(self, mark: str) -> bytes | None:
+        """The marked block began with its table's rows here. A later entry's rows may follow on directly."""
+        try:
+            rows = self._scan.cells(0, 0, self._scan.rows)
+            table, first = self._key[0], 0
+            for last, row in enumerate(rows):
+                if row[table] != rows[first][table]:
+                    first = last
+                if any(_mark(last - first + 1, rows[first], row, key) == mark for key in self._keys):
+                    return without_first_rows(self._payload, last + 1)
+        except DamagedError:
+            pass
+        return None
+
     def _find(self, mark: str) -> list[int]:
         return self._marked.get(mark, [])
 
     @cached_property
     def _marked(self) -> dict[str, list[int]]:
         marked: dict[str, list[int]] = {}
-        keys = [self._key] if self._former_key == self._key else [self._key, self._former_key]
         try:
             for block in range(len(self._scan)):
-                for mark in {self._mark(block, key) for key in keys}:
+                for mark in {self._mark(block, key) for key in self._keys}:
                     marked.setdefault(mark, []).append(block)
         except DamagedError:
             return {}
         return marked
 
     def _mark(self, block: int, key: Sequence[int]) -> str:
-        """Made from the columns in `key`. Marks are stored in checkpoints, so this must not change."""
         scan, rows = self._scan, self._scan.row_count(block)
-        digest = hashlib.sha256(b"%d" % rows)
-        for cells in scan.cells(block, 0, 1) + scan.cells(block, rows - 1, 1):
-            for cell in (cells[i] for i in key):
-                digest.update(b"-" if cell is None else b" %d:%b" % (len(cell), cell))
-        return digest.hexdigest()[:24]
+        return _mark(rows, scan.cells(block, 0, 1)[0], scan.cells(block, rows - 1, 1)[0], key)
+
+
+def _mark(rows: int, first: Sequence[bytes | None], last: Sequence[bytes | None], key: Sequence[int]) -> str:
+    """Made from the columns in `key`. Marks are stored in checkpoints, so this must not change."""
+    digest = hashlib.sha256(b"%d" % rows)
+    for cell in (cells[i] for cells in (first, last) for i in key):
+        digest.update(b"-" if cell is None else b" %d:%b" % (len(cell), cell))
+    return digest.hexdigest()[:24]
 
 
 class QuerySource(SourceWrapper):
@@ -132,12 +166,17 @@ class QuerySource(SourceWrapper):
     """
 
     def __init__(
-        self, source: Source, message_rows: int = MESSAGE_ROWS, misleading: frozenset[str] = frozenset()
+        self,
+        source: Source,
+        message_rows: int = MESSAGE_ROWS,
+        misleading: frozenset[str] = frozenset(),
+        is_merged: bool = False,
     ) -> None:
         """`misleading` is what `misleading_names` gives for the topic."""
         super().__init__(source)
         self._message_rows = message_rows
         self._misleading = misleading
+        self._is_merged = is_merged
         self._vgroups: set[int] = set()
         self._disturbed: set[int] = set()
         """The vgroups that may have lost a reply since their last message."""
@@ -158,9 +197,13 @@ class QuerySource(SourceWrapper):
         earlier = self._entries.pop(message.vgroup, [])
         earlier = earlier if message.start == message.end else []
         try:
-            blocks = QueryBlocks(message.payload, self._message_rows, follows_loss, earlier, self._misleading)
+            blocks = QueryBlocks(
+                message.payload, self._message_rows, follows_loss, earlier, self._misleading, self._is_merged
+            )
         except DamagedError:
             return message
+        # One block with two tables shows what the server's version may not have told.
+        self._is_merged |= blocks.is_merged
         if blocks.cut and not blocks.is_named:
             self._entries[message.vgroup] = [*earlier, blocks]
         return replace(message, blocks=blocks)

@@ -24,11 +24,13 @@ class Assignment(Structure):
 _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "taos_close": (None, c_void_p),
     "taos_connect": (c_void_p, c_char_p, c_char_p, c_char_p, c_char_p, c_uint16),
+    "taos_connect_token": (c_void_p, c_char_p, c_char_p, c_char_p, c_uint16),
     "taos_errno": (c_int, c_void_p),
     "taos_errstr": (c_char_p, c_void_p),
     "taos_fetch_raw_block": (c_int, c_void_p, POINTER(c_int), POINTER(c_void_p)),
     "taos_field_count": (c_int, c_void_p),
     "taos_free_result": (None, c_void_p),
+    "taos_get_client_info": (c_char_p,),
     "taos_query": (c_void_p, c_void_p, c_char_p),
     "taos_result_precision": (c_int, c_void_p),
     "tmq_committed": (c_int64, c_void_p, c_char_p, c_int32),
@@ -59,12 +61,14 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
 
 class Library:
     def __init__(self, loaded: ctypes.CDLL) -> None:
-        # Prototypes of our own, so that taospy's declarations stay as they are.
-        for name, signature in _SIGNATURES.items():
-            self.__dict__[name] = ctypes.CFUNCTYPE(*signature)((name, loaded))
+        self._loaded = loaded
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
-        raise AttributeError(name)
+        """Binds a call at its first use, since older libraries lack some."""
+        # A prototype of our own, so that taospy's declarations stay as they are.
+        call: Callable[..., Any] = ctypes.CFUNCTYPE(*_SIGNATURES[name])((name, self._loaded))
+        self.__dict__[name] = call
+        return call
 
     def error(self, code: int) -> BridgeError:
         return translate(code, self.tmq_err2str(code).decode(errors="replace"))

@@ -4,20 +4,19 @@ from collections.abc import Callable, Sequence
 from ctypes import POINTER, byref, c_int32, create_string_buffer, string_at
 from urllib.parse import urlsplit
 
-from bridge.config.tdengine import TDengineSettings
 from bridge.errors import RetryError, StopError
 from bridge.mirror.ports import Message, WalRange
-from bridge.tdengine.errors import NO_COMMITTED_OFFSET, NOT_NOW, VGROUP_MOVED
+from bridge.tdengine.errors import EMPTY_POLL, NO_COMMITTED_OFFSET, NOT_NOW, VGROUP_MOVED, of_poll
 from bridge.tdengine.libtaos import Assignment, RawData, library
-from bridge.tdengine.native_sql import NativeSql
+from bridge.tdengine.logins import Credentials
 from bridge.tdengine.tmq import DATA, META, data_message, wal_range
 
 
 class NativeSource:
-    def __init__(self, settings: TDengineSettings, topic: str, config: dict[str, str]) -> None:
+    def __init__(self, url: str, login: Credentials, topic: str, config: dict[str, str]) -> None:
         self._lib = lib = library()
         self._topic = topic.encode()
-        self._consumer: int | None = self._new_consumer(settings, config)
+        self._consumer: int | None = self._new_consumer(url, login, config)
         topics = lib.tmq_list_new()
         code = lib.tmq_list_append(topics, self._topic) or lib.tmq_subscribe(self._consumer, topics)
         lib.tmq_list_destroy(topics)
@@ -25,29 +24,25 @@ class NativeSource:
             self.close()
             raise lib.error(code)
 
-    def _new_consumer(self, settings: TDengineSettings, common: dict[str, str]) -> int:
-        lib, url = self._lib, urlsplit(settings.url)
+    def _new_consumer(self, url: str, login: Credentials, common: dict[str, str]) -> int:
+        lib, address = self._lib, urlsplit(url)
         values = common | {
-            "td.connect.ip": str(url.hostname),
-            "td.connect.port": str(url.port),
-            "td.connect.user": settings.user,
-            "td.connect.pass": settings.secret(),
+            "td.connect.ip": str(address.hostname),
+            "td.connect.port": str(address.port),
+            "td.connect.user": login.user,
+            "td.connect.pass": login.password,
         }
         config = lib.tmq_conf_new()
         try:
             for key, value in values.items():
                 if lib.tmq_conf_set(config, key.encode(), value.encode()):
-                    raise StopError(f"TDengine's client library refuses `{key}`. Install 3.3.7.5 or later.")
+                    raise StopError(f"TDengine's client library refuses `{key}`. Upgrade it.")
             text = create_string_buffer(256)
             consumer: int | None = lib.tmq_consumer_new(config, text, len(text) - 1)
         finally:
             lib.tmq_conf_destroy(config)
         if not consumer:
-            # A wrong password and a server that is down look the same here. A login tells them apart.
-            NativeSql(settings).close()
-            raise RetryError(
-                f"TDengine at {settings.url} gave no consumer: {text.value.decode(errors='replace')}"
-            )
+            raise RetryError(f"TDengine at {url} gave no consumer: {text.value.decode(errors='replace')}")
         return consumer
 
     def poll(self, timeout_s: float) -> Message | None:
@@ -55,8 +50,8 @@ class NativeSource:
         result = lib.tmq_consumer_poll(self._consumer, round(timeout_s * 1000))
         if not result:
             code = lib.taos_errno(None)
-            if code and code & 0xFFFF not in VGROUP_MOVED:
-                raise lib.error(code)
+            if code and code & 0xFFFF not in EMPTY_POLL:
+                raise of_poll(lib.error(code))
             return None
         try:
             kind = lib.tmq_get_res_type(result)

@@ -5,22 +5,34 @@ from urllib.parse import urlsplit
 
 from bridge.config.tdengine import TDengineSettings
 from bridge.errors import RetryError
+from bridge.tdengine.dialect import Dialect
 from bridge.tdengine.errors import translate
 from bridge.tdengine.libtaos import library
+from bridge.tdengine.logins import Credentials, log_in
 from bridge.tdengine.sql import Block
 
 
 class NativeSql:
-    def __init__(self, settings: TDengineSettings) -> None:
-        self._lib = lib = library()
-        url = urlsplit(settings.url)
-        self._connection = lib.taos_connect(
-            str(url.hostname).encode(), settings.user.encode(), settings.secret().encode(), None, url.port
-        )
+    def __init__(self, settings: TDengineSettings, url: str) -> None:
+        self.url = url
+        self._lib = library()
+        self._connection: int | None = None
+        client = Dialect.of(self._lib.taos_get_client_info().decode(errors="replace"))
+        self.credentials = log_in(settings, client, self._send_login)
+
+    def _send_login(self, login: Credentials) -> None:
+        lib, url = self._lib, urlsplit(self.url)
+        host = str(url.hostname).encode()
+        if login.token:
+            self._connection = lib.taos_connect_token(host, login.token.encode(), None, url.port)
+        else:
+            self._connection = lib.taos_connect(
+                host, login.user.encode(), login.password.encode(), None, url.port
+            )
         if not self._connection:
             error = lib.error(lib.taos_errno(None))
             if isinstance(error, RetryError):
-                raise RetryError(f"TDengine at {settings.url} is unreachable. {error}")
+                raise RetryError(f"TDengine at {self.url} is unreachable. {error}")
             raise error
 
     def query(self, sql: str) -> list[Block]:

@@ -9,7 +9,7 @@ from bridge.errors import StopError
 from bridge.mirror.ports import Topic
 from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.sql import identifier
-from bridge.tdengine.topic_sql import TopicSql
+from bridge.tdengine.topics import find_topic
 
 log = logging.getLogger(__name__)
 
@@ -31,15 +31,20 @@ class OwnTopic:
 
     def exists(self, catalog: Catalog) -> bool:
         """Raises if someone has given its name to a topic that reads something else."""
-        found = catalog.system("ins_topics", ["db_name", "sql", "meta", "type"], topic_name=self.name)
-        for database, sql, meta, kind in found:
-            actual = database, TopicSql.parse(sql).only_meta, meta, kind
-            if actual != (self.database, self.only_meta, "yes", "db"):
-                raise StopError(
-                    f"The TMQ topic {self.name!r} is not the one that the bridge needs under that name. "
-                    f"Drop it, and run: {self.statement}"
-                )
-        return bool(found)
+        if (found := find_topic(catalog, self.name)) is None:
+            return False
+        database, _, sql = found
+        if (database, sql.kind, sql.with_meta, sql.only_meta) != (
+            self.database,
+            "database",
+            True,
+            self.only_meta,
+        ):
+            raise StopError(
+                f"The TMQ topic {self.name!r} is not the one that the bridge needs under that name. "
+                f"Drop it, and run: {self.statement}"
+            )
+        return True
 
     def create(self, catalog: Catalog) -> None:
         catalog.blocks(self.statement)

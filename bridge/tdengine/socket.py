@@ -11,19 +11,19 @@ from websockets.exceptions import InvalidStatus, WebSocketException
 
 from bridge.config.tdengine import TDengineSettings
 from bridge.errors import BridgeError, RetryError, StopError
-from bridge.tdengine.errors import translate
+from bridge.tdengine.errors import DisconnectedError, translate
 from bridge.tdengine.websocket import WebSocket
 
 
 class Socket:
-    def __init__(self, settings: TDengineSettings, route: str) -> None:
-        self._url = settings.url
+    def __init__(self, settings: TDengineSettings, url: str, route: str) -> None:
+        self._url = url
         self._timeout_s = settings.request_timeout_s
         self._request_id = 0
         token = settings.cloud_token()
         try:
             self._socket = WebSocket(
-                settings.url + route + (f"?token={quote(token, safe='')}" if token else ""),
+                url + route + (f"?token={quote(token, safe='')}" if token else ""),
                 settings.tls.context() if settings.tls else None,
                 min(self._timeout_s, 10),
             )
@@ -53,6 +53,12 @@ class Socket:
 
     def call(self, action: str, **args: Any) -> dict[str, Any]:
         return checked(self.ask(action, **args))
+
+    def version(self) -> str:
+        """Of taosAdapter's client library. It needs no login. Older adapters' replies have no `req_id`."""
+        with suppress(ValueError, KeyError, TypeError):
+            return str(json.loads(self._request("version", {}, None))["version"])
+        raise self.confused()
 
     def fetch(self, action: str, **args: Any) -> bytes:
         return self._binary(self._request(action, args, None))
@@ -101,7 +107,8 @@ class Socket:
     def _unreachable(self, error: Exception) -> RetryError:
         # The library's own texts can quote the URL with its token.
         cause = "no reply in time" if isinstance(error, TimeoutError) else getattr(error, "strerror", None)
-        return RetryError(f"TDengine at {self._url} is unreachable: {cause or type(error).__name__}")
+        kind = RetryError if isinstance(error, TimeoutError) else DisconnectedError
+        return kind(f"TDengine at {self._url} is unreachable: {cause or type(error).__name__}")
 
 
 def checked(reply: dict[str, Any]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import struct
 from bridge.config.tdengine import TDengineSettings
 from bridge.errors import StopError
 from bridge.mirror.ports import Message, WalRange
+from bridge.tdengine.dialect import OLDEST
 
 DATA, META = 1, 2
 
@@ -35,7 +36,7 @@ def data_message(vgroup: int, start: int, payload: bytes, meta: bytes) -> Messag
             return Message(vgroup, start, end, payload, meta)
     raise StopError(
         f"The payload of vgroup {vgroup} at offset {start} is damaged: it states no WAL range. "
-        "Check the network, and that TDengine is 3.3.7.5 or later."
+        f"Check the network, and that TDengine is {OLDEST} or later."
     )
 
 

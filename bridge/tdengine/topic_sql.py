@@ -1,9 +1,9 @@
-"""Reads a topic's CREATE TOPIC statement, the only place where the catalog has its table and filter."""
+"""Reads a topic's CREATE or RELOAD statement, the only place where the catalog has its table and filter."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 _TOKEN = re.compile(
     r"""--[^\n]* | /\*.*?\*/ | `(?:``|[^`])*` | '(?:\\.|''|[^'\\])*' | "(?:\\.|""|[^"\\])*"
@@ -13,6 +13,9 @@ _TOKEN = re.compile(
 _NAME = re.compile(r"`.+`|[A-Za-z_]\w*", re.DOTALL)
 
 Tokens = list[re.Match[str]]
+Kind = Literal["query", "stable", "database"]
+
+_KINDS: dict[str, Kind] = {"database": "database", "stable": "stable", "select": "query", "(": "query"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +39,10 @@ class TopicSql:
     where: str | None
     only_meta: bool = False
     """The catalog does not tell such a topic from one WITH META."""
+    with_meta: bool = False
+    """True of an ONLY META topic too."""
+    kind: Kind | None = None
+    """None if the catalog has garbled the statement."""
 
     @classmethod
     def parse(cls, sql: str) -> Self:
@@ -45,12 +52,15 @@ class TopicSql:
         if not source:
             source = _cut(_cut(head, "as")[1], "stable")[1]
         words = _unqualified([token[0] for token in source])
+        opening, definition = ([token[0].lower() for token in part] for part in _cut(tokens, "as"))
         return cls(
             table=_name(words[0]) if words else None,
             table_alias=_name(words[-1]) if len(words) > 1 else None,
             items=tuple(map(_item, _listed(_cut(before, "select")[1]))),
             where=_text(where) or None,
-            only_meta=[token[0].lower() for token in _cut(tokens, "as")[0][-2:]] == ["only", "meta"],
+            only_meta=opening[-2:] == ["only", "meta"],
+            with_meta=opening[-2:] in (["only", "meta"], ["with", "meta"]),
+            kind=_KINDS.get(definition[0]) if definition else None,
         )
 
     @property

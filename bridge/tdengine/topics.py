@@ -1,16 +1,20 @@
 """Describes a TMQ topic, or a whole database, from TDengine's catalog."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Protocol
 
 from bridge.blocks.columns import PRECISIONS, Description
 from bridge.errors import RetryError, StopError
 from bridge.mirror.ports import Topic
-from bridge.tdengine.topic_sql import TopicSql
+from bridge.tdengine.dialect import Dialect
+from bridge.tdengine.errors import NotInCatalogError
+from bridge.tdengine.topic_sql import Kind, TopicSql
 
 # A vgroup has up to three vnodes, and a fourth while it moves.
 _VNODES = [f"v{number}_{part}" for number in (1, 2, 3, 4) for part in ("dnode", "status")]
+_LISTED_KINDS: dict[str, Kind] = {"db": "database", "stable": "stable", "column": "query"}
 
 
 class SystemTables(Protocol):
@@ -19,6 +23,8 @@ class SystemTables(Protocol):
     def system(self, table: str, columns: Sequence[str], **equal: str) -> list[tuple[Any, ...]]: ...
 
     def describe(self, database: str, table: str) -> Description | None: ...
+
+    def dialect(self) -> Dialect: ...
 
     def stables(self, database: str) -> list[str]: ...
 
@@ -29,6 +35,8 @@ class SystemTables(Protocol):
 class QueryTopic(Topic):
     time_column: str | None = None
     """The primary timestamp of the table that it reads."""
+    schema: str = ""
+    """Its columns, as the catalog lists them. RELOAD TOPIC can change them and leave the statement alike."""
 
 
 def describe_database(catalog: SystemTables, database: str) -> Topic:
@@ -59,25 +67,45 @@ def describe_database(catalog: SystemTables, database: str) -> Topic:
     )
 
 
+def find_topic(catalog: SystemTables, name: str) -> tuple[str, str, TopicSql] | None:
+    """Its database, its statement, and what that says."""
+    found = catalog.system("ins_topics", ["db_name", "sql"], topic_name=name)
+    if not found:
+        return None
+    database, sql = found[0]
+    parsed = TopicSql.parse(sql)
+    if parsed.kind is not None:
+        return database, sql, parsed
+    # A backtick in the topic's name has garbled the statement. Before 3.4, the catalog has the kind too.
+    with suppress(NotInCatalogError):
+        for meta, kind in catalog.system("ins_topics", ["meta", "type"], topic_name=name):
+            return database, sql, replace(parsed, with_meta=meta == "yes", kind=_LISTED_KINDS[kind])
+    raise StopError(
+        f"TDengine's catalog does not tell what the topic {name!r} reads. "
+        "Create it under a name with no backtick, or mirror it with `database`."
+    )
+
+
 def describe_topic(catalog: SystemTables, name: str) -> Topic:
-    found = catalog.system("ins_topics", ["db_name", "sql", "meta", "type"], topic_name=name)
+    found = find_topic(catalog, name)
     if not found:
         raise StopError(
-            f"The TMQ topic {name!r} does not exist: it was dropped or never made. "
-            "Create it with CREATE TOPIC, or correct `tmq_topic`."
+            f"The TMQ topic {name!r} does not exist: it was dropped or never made, or the user may not see "
+            "it. Create it with CREATE TOPIC, or correct `tmq_topic`."
         )
-    database, sql, meta, kind = found[0]
-    parsed = TopicSql.parse(sql)
+    database, sql, parsed = found
     if parsed.only_meta:
         raise StopError(f"The TMQ topic {name!r} is ONLY META and has no rows. Create it WITH META.")
-    topic = replace(describe_database(catalog, database), name=name, sql=sql, with_meta=meta == "yes")
-    if kind == "db":
+    topic = replace(describe_database(catalog, database), name=name, sql=sql, with_meta=parsed.with_meta)
+    if parsed.kind == "database":
         return topic
     topic = replace(topic, table=parsed.table, aliases=parsed.aliases)
-    if kind == "column":
+    if parsed.kind == "query":
         source = catalog.describe(database, parsed.table) if parsed.table else None
         shared: dict[str, Any] = asdict(replace(topic, kind="query"))
-        return QueryTopic(**shared, time_column=source.columns[0].name if source else None)
+        listed = catalog.system("ins_topics", ["schema"], topic_name=name)
+        time_column = source.columns[0].name if source else None
+        return QueryTopic(**shared, time_column=time_column, schema=listed[0][0] if listed else "")
     # The catalog's copy of the statement garbles a name that holds a backtick, so such a name is checked.
     if (
         parsed.table is None
@@ -102,12 +130,15 @@ def virtual_stables(catalog: SystemTables, database: str) -> list[str]:
 
 
 def outdated_star(catalog: SystemTables, topic: Topic) -> str | None:
-    """A warning if a query topic's `*` lacks columns: TDengine expands it once, when the topic is made."""
+    """A warning if a query topic's table is gone, or its `*` lacks columns: TDengine resolves both once."""
     if topic.kind != "query" or topic.table is None:
         return None
-    if not any(item.column == "*" for item in TopicSql.parse(topic.sql).items):
-        return None
     if (source := catalog.describe(topic.database, topic.table)) is None:
+        return (
+            f"The table {topic.table!r} of the TMQ topic {topic.name!r} was dropped. The topic stays empty "
+            f"even if a table of that name is made again. Once one is: {_renewal(catalog)}"
+        )
+    if not any(item.column == "*" for item in TopicSql.parse(topic.sql).items):
         return None
     # On a child table, the star does not stand for the tags.
     tags = source.tags if topic.table in catalog.stables(topic.database) else ()
@@ -116,9 +147,15 @@ def outdated_star(catalog: SystemTables, topic: Topic) -> str | None:
         return None
     return (
         f"The `*` of the TMQ topic {topic.name!r} lacks {', '.join(map(repr, added))}, which {topic.table!r} "
-        "got after the topic was made, so no record has those values. Stop the bridge, drop the topic and "
-        "create it again under its name: the positions stay valid. A `database` mapping follows new columns."
+        f"got after the topic was made, so no record has those values. {_renewal(catalog)} "
+        "A `database` mapping follows new columns."
     )
+
+
+def _renewal(catalog: SystemTables) -> str:
+    if catalog.dialect().has_reload_topic:
+        return "Stop the bridge, and run RELOAD TOPIC with the same query: the positions stay valid."
+    return "Stop the bridge, drop the topic and create it again under its name: the positions stay valid."
 
 
 def _leaders(vgroups: list[tuple[Any, ...]]) -> tuple[int, ...] | None:

@@ -5,7 +5,7 @@ import math
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 
 from bridge.config.mapping import MappingSettings
 from bridge.config.tdengine import TDengineSettings
@@ -48,6 +48,8 @@ class TmqUpstream:
         self._catalog = catalog
         self._shared_group = shared_group
         self._refusal = ""
+        self._version = ""
+        self._has_renewed_group = False
         self._refused_until = -math.inf
 
     def topic(self) -> Topic:
@@ -72,9 +74,15 @@ class TmqUpstream:
         return Protected(rows, changes_topic(topic.database).name)
 
     def join(self, topic: Topic, route: Route) -> Source:
+        dialect = self._catalog.dialect()
+        if dialect.version != self._version and not dialect.is_tested:
+            log.warning("%s: %s", self._mapping.name, dialect.summary)
+        self._version = dialect.version
         if warning := outdated_star(self._catalog, topic):
             log.warning("%s: %s", self._mapping.name, warning)
         if isinstance(route, Unprotected):
+            if not route.allows_jumps:
+                self._renew_group(topic, route.rows)
             return self.subscribe(topic, route.rows, self._shared_group(), topic.kind == "query")
         with self._noting_refusal():
             return self.subscribe(topic, route.changes, self._shared_group())
@@ -111,7 +119,23 @@ class TmqUpstream:
                 raise StopError(f"It has no TMQ topic to read {topic.database!r} through. {cause}{remedy}")
             rows = rows_topic(topic.database).name
         risk = "It is unprotected: TMQ can leave rows out when tables are created or tags are set."
-        return Unprotected(rows, f"{risk} {cause}{remedy}")
+        allows_jumps = not (topic.kind == "stable" and self._catalog.dialect().may_miss_skipped_tables)
+        return Unprotected(rows, f"{risk} {cause}{remedy}", allows_jumps)
+
+    def _renew_group(self, topic: Topic, name: str) -> None:
+        """The position may have jumped while nobody was reading. A new group knows every table.
+
+        A member may be this process's dead predecessor. But only the first join drops a group with members,
+        or replicas would go on dropping each other's.
+        """
+        group = self._shared_group()
+        has_member = self._catalog.groups(name).get(group)
+        if has_member is not None and not (has_member and self._has_renewed_group):
+            with closing(self.subscribe(topic, name, group)) as source:
+                # The bridge never commits. The reader will refuse a group that another program uses.
+                if not source.committed(list(topic.vgroups)):
+                    self._catalog.drop_group(name, group, force=True)
+        self._has_renewed_group = True
 
     @contextmanager
     def _noting_refusal(self) -> Iterator[None]:

@@ -7,42 +7,43 @@ from contextlib import suppress
 from bridge.config.tdengine import TDengineSettings
 from bridge.errors import BridgeError
 from bridge.mirror.ports import Message, WalRange
-from bridge.tdengine.errors import NOT_NOW, VGROUP_MOVED
+from bridge.tdengine.errors import EMPTY_POLL, NOT_NOW, VGROUP_MOVED, of_poll, translate
+from bridge.tdengine.logins import Credentials
 from bridge.tdengine.socket import Socket, checked
 from bridge.tdengine.tmq import DATA, META, data_message, wal_range
-from bridge.tdengine.ws_sql import WebSocketSql
 
 _REBALANCE_TIMEOUT_S = 130
-_ADAPTER_ERROR = 0xFFFF
 
 
 class WebSocketSource:
-    def __init__(self, settings: TDengineSettings, topic: str, config: dict[str, str]) -> None:
+    def __init__(
+        self, settings: TDengineSettings, url: str, login: Credentials, topic: str, config: dict[str, str]
+    ) -> None:
         self._topic = topic
-        self._socket = Socket(settings, "/rest/tmq")
+        self._socket = Socket(settings, url, "/rest/tmq")
         try:
             reply = self._socket.ask(
                 "subscribe",
                 _REBALANCE_TIMEOUT_S,
-                user=settings.user,
-                password=settings.secret(),
+                user=login.user,
+                password=login.password,
                 topics=[topic],
                 group_id=config["group.id"],
                 offset_reset="earliest",
                 auto_commit="false",
                 config=config,
             )
-            if reply["code"] == _ADAPTER_ERROR:
-                # A wrong password and a server that is down look the same here. A login tells them apart.
-                WebSocketSql(settings).close()
-            checked(reply)
+            if reply["code"]:
+                raise translate(reply["code"], login.hide(reply.get("message", "")))
         except BridgeError:
             self._socket.close()
             raise
 
     def poll(self, timeout_s: float) -> Message | None:
         reply = self._socket.ask("poll", blocking_time=round(timeout_s * 1000))
-        if reply["code"] in VGROUP_MOVED or not checked(reply)["have_message"]:
+        if reply["code"] and reply["code"] not in EMPTY_POLL:
+            raise of_poll(translate(reply["code"], reply.get("message", "")))
+        if reply["code"] or not reply["have_message"]:
             return None
         vgroup, offset, kind = reply["vgroup_id"], reply["offset"], reply["message_type"]
         meta = b""

@@ -4,7 +4,9 @@ import struct
 
 from bridge.config.tdengine import TDengineSettings
 from bridge.errors import BridgeError
+from bridge.tdengine.dialect import Dialect
 from bridge.tdengine.errors import translate
+from bridge.tdengine.logins import Credentials, log_in
 from bridge.tdengine.socket import Socket
 from bridge.tdengine.sql import Block
 
@@ -12,13 +14,18 @@ _FETCH_BLOCK = 7
 
 
 class WebSocketSql:
-    def __init__(self, settings: TDengineSettings) -> None:
-        self._socket = Socket(settings, "/ws")
+    def __init__(self, settings: TDengineSettings, url: str) -> None:
+        self.url = url
+        self._socket = Socket(settings, url, "/ws")
         try:
-            self._socket.call("conn", user=settings.user, password=settings.secret(), db="")
+            self.credentials = log_in(settings, Dialect.of(self._socket.version()), self._send_login)
         except BridgeError:
             self.close()
             raise
+
+    def _send_login(self, credentials: Credentials) -> None:
+        token = {"bearer_token": credentials.token} if credentials.token else {}
+        self._socket.call("conn", user=credentials.user, password=credentials.password, db="", **token)
 
     def query(self, sql: str) -> list[Block]:
         result = self._socket.call("query", sql=sql)

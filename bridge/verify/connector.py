@@ -15,6 +15,8 @@ _GRANT = "Grant the user READ on the database, and SYSINFO 1."
 _REMEDIES = {
     0x0351: _LOGIN,
     0x0357: _LOGIN,
+    0x0319: "Give the user a new password with ALTER USER, and put it in `tdengine.password`.",
+    **dict.fromkeys((0x023E, 0x0349, 0x034D, 0x034E), "Correct `tdengine.bearer_token`."),
     0x0303: _GRANT,
     0x2644: _GRANT,
     0xE006: "Correct `tdengine.token`.",
@@ -24,11 +26,24 @@ _OTHERWISE = "Check `tdengine.url` and the server, then verify again."
 _READ_TIMEOUT_S = 600
 
 
+class NoColumnError(StopError):
+    """A statement names a column that is not there."""
+
+
 class Connector:
     def __init__(self, settings: TDengineSettings) -> None:
-        self._settings = settings
-        with self._translated():
-            self._connection = _connect_native(settings) if settings.native else _connect_socket(settings)
+        for url in settings.urls:
+            self._settings = settings.model_copy(update={"url": url})
+            try:
+                with self._translated():
+                    self._connection = (_connect_native if settings.native else _connect_socket)(
+                        self._settings
+                    )
+                return
+            except StopError as error:
+                # Any other address would refuse the login too, and each try counts towards a locked account.
+                if url == settings.urls[-1] or not str(error).endswith(_OTHERWISE):
+                    raise
 
     def rows(self, sql: str) -> Iterator[tuple[Any, ...]]:
         """The whole result, or an error."""
@@ -50,15 +65,19 @@ class Connector:
             raise
         except BaseException as error:  # A panic in taos-ws-py is no `Exception`.
             text = str(error)
-            for secret in filter(None, (self._settings.cloud_token(), self._settings.secret())):
+            for secret in filter(
+                None, (self._settings.cloud_token(), self._settings.login_token(), self._settings.secret())
+            ):
                 escaped = quote(secret, safe="")
                 for form in (quote(escaped), escaped, secret):
                     text = text.replace(form, "***")
             code = re.search(r"\[0x([0-9A-Fa-f]+)\]", text)
-            remedy = _REMEDIES.get(int(code[1], 16) & 0xFFFF if code else 0, _OTHERWISE)
+            number = int(code[1], 16) & 0xFFFF if code else 0
+            remedy = _REMEDIES.get(number, _OTHERWISE)
             if "certificate" in text:
                 remedy = "Set `tdengine.tls.ca_file`, and use the host name that the certificate has."
-            raise StopError(f"TDengine at {self._settings.url}: {text.rstrip('.')}. {remedy}") from None
+            kind = NoColumnError if number == 0x2602 else StopError
+            raise kind(f"TDengine at {self._settings.url}: {text.rstrip('.')}. {remedy}") from None
 
 
 def _connect_socket(settings: TDengineSettings) -> Any:
@@ -77,7 +96,11 @@ def _connect_socket(settings: TDengineSettings) -> Any:
     if url.scheme == "wss":
         # Without these it accepts any certificate.
         options |= {"tls_mode": "verify_identity", "tls_ca": _trusted_file(settings)}
-    login = ":".join(quote(part, safe="") for part in (settings.user, settings.secret()))
+    password = settings.secret()
+    if (token := settings.login_token()) is not None:
+        # An adapter that knows no tokens must not fall back on the default password.
+        options["bearer_token"], password = token, "unused"
+    login = ":".join(quote(part, safe="") for part in (settings.user, password))
     # All in the URL: with keyword arguments it adds an empty address, and picks one of the two at random.
     query = urlencode(options, quote_via=quote)
     return taosws.connect(url._replace(netloc=f"{login}@{url.netloc}", query=query).geturl())
@@ -91,6 +114,8 @@ def _trusted_file(settings: TDengineSettings) -> str:
 
 
 def _connect_native(settings: TDengineSettings) -> Any:
+    if settings.login_token() is not None:
+        raise StopError("`verify` can log in with `tdengine.bearer_token` only at a ws:// or wss:// URL.")
     try:
         import taos
     except Exception as error:  # Loading fails with a class of taospy's, which cannot be imported then.

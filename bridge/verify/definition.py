@@ -79,6 +79,13 @@ class Definition:
         return cls(source[0].name, _text(source[1:]), tuple(items), _text(condition))
 
 
+def kind_of(sql: str) -> str:
+    """As `ins_topics` names it before 3.4."""
+    _, body = _cut(_tokens(sql), "as")
+    kinds = {"database": "db", "stable": "stable"}
+    return next((kind for word, kind in kinds.items() if body and body[0].is_word(word)), "column")
+
+
 def _tokens(sql: str) -> list[_Token]:
     tokens, depth, end = [], 0, 0
     for piece in _PIECE.finditer(sql):

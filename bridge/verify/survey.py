@@ -4,13 +4,14 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from bridge.config.mapping import MappingSettings
 from bridge.errors import StopError
-from bridge.verify.connector import Connector
-from bridge.verify.definition import Definition
+from bridge.verify.connector import Connector, NoColumnError
+from bridge.verify.definition import Definition, kind_of
 from bridge.verify.names import quoted, record_name, text_literal, topic_name
 from bridge.verify.scope import UNITS, Column, Family, Scope
 
@@ -34,7 +35,7 @@ class Survey:
         if mapping.database is not None:
             found: list[tuple[Any, ...]] = [(mapping.database, "", "", "db")]
         else:
-            found = self._system("ins_topics", "db_name sql schema type", topic_name=mapping.source)
+            found = self._topic(mapping.source)
         if not found:
             raise StopError(
                 f"The TMQ topic {mapping.source!r} does not exist. Create it, or correct `tmq_topic`."
@@ -88,7 +89,7 @@ class Survey:
     def _table(self, definition: Definition) -> Family:
         name = definition.table
         declared = self._describe(name)
-        ids = dict(self._system("ins_columns", "col_name col_id", db_name=self._database, table_name=name))
+        ids = self._column_ids(name, declared)
         columns, tags = [], []
         for place, entry in enumerate(declared, 1):
             column = self._column(entry, quoted(entry.name))
@@ -180,6 +181,25 @@ class Survey:
         return Column(
             declared.name, self._mapping.columns.rename.get(declared.name, declared.name), kind, sql
         )
+
+    def _topic(self, name: str) -> list[tuple[Any, ...]]:
+        with suppress(NoColumnError):
+            return self._system("ins_topics", "db_name sql schema type", topic_name=name)
+        # From 3.4 on, only its statement tells its kind.
+        found = self._system("ins_topics", "db_name sql schema", topic_name=name)
+        return [(database, sql, schema, kind_of(sql)) for database, sql, schema in found]
+
+    def _column_ids(self, table: str, declared: list[_Declared]) -> dict[str, int]:
+        with suppress(NoColumnError):
+            return dict(
+                self._system("ins_columns", "col_name col_id", db_name=self._database, table_name=table)
+            )
+        # 3.3.6 lists no ids. They are known only for a supertable that was never altered.
+        times = self._system(
+            "ins_stables", "create_time last_update", db_name=self._database, stable_name=table
+        )
+        is_unaltered = any(created == updated for created, updated in times)
+        return {entry.name: place for place, entry in enumerate(declared, 1) if is_unaltered}
 
     def _describe(self, table: str) -> list[_Declared]:
         rows = self._connector.rows(f"DESCRIBE {quoted(self._database, table)}")

@@ -1,26 +1,48 @@
+from dataclasses import replace
+
 import pytest
 
-from bridge.devstack.simulator.sql import select
+from bridge.config.settings import Settings
 from bridge.operations.checks.findings import Findings
+from bridge.operations.checks.requirements import requirements
 from bridge.operations.checks.tdengine import check_server
 
 
 @pytest.mark.parametrize(
-    ("version", "result"),
+    ("version", "result", "saying"),
     [
-        ("3.3.5.8", "failed"),
-        ("3.3.6.0", "warning"),
-        ("3.3.7.4", "warning"),
-        ("3.3.7.5", "ok"),
-        ("3.3.10.0", "ok"),
-        ("3.4.0.1.community", "ok"),
+        ("3.3.5.8", "failed", "Upgrade TDengine to 3.3.6.13"),
+        ("3.3.6.0", "warning", "Upgrade TDengine to 3.3.6.13"),
+        ("3.3.6.13", "ok", "tested on this version"),
+        ("3.3.6.50", "ok", "tested on 3.3.6.13"),
+        ("3.3.7.4", "warning", "Upgrade TDengine to 3.3.7.5"),
+        ("3.3.7.5", "ok", "tested on this version"),
+        ("3.3.8.8", "warning", "never run"),
+        ("3.3.10.0", "warning", "safe reading"),
+        ("3.4.0.1.community", "warning", "never run"),
+        ("4.0.0.0", "warning", "safe reading"),
     ],
 )
-def test_an_untried_tdengine_is_a_warning_and_an_older_one_fails(simulator, monkeypatch, version, result):
-    monkeypatch.setattr(select, "VERSION", version)
+def test_check_says_what_the_support_of_a_version_rests_on(simulator, version, result, saying):
+    simulator.sim.dialect = replace(simulator.dialect, version=version)
     findings = Findings("tdengine")
 
     assert check_server(findings, simulator.catalog(), simulator.settings()) == (result != "failed")
     (finding,) = [finding for finding in findings.all if finding.test == "version"]
     assert finding.result == result
-    assert ("Upgrade TDengine to 3.3.7.5" in finding.text) == (result != "ok")
+    assert saying in finding.text
+
+
+@pytest.mark.dialect(guards_logins=True)
+def test_the_grants_are_in_the_servers_grammar(simulator):
+    database = simulator.database()
+    simulator.server.account.user = "b"
+    settings = Settings(name="s", tdengine=simulator.settings(user="b"), mappings=[{"database": database}])
+    rows = f"`{database}`.`tmq_bridge_rows_{database}`"
+
+    assert requirements(settings, offline=False).tdengine_grants[1:4] == [
+        f"GRANT USE, SHOW ON DATABASE `{database}` TO `b`",
+        f"GRANT SELECT, SHOW ON TABLE `{database}`.* TO `b`",
+        f"GRANT SUBSCRIBE, SHOW, SHOW SUBSCRIPTIONS ON TOPIC {rows} TO `b`",
+    ]
+    assert any("those of TDengine 3.3" in note for note in requirements(settings, offline=True).notes)

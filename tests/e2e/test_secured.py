@@ -74,8 +74,8 @@ class SecuredSite:
             "log": {"level": "debug"},
             "tdengine": {
                 "url": f"{server.url}?token={quote(server.token, safe='')}",
-                "user": server.user,
-                "password_file": vault.file(server.password),
+                "user": server.account.user,
+                "password_file": vault.file(server.account.password),
                 "tls": tls,
             },
             "kafka": {
@@ -175,7 +175,7 @@ def test_rotated_password_files_need_no_restart(secured):
     secured.kafka.create_user(sasl["user"], rotated(sasl))
     redis.execute_command("ACL SETUSER", site.name, "resetpass", f">{rotated(site.config['redis'])}")
     redis.client_kill_filter(user=site.name)
-    server.password = rotated(site.config["tdengine"])
+    server.account.password = rotated(site.config["tdengine"])
     # This also ends the worker, and so its producer.
     server.disconnect()
 
@@ -266,7 +266,8 @@ def test_a_tdengine_user_of_its_own(site, tmp_path):
             f"GRANT SUBSCRIBE ON {feed.mapping['tmq_topic']} TO {site.name}",
         )
     else:
-        site.tdengine.server.user, site.tdengine.server.password = site.name, password
+        account = site.tdengine.server.account
+        account.user, account.password = site.name, password
     try:
         bridge = site.start()
         bridge.reaches("stopped", saying="`tdengine.password`")

@@ -95,7 +95,7 @@ def random_plant(server, rng):
     server.database(precision=PRECISIONS[precision])
     decimals = [f"DECIMAL({d},{rng.randint(0, d)})" for d in (rng.randint(1, 18), rng.randint(19, 38))]
     # TDengine 3.3.7.5 stores garbage for a wide decimal in a sparse row of a table with a BLOB.
-    last = rng.choice([decimals[1], "BLOB"])
+    last = rng.choice([decimals[1], "BLOB" if server.dialect.has_blobs else decimals[1]])
     types = rng.sample([*TAG_TYPES, decimals[0], last], rng.choice([3, *[len(TAG_TYPES) + 2] * 3]))
     columns = {f"c{at}": type_ for at, type_ in enumerate(types)}
     tags = {

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from bridge.devstack.simulator.sql.system import SYSTEM_TABLES
+from bridge.devstack.simulator.dialects import DIALECTS
 from tests.records.support import METERS, insert, meters, pick
 
 DATABASE = "DATABASE {database}"
@@ -223,9 +223,8 @@ def test_rows_of_a_table_dropped_before_any_look_up_are_sent_or_named(tdengine, 
     assert ("Rows of the table 'x' are left out" in caplog.text) == (not sent)
 
 
-def test_rows_with_a_column_that_is_gone_need_no_column_ids_in_the_catalog(simulator, monkeypatch):
-    schema, rows = SYSTEM_TABLES["ins_columns"]
-    monkeypatch.setitem(SYSTEM_TABLES, "ins_columns", (replace(schema, columns=schema.columns[:-1]), rows))
+def test_rows_with_a_column_that_is_gone_need_no_column_ids_in_the_catalog(simulator):
+    simulator.sim.dialect = DIALECTS["3.3.6"]
     mirror = meters(simulator, insert("x", ROW), reads_database=True)
     messages = read_rows(mirror)
     simulator.execute("ALTER STABLE m DROP COLUMN note")

@@ -119,7 +119,7 @@ REFUSED = [
 
 @pytest.fixture
 def both(tdengine):
-    with closing(TDengine(sim=Model(vary=False))) as simulated:
+    with closing(TDengine(sim=Model(vary=False, dialect=tdengine.dialect))) as simulated:
         yield tdengine, simulated
 
 
@@ -148,7 +148,10 @@ def test_a_script_gives_the_same_stream(both, script):
     streams = []
     for server in both:
         topic = server.topic(f"DATABASE {server.database()}", with_meta=True)
-        server.execute(*SCRIPTS[script], "CREATE TABLE `last` (ts TIMESTAMP, v INT)")
+        statements = [
+            sql if server.dialect.has_blobs else sql.replace(", bl BLOB", "") for sql in SCRIPTS[script]
+        ]
+        server.execute(*statements, "CREATE TABLE `last` (ts TIMESTAMP, v INT)")
         server.execute(f"INSERT INTO `last` VALUES ({T0}, 0)")
         streams.append(stream(server, topic))
 

@@ -96,13 +96,13 @@ def test_columns_are_described_by_name_and_by_an_id_that_is_never_reused(server)
         6: Column("big", Type.DECIMAL, 30, 5),
         8: Column("gone", Type.DOUBLE),
     }
-    catalog = server.catalog()
+    catalog, has_ids = server.catalog(), server.dialect.lists_column_ids
 
     for table in ("m", "d1"):
         description = catalog.describe(database, table)
         assert description.columns == tuple(columns.values())
         assert description.tags == (Column("site", Type.NCHAR),)
-        assert catalog.columns_by_id(database, table) == columns
+        assert catalog.columns_by_id(database, table) == (columns if has_ids else None)
 
 
 def test_what_is_missing_is_told_from_a_failure(server):
@@ -112,7 +112,7 @@ def test_what_is_missing_is_told_from_a_failure(server):
 
     assert catalog.describe(database, "missing") is None
     assert catalog.describe("missing", "m") is None
-    assert catalog.columns_by_id(database, "missing") == {}
+    assert not catalog.columns_by_id(database, "missing")
     assert stables_of(catalog, database, ["missing"]) == {}
     assert catalog.tags(database, "missing", ["g"], ["d1"]) is None
     assert catalog.tags(database, "m", ["missing"], ["d1"]) is None

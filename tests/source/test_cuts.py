@@ -30,6 +30,8 @@ from tests.source.reading import (
 ROWS = 1500
 TABLES = 5
 
+cutting = pytest.mark.dialect(merges_blocks=False)
+
 
 def one_large_insert(server, definition=QUERY):
     """Gives a source, and the rows of the insert. The client orders its tables by a hash of their ids."""
@@ -43,6 +45,7 @@ def one_large_insert(server, definition=QUERY):
     return server.source(topic), [n for table in order for n in blocks[table]]
 
 
+@cutting
 def test_a_cut_message_states_the_end_of_an_entry_whose_rest_comes_later(server):
     source, rows = one_large_insert(server)
 
@@ -53,6 +56,7 @@ def test_a_cut_message_states_the_end_of_an_entry_whose_rest_comes_later(server)
     assert values(first, second) == rows
 
 
+@cutting
 def test_the_rest_of_an_entry_is_put_in_front_of_whatever_is_asked_for_next(server):
     source, rows = one_large_insert(server)
     first = next_message(source)
@@ -70,6 +74,7 @@ def test_a_supertable_topic_gives_whole_entries(server):
     assert values(next_message(source)) == rows
 
 
+@cutting
 def test_a_mark_finds_the_blocks_that_follow_it(server):
     source, rows = one_large_insert(server)
     first, second = read_through(source, rows[-1])
@@ -83,6 +88,7 @@ def test_a_mark_finds_the_blocks_that_follow_it(server):
 
 
 @pytest.mark.parametrize(("select", "same"), [("tbname, ts, v, g", True), ("ts, v, g", False)])
+@cutting
 def test_a_mark_outlasts_a_changed_tag_if_the_topic_names_its_tables(server, select, same):
     source, rows = one_large_insert(server, f"SELECT {select} FROM m")
     topic = server.topic(f"SELECT {select} FROM m")
@@ -95,6 +101,7 @@ def test_a_mark_outlasts_a_changed_tag_if_the_topic_names_its_tables(server, sel
     assert (after == before) is same
 
 
+@cutting
 def test_equal_blocks_without_a_table_name_give_no_place_to_go_on_from(server):
     meters(server)
     server.execute(
@@ -106,6 +113,7 @@ def test_equal_blocks_without_a_table_name_give_no_place_to_go_on_from(server):
     assert blocks.after(blocks.cut) is None
 
 
+@cutting
 def test_a_block_that_equals_one_in_an_earlier_message_of_its_insert_is_not_taken_for_it(server):
     meters(server)
     server.execute(*(f"CREATE TABLE d{table} USING m TAGS (1)" for table in range(2)))
@@ -149,6 +157,7 @@ def test_only_the_tables_name_and_its_timestamp_are_trusted_under_an_alias(selec
     assert sorted(misleading(select)) == names
 
 
+@cutting
 def test_a_tag_that_is_selected_as_tbname_does_not_tell_equal_blocks_apart(server):
     meters(server)
     server.execute(
@@ -186,6 +195,7 @@ def test_a_mark_outlasts_a_changed_tag_that_is_selected_like_a_timestamp(server)
 @pytest.mark.parametrize(
     ("select", "is_found"), [("tbname, v, g, ts", True), ("ts, v", False), ("ts, v, g", False)]
 )
+@cutting
 def test_a_mark_is_found_under_another_select_list_only_by_table_and_timestamp(server, select, is_found):
     source, _ = one_large_insert(server, "SELECT ts, v, tbname FROM m")
     mark = QueryBlocks(next_message(source).payload, MESSAGE_ROWS).cut
@@ -233,6 +243,7 @@ def first_item(tdengine, topic_name, offset, cut=None):
     raise AssertionError("nothing came")
 
 
+@cutting
 def test_a_new_owner_goes_on_from_a_cut_unless_the_topic_is_no_longer_a_query(tdengine):
     _, rows = one_large_insert(tdengine)
     query = tdengine.topic("SELECT ts, v, tbname FROM m")

@@ -46,6 +46,7 @@ def protected(tdengine, upstream_of):
         source.close()
 
 
+@pytest.mark.dialect(follows_tables_by_reading=False)
 def test_set_tag_hides_a_table_from_the_groups_that_exist_and_from_no_later_one(tdengine, protected):
     write(tdengine, [1], "d1")
     old = protected("rows")
@@ -167,6 +168,7 @@ def test_a_query_topics_group_falls_silent_at_the_unread_rows_of_a_dropped_table
 
 
 @pytest.mark.real_tdengine
+@pytest.mark.dialect(merges_blocks=False)
 def test_a_query_topics_group_can_show_some_unread_rows_of_a_dropped_table_and_not_others(tdengine):
     """The vnode skips such a block only if it has to look up the block's schema version."""
     _, topic = meters(tdengine, "SELECT ts, v, tbname FROM m")
@@ -189,6 +191,10 @@ def test_the_first_group_is_made_after_the_offsets_that_it_states(tdengine, upst
     upstream = upstream_of(database=database)
     topic = upstream.topic()
     route = upstream.route(topic)
+
+    if "ins_vgroups.v1_applied/committed" in tdengine.dialect.absent_columns:
+        assert upstream.begin_first_group(topic, route)() is None
+        return
 
     first = eventually(lambda: upstream.begin_first_group(topic, route)())
 

@@ -83,6 +83,7 @@ def test_the_position_moves_over_entries_that_yield_no_message(server):
     assert second.start >= first.end + 2
 
 
+@pytest.mark.dialect(answers_at_once=False)
 def test_a_query_topic_stays_parked_over_filtered_rows_until_a_seek_or_a_match(server):
     _, topic = meters(server, QUERY + " WHERE v >= 100")
     write(server, [100])
@@ -124,7 +125,10 @@ def test_meta_comes_as_json_in_the_order_of_the_wal(server):
 
     assert json.loads(stable.meta)["tableName"] == "m"
     assert (json.loads(insert.meta)["using"], values(insert)) == ("m", [1, 2])
-    assert (json.loads(tag.meta)["colValue"], tag.payload) == ("2", b"")
+    setting = json.loads(tag.meta)
+    if server.dialect.batches_tags:
+        ((setting,),) = (table["tags"] for table in setting["tables"])
+    assert (setting["colValue"], tag.payload) == ("2", b"")
     assert json.loads(delete.meta)["sql"] == f"delete from `d1` where `ts` >= {T0 + 1} and `ts` <= {T0 + 1}"
     assert [m.end - m.start for m in (stable, tag, delete)] == [1, 1, 1]
     assert stable.end <= insert.start < insert.end <= tag.start < delete.start

@@ -5,19 +5,21 @@ import time
 import uuid
 import zlib
 from contextlib import closing, contextmanager
+from functools import cached_property
 
 import pytest
 
 from bridge.config.tdengine import TDengineSettings
 from bridge.devstack.admin import Admin
 from bridge.devstack.simulator import Model, Simulator
+from bridge.devstack.simulator.dialects import DIALECTS
 from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.connect import open_catalog, open_source
 from bridge.tdengine.socket import Socket
-from bridge.tdengine.sql import identifier
 from tests.support.waiting import eventually
 
 REAL_URL = os.environ.get("TDENGINE_URL")
+SIMULATED_VERSION = os.environ.get("TDENGINE_SIMULATED", "3.3.7")
 
 
 def unique(prefix):
@@ -38,6 +40,9 @@ class TDengine:
 
     def execute(self, *statements):
         for sql in statements:
+            is_parallel = self.real and "PYTEST_XDIST_WORKER" in os.environ
+            if is_parallel and " FORCE " in sql and self.dialect.forces_all_consumers_out:
+                pytest.skip("On this version it would evict other tests' consumers. Run it with -n 0")
             self._admin.execute(sql)
 
     def database(self, vgroups=1, precision="ms", **options):
@@ -74,6 +79,14 @@ class TDengine:
         self._opened.append(catalog)
         return catalog
 
+    @cached_property
+    def dialect(self):
+        """How this server behaves: for a real one, as the simulator would stand for it."""
+        if not self.real:
+            return self.sim.dialect
+        series = ".".join(map(str, self.catalog().dialect().numbers[:3]))
+        return DIALECTS.get(series, DIALECTS["3.4.1"])
+
     def vgroups(self, database):
         """Each table's vgroup."""
         sql = f"SELECT table_name, vgroup_id FROM information_schema.ins_tables WHERE db_name = '{database}'"
@@ -87,7 +100,7 @@ class TDengine:
         elif self.settings().native:
             _commit_natively(self.settings(), topic, group, offsets)
         else:
-            with closing(Socket(self.settings(), "/rest/tmq")) as socket:
+            with closing(Socket(self.settings(), self.settings().url, "/rest/tmq")) as socket:
                 socket.call("subscribe", user="root", password="taosdata", topics=[topic], group_id=group)
                 socket.call("assignment", topic=topic)
                 for vgroup, offset in offsets.items():
@@ -117,9 +130,8 @@ class TDengine:
                 return all(wal.begin >= ends[vgroup] for vgroup, wal in watcher.assignment().items())
 
             eventually(expired)
-        self.execute(
-            f"ALTER DATABASE {database} WAL_RETENTION_PERIOD {retention_s}", f"DROP TOPIC FORCE {topic}"
-        )
+        self.execute(f"ALTER DATABASE {database} WAL_RETENTION_PERIOD {retention_s}")
+        self._admin.drop_topic(topic)
 
     def close(self):
         for opened in self._opened:
@@ -131,7 +143,7 @@ class TDengine:
                 "SELECT topic_name, db_name FROM information_schema.ins_topics"
             ):
                 if database in self._databases:
-                    self.execute(f"DROP TOPIC IF EXISTS FORCE {identifier(topic)}")
+                    self._admin.drop_topic(topic)
             for database in self._databases:
                 self.execute(f"DROP DATABASE IF EXISTS {database}")
 
@@ -153,15 +165,37 @@ def _commit_natively(settings, topic, group, offsets):
         consumer.commit(offsets=[TopicPartition(topic, vgroup, offset) for vgroup, offset in offsets.items()])
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "dialect(**features): holds only for the versions with these features")
+
+
+def versions_for(node):
+    """Those of the simulator that the test's `dialect` marks allow."""
+    return [version for version, dialect in DIALECTS.items() if _fits(node, dialect)]
+
+
+def _fits(node, dialect):
+    marks = node.iter_markers("dialect")
+    return all(getattr(dialect, name) == value for mark in marks for name, value in mark.kwargs.items())
+
+
 @contextmanager
-def open_tdengine(kind, request):
+def open_tdengine(kind, request, version=None):
     """`kind` is "real", "socket" or "model". A test always gets the same seed."""
-    model = Model(seed=zlib.crc32(request.node.nodeid.encode()))
+    if kind == "real":
+        with closing(TDengine(REAL_URL)) as tdengine:
+            if request.node.get_closest_marker("dialect") and not _fits(request.node, tdengine.dialect):
+                pytest.skip("It is about another version of TDengine")
+            yield tdengine
+        return
+    allowed = versions_for(request.node)
+    version = version or (SIMULATED_VERSION if SIMULATED_VERSION in allowed else allowed[-1])
+    model = Model(seed=zlib.crc32(request.node.nodeid.encode()), dialect=DIALECTS[version])
     if kind == "socket":
         with Simulator(model) as server, closing(TDengine(server.url, model, server)) as tdengine:
             yield tdengine
     else:
-        with closing(TDengine(REAL_URL) if kind == "real" else TDengine(sim=model)) as tdengine:
+        with closing(TDengine(sim=model)) as tdengine:
             yield tdengine
 
 

@@ -109,4 +109,4 @@ def test_a_password_needs_no_escapes(verify):
         server.model.execute("CREATE DATABASE d")
         server.model.execute("CREATE TOPIC t AS DATABASE d")
 
-        assert verify({"url": server.url, "user": "reader", "password": server.password}, "t")[0] == 0
+        assert verify({"url": server.url, "user": "reader", "password": server.account.password}, "t")[0] == 0

@@ -37,7 +37,8 @@ def test_every_type_matches_and_the_least_change_does_not(mirror, request, case)
         mirror.config["schema_registry"] = {"url": request.getfixturevalue("registry").url}
     mirror.tdengine.database(precision=precision)
     # A table with a BLOB cannot have a composite key.
-    types = {column: values for column, values in TYPES.items() if ("BLOB" in column) <= (case == "avro")}
+    has_blob = case == "avro" and mirror.tdengine.dialect.has_blobs
+    types = {column: values for column, values in TYPES.items() if has_blob or "BLOB" not in column}
     key = "k INT" if case == "avro" else "k VARCHAR(4) COMPOSITE KEY"
     mirror.execute(f"CREATE STABLE `M 1` (ts TIMESTAMP, {key}, {', '.join(types)}) TAGS (info JSON)")
     mirror.map("STABLE `M 1`", **settings)

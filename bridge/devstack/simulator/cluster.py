@@ -9,14 +9,13 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from bridge.devstack.simulator.codes import Code
+from bridge.devstack.simulator.dialects import DEFAULT, Dialect
 from bridge.devstack.simulator.groups import Group
 from bridge.devstack.simulator.storage import Database
 from bridge.devstack.simulator.topics import Topic
 
 # What `now` means in SQL when an injected clock reads 0.
 _SIMULATED_EPOCH_S = 1_700_000_000
-
-VERSION = "3.3.7.5"
 
 
 @dataclass(eq=False)
@@ -35,6 +34,7 @@ class Cluster:
     """The chance that a request misses a table, if it was in flight while the vnode changed its tables."""
     max_topics: int = 20
     """The server's tmqMaxTopicNum."""
+    dialect: Dialect = DEFAULT
 
     stale_served: int = field(default=0, init=False)
     running: bool = field(default=True, init=False)
@@ -46,6 +46,8 @@ class Cluster:
         self.topics: dict[str, Topic] = {}
         self.groups: dict[tuple[str, str], Group] = {}
         self.damages: list[Callable[[bytes], bytes]] = []
+        self.poll_errors: list[Code] = []
+        """Each fails one poll of any consumer, and leaves that as it was."""
         self.vgroup_ids = count(2)
         self.uids = count(1)
         self.changed = threading.Condition()

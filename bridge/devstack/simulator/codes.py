@@ -8,6 +8,11 @@ from bridge.devstack.admin import StatementError
 class Code(Enum):
     UNREACHABLE = 0x000B, "Unable to establish connection"
     INVALID_VALUE = 0x0216, "Syntax error in SQL"
+    SESSION_TOO_OLD = 0x023A, "reached the maximum connection timeout limit"
+    USER_DISABLED = 0x0315, "User is disabled"
+    PASSWORD_EXPIRED = 0x0319, "User password expired"
+    NO_TOKEN = 0x0349, "Token not exist"
+    TOKEN_EXPIRED = 0x034D, "Token expired"
     LOGIN = 0x0357, "Authentication failure"
     STABLE_EXISTS = 0x0360, "STable already exists"
     DATABASE_EXISTS = 0x0381, "Database already exists"
@@ -36,6 +41,7 @@ class Code(Enum):
     NOT_ASSIGNED = 0x4008, "VgId does not belong to this consumer"
     NOT_SUBSCRIBED = 0x4009, "Topic does not belong to this consumer"
     RANGE_UNKNOWN = 0x4010, "Assignment or poll interface need to be called first"
+    FETCH_TIMEOUT = 0x401A, "Fetch data timeout"
 
     def __call__(self, detail: str = "") -> StatementError:
         code, text = self.value

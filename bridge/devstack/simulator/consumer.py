@@ -74,6 +74,8 @@ class Consumer:
         deadline = time.monotonic() + (0 if cluster.clock else timeout_s)
         with cluster.locked():
             self._just_delivered = None
+            if cluster.poll_errors:
+                raise cluster.poll_errors.pop(0)()
             while not (reply := self._step(waits=timeout_s > 0 or self.instant)):
                 left_s = deadline - time.monotonic()
                 if left_s <= 0:
@@ -138,7 +140,8 @@ class Consumer:
             # The client moves its position before it hears whether the vgroup is still its own.
             view.position = view.last_start = offset
             view.sought = True
-            self._ask_vnode(vgroup)
+            if not cluster.dialect.answers_at_once:
+                self._ask_vnode(vgroup)
 
     def close(self) -> None:
         with self._cluster.locked(wake=True):
@@ -182,9 +185,11 @@ class Consumer:
             self._epoch = self.group.epoch
             for request in self._requests:
                 request.outdated |= request.reply is None
+            views = {v: self._views.get(v, _View()) for v in self.group.vgroups_of(self.member)}
+            keeps_range = self._cluster.dialect.answers_at_once
             self._views = {
-                vgroup: replace(self._views.get(vgroup, _View()), wal=UNKNOWN, sought=False)
-                for vgroup in self.group.vgroups_of(self.member)
+                vgroup: replace(view, wal=view.wal if keeps_range else UNKNOWN, sought=False)
+                for vgroup, view in views.items()
             }
 
     def send(self) -> None:
@@ -239,17 +244,23 @@ class Consumer:
         wal = self.topic.database.wals[vgroup]
         hidden = hidden_from(self.group, wal, request.wal_end, cluster.races, cluster.chance)
         request.wal_end = wal.end
-        if self.topic.kind == "column":
+        dialect, made_at = cluster.dialect, self.group.made_at[vgroup]
+        if self.topic.kind == "column" and dialect.merges_blocks:
+            reply = self.topic.read_merging(wal, start, cluster.max_rows, hidden, made_at)
+        elif self.topic.kind == "column":
             scanner = self.group.scanners.setdefault(vgroup, Scanner())
-            made_at = self.group.made_at[vgroup]
             reply = self.topic.read_cutting(wal, start, scanner, cluster.max_rows, hidden, made_at)
         else:
             entries = cluster.chance.randint(1, 8) if self._by_chance() else None
             rows = 1 if self._options.entry_by_entry else cluster.max_rows
-            reply = self.topic.read(wal, start, rows, entries, hidden)
+            if self.topic.kind == "stable" and dialect.follows_tables_by_reading:
+                reply = self.topic.read_learning(wal, start, rows, entries, self.group.known)
+            else:
+                reply = self.topic.read(wal, start, rows, entries, hidden)
+        parks = self.topic.kind == "column" and not dialect.answers_at_once
         if reply is None:
             request.failed = True
-        elif reply.kind or self.topic.kind != "column" or (unplaced and self._reset == "latest"):
+        elif reply.kind or not parks or (unplaced and self._reset == "latest"):
             request.reply = reply
 
     def _settle(self, request: _Request) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from bridge.devstack.admin import StatementError
-from bridge.devstack.simulator.cluster import VERSION
+from bridge.devstack.simulator.account import Account, Login
 from bridge.devstack.simulator.model import Model
 
 Args = dict[str, Any]
@@ -16,9 +16,10 @@ Answer = dict[str, Any] | bytes | None
 class Endpoint(ABC):
     """The state of one socket. Like the adapter, it gives no reply to a request that it cannot read."""
 
-    def __init__(self, model: Model, login: tuple[str, str]) -> None:
+    def __init__(self, model: Model, account: Account) -> None:
         self._model = model
-        self._login = login
+        self._account = account
+        self._login = Login(None, None, None)
 
     def answer(self, frame: str | bytes) -> str | bytes | None:
         if isinstance(frame, bytes):
@@ -27,7 +28,8 @@ class Endpoint(ABC):
             request = json.loads(frame)
             action = request["action"]
             if action == "version":
-                return json.dumps({"code": 0, "message": "", "action": action, "version": VERSION})
+                version = self._model.dialect.version
+                return json.dumps({"code": 0, "message": "", "action": action, "version": version})
             args = request["args"]
             head = {"code": 0, "message": "", "action": action, "req_id": args.get("req_id", 0), "timing": 0}
             handler = self._actions()[action]
@@ -49,5 +51,10 @@ class Endpoint(ABC):
     def _binary(self, frame: bytes) -> str | bytes | None:
         return None
 
-    def _admits(self, args: Args) -> bool:
-        return (args.get("user"), args.get("password")) == self._login
+    def _log_in(self, args: Args, token: str | None) -> None:
+        self._model.require_running()
+        self._login = Login(args.get("user"), args.get("password"), token)
+        self._account.log_in(self._login, self._model.dialect)
+
+    def _check_session(self) -> None:
+        self._account.check_session(self._login, self._model.dialect)

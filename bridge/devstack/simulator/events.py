@@ -44,11 +44,13 @@ def child_created(table: Table) -> Event:
 
 
 def merged(events: list[Event]) -> Event:
-    """One event for the tables that one WAL entry or one message creates or drops."""
+    """One event for the tables that one WAL entry or one message creates, drops or retags."""
     if len(events) == 1:
         return events[0]
     if events[0]["type"] == "drop":
         return {"type": "drop", "tableNameList": [name for e in events for name in e["tableNameList"]]}
+    if events[0]["type"] == "alter":
+        return events[0] | {"tables": [table for event in events for table in event["tables"]]}
     keys = ("tableName", "using", "tagNum", "tags")
     return events[0] | {"createList": [{key: event[key] for key in keys} for event in events]}
 
@@ -63,11 +65,23 @@ def typed(column: Column) -> Event:
 
 
 def tag_set(table: Table, tag: Column) -> Event:
-    value = table.tags[tag.id]
-    event = altered(table.schema, 4, tag) | {"tableType": "child", "tableName": table.name}
-    if value is not None:
-        event["colValue"] = _text(tag, value)
-    return event | {"colValueNull": value is None}
+    head = altered(table.schema, 4, tag) | {"tableType": "child", "tableName": table.name}
+    return head | _tag_value(tag, table.tags[tag.id])
+
+
+def tag_set_in_batch(table: Table, tag: Column) -> Event:
+    tables = [{"tableName": table.name, "tags": [_tag_value(tag, table.tags[tag.id])]}]
+    return {"type": "alter", "tableType": "child", "tableName": "", "alterType": 19, "tables": tables}
+
+
+def tag_set_through(schema: Schema, tag: Column, value: Any, where: str | None) -> Event:
+    head = {"type": "alter", "tableType": "super", "tableName": schema.name, "alterType": 20}
+    return head | {"tags": [_tag_value(tag, value)]} | ({"where": where} if where else {})
+
+
+def _tag_value(tag: Column, value: Any) -> Event:
+    text = {} if value is None else {"colValue": _text(tag, value)}
+    return {"colName": tag.name, **text, "colValueNull": value is None}
 
 
 def creation(table: Table, now_ms: int) -> Creation:

@@ -31,6 +31,8 @@ class Group:
         self.scanners: dict[int, Scanner] = {}
         self.hidden: set[Table] = set()
         """The tables that a database topic no longer delivers to this group."""
+        self.known = set(topic.database.tables)
+        """The tables that it has been shown, where a supertable topic learns them by reading."""
         self.made_at = {vgroup: wal.end for vgroup, wal in topic.database.wals.items()}
         self.epoch = 0
         self._chance = chance

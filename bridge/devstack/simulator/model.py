@@ -6,6 +6,7 @@ from typing import Any
 
 from bridge.devstack.simulator.cluster import Cluster
 from bridge.devstack.simulator.consumer import Consumer, Options
+from bridge.devstack.simulator.dialects import Dialect
 from bridge.devstack.simulator.groups import Group
 from bridge.devstack.simulator.ports import ModelSource, ModelSql, translated
 from bridge.devstack.simulator.sql import Connection
@@ -110,8 +111,15 @@ class Model(Cluster):
                 for group in self._groups():
                     group.scanners.clear()
                     group.hidden.clear()
+                    group.known = set(group.topic.database.tables)
                     group.made_at = {v: wal.end for v, wal in group.topic.database.wals.items()}
             self.running = True
+
+    def upgrade(self, dialect: Dialect) -> None:
+        """A restart as another version."""
+        self.down()
+        self.dialect = dialect
+        self.up()
 
     def damage_next(self, damage: Callable[[bytes], bytes] = _cut_short) -> None:
         """Changes the next payload that any consumer gets. Reading that range again gives a sound one."""

@@ -9,7 +9,7 @@ from bridge.devstack.simulator.consumer import Consumer
 from bridge.devstack.simulator.sql import Connection
 from bridge.devstack.simulator.topics import META
 from bridge.mirror.ports import Message, WalRange
-from bridge.tdengine.errors import NOT_NOW, VGROUP_MOVED, translate
+from bridge.tdengine.errors import EMPTY_POLL, NOT_NOW, VGROUP_MOVED, translate
 from bridge.tdengine.sql import Block
 from bridge.tdengine.tmq import data_message, wal_range
 
@@ -30,7 +30,8 @@ class ModelSource:
         self.consumer = consumer
 
     def poll(self, timeout_s: float) -> Message | None:
-        with translated():
+        reply = None
+        with translated(EMPTY_POLL):
             reply = self.consumer.poll(timeout_s)
         if reply is None:
             return None

@@ -14,6 +14,7 @@ from websockets.http11 import Request, Response
 from websockets.sync.server import Server, ServerConnection, serve
 
 from bridge.devstack.process import LOOPBACK, free_port
+from bridge.devstack.simulator.account import Account
 from bridge.devstack.simulator.model import Model
 from bridge.devstack.simulator.sql_endpoint import SqlEndpoint
 from bridge.devstack.simulator.tmq_endpoint import TmqEndpoint
@@ -38,7 +39,9 @@ class Simulator:
         port: int | None = None,
     ) -> None:
         self.model = model or Model()
-        self.user, self.password, self.token = user, password, token
+        self.account = Account(user, password)
+        self.token = token
+        """TDengine Cloud's, which is part of the URL."""
         self.port = port or free_port()
         self.url = f"{'wss' if tls else 'ws'}://{LOOPBACK}:{self.port}"
         self._tls = tls
@@ -109,7 +112,7 @@ class Simulator:
             if not self._running or connection.request is None:
                 return
             self._handlers[connection] = threading.current_thread()
-        endpoint = _ROUTES[urlsplit(connection.request.path).path](self.model, (self.user, self.password))
+        endpoint = _ROUTES[urlsplit(connection.request.path).path](self.model, self.account)
         try:
             for frame in connection:
                 if (reply := endpoint.answer(frame)) is not None:

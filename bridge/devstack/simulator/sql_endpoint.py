@@ -5,6 +5,7 @@ import struct
 from collections.abc import Callable, Iterator, Mapping
 from itertools import count
 
+from bridge.devstack.simulator.account import Account
 from bridge.devstack.simulator.codes import Code, adapter_error
 from bridge.devstack.simulator.columns import SIZED
 from bridge.devstack.simulator.endpoint import Answer, Args, Endpoint
@@ -16,8 +17,8 @@ _QUERY, _FETCH_BLOCK = 6, 7
 
 
 class SqlEndpoint(Endpoint):
-    def __init__(self, model: Model, login: tuple[str, str]) -> None:
-        super().__init__(model, login)
+    def __init__(self, model: Model, account: Account) -> None:
+        super().__init__(model, account)
         self._connection: Connection | None = None
         self._results: dict[int, Iterator[bytes]] = {}
         self._ids = count(1)
@@ -30,9 +31,7 @@ class SqlEndpoint(Endpoint):
         return {"conn": self._connect, "free_result": self._free, **queries}
 
     def _connect(self, args: Args) -> Answer:
-        self._model.require_running()
-        if not self._admits(args):
-            raise Code.LOGIN()
+        self._log_in(args, args.get("bearer_token"))
         connection = self._model.connection()
         if args.get("db"):
             connection.database = self._model.database(args["db"]).name
@@ -42,6 +41,7 @@ class SqlEndpoint(Endpoint):
     def _query(self, args: Args) -> Answer:
         if self._connection is None:
             raise adapter_error("server not connected")
+        self._check_session()
         result = self._connection.execute(args.get("sql", ""))
         columns, result_id = result.columns, 0
         if columns:

@@ -3,7 +3,8 @@
 import struct
 from collections.abc import Callable, Mapping
 
-from bridge.devstack.simulator.cluster import VERSION
+from bridge.devstack.admin import StatementError
+from bridge.devstack.simulator.account import Account
 from bridge.devstack.simulator.codes import Code, adapter_error
 from bridge.devstack.simulator.consumer import Consumer, Options
 from bridge.devstack.simulator.endpoint import Answer, Args, Endpoint
@@ -36,8 +37,8 @@ _IGNORED_KEYS = {
 
 
 class TmqEndpoint(Endpoint):
-    def __init__(self, model: Model, login: tuple[str, str]) -> None:
-        super().__init__(model, login)
+    def __init__(self, model: Model, account: Account) -> None:
+        super().__init__(model, account)
         self._subscribed: Consumer | None = None
         self._message: Reply | None = None
         self._message_id = 0
@@ -73,14 +74,17 @@ class TmqEndpoint(Endpoint):
             raise adapter_error("tmq should have unsubscribed first")
         config = _DEFAULTS | {key: args[name] for name, key in _NAMED_KEYS.items() if args.get(name)}
         config |= args.get("config") or {}
+        token = config.pop("td.connect.token", None) if self._model.dialect.guards_logins else None
         options = _options(config)
         if len(args.get("topics") or ()) != 1:
             raise adapter_error("the simulator takes one topic")
-        if not (self._model.running and self._admits(args)):
-            raise adapter_error("init tscObj failed")
+        try:
+            self._log_in(args, token)
+        except StatementError:
+            raise adapter_error("init tscObj failed") from None
         self._subscribed = Consumer(self._model, args["topics"][0], config["group.id"], options)
         self._subscribed.instant = False
-        return {"version": VERSION}
+        return {"version": self._model.dialect.version}
 
     def _unsubscribe(self, args: Args) -> Answer:
         self._consumer()
@@ -89,6 +93,7 @@ class TmqEndpoint(Endpoint):
 
     def _poll(self, args: Args) -> Answer:
         consumer, message = self._consumer(), self._message
+        self._check_session()
         if message is None or args.get("message_id", self._message_id) == self._message_id:
             message = consumer.poll(args.get("blocking_time", 0) / 1000)
             if message is None:

@@ -10,6 +10,7 @@ from bridge.devstack.simulator.events import merged
 from bridge.devstack.simulator.expressions import TBNAME, Cells, Condition, Expression
 from bridge.devstack.simulator.payload import Part, data_payload
 from bridge.devstack.simulator.storage import Change, Creation, Database, Entry, Schema, Table, Wal, Write
+from bridge.devstack.simulator.values import Row
 
 DATA, META = 1, 2
 
@@ -87,6 +88,42 @@ class Topic:
         payload = data_payload(start, end, self.database.precision, parts, [c.record for c in created])
         event = merged([c.event for c in created]) if created else None
         return Reply(wal.vgroup, start, end, span, payload, event)
+
+    def read_learning(
+        self, wal: Wal, start: int, max_rows: int, max_entries: int | None, known: set[str]
+    ) -> Reply:
+        """As `read`, but it shows only the `known` tables, to which it adds those whose creation it reads."""
+        created: dict[str, int] = {}
+        for offset, entry in wal.read(start):
+            for item in entry or ():
+                event = item.event if isinstance(item, Change) else item.creation and item.creation.event
+                if event and event["type"] == "create":
+                    created.setdefault(event["tableName"], offset)
+
+        def hidden(table: Table, offset: int) -> bool:
+            return table.name not in known and offset < created.get(table.name, math.inf)
+
+        reply = self.read(wal, start, max_rows, max_entries, hidden)
+        known.update(name for name, offset in created.items() if offset < reply.end)
+        return reply
+
+    def read_merging(self, wal: Wal, start: int, max_rows: int, hidden: Hidden, made_at: int) -> Reply | None:
+        """A query topic's reply as one block of whole entries. It fails where `read_cutting` does."""
+        start = max(start, wal.begin)
+        end = max(start, wal.applied_end)
+        rows: list[Row] = []
+        for offset, entry in wal.read(start):
+            for write in entry or ():
+                if isinstance(write, Write) and self._covers(write.table, made_at):
+                    if write.table.dropped:
+                        return None
+                    rows += () if hidden(write.table, offset) else self._part(write).rows
+            if len(rows) >= max_rows:
+                end = offset + 1
+                break
+        part = Part(tuple(expression.column for expression in self.select), rows, None)
+        payload = data_payload(start, end, self.database.precision, [part], []) if rows else b""
+        return Reply(wal.vgroup, start, end, (wal.begin, wal.end), payload)
 
     def read_cutting(
         self, wal: Wal, start: int, scanner: Scanner, max_rows: int, hidden: Hidden, made_at: int

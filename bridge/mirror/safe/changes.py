@@ -24,7 +24,7 @@ def table_changes(meta: bytes) -> TableChanges:
         root = json.loads(meta.decode(errors="replace"), strict=False)
         entries = root.get("metas", [root])
         return TableChanges(
-            frozenset(_retagged(entry) for entry in entries if _may_set_tag(entry)),
+            frozenset(_retagged(one) for entry in entries if _may_set_tag(entry) for one in _by_table(entry)),
             tuple(table for entry in entries if entry["type"] == "drop" for table in _dropped(entry)),
         )
     except (ValueError, KeyError, TypeError, AttributeError):
@@ -33,6 +33,11 @@ def table_changes(meta: bytes) -> TableChanges:
 
 def _may_set_tag(entry: dict[str, Any]) -> bool:
     return entry["type"] == "alter" and entry.get("alterType") not in _SETS_NO_TAG
+
+
+def _by_table(entry: dict[str, Any]) -> list[dict[str, Any]]:
+    """From 3.4.1 on, the tables of a SET TAG come in a list."""
+    return [entry | table for table in entry.get("tables") or [{}]]
 
 
 def _retagged(entry: dict[str, Any]) -> str:

@@ -7,10 +7,10 @@ from bridge.config.settings import Settings
 from bridge.errors import RefusedError
 from bridge.mirror.ports import Topic
 from bridge.operations.checks.findings import Findings, Result
-from bridge.operations.checks.requirements import subscribe_grant
 from bridge.operations.positions.wal import Wal, WalInspector
 from bridge.operations.protection import UNPROTECTED, Protection, foresee
 from bridge.tdengine.catalog import Catalog
+from bridge.tdengine.grants import to_subscribe
 from bridge.tdengine.own_topics import OwnTopic, needed_by, rows_topic
 from bridge.tdengine.sql import identifier
 
@@ -56,7 +56,8 @@ class ProtectionChecks:
         cause = " ".join(
             f"It cannot subscribe to {own.name}. {error}" for own, error in self._refusals.items()
         )
-        grants = " ".join(f"{subscribe_grant(self._settings, own.name)};" for own in self._refusals)
+        dialect, user = self._catalog.dialect(), self._settings.tdengine.user
+        grants = " ".join(f"{to_subscribe(dialect, user, own.database, own.name)};" for own in self._refusals)
         text = f"{cause} If a right is lacking, run in TDengine: {grants}"
         if self._mapping.database is not None and rows_topic(self._topic.database) in self._refusals:
             return Protection("cannot run", text)

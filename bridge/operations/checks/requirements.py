@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -13,8 +13,10 @@ from bridge.kafka.topics import STATE_TOPIC_CONFIG
 from bridge.mirror.ports import Topic
 from bridge.operations.coverage import family_names
 from bridge.records.names import kafka_topic, topic_template
+from bridge.tdengine import grants
 from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.connect import open_catalog
+from bridge.tdengine.dialect import OLDEST, Dialect
 from bridge.tdengine.own_topics import needed_by
 from bridge.tdengine.sql import identifier
 from bridge.tdengine.topics import describe_database
@@ -64,8 +66,13 @@ class Requirements:
 def requirements(settings: Settings, offline: bool) -> Requirements:
     """Only TDengine is asked, for each topic's database and its supertables, and it may be down."""
     needs = Requirements(state_topics(settings), redis_keys=_redis_keys(settings.name))
+    if settings.redis.mode == "cluster":
+        needs.redis_commands += ("asking", "cluster|slots", "command")
+    if settings.redis.sentinel and settings.redis.sentinel.user:
+        needs.notes.append("The user of the Sentinels needs +sentinel|masters.")
     prefixes: list[str] = []
     with closing(open_catalog(settings.tdengine)) as catalog:
+        dialect = _dialect(None if offline else catalog, settings, needs.notes)
         for mapping in settings.mappings:
             names: list[str] | None = None
             topic: Topic | None = None
@@ -79,7 +86,7 @@ def requirements(settings: Settings, offline: bool) -> Requirements:
             if names is None:
                 names = _guessed(settings, mapping, prefixes, needs.notes)
             needs.topics += mapping_topics(settings, mapping, names)
-            _add_tdengine(needs, settings, mapping, topic or _assumed(mapping))
+            _add_tdengine(needs, settings, mapping, topic or _assumed(mapping), dialect)
     needs.topics = list({topic.name: topic for topic in reversed(needs.topics)}.values())[::-1]
     needs.acls = list(_acls(settings, needs.topics, list(dict.fromkeys(prefixes))))
     needs.notes.append("`tmq-bridge verify` also needs Read on the topics of rows, events and dead letters.")
@@ -88,8 +95,14 @@ def requirements(settings: Settings, offline: bool) -> Requirements:
     return needs
 
 
-def subscribe_grant(settings: Settings, tmq_topic: str) -> str:
-    return f"GRANT SUBSCRIBE ON {identifier(tmq_topic)} TO {identifier(settings.tdengine.user)}"
+def _dialect(catalog: Catalog | None, settings: Settings, notes: list[str]) -> Dialect:
+    if catalog is not None:
+        # The mappings meet the same error, and note it.
+        with suppress(BridgeError):
+            return catalog.dialect()
+    if settings.tdengine.user != "root":
+        notes.append("The grants are those of TDengine 3.3. For 3.4's, repeat this with TDengine in reach.")
+    return Dialect.of(OLDEST)
 
 
 def _describe(catalog: Catalog, mapping: MappingSettings) -> Topic:
@@ -102,7 +115,9 @@ def _assumed(mapping: MappingSettings) -> Topic:
     return Topic(mapping.source, kind, "", mapping.database or "", None, "", False, 0, (), 0)
 
 
-def _add_tdengine(needs: Requirements, settings: Settings, mapping: MappingSettings, topic: Topic) -> None:
+def _add_tdengine(
+    needs: Requirements, settings: Settings, mapping: MappingSettings, topic: Topic, dialect: Dialect
+) -> None:
     own = needed_by(topic) if topic.database else []
     needs.tdengine_statements += [each.statement for each in own]
     if not topic.database:
@@ -113,12 +128,14 @@ def _add_tdengine(needs: Requirements, settings: Settings, mapping: MappingSetti
     # The superuser has every right, and TDengine refuses to change them.
     if settings.tdengine.user == "root":
         return
-    user = identifier(settings.tdengine.user)
-    needs.tdengine_grants.append(f"ALTER USER {user} SYSINFO 1")
+    user = settings.tdengine.user
+    needs.tdengine_grants.append(f"ALTER USER {identifier(user)} SYSINFO 1")
     if topic.database:
-        needs.tdengine_grants.append(f"GRANT READ ON {identifier(topic.database)}.* TO {user}")
+        needs.tdengine_grants += grants.to_read(dialect, user, topic.database)
+    elif dialect.grants_name_their_object:
+        return
     for name in filter(None, [mapping.tmq_topic, *(each.name for each in own)]):
-        needs.tdengine_grants.append(subscribe_grant(settings, name))
+        needs.tdengine_grants.append(grants.to_subscribe(dialect, user, topic.database, name))
 
 
 def state_topics(settings: Settings) -> list[KafkaTopic]:

@@ -1,43 +1,46 @@
 """Tests TDengine, and the databases that the mappings read."""
 
-import re
 from collections.abc import Iterable
 
 from bridge.config.tdengine import TDengineSettings
+from bridge.errors import RetryError
 from bridge.mirror.ports import Topic
-from bridge.operations.checks.findings import Findings
+from bridge.operations.checks.findings import Findings, Result
 from bridge.tdengine.catalog import Catalog
+from bridge.tdengine.failover import connect_to
 from bridge.tdengine.sql import identifier, literal
 
 REMEDY = "Start TDengine and taosAdapter, or correct `tdengine.url`."
 
-_OLDEST_ACCEPTED = "3.3.6"
-_OLDEST_TRIED = "3.3.7.5"
 _DAY_S = 86400
 
 
 def check_server(findings: Findings, catalog: Catalog, settings: TDengineSettings) -> bool:
     with findings.testing("connection", REMEDY):
-        ((version,),) = catalog.rows("SELECT SERVER_VERSION()")
-        findings.add("connection", "ok", f"{settings.url} accepts the user {settings.user}.")
-        return _check_version(findings, version)
+        dialect = catalog.dialect()
+        if len(settings.urls) == 1:
+            findings.add("connection", "ok", f"{settings.url} accepts {_login(settings)}.")
+        else:
+            _check_each_address(findings, settings)
+        is_too_old = dialect.evidence == "too old"
+        result: Result = "failed" if is_too_old else "ok" if dialect.is_tested else "warning"
+        findings.add("version", result, dialect.summary)
+        return not is_too_old
     return False
 
 
-def _check_version(findings: Findings, version: str) -> bool:
-    upgrade = f"Upgrade TDengine to {_OLDEST_TRIED} or later."
-    if _numbers(version) < _numbers(_OLDEST_ACCEPTED):
-        findings.add("version", "failed", f"It is {version}. {upgrade}")
-        return False
-    if _numbers(version) < _numbers(_OLDEST_TRIED):
-        findings.add("version", "warning", f"It is {version}, which may work but was never tried. {upgrade}")
-    else:
-        findings.add("version", "ok", f"{version}.")
-    return True
+def _check_each_address(findings: Findings, settings: TDengineSettings) -> None:
+    for url in settings.urls:
+        with findings.testing("connection"):
+            try:
+                connect_to(settings, url).close()
+                findings.add("connection", "ok", f"{url} accepts {_login(settings)}.")
+            except RetryError as error:
+                findings.add("connection", "warning", f"{url} cannot take over. {str(error).rstrip('.')}.")
 
 
-def _numbers(version: str) -> list[int]:
-    return list(map(int, re.findall(r"\d+", version)))
+def _login(settings: TDengineSettings) -> str:
+    return "the token" if settings.login_token() else f"the user {settings.user}"
 
 
 def check_retention(findings: Findings, catalog: Catalog, topics: Iterable[Topic]) -> None:

@@ -23,6 +23,7 @@ _STATEMENTS: dict[str, Callable[[Statement], Result | None]] = {
     "drop stable": tables.drop,
     "drop table": tables.drop,
     "create topic": topics.create,
+    "reload topic": topics.reload,
     "drop topic": topics.drop,
     "drop consumer group": topics.drop_group,
 }

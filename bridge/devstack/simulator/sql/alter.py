@@ -1,13 +1,18 @@
 """ALTER STABLE and ALTER TABLE."""
 
+import re
+from collections import defaultdict
 from dataclasses import replace
+from typing import Any
 
 from bridge.devstack.simulator import events
 from bridge.devstack.simulator.codes import Code
 from bridge.devstack.simulator.columns import DECIMALS, SIZED, Column, parse_column
+from bridge.devstack.simulator.expressions import Expressions
 from bridge.devstack.simulator.sql.statement import Statement
 from bridge.devstack.simulator.sql.tables import check_columns
-from bridge.devstack.simulator.storage import Change, Database, Schema, Table
+from bridge.devstack.simulator.storage import Change, Database, Schema, Table, Wal
+from bridge.devstack.simulator.topics import table_cells
 
 _ALTER_TYPES = {
     "add tag": 1,
@@ -22,6 +27,10 @@ _ALTER_TYPES = {
 
 
 def alter(statement: Statement) -> None:
+    dialect = statement.cluster.dialect
+    if dialect.batches_tags and statement.take("using"):
+        _set_tag_through_stable(statement)
+        return
     database, name = statement.table_name()
     schema = database.schema(name)
     if statement.take("set tag"):
@@ -40,7 +49,8 @@ def alter(statement: Statement) -> None:
     check_columns(columns, tags)
     if schema.tags and not tags:
         raise Code.INVALID_ALTER()
-    if any(topic.schema is schema and column.id in topic.used for topic in statement.cluster.topics.values()):
+    topics = () if dialect.reloads_topics else statement.cluster.topics.values()
+    if any(topic.schema is schema and column.id in topic.used for topic in topics):
         raise Code.COLUMN_IN_TOPIC()
     schema.columns, schema.tags = tuple(columns), tuple(tags)
     schema.next_id += verb == "add"
@@ -80,11 +90,39 @@ def _change(
 
 
 def _set_tag(statement: Statement, database: Database, table: Table) -> None:
-    tag = table.schema.find(statement.name(), table.schema.tags)
-    statement.expect("=")
-    value = statement.reader(database, tag)(statement.literal())
+    dialect = statement.cluster.dialect
+    settings = [(table, *_assignment(statement, database, table.schema))]
+    while dialect.batches_tags and statement.peek():
+        database, name = statement.table_name()
+        statement.expect("set tag")
+        settings.append((database.table(name), *_assignment(statement, database, database.schema(name))))
     statement.end()
-    table.tags[tag.id] = value
-    table.wal.append([Change(table.schema, events.tag_set(table, tag), table)])
-    for group in statement.cluster.groups.values():
-        group.hide(table)
+    entries: dict[Wal, list[Change]] = defaultdict(list)
+    for table, tag, value in settings:
+        table.tags[tag.id] = value
+        describe = events.tag_set_in_batch if dialect.batches_tags else events.tag_set
+        entries[table.wal].append(Change(table.schema, describe(table, tag), table))
+        for group in () if dialect.follows_tables_by_reading else statement.cluster.groups.values():
+            group.hide(table)
+    for wal, changes in entries.items():
+        wal.append(changes)
+
+
+def _set_tag_through_stable(statement: Statement) -> None:
+    database, name = statement.table_name()
+    schema = database.stable(name)
+    statement.expect("set tag")
+    tag, value = _assignment(statement, database, schema)
+    where = Expressions(statement, schema).where() if statement.peek() else None
+    statement.end()
+    for table in database.tables_under(name):
+        if where is None or where(table_cells(table)):
+            table.tags[tag.id] = value
+    text = re.split(r"(?i)\swhere\s", statement.sql)[-1] if where else None
+    database.broadcast(Change(schema, events.tag_set_through(schema, tag, value, text)))
+
+
+def _assignment(statement: Statement, database: Database, schema: Schema) -> tuple[Column, Any]:
+    tag = schema.find(statement.name(), schema.tags)
+    statement.expect("=")
+    return tag, statement.reader(database, tag)(statement.literal())

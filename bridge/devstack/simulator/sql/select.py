@@ -4,13 +4,12 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from bridge.devstack.admin import StatementError
-from bridge.devstack.simulator.cluster import VERSION
 from bridge.devstack.simulator.codes import Code
 from bridge.devstack.simulator.columns import SIZED, Column, Type
 from bridge.devstack.simulator.expressions import TBNAME, Cells
 from bridge.devstack.simulator.sql.aggregates import Aggregates
 from bridge.devstack.simulator.sql.statement import Result, Statement
-from bridge.devstack.simulator.sql.system import SYSTEM_TABLES
+from bridge.devstack.simulator.sql.system import SYSTEM_TABLES, system_table
 from bridge.devstack.simulator.storage import Table
 from bridge.devstack.simulator.topics import table_cells
 from bridge.devstack.simulator.values import Row, to_bytes
@@ -43,7 +42,9 @@ def describe(statement: Statement) -> Result:
 def select(statement: Statement) -> Result:
     if statement.take("server_version ( )"):
         statement.end()
-        return Result([Column("server_version()", Type.VARCHAR, 32)], [_stored((VERSION,))])
+        return Result(
+            [Column("server_version()", Type.VARCHAR, 32)], [_stored((statement.cluster.dialect.version,))]
+        )
     of_tags = statement.take("tags")
     start = statement.at
     statement.skip_to("from")
@@ -60,7 +61,7 @@ def select(statement: Statement) -> Result:
         name = statement.name()
         if name not in SYSTEM_TABLES:
             raise Code.SYNTAX(name)
-        (schema, rows), precision = SYSTEM_TABLES[name], 0
+        (schema, rows), precision = system_table(statement.cluster, name), 0
         source = [({}, (dict(enumerate(_stored(row))) for row in rows(statement.cluster)))]
     after, statement.at = statement.at, start
     parser = _WithBytes(statement, schema)

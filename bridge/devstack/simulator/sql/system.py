@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from bridge.devstack.simulator.cluster import Cluster
 from bridge.devstack.simulator.columns import SIZED, Column, Type
@@ -46,7 +47,8 @@ def _vgroups(cluster: Cluster) -> Iterator[Row]:
 
 def _stables(cluster: Cluster) -> Iterator[Row]:
     for database in cluster.databases.values():
-        yield from ((name, database.name, schema.virtual) for name, schema in database.stables.items())
+        # The two times tell only whether its columns were ever altered.
+        yield from ((name, database.name, s.virtual, 1, s.version) for name, s in database.stables.items())
 
 
 def _tables(cluster: Cluster) -> Iterator[Row]:
@@ -90,7 +92,20 @@ SYSTEM_TABLES = {
         vgroup_id=Type.INT,
         **{f"v{number}_dnode": Type.SMALLINT for number in (1, 2, 3, 4)},
     ),
-    "ins_stables": _table(_stables, "stable_name db_name isvirtual", isvirtual=Type.BOOL),
+    "ins_stables": _table(
+        _stables,
+        "stable_name db_name isvirtual create_time last_update",
+        isvirtual=Type.BOOL,
+        create_time=Type.TIMESTAMP,
+        last_update=Type.TIMESTAMP,
+    ),
     "ins_tables": _table(_tables, "table_name db_name stable_name vgroup_id type", vgroup_id=Type.INT),
     "ins_columns": _table(_columns, "table_name db_name col_name col_type col_id", col_id=Type.SMALLINT),
 }
+
+
+def system_table(cluster: Cluster, name: str) -> tuple[Schema, Rows]:
+    """With the columns that the server's version has. Each column's id is its place in a row."""
+    schema, rows = SYSTEM_TABLES[name]
+    columns = (c for c in schema.columns if f"{name}.{c.name}" not in cluster.dialect.absent_columns)
+    return replace(schema, columns=tuple(columns)), rows

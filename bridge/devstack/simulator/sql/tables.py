@@ -100,8 +100,9 @@ def drop(statement: Statement) -> None:
     statement.end()
     found = [(db, name) for optional, db, name in targets if not optional or name in db.tables | db.stables]
     for database, name in found:
-        schema = database.schema(name)
-        if name in database.stables and any(t.schema is schema for t in statement.cluster.topics.values()):
+        schema, cluster = database.schema(name), statement.cluster
+        topics = () if cluster.dialect.follows_tables_by_reading else cluster.topics.values()
+        if name in database.stables and any(topic.schema is schema for topic in topics):
             raise Code.HAS_TOPIC()
     entries: dict[Wal, list[Change]] = defaultdict(list)
     for database, name in found:

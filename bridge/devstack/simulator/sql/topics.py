@@ -1,4 +1,6 @@
-"""CREATE TOPIC, DROP TOPIC and DROP CONSUMER GROUP."""
+"""CREATE TOPIC, RELOAD TOPIC, DROP TOPIC and DROP CONSUMER GROUP."""
+
+from dataclasses import fields
 
 from bridge.devstack.simulator.codes import Code
 from bridge.devstack.simulator.expressions import Expressions
@@ -30,6 +32,18 @@ def create(statement: Statement) -> None:
             topic.database.broadcast()  # The vnodes note which columns must stay.
     elif not optional:
         raise Code.TOPIC_EXISTS()
+
+
+def reload(statement: Statement) -> None:
+    if not statement.cluster.dialect.reloads_topics:
+        raise statement.refusal()
+    topic = statement.cluster.topic(statement.name())
+    statement.expect("as select")
+    new = _query_topic(statement, topic.name)
+    statement.end()
+    # Its groups and consumers stay.
+    for part in fields(Topic):
+        setattr(topic, part.name, getattr(new, part.name))
 
 
 def _stable_topic(statement: Statement, name: str, with_meta: bool) -> Topic:
@@ -71,6 +85,10 @@ def drop(statement: Statement) -> None:
     for group in groups:
         _remove(statement, group)
     del cluster.topics[name]
+    if force and cluster.dialect.forces_all_consumers_out:
+        for group in cluster.groups.values():
+            for member in list(group.members):
+                group.leave(member)
 
 
 def drop_group(statement: Statement) -> None:

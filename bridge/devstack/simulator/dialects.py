@@ -1,0 +1,60 @@
+"""The versions of TDengine that the simulator can stand for.
+
+3.3.6 and 3.3.7 were compared with real servers. The later ones follow TDengine's source and docs. The
+simulator does not share `bridge/tdengine/dialect.py`, so that it can show a mistake there.
+"""
+
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True, slots=True)
+class Dialect:
+    version: str
+    absent_columns: frozenset[str] = frozenset()
+    """Of system tables, each as `table.column`."""
+    has_blobs: bool = True
+    forces_all_consumers_out: bool = False
+    """DROP TOPIC FORCE evicts the consumers of every topic."""
+    guards_logins: bool = False
+    """It has tokens, locks an account after failed logins, and ends sessions at a change of password."""
+    reloads_topics: bool = False
+    """It has RELOAD TOPIC, and lets a column that a topic uses be altered."""
+    merges_blocks: bool = False
+    """A query topic's reply is one block of whole entries."""
+    batches_tags: bool = False
+    """SET TAG can name several tables or a supertable, and has JSON of a new form."""
+    answers_at_once: bool = False
+    """No request is parked, a seek is the client's own matter, and a rebalance keeps the WAL's range."""
+    follows_tables_by_reading: bool = False
+    """SET TAG hides no table. A supertable topic's group learns of one only by reading its creation."""
+
+    @property
+    def lists_column_ids(self) -> bool:
+        return "ins_columns.col_id" not in self.absent_columns
+
+
+_APPLIED = [f"ins_vgroups.v{number}_applied/committed" for number in (1, 2, 3, 4)]
+
+DEFAULT = Dialect("3.3.7.5")
+_3_4_0 = Dialect(
+    "3.4.0.9", frozenset({"ins_topics.meta", "ins_topics.type"}), guards_logins=True, reloads_topics=True
+)
+DIALECTS = {
+    "3.3.6": Dialect(
+        "3.3.6.13",
+        frozenset({"ins_columns.col_id", *_APPLIED}),
+        has_blobs=False,
+        forces_all_consumers_out=True,
+    ),
+    "3.3.7": DEFAULT,
+    "3.3.8": Dialect("3.3.8.8"),
+    "3.4.0": _3_4_0,
+    "3.4.1": replace(
+        _3_4_0,
+        version="3.4.1.6",
+        merges_blocks=True,
+        batches_tags=True,
+        answers_at_once=True,
+        follows_tables_by_reading=True,
+    ),
+}

@@ -1,0 +1,97 @@
+"""How TDengine's versions differ, where no question to the server can tell. docs/tmq.md lists them all.
+
+What can be probed is not here: the catalog is asked for its columns, and JSON and blocks show their form.
+"""
+
+import re
+from dataclasses import dataclass
+from typing import Literal, Self
+
+Evidence = Literal["run", "series run", "older", "read", "unknown", "too old"]
+"""What the support of a version rests on. An `older` one precedes the one of its series that was run."""
+
+OLDEST = "3.3.6.13"
+
+_RUN = ((3, 3, 6, 13), (3, 3, 7, 5))
+_READ = ((3, 3, 8), (3, 4))
+_ADVICE: dict[Evidence, str] = {
+    "run": "The bridge was tested on this version.",
+    "series run": "The bridge was tested on {tested}, of the same series.",
+    "older": "The bridge was never run on it. Upgrade TDengine to {tested} or later.",
+    "read": (
+        "The bridge was never run on it: it follows TDengine's source and docs, and was tested on a "
+        "simulator. Run `tmq-bridge verify` before you rely on it."
+    ),
+    "unknown": (
+        "The bridge does not know this version, and takes the safe reading wherever versions differ. "
+        "Run `tmq-bridge verify` before you rely on it."
+    ),
+    "too old": f"Upgrade TDengine to {OLDEST} or later.",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Dialect:
+    """For an unknown version, each property gives the answer that does no harm if it is wrong."""
+
+    version: str
+    numbers: tuple[int, ...]
+
+    @classmethod
+    def of(cls, version: str) -> Self:
+        found = re.match(r"\d+(\.\d+)*", version)
+        return cls(version, tuple(map(int, found[0].split("."))) if found else ())
+
+    @property
+    def evidence(self) -> Evidence:
+        if tested := self._tested:
+            numbers = self.numbers[:4]
+            return "run" if numbers == tested else "older" if numbers < tested else "series run"
+        if any(self.numbers[: len(series)] == series for series in _READ):
+            return "read"
+        return "too old" if self.numbers and self.numbers < _RUN[0] else "unknown"
+
+    @property
+    def is_tested(self) -> bool:
+        return self.evidence in ("run", "series run")
+
+    @property
+    def summary(self) -> str:
+        advice = _ADVICE[self.evidence].format(tested=".".join(map(str, self._tested)))
+        return f"TDengine is {self.version}. {advice}"
+
+    @property
+    def merges_blocks(self) -> bool:
+        """A query topic's reply is one block of whole WAL entries, and so is never cut."""
+        return (3, 4, 1) <= self.numbers < (3, 5)
+
+    @property
+    def may_miss_skipped_tables(self) -> bool:
+        """A supertable topic's group may know a new table only if it has read the entry that created it."""
+        return not self._is_3_3
+
+    @property
+    def may_lock_accounts(self) -> bool:
+        """A few logins with a wrong password may lock the user out."""
+        return not self._is_3_3
+
+    @property
+    def has_login_tokens(self) -> bool:
+        return self.numbers >= (3, 4)
+
+    @property
+    def has_reload_topic(self) -> bool:
+        return self.numbers >= (3, 4)
+
+    @property
+    def grants_name_their_object(self) -> bool:
+        """As in GRANT SUBSCRIBE ON TOPIC."""
+        return self.numbers >= (3, 4)
+
+    @property
+    def _is_3_3(self) -> bool:
+        return (3,) <= self.numbers < (3, 3, 9)
+
+    @property
+    def _tested(self) -> tuple[int, ...]:
+        return next((tested for tested in _RUN if tested[:3] == self.numbers[:3]), ())
