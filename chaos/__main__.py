@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from bridge.devstack.process import ServiceError
-from chaos import campaign, cluster, history, kills, stall, tables, upgrade
+from chaos import campaign, cluster, failover, history, kills, stall, tables, upgrade
 from chaos.kinds import MAIN_KINDS, Kind
 from chaos.rig import TrialError
 
@@ -77,6 +77,18 @@ def _kills(
 @app.command("cluster", help=cluster.__doc__)
 def _cluster(url: Url, seed: int = 1, count: int = 10, kind: Kind = Kind.DATABASE) -> None:
     sys.exit(not cluster.cluster(url, seed, count, [kind]))
+
+
+@app.command("failover", help=failover.__doc__)
+def _failover(
+    url: Url,
+    adapter: str = "taosadapter --port {port}",
+    seed: int = 1,
+    count: Annotated[int, typer.Option(min=1)] = 6,
+    replicas: Annotated[int, typer.Option(min=1, max=4)] = 1,
+    kind: Annotated[list[Kind] | None, typer.Option(help="Of mapping. Default: database.")] = None,
+) -> None:
+    sys.exit(not failover.failover(url, adapter, seed, count, replicas, kind or [Kind.DATABASE]))
 
 
 @app.command("history", help=history.__doc__)
