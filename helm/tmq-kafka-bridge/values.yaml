@@ -17,6 +17,7 @@ existingConfigMap: ""
 secrets:
   tdenginePassword: {}
   tdengineToken: {}
+  tdengineBearerToken: {}
   kafkaPassword: {}
   kafkaOauthClientSecret: {}
   redisPassword: {}

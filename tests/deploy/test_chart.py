@@ -72,6 +72,13 @@ def test_each_secret_and_certificate_reaches_its_setting(settings_of, secrets):
     assert settings.kafka.tls.key_file.read_text() == secrets["bridge-tls"]["tls.key"]
 
 
+def test_tdengines_login_token_reaches_its_setting(settings_of, secrets):
+    key, token = next(iter(secrets["bridge-logins"].items()))
+    values = {"secrets": {"tdengineBearerToken": {"name": "bridge-logins", "key": key}}}
+
+    assert settings_of(render(MINIMAL, values)).tdengine.login_token() == token.strip()
+
+
 def test_the_secrets_of_oauth_and_sentinel_reach_their_settings(settings_of, secrets):
     oauth = {"oauth": {"token_url": "https://idp.example/token", "client_id": "bridge"}}
     redis = {"url": ["a", "b"], "mode": "sentinel", "sentinel": {"master_name": "m"}}
@@ -135,6 +142,7 @@ def test_default_values_say_what_to_set():
     [
         ({"tdengine": {"password": "hunter2"}}, "tdengine.password"),
         ({"tdengine": {"token": "hunter2"}}, "tdengine.token"),
+        ({"tdengine": {"bearer_token": "hunter2"}}, "tdengine.bearer_token"),
         ({"tdengine": {"url": "wss://cloud?token=hunter2"}}, "tdengine.url"),
         ({"tdengine": {"url": "root:hunter2@tdengine:6041"}}, "tdengine.url"),
         ({"redis": {"url": "redis://:hunter2@redis"}}, "redis.url"),

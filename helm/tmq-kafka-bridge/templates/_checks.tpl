@@ -32,7 +32,7 @@
     {{- include "tmq-kafka-bridge.secretsIn" (dict "value" $value "path" (printf "%s.%s" $.path $key)) }}
   {{- end }}
 {{- else if not (kindIs "invalid" .value) }}
-  {{- $named := regexMatch `(?i)\.(password|passphrase|token|secret|client_secret|key\.pem|jaas\.config|oauthbearer\.config)$` .path }}
+  {{- $named := regexMatch `(?i)\.(password|passphrase|token|bearer_token|secret|client_secret|key\.pem|jaas\.config|oauthbearer\.config)$` .path }}
   {{- $inUrl := and (regexMatch `[._]url$` .path) (regexMatch `:.*@|[?&]token=` (toString .value | replace "://" "")) }}
   {{- if or $named $inUrl }}
     {{- printf "%s\n" .path }}

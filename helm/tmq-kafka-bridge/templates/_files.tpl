@@ -4,6 +4,7 @@
 {{- $settings := dict
   "tdenginePassword" "tdengine__password"
   "tdengineToken" "tdengine__token"
+  "tdengineBearerToken" "tdengine__bearer_token"
   "kafkaPassword" "kafka__sasl__password"
   "kafkaOauthClientSecret" "kafka__oauth__client_secret"
   "redisPassword" "redis__password"
