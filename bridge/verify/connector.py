@@ -3,12 +3,13 @@
 import re
 import ssl
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
 from bridge.config.tdengine import TDengineSettings
 from bridge.errors import BridgeError, StopError
+from bridge.verify.tunnel import tunnel
 
 _LOGIN = "Correct `tdengine.user` and `tdengine.password`."
 _GRANT = "Grant the user READ on the database, and SYSINFO 1."
@@ -35,10 +36,11 @@ class Connector:
         for url in settings.urls:
             self._settings = settings.model_copy(update={"url": url})
             try:
-                with self._translated():
-                    self._connection = (_connect_native if settings.native else _connect_socket)(
-                        self._settings
-                    )
+                with self._translated(), ExitStack() as stack:
+                    one = self._settings
+                    self._connection = _connect_native(one) if one.native else _connect_socket(one, stack)
+                    stack.callback(self._connection.close)
+                    self._stack = stack.pop_all()
                 return
             except StopError as error:
                 # Any other address would refuse the login too, and each try counts towards a locked account.
@@ -55,7 +57,7 @@ class Connector:
                 result.check_error()
 
     def close(self) -> None:
-        self._connection.close()
+        self._stack.close()
 
     @contextmanager
     def _translated(self) -> Iterator[None]:
@@ -74,25 +76,27 @@ class Connector:
             code = re.search(r"\[0x([0-9A-Fa-f]+)\]", text)
             number = int(code[1], 16) & 0xFFFF if code else 0
             remedy = _REMEDIES.get(number, _OTHERWISE)
-            if "certificate" in text:
+            if re.search("alert.*(certificate|unknown.?ca)", text, re.IGNORECASE):
+                remedy = "Set `tdengine.tls.cert_file` and `key_file` to a certificate that it accepts."
+            elif "HTTP 401" in text:
+                remedy = _REMEDIES[0xE006]
+            elif "certificate" in text:
                 remedy = "Set `tdengine.tls.ca_file`, and use the host name that the certificate has."
             kind = NoColumnError if number == 0x2602 else StopError
             raise kind(f"TDengine at {self._settings.url}: {text.rstrip('.')}. {remedy}") from None
 
 
-def _connect_socket(settings: TDengineSettings) -> Any:
+def _connect_socket(settings: TDengineSettings, stack: ExitStack) -> Any:
     import taosws
 
     # The connector must not reconnect by itself: a new connection would not know the result being read.
     options = {"conn_retries": "0", "read_timeout": str(_READ_TIMEOUT_S)}
-    if token := settings.cloud_token():
-        options["token"] = quote(token, safe="")
+    address, token = settings.url, settings.cloud_token()
     if settings.tls and settings.tls.cert_file:
-        raise StopError(
-            "taos-ws-py, which `verify` reads through, cannot present a client certificate. "
-            "Run it with a `tdengine.url` that needs none."
-        )
-    url = urlsplit(settings.url)
+        address, token = stack.enter_context(tunnel(settings))
+    if token:
+        options["token"] = quote(token, safe="")
+    url = urlsplit(address)
     if url.scheme == "wss":
         # Without these it accepts any certificate.
         options |= {"tls_mode": "verify_identity", "tls_ca": _trusted_file(settings)}

@@ -4,12 +4,16 @@ import ssl
 from itertools import islice
 
 import pytest
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
 
+from bridge.config.tdengine import TDengineSettings
 from bridge.devstack.bridge_process import command, write_config
 from bridge.devstack.process import free_port
 from bridge.devstack.simulator import Simulator
 from bridge.devstack.simulator.sql.statement import Result
 from bridge.devstack.simulator.sql_endpoint import SqlEndpoint
+from bridge.verify.tunnel import tunnel
 from tests.source.reading import meters, write
 from tests.verify.mirror import T0
 
@@ -102,6 +106,33 @@ def test_tls_and_a_token_reach_the_official_connector(verify, certificates):
         ]:
             code, output = verify(wrong, "t")
             assert code == 1 and text in output and "Wrong" not in output
+
+
+def test_a_client_certificate_is_presented(verify, certificates):
+    identity = {"cert_file": certificates.client.certificate, "key_file": certificates.client.key}
+    with Simulator(tls=certificates.server_context(), token="a&b c") as server:
+        for sql in (
+            "CREATE DATABASE d",
+            "CREATE TOPIC t AS DATABASE d",
+            "CREATE TABLE d.p (ts TIMESTAMP, v INT)",
+        ):
+            server.model.execute(sql)
+        server.model.execute(f"INSERT INTO d.p VALUES ({T0}, 1)")
+        settings = {"url": server.url, "token": "a&b c", "tls": {"ca_file": certificates.ca} | identity}
+
+        assert "1 rows in TDengine" in verify(settings, "t", "--wait", "0")[1]
+        for wrong, text in [
+            ({"token": "Wrong token"}, "Correct `tdengine.token`"),
+            ({"tls": identity}, "Set `tdengine.tls.ca_file`"),
+        ]:
+            code, output = verify(settings | wrong, "t")
+            assert code == 1 and text in output and "Wrong" not in output
+
+        with tunnel(TDengineSettings(**settings)) as (url, token):
+            with connect(f"{url}/ws?token={token}", proxy=None):
+                pass
+            with pytest.raises(InvalidStatus, match="401"):
+                connect(f"{url}/ws", proxy=None)
 
 
 def test_a_password_needs_no_escapes(verify):
