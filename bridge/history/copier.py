@@ -10,6 +10,8 @@ from bridge.blocks.scan import Scan
 from bridge.errors import RetryError
 from bridge.history.cursor import Cursor, Rest
 from bridge.history.listing import Listing
+from bridge.history.named_rows import NO_TABLE
+from bridge.history.repairer import Repairer
 from bridge.history.selection import Selection, check_copyable
 from bridge.history.sizes import Sizes
 from bridge.mirror.checkpoint import Backfill
@@ -42,16 +44,19 @@ class SqlCopier:
         self._source = f"{shared.site}/{shared.topic.name}/{vgroup}/history"
         self._emitter = Emitter(shared, [("tmq.backfill", b"true")])
         self._sizes = Sizes(shared.mapping.commit_bytes)
+        self._repairer = Repairer(shared, self._source, self._sizes, self._select)
         self._selection: Selection | None = None
         self._names: Sequence[str] = ()
         self._listings: dict[tuple[str, tuple[str, ...]], Listing] = {}
         """At most one, under the cursor and patterns that it goes on from."""
 
     def chunk(self, backfill: Backfill) -> Chunk:
-        cursor = start = Cursor.loads(backfill.cursor)
         if self._shared.topic.kind == "query" and not self._names:
             check_copyable(self._shared.topic)
             self._names = self._catalog.selected_names(self._shared.topic.name)
+        if backfill.tables == NO_TABLE and backfill.cursor:
+            return self._repairer.chunk(backfill)
+        cursor = start = Cursor.loads(backfill.cursor)
         listing = self._listings.get((backfill.cursor, backfill.tables)) or Listing(
             self._shared, self._catalog, self._vgroup, backfill.tables, cursor
         )

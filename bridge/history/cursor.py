@@ -7,6 +7,10 @@ from typing import Self
 from bridge.errors import StopError
 
 FORMAT = 1
+UNREADABLE = (
+    "The progress of the history copy cannot be read. "
+    "Run `tmq-bridge backfill --cancel`, and start the copy again."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,10 +55,7 @@ class Cursor:
             cursor = cls(fields["stable"], fields["table"], fields["rest"] and Rest(**fields["rest"]))
             cursor._check()
         except (ValueError, TypeError, KeyError):
-            raise StopError(
-                "The progress of the history copy cannot be read. "
-                "Run `tmq-bridge backfill --cancel`, and start the copy again."
-            ) from None
+            raise StopError(UNREADABLE) from None
         return cursor
 
     def _check(self) -> None:

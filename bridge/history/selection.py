@@ -89,15 +89,20 @@ class Selection:
 
     def by_key(self, table: str, time: int, after: int | str | None, limit: int) -> Scan:
         """The rows of one timestamp, by their composite key."""
-        key = identifier(self.description.key[-1].name)
-        if self.description.key[-1].type is Type.VARCHAR:
-            # As bytes, since a key need not be text that a statement can hold.
-            key = f"CAST({key} AS VARBINARY({min(self.description.row_bytes, _MAX_VARBINARY)}))"
-        where = self._where([table], time, time)
+        key, where = self._key(), self._where([table], time, time)
         if after is not None:
-            where.append(f"{key} > {after}" if isinstance(after, int) else f"{key} > '\\x{after}'")
+            where.append(f"{key} > {_key_literal(after)}")
         order = f"ORDER BY {len(self._items) + 1} LIMIT {limit}"
         return self._read([*self._items, key, "tbname"], where, order)
+
+    def of_rows(self, table: str, times: list[int], keys: list[int | str]) -> Scan:
+        """Those that are stored. `keys` has one for each time, if the table has a composite key."""
+        named = f"{self._time} IN ({', '.join(map(str, times))})"
+        if keys:
+            pairs = zip(times, map(_key_literal, keys), strict=True)
+            named = " OR ".join(f"({self._time} = {time} AND {self._key()} = {key})" for time, key in pairs)
+        where = [*self._where([table], min(times), max(times)), f"({named})"]
+        return self._read(self._items, where, f"ORDER BY {self._time_at + 1}")
 
     def has_key_like(self, key: int | str) -> bool:
         """False after the table was made again with another key."""
@@ -120,6 +125,13 @@ class Selection:
     def key_at(self, scan: Scan, row: int) -> int | str:
         column, cell = self.description.key[-1], _key_cell(scan, row, self._time_at + 1)
         return cell.hex() if column.type is Type.VARCHAR else int(value_of(column, cell))
+
+    def _key(self) -> str:
+        key = identifier(self.description.key[-1].name)
+        if self.description.key[-1].type is not Type.VARCHAR:
+            return key
+        # As bytes, since a key need not be text that a statement can hold.
+        return f"CAST({key} AS VARBINARY({min(self.description.row_bytes, _MAX_VARBINARY)}))"
 
     def _where(self, tables: list[str], since: int | None, until: int | None) -> list[str]:
         # Even one table is read through its supertable, so that a namesake under another one is not.
@@ -149,6 +161,10 @@ class Selection:
         if self._layout is None or self._layout.columns != columns:
             self._layout = Layout(columns, (), self._precision, stored=True, members=self._members)
         return scan.labelled(self._layout)
+
+
+def _key_literal(key: int | str) -> str:
+    return str(key) if isinstance(key, int) else f"'\\x{key}'"
 
 
 def _key_cell(scan: Scan, row: int, column: int) -> bytes:

@@ -40,14 +40,18 @@ def request(
     rate: float | None,
 ) -> dict[int, Committed]:
     """`rate` is for all vgroups together."""
-    check_copyable(editor.topic)
-    editor.check_usable()
-    for stored in editor.stored.latest.values():
-        _check_free(editor, stored.checkpoint)
+    check_possible(editor)
     vgroups = editor.topic.vgroups
     each = rate / len(vgroups) if rate else editor.mapping.history_rows_per_s
     wanted = Backfill(from_time, to_time, tuple(tables), each)
     return editor.change("backfill", {v: partial(_with_backfill, editor, v, wanted) for v in vgroups})
+
+
+def check_possible(editor: CheckpointEditor) -> None:
+    check_copyable(editor.topic)
+    editor.check_usable()
+    for stored in editor.stored.latest.values():
+        check_free(editor, stored.checkpoint)
 
 
 def omissions(editor: CheckpointEditor, requested: Mapping[int, Committed]) -> list[str]:
@@ -95,7 +99,7 @@ def follow(editor: CheckpointEditor, requested: Mapping[int, Committed]) -> Iter
         time.sleep(_LOOK_S)
 
 
-def _check_free(editor: CheckpointEditor, checkpoint: Checkpoint) -> None:
+def check_free(editor: CheckpointEditor, checkpoint: Checkpoint) -> None:
     if checkpoint.backfill is not None:
         raise StopError(
             f"{editor.name} has a copy of stored rows to finish first. Follow it with `tmq-bridge status "
@@ -108,7 +112,7 @@ def _with_backfill(
 ) -> Checkpoint:
     checkpoint = editor.current(vgroup, lease)
     if wanted is not None:
-        _check_free(editor, checkpoint)
+        check_free(editor, checkpoint)
         wanted = replace(wanted, repairs=_repaired(editor, vgroup, wanted, checkpoint.incomplete))
     # A stopped worker tries again after any command, so its old reason no longer holds.
     state = checkpoint.state if checkpoint.state == "paused" else "running"

@@ -1,0 +1,92 @@
+"""A copy of single rows, which `verify --repair` asks for. Its cursor lists those that are still to be sent.
+
+To a release that knows no such copy, it is one of a table that cannot exist. That release ends it at once.
+"""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, groupby, pairwise
+from typing import Literal, NamedTuple, Self, get_args
+
+from bridge.errors import StopError
+from bridge.history.cursor import UNREADABLE, Cursor
+from bridge.mirror.checkpoint import Backfill
+
+NO_TABLE = (".",)
+# Every commit writes the cursor to Kafka and Redis, and every status holds it.
+MAX_CURSOR_BYTES = 128 << 10
+
+Cause = Literal["missing", "different"]
+"""The value of the header `tmq.repair`."""
+Key = int | str
+"""A composite key. A VARCHAR one is in hex."""
+
+
+class NamedRow(NamedTuple):
+    stable: str | None
+    table: str
+    cause: Cause
+    time: int
+    key: Key | None
+
+
+@dataclass(frozen=True, slots=True)
+class TableRows:
+    stable: str | None
+    table: str
+    cause: Cause
+    times: list[int]
+    keys: list[Key]
+    """One for each time, or none if the table has no composite key."""
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def __getitem__(self, part: slice) -> Self:
+        return replace(self, times=self.times[part], keys=self.keys[part])
+
+
+def backfill_of(rows: Sequence[NamedRow], rows_per_s: float | None) -> Backfill:
+    """Its range of time only tells a copy that replaces it, as after a gap, how far back to go."""
+    times = [row.time for row in rows]
+    return Backfill(min(times), max(times) + 1, NO_TABLE, rows_per_s, dumps(_by_table(rows)))
+
+
+def fitting(rows: Sequence[NamedRow]) -> int:
+    """How many of the leading rows one cursor can hold. One row always fits."""
+    count = min(len(rows), MAX_CURSOR_BYTES // 2)
+    while (size := len(dumps(_by_table(rows[:count])))) > MAX_CURSOR_BYTES and count > 1:
+        count = max(1, count * MAX_CURSOR_BYTES * 9 // (size * 10))
+    return count
+
+
+def dumps(tables: Iterable[TableRows]) -> str:
+    """Each time is given as the step from the one before, which is far shorter."""
+    rows = [(t.stable, t.table, t.cause, [b - a for a, b in pairwise([0, *t.times])], t.keys) for t in tables]
+    return json.dumps(json.loads(Cursor().dumps()) | {"rows": rows}, separators=(",", ":"))
+
+
+def loads(text: str) -> list[TableRows]:
+    Cursor.loads(text)
+    try:
+        return [_checked(*entry) for entry in json.loads(text)["rows"]]
+    except (ValueError, TypeError, KeyError):
+        raise StopError(UNREADABLE) from None
+
+
+def _by_table(rows: Iterable[NamedRow]) -> Iterable[TableRows]:
+    for (stable, table, cause), group in groupby(rows, lambda row: (row.stable, row.table, row.cause)):
+        alike = list(group)
+        keys = [row.key for row in alike if row.key is not None]
+        yield TableRows(stable, table, cause, [row.time for row in alike], keys)
+
+
+def _checked(stable: str | None, table: str, cause: Cause, steps: list[int], keys: list[Key]) -> TableRows:
+    """The times and the keys go into SQL unquoted."""
+    if not (isinstance(stable, str | None) and isinstance(table, str) and isinstance(keys, list)):
+        raise TypeError
+    if cause not in get_args(Cause) or set(map(type, steps)) != {int} or len(keys) not in (0, len(steps)):
+        raise ValueError
+    keys = [key if type(key) is int else bytes.fromhex(key).hex() for key in keys]  # type: ignore[arg-type]
+    return TableRows(stable, table, cause, list(accumulate(steps)), keys)

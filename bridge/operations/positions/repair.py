@@ -1,0 +1,89 @@
+"""Asks a mapping's workers to send single rows, in as many rounds as their checkpoints need."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import replace
+
+from bridge.history import named_rows
+from bridge.history.named_rows import Cause, NamedRow
+from bridge.mirror.acquire import Lease
+from bridge.mirror.checkpoint import Checkpoint, Committed
+from bridge.operations.positions import backfill
+from bridge.operations.positions.editor import CheckpointEditor
+
+Row = tuple[str, int, int | bytes | None]
+"""A table, a timestamp, and any composite key."""
+
+
+class Repair:
+    """`arrived` gives those of the rows that have got a record since they were judged.
+
+    It is asked while the vgroup's worker is fenced, and the request commits only if no worker has acquired
+    the vgroup since. So a row that the audit or another repair has sent is never asked for.
+    """
+
+    def __init__(
+        self, editor: CheckpointEditor, rows: Mapping[Row, Cause], arrived: Callable[[], Collection[Row]]
+    ) -> None:
+        self.asked: Counter[Cause] = Counter()
+        self._editor = editor
+        self._rows = rows
+        self._arrived = arrived
+
+    def run(self) -> Iterator[backfill.Progress]:
+        """Ends when every vgroup has sent its rows, and raises if one will not."""
+        backfill.check_possible(self._editor)
+        waiting = self._by_vgroup()
+        total, done = sum(map(len, waiting.values())), 0
+        while waiting:
+            counts = {vgroup: named_rows.fitting(rows) for vgroup, rows in waiting.items()}
+            requested: dict[int, Committed] = {}
+            # One after the other, since a fenced worker waits only a moment before it acquires again.
+            for vgroup, count in counts.items():
+                requested |= self._request(vgroup, waiting[vgroup][:count])
+            waiting = {vgroup: rest for vgroup, rows in waiting.items() if (rest := rows[counts[vgroup] :])}
+            for step in backfill.follow(self._editor, requested) if requested else ():
+                rows = done + round(step.share * sum(counts.values()))
+                yield replace(step, share=rows / total, rows=rows)
+            done += sum(counts.values())
+
+    def _by_vgroup(self) -> dict[int, list[NamedRow]]:
+        """A table that has been dropped is in none."""
+        editor, by_table = self._editor, defaultdict(list)
+        for (table, time, key), cause in self._rows.items():
+            by_table[table].append((cause, time, key.hex() if isinstance(key, bytes) else key))
+        found: dict[int, list[NamedRow]] = defaultdict(list)
+        for vgroup in editor.topic.vgroups:
+            stables = editor.catalog.stables_of(editor.topic.database, vgroup, list(by_table))
+            for table in sorted(stables, key=lambda table: (stables[table] or "", table)):
+                rows = sorted(by_table.pop(table), key=lambda row: row[:2])
+                found[vgroup] += (NamedRow(stables[table], table, *row) for row in rows)
+        return found
+
+    def _request(self, vgroup: int, rows: list[NamedRow]) -> dict[int, Committed]:
+        editor = self._editor
+
+        def still_wanted() -> list[NamedRow]:
+            arrived = self._arrived()
+            return [row for row in rows if _row_of(row) not in arrived]
+
+        def change(lease: Lease) -> Checkpoint:
+            nonlocal rows
+            checkpoint = editor.current(vgroup, lease)
+            backfill.check_free(editor, checkpoint)
+            if not (rows := still_wanted()):
+                return checkpoint
+            return replace(
+                checkpoint, backfill=named_rows.backfill_of(rows, editor.mapping.history_rows_per_s)
+            )
+
+        # This leaves little to read while the worker is fenced.
+        if not (rows := still_wanted()):
+            return {}
+        requested = editor.change("backfill", {vgroup: change})
+        self.asked.update(row.cause for row in rows)
+        return requested if rows else {}
+
+
+def _row_of(row: NamedRow) -> Row:
+    return row.table, row.time, bytes.fromhex(row.key) if isinstance(row.key, str) else row.key
