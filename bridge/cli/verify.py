@@ -2,40 +2,28 @@
 
 import gc
 import signal
-from typing import TYPE_CHECKING, Annotated
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
-from bridge.cli.common import (
-    DEFAULT_CONFIG,
-    ConfigPath,
-    JsonFlag,
-    MappingName,
-    find_mapping,
-    parse_time,
-    print_json,
-)
+from bridge.cli.common import DEFAULT_CONFIG, ConfigPath, JsonFlag, find_mapping, parse_time, print_json
+from bridge.cli.opening import AnyMapping, editor_of
+from bridge.cli.verify_progress import Stages, stages_of
 from bridge.config.base import ConfigError
+from bridge.config.mapping import MappingSettings
+from bridge.config.settings import Settings
+from bridge.errors import BridgeError
 
 if TYPE_CHECKING:
-    from rich.progress import Progress
+    from bridge.verify.comparison import Comparison, Request
+    from bridge.verify.report import Report
 
-
-class _Bar:
-    def __init__(self, progress: "Progress") -> None:
-        self._progress = progress
-        self._task = progress.add_task("Connecting", total=None)
-
-    def stage(self, name: str, total: int | None) -> None:
-        self._progress.remove_task(self._task)
-        self._task = self._progress.add_task(name, total=total)
-
-    def advance(self, steps: int) -> None:
-        self._progress.advance(self._task, steps)
+_WORST_FIRST = ("different", "inconclusive", "partial", "match")
 
 
 def verify(
-    name: MappingName,
+    name: AnyMapping = None,
     config: ConfigPath = DEFAULT_CONFIG,
     since: Annotated[
         str | None, typer.Option("--from", metavar="TIME", help="First row time to compare, in ISO 8601.")
@@ -56,15 +44,20 @@ def verify(
             "--wait", min=0, metavar="SECONDS", help="How long a running bridge may take to catch up."
         ),
     ] = 90,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit 1 if a row could not be judged.")] = False,
+    repair: Annotated[
+        bool,
+        typer.Option(
+            "--repair",
+            help="Have the running bridge send the missing and different rows, then compare again.",
+        ),
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Compare a mapping's rows in TDengine with its records in Kafka, value by value."""
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
+    """Compare the mappings' rows in TDengine with their records in Kafka, value by value."""
     from bridge.config.load import load_settings
     from bridge.verify import text
-    from bridge.verify.comparison import Request, compare
+    from bridge.verify.comparison import Request
     from bridge.verify.scope import Span
 
     def span(precision: int) -> Span:
@@ -77,18 +70,67 @@ def verify(
     # A wrong time is told before anything connects.
     span(2)
     settings = load_settings(config)
-    mapping = find_mapping(settings, name)
+    mappings = list(settings.mappings) if name is None else [find_mapping(settings, name)]
+    if not mappings:
+        raise ConfigError(f"{config} has no mapping to verify. Add one under `mappings`.")
     # SIGTERM unwinds like Ctrl-C, so that the gigabytes of rows in TMPDIR are removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Records come by the thousand and form no cycles. Looking for some among them took an eighth of the time.
     gc.set_threshold(50_000)
-    console = Console(stderr=True)
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
-        report = compare(settings, mapping, Request(span, append_only, wait_s), _Bar(progress))
-    document = report.document([] if config == DEFAULT_CONFIG else ["-c", str(config)])
+    request = Request(span, append_only, wait_s, lists_broken=repair)
+    documents: list[dict[str, Any]] = []
+    errors: dict[str, str] = {}
+    for mapping in mappings:
+        try:
+            report = _verified(settings, mapping, request)
+        except BridgeError as error:
+            if name is not None:
+                raise
+            errors[mapping.name] = str(error)
+            typer.echo(f"{mapping.name} was not verified. {error}", err=True)
+            continue
+        documents.append(report.document([] if config == DEFAULT_CONFIG else ["-c", str(config)]))
+        if not as_json:
+            print(*[""] * (len(documents) > 1), *text.lines(documents[-1]), sep="\n", flush=True)
+    results = [document["result"] for document in documents] + ["inconclusive"] * len(errors)
+    result = min(results, key=_WORST_FIRST.index)
     if as_json:
-        print_json(document)
-    else:
-        print(*text.lines(document), sep="\n")
-    raise typer.Exit(0 if report.passed else 1)
+        print_json(
+            {"result": result, "mappings": documents, "errors": errors} if name is None else documents[0]
+        )
+    raise typer.Exit(0 if result == "match" or (result == "partial" and not strict) else 1)
+
+
+def _verified(settings: Settings, mapping: MappingSettings, request: "Request") -> "Report":
+    from bridge.verify.catch_up import Flow
+    from bridge.verify.comparison import compare
+
+    with stages_of(mapping.name) as stages:
+        with compare(settings, mapping, request, stages) as before:
+            if not before.broken:
+                return before.report
+            if before.flow is not Flow.THROUGH:
+                before.report.notes.append("Nothing was repaired, since these rows may still arrive.")
+                return before.report
+            repaired = _repair(settings, mapping, before, stages)
+        with compare(settings, mapping, replace(request, lists_broken=False), stages) as after:
+            return replace(after.report, repaired=repaired)
+
+
+def _repair(
+    settings: Settings, mapping: MappingSettings, comparison: "Comparison", stages: Stages
+) -> dict[str, int]:
+    from bridge.history.named_rows import Cause
+    from bridge.operations.positions.repair import Repair
+    from bridge.service.wiring import Services
+
+    rows = {row: cast(Cause, outcome.label) for row, outcome in comparison.broken.items()}
+    stages.stage("Repairing", len(rows))
+    repair = Repair(editor_of(Services(settings), mapping), rows, comparison.arrived)
+    done, hindrance = 0, None
+    for step in repair.run():
+        stages.advance(step.rows - done)
+        if step.hindrance and step.hindrance != hindrance:
+            stages.say(step.hindrance)
+        done, hindrance = step.rows, step.hindrance
+    return {"missing": repair.asked["missing"], "different": repair.asked["different"]}

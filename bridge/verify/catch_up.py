@@ -1,6 +1,7 @@
 """Asks the running bridge, through its status in Redis, whether rows are still on their way to Kafka."""
 
 import time
+from collections.abc import Callable
 from enum import Enum
 from typing import Any
 
@@ -23,7 +24,7 @@ class Flow(Enum):
     BEHIND = "The bridge has not caught up. Verify again later, or with a longer --wait."
     AT_REST = (
         "The mapping is not running, or not on every vgroup. Rows that are still in the WAL arrive by "
-        "themselves once it does, so start or resume it before a backfill."
+        "themselves once it does, so start or resume it before a repair."
     )
     UNKNOWN = "Redis gave no status of the bridge, so some of these rows may still be on their way."
 
@@ -36,8 +37,10 @@ class CatchUp:
         self._mapping = mapping
         self._scope = scope
         self._since = time.monotonic()
+        self.offsets: dict[int, int | None] = {}
+        """By vgroup, the bridge's position in the WAL when it was last asked."""
 
-    def wait(self, until_s: float) -> Flow:
+    def wait(self, until_s: float, tick: Callable[[], None]) -> Flow:
         """Returns when nothing is on its way, or `until_s` after TDengine was read."""
         while True:
             elapsed_s = time.monotonic() - self._since
@@ -45,6 +48,7 @@ class CatchUp:
             is_open = flow is Flow.BEHIND or (flow is Flow.UNKNOWN and elapsed_s < _STATUS_AGE_S)
             if not is_open or elapsed_s >= until_s:
                 return flow
+            tick()
             time.sleep(_LOOK_S)
 
     def _flow(self, elapsed_s: float) -> Flow:
@@ -54,6 +58,7 @@ class CatchUp:
             return Flow.UNKNOWN
         mappings = [m for status in posted for m in status["mappings"] if m["name"] == self._mapping]
         vgroups = [vgroup for mapping in mappings for vgroup in mapping["vgroups"]]
+        self.offsets = {vgroup["vgroup"]: vgroup.get("offset") for vgroup in vgroups}
         working = [vgroup for vgroup in vgroups if vgroup["state"] not in _AT_REST]
         if not all(self._is_through(vgroup, elapsed_s) for vgroup in working):
             return Flow.BEHIND

@@ -6,16 +6,17 @@ Kafka. A row can then differ without a fault only if one of its records lies bey
 
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from bridge.config.mapping import MappingSettings
 from bridge.config.settings import Settings
 from bridge.errors import StopError
 from bridge.verify.catch_up import CatchUp, Flow
 from bridge.verify.connector import Connector
+from bridge.verify.coverage import coverage, coverage_notes
 from bridge.verify.dead_letters import DeadLetters
 from bridge.verify.events import Events
 from bridge.verify.formats import Formats
@@ -23,14 +24,16 @@ from bridge.verify.judge import Circumstances, Judge
 from bridge.verify.mirrored import MirroredRows
 from bridge.verify.origins import Origins
 from bridge.verify.outcomes import REPAIRABLE, Outcome
-from bridge.verify.report import Report
-from bridge.verify.row_store import RowStore
+from bridge.verify.report import Basis, Report
+from bridge.verify.row_store import RowStore, unpack
 from bridge.verify.scope import Scope, Span
 from bridge.verify.stored import StoredRows
 from bridge.verify.survey import Survey
 from bridge.verify.topics import Offsets, Topics
 
 T = TypeVar("T")
+Row = tuple[str, int, int | bytes | None]
+"""A table, a timestamp, and any composite key as TDengine stores it."""
 
 # Most rows in flight arrive within this time. The full wait is only for a difference that remains, since a
 # quiet vgroup can take a minute to report that it has caught up.
@@ -38,6 +41,8 @@ _SHORT_WAIT_S = 3
 _CLOCK_SKEW_MS = 60_000
 _ROW_TIME_SAMPLE = 1000
 _PROGRESS_STEP = 10_000
+# A repair has its rows in memory.
+_MOST_REPAIRED = 1_000_000
 
 
 class Progress(Protocol):
@@ -52,9 +57,15 @@ class Request:
     """Given the database's precision."""
     append_only: bool
     wait_s: float
+    lists_broken: bool = False
 
 
-def compare(settings: Settings, mapping: MappingSettings, request: Request, progress: Progress) -> Report:
+@contextmanager
+def compare(
+    settings: Settings, mapping: MappingSettings, request: Request, progress: Progress
+) -> "Iterator[Comparison]":
+    """Gives a comparison that has run. Its rows stay on disk until the block ends."""
+    started = time.time()
     with closing(Connector(settings.tdengine)) as connector, RowStore() as store:
         topics = Topics(settings)
         survey = Survey(connector, settings.name, mapping)
@@ -63,11 +74,17 @@ def compare(settings: Settings, mapping: MappingSettings, request: Request, prog
         # The tables are listed again: one that was created since the first listing may already have records
         # below the ends just noted.
         scope = survey.scope() if scope.kind == "database" else scope
-        comparison = _Comparison(settings, mapping, request, progress, scope, topics, marks, store)
-        return comparison.run(connector)
+        ((server_version,),) = connector.rows("SELECT SERVER_VERSION()")
+        basis = Basis(settings.name, started, server_version)
+        comparison = Comparison(settings, mapping, request, progress, scope, topics, marks, store)
+        comparison.run(connector, basis)
+        yield comparison
 
 
-class _Comparison:
+class Comparison:
+    report: Report
+    flow: Flow
+
     def __init__(
         self,
         settings: Settings,
@@ -95,20 +112,41 @@ class _Comparison:
         self._row_ends: Offsets = {}
         self._letter_ends: Offsets = {}
         self._event_ends: Offsets = {}
+        self._arrived: set[Row] = set()
+        self.broken: dict[Row, Outcome] = {}
+        """The missing and different rows, if the request wants them."""
 
-    def run(self, connector: Connector) -> Report:
+    def run(self, connector: Connector, basis: Basis) -> None:
         stored = StoredRows(connector, self._mapping, self._scope, self._span)
         self._progress.stage("Reading TDengine", stored.estimate())
         stored_rows = stored.read(self._store, self._progress.advance)
         catch_up = CatchUp(self._settings, self._mapping.name, self._scope)
         for until_s in sorted({0, min(_SHORT_WAIT_S, self._request.wait_s), self._request.wait_s}):
             self._progress.stage("Waiting for the bridge", None)
-            flow = catch_up.wait(until_s)
+            flow = catch_up.wait(until_s, lambda: self._progress.advance(0))
             self._read_kafka()
-            report = self._judge(stored_rows, flow)
+            report = self._judge(basis, stored_rows, flow)
             if flow in (Flow.THROUGH, Flow.AT_REST) or not (report.behind or report.count(*REPAIRABLE)):
                 break
-        return report
+        starts = self._topics.starts(self._row_ends)
+        report.kafka_offsets = {place: (starts[place], end) for place, end in self._row_ends.items()}
+        report.wal_offsets = {vgroup: catch_up.offsets.get(vgroup) for vgroup in self._scope.vgroups}
+        report.coverage = coverage(self._mapping, self._scope, self._request.append_only)
+        self.report, self.flow = report, flow
+
+    def arrived(self) -> set[Row]:
+        """Reads on in Kafka, and gives the broken rows that have got a record since they were judged."""
+        ends = self._topics.ends({family.kafka_topic for family in self._scope.families})
+        self._rows.read(self._topics.read_runs(self._row_ends, ends), lambda _: None)
+        self._row_ends = ends
+        self._arrived.update(self.broken.keys() & {self._row(*row) for row in self._store.new_records()})
+        return self._arrived
+
+    def _row(self, table: str, ticks: int, key: Any) -> Row:
+        charset = self._mapping.charset
+        if isinstance(key, str):
+            key = key.encode("utf-8" if charset == "bytes" else charset, errors="replace")
+        return table, ticks, key
 
     def _read_kafka(self) -> None:
         """Goes on from where it last ended."""
@@ -134,11 +172,13 @@ class _Comparison:
             if self._mapping.writes_dead_letters:
                 raise
 
-    def _judge(self, stored_rows: int, flow: Flow) -> Report:
-        store, rows = self._store, self._rows
+    def _judge(self, basis: Basis, stored_rows: int, flow: Flow) -> Report:
+        store, rows, broken = self._store, self._rows, self.broken
+        broken.clear()
         self._progress.stage("Pairing rows", None)
         report = Report(
             mapping=self._mapping.name,
+            basis=basis,
             precision=self._scope.precision,
             span=self._span,
             stored_rows=stored_rows,
@@ -156,6 +196,8 @@ class _Comparison:
                 if flow is Flow.BEHIND and outcome in (*REPAIRABLE, Outcome.EXTRA):
                     outcome, report.behind = Outcome.IN_FLIGHT, True
                 report.add(outcome, table, ticks, key, faults)
+                if outcome in REPAIRABLE and self._request.lists_broken and len(broken) < _MOST_REPAIRED:
+                    broken[self._row(table, ticks, None if key == "-" else unpack(key))] = outcome
         report.notes += self._notes(report, flow)
         return report
 
@@ -200,15 +242,7 @@ class _Comparison:
             )
         if report.count(Outcome.MAYBE_REPEATED) and not mapping.source_header:
             yield "Only `source_header: true` tells a repeat from a row that was written again."
-        unchecked = list(self._scope.unchecked)
-        if mapping.kafka_timestamp == "row":
-            unchecked.append("the records' Kafka timestamps")
-        if isinstance(mapping.key, tuple):
-            known = {"tbname", *mapping.fields}
-            for f in self._scope.families:
-                known.update(n for c in (f.time, f.key, *f.columns, *f.tags) if c for n in (c.name, c.label))
-            unchecked += [f"`{n}` in the key, which the value lacks" for n in mapping.key if n not in known]
-        yield from (f"Not compared: {what}." for what in unchecked)
+        yield from coverage_notes(mapping, self._scope)
 
     def _counted(self, items: Iterable[T]) -> Iterator[T]:
         for number, item in enumerate(items, 1):

@@ -5,12 +5,14 @@ import math
 import shlex
 from collections import defaultdict
 from dataclasses import dataclass, field
+from importlib.metadata import version
 from typing import Any, Literal
 
 from bridge.verify.layout import Fault
 from bridge.verify.outcomes import DIFFERENCES, NOT_JUDGED, REPAIRABLE, Outcome
 from bridge.verify.row_store import unpack
 from bridge.verify.scope import Span
+from bridge.verify.topics import Place
 from bridge.verify.values import time_text
 
 Verdict = Literal["match", "partial", "different", "inconclusive"]
@@ -43,9 +45,19 @@ class Finding:
             self.examples.append((table, ticks, row_key, faults))
 
 
+@dataclass(frozen=True, slots=True)
+class Basis:
+    """Where and when a comparison was made."""
+
+    site: str
+    started: float
+    server_version: str
+
+
 @dataclass(slots=True)
 class Report:
     mapping: str
+    basis: Basis
     precision: int
     span: Span
     stored_rows: int
@@ -59,6 +71,12 @@ class Report:
     """Rows differ that a running bridge may not have reached yet."""
     findings: dict[Outcome, Finding] = field(default_factory=lambda: defaultdict(Finding))
     notes: list[str] = field(default_factory=list)
+    coverage: dict[str, Any] = field(default_factory=dict)
+    kafka_offsets: dict[Place, tuple[int, int]] = field(default_factory=dict)
+    """The first offset read, and the first one not read."""
+    wal_offsets: dict[int, int | None] = field(default_factory=dict)
+    repaired: dict[str, int] | None = None
+    """How many rows the bridge was asked for before this comparison, by what was wrong with them."""
 
     def add(self, outcome: Outcome, table: str, ticks: int, row_key: str, faults: list[Fault]) -> None:
         if outcome is Outcome.VERIFIED:
@@ -79,10 +97,6 @@ class Report:
             return "match"
         return "inconclusive" if self.behind or not self.verified else "partial"
 
-    @property
-    def passed(self) -> bool:
-        return self.verdict in ("match", "partial")
-
     def repair(self, options: list[str]) -> str | None:
         """The command that copies the missing and different rows again, with `options` added."""
         broken = [item for o, f in self.findings.items() if o in REPAIRABLE for item in f.tables.items()]
@@ -100,6 +114,10 @@ class Report:
         return {
             "mapping": self.mapping,
             "result": self.verdict,
+            "site": self.basis.site,
+            "time": time_text(int(self.basis.started * 1000), precision=0),
+            "version": version("tmq-kafka-bridge"),
+            "tdengine_version": self.basis.server_version,
             "from": self._time(self.span.start) if self.span.start > Span().start else None,
             "to": self._time(self.span.end) if self.span.end < Span().end else None,
             "stored_rows": self.stored_rows,
@@ -114,6 +132,15 @@ class Report:
             "unreadable_examples": self.unreadable_examples,
             "notes": self.notes,
             "repair": self.repair(options),
+            "repaired": self.repaired,
+            **self.coverage,
+            "offsets": {
+                "kafka": [
+                    {"topic": topic, "partition": partition, "start": start, "end": end}
+                    for (topic, partition), (start, end) in sorted(self.kafka_offsets.items())
+                ],
+                "wal": [{"vgroup": v, "offset": offset} for v, offset in sorted(self.wal_offsets.items())],
+            },
         }
 
     def _finding(self, outcome: Outcome) -> dict[str, Any]:

@@ -142,7 +142,7 @@ class RowStore:
         self._size = 0
         self.ledger = Ledger(self._keep)
         self._chunk_sizes: list[int] = []
-        self._settled_chunks = 0
+        self._settled_chunks = self._noticed_chunks = 0
 
     def __enter__(self) -> Self:
         with _on_disk(), ExitStack() as stack:
@@ -185,7 +185,7 @@ class RowStore:
         for number, size in enumerate(self._chunk_sizes[first:], first):
             for entry in self.ledger.open_entries(self._chunks.read(size), number >= self._settled_chunks):
                 self._add(*entry)
-        self._settled_chunks = len(self._chunk_sizes)
+        self._settled_chunks = self._noticed_chunks = len(self._chunk_sizes)
         self._flush()
 
     def _add(
@@ -221,6 +221,20 @@ class RowStore:
             return self.ledger.stored - self._count(
                 f"entries SEMI JOIN open_rows USING ({_ROW}) WHERE side = 0"
             )
+
+    def new_records(self) -> Iterator[tuple[str, int, Any]]:
+        """Table, time and composite key of the records since `settle` or the last call, for open rows.
+
+        Those of a few other rows come too.
+        """
+        with _on_disk():
+            self.ledger.flush()
+            first, self._noticed_chunks = self._noticed_chunks, len(self._chunk_sizes)
+            self._chunks.seek(sum(self._chunk_sizes[:first]))
+            for size in self._chunk_sizes[first:]:
+                for _, table_id, ticks, row, *_ in self.ledger.open_entries(self._chunks.read(size), True):
+                    family, table = self.tables[table_id]
+                    yield table, ticks, row[1] if family and family.key else None
 
     def open_count(self) -> int:
         return self._count("open_rows")

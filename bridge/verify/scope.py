@@ -49,6 +49,7 @@ class Span:
 @dataclass(slots=True)
 class Scope:
     kind: Literal["query", "stable", "database"]
+    database: str
     precision: int
     wal_retention_s: int
     keep_s: int
@@ -58,6 +59,11 @@ class Scope:
     """By table, for a database topic."""
     unchecked: list[str] = field(default_factory=list)
     """What no row is judged on."""
+    virtual: list[str] = field(default_factory=list)
+    """The virtual supertables and normal tables, which store no rows."""
+    excluded_stables: list[str] = field(default_factory=list)
+    excluded_tables: set[str] = field(default_factory=set)
+    """These two are what the mapping's `stables` and `tables` leave out."""
 
     def ticks(self, unix_ms: float) -> int:
         return int(unix_ms) * int(1000**self.precision)

@@ -63,9 +63,10 @@ class StoredRows:
             )
 
     def _is_mirrored(self, family: Family, table: str) -> bool:
-        if self._scope.kind == "database":
-            return self._scope.family_of.get(table) is family
-        return self._mapping.tables.allows(table)
+        if not self._mapping.tables.allows(table):
+            self._scope.excluded_tables.add(table)
+            return False
+        return self._scope.kind != "database" or self._scope.family_of.get(table) is family
 
     def _select(self, selected: str, family: Family) -> str:
         tests = [f"({family.condition})"] if family.condition else []

@@ -53,6 +53,7 @@ class Survey:
         longest = keep.rpartition(",")[2]
         scope = Scope(
             kind="database" if self._kind == "db" else "stable" if self._kind == "stable" else "query",
+            database=self._database,
             precision=UNITS.index(unit),
             wal_retention_s=retention_s,
             keep_s=int(longest.rstrip("mhd")) * _SECONDS.get(longest[-1], _SECONDS["d"]),
@@ -69,20 +70,29 @@ class Survey:
             scope.families.append(self._query(definition, scope))
         elif self._mapping.stables.allows(definition.table):
             scope.families.append(self._table(definition))
+        else:
+            scope.excluded_stables.append(definition.table)
         return scope
 
     def _add_database(self, scope: Scope) -> None:
-        owners = {
-            table: stable or table
-            for table, stable, kind in self._system(
-                "ins_tables", "table_name stable_name type", db_name=self._database
-            )
-            # A virtual table has no rows of its own.
-            if kind in ("CHILD_TABLE", "NORMAL_TABLE") and self._mapping.tables.allows(table)
-        }
-        stables = [name for (name,) in self._system("ins_stables", "stable_name", db_name=self._database)]
-        names = filter(self._mapping.stables.allows, sorted({*stables, *owners.values()}))
-        families = {name: self._table(Definition(name)) for name in names}
+        mapping, owners = self._mapping, {}
+        tables = self._system("ins_tables", "table_name stable_name type", db_name=self._database)
+        for table, stable, kind in tables:
+            if kind == "VIRTUAL_NORMAL_TABLE":
+                scope.virtual.append(table)
+            elif kind in ("CHILD_TABLE", "NORMAL_TABLE") and mapping.tables.allows(table):
+                owners[table] = stable or table
+            elif kind in ("CHILD_TABLE", "NORMAL_TABLE"):
+                scope.excluded_tables.add(table)
+        stables = dict(self._system("ins_stables", "stable_name isvirtual", db_name=self._database))
+        families = {}
+        for name in sorted({*stables, *owners.values()}):
+            if not mapping.stables.allows(name):
+                scope.excluded_stables.append(name)
+            elif stables.get(name):
+                scope.virtual.append(name)
+            else:
+                families[name] = self._table(Definition(name))
         scope.families += families.values()
         scope.family_of = {table: families[name] for table, name in owners.items() if name in families}
 

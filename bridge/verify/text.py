@@ -16,6 +16,11 @@ _RESULTS = {
 def lines(report: dict[str, Any]) -> Iterator[str]:
     span = "".join(f" {end} {report[end]}" for end in ("from", "to") if report[end]) or " for all time"
     yield f"Mapping {report['mapping']}{span}"
+    if repaired := report["repaired"]:
+        yield (
+            f"The bridge was asked for {repaired['missing']:,} missing and {repaired['different']:,} "
+            "different rows. Afterwards:"
+        )
     yield f"{report['stored_rows']:,} rows in TDengine, {report['records']:,} records in Kafka"
     counts = {name: report[name] for name in ("verified", "missing", "extra", "repeated", "different")}
     optional = {
@@ -37,7 +42,8 @@ def lines(report: dict[str, Any]) -> Iterator[str]:
         yield "Extra and repeated records stay in Kafka until its retention removes them."
     yield _RESULTS[report["result"]]
     if report["repair"]:
-        yield from ("To copy the missing and different rows again:", f"  {report['repair']}")
+        yield "With --repair, the running bridge sends just the missing and different rows."
+        yield from ("To copy all rows of their times again:", f"  {report['repair']}")
 
 
 def _finding(finding: dict[str, Any]) -> Iterator[str]:
