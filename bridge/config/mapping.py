@@ -61,6 +61,34 @@ class TopicSettings(Section):
         return self
 
 
+class AuditSettings(Section):
+    mode: Annotated[Literal["repair", "report", "off"], Lowered] = Field(
+        "repair", description="`report` finds the rows that Kafka lacks, and does not send them."
+    )
+    interval_s: float = Field(
+        150, ge=1, le=86_400, description="Between two passes over recent rows, and new or doubted tables."
+    )
+    sweep_period_s: float = Field(
+        43_200, ge=1, le=86_400, description="Between two sweeps over the rows with any timestamp."
+    )
+    journal_topic: KafkaTopic | None = Field(
+        None, description="For this mapping alone. Default `tmq-bridge.<name>.audit.<mapping>`."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _mode_alone(cls, data: Any) -> Any:
+        """`audit: off` is what people type."""
+        if isinstance(data, bool | str):
+            data = {"mode": data}
+        if isinstance(data, dict) and (word := str(data.get("mode")).strip().lower()) in _SWITCH_MODES:
+            return data | {"mode": _SWITCH_MODES[word]}
+        return data
+
+
+_SWITCH_MODES = {"true": "repair", "yes": "repair", "on": "repair", "false": "off", "no": "off"}
+
+
 def _key(value: Any) -> Any:
     if isinstance(value, str):
         if value.lower() not in ("table", "none"):
@@ -154,6 +182,9 @@ class MappingSettings(Section):
     )
     dead_letter_topic: KafkaTopic | None = Field(
         None, description="For bad rows and skipped gaps. Default `tmq-bridge.<name>.dead-letters`."
+    )
+    audit: AuditSettings = Field(
+        AuditSettings(), description="Compares the mirror with the stored rows, and repairs it."
     )
     commit_interval_ms: int = Field(
         100, ge=0, le=60_000, description="Least time between small transactions."

@@ -83,5 +83,8 @@ class Settings(BaseSettings):
     def dead_letter_topic(self, mapping: MappingSettings) -> str:
         return mapping.dead_letter_topic or f"tmq-bridge.{self.name}.dead-letters"
 
+    def journal_topic(self, mapping: MappingSettings) -> str:
+        return mapping.audit.journal_topic or f"tmq-bridge.{self.name}.audit.{mapping.name}"
+
     def tmq_group(self, mapping: MappingSettings) -> str:
         return f"{self.name}.{mapping.name}"

@@ -51,6 +51,12 @@ def notes_request(name: str, replicas: int | None) -> TopicRequest:
     return TopicRequest(name, 1, replicas, _OWN_REMEDY, tuning=_DATA_TUNING)
 
 
+def journal_request(name: str, vgroups: int, replicas: int | None) -> TopicRequest:
+    """The audit needs up to two days of its journal."""
+    tuning = _DATA_TUNING | {"retention.ms": (str(3 * 86_400_000),), "segment.ms": ("14400000",)}
+    return TopicRequest(name, vgroups, replicas, _OWN_REMEDY, tuning=tuning)
+
+
 def rows_request(
     name: str, partitions: int | None, replicas: int | None, config: Mapping[str, str]
 ) -> TopicRequest:

@@ -4,6 +4,7 @@ import logging
 from collections import deque
 from collections.abc import Callable
 
+from bridge.mirror.audit import Audit, AuditStatus
 from bridge.mirror.loop import Loop
 from bridge.mirror.policy import Policy
 from bridge.mirror.ports import Converters, Ports, Topic, Unprotected
@@ -25,11 +26,14 @@ class Mirror:
     under a test's scheduler.
     """
 
-    def __init__(self, policy: Policy, ports: Ports, start: Callable[[Loop], None]) -> None:
+    def __init__(
+        self, policy: Policy, ports: Ports, start: Callable[[Loop], None], audit: Audit | None = None
+    ) -> None:
         self.name = policy.name
         self._policy = policy
         self._ports = ports
         self._start = start
+        self._audit = audit
         self._workers: list[Worker] = []
         self._counts: deque[tuple[float, dict[Worker, int]]] = deque()
         self._topic: Topic | None = None
@@ -40,7 +44,9 @@ class Mirror:
             RedisWatch(policy, ports, self.workers),
             KafkaWatch(policy, ports, self.workers),
         )
-        for loop in (self._reader, *self._watches):
+        # `done` does not wait for the audit, which may be in a long query, and has nothing to finish.
+        self._loops = (self._reader, *self._watches, *([audit.loop] if audit else []))
+        for loop in self._loops:
             start(loop)
 
     def workers(self) -> list[Worker]:
@@ -50,7 +56,7 @@ class Mirror:
         """Asks each loop to end. Workers commit what they hold, and the reader leaves the group."""
         for worker in self._workers:
             worker.queue.close()
-        for loop in (self._reader, *self._watches):
+        for loop in self._loops:
             loop.closing = True
             loop.wake.set()
 
@@ -65,7 +71,9 @@ class Mirror:
         retention_s = self._topic.wal_retention_s if self._topic else -1
         rates, unix_time = self._rates(workers), self._ports.clock.time()
         vgroups = {
-            worker: vgroup_status(self.name, worker, retention_s, rates[worker], unix_time)
+            worker: vgroup_status(
+                self.name, worker, retention_s, rates[worker], unix_time, self._audit_of(worker)
+            )
             for worker in workers
         }
         self._warn_of_expiry(vgroups)
@@ -91,9 +99,12 @@ class Mirror:
         )
 
     def _assign(self, queue: VgroupQueue, topic: Topic, converters: Converters) -> None:
-        worker = Worker(self._policy, self._ports, topic, converters, queue)
+        worker = Worker(self._policy, self._ports, topic, converters, queue, self._audit)
         self._workers = [*(other for other in self._workers if not other.done), worker]
         self._start(worker)
+
+    def _audit_of(self, worker: Worker) -> AuditStatus:
+        return self._audit.status(worker.queue.vgroup) if self._audit else AuditStatus("off")
 
     def _rates(self, workers: list[Worker]) -> dict[Worker, float]:
         now = self._ports.clock.monotonic()

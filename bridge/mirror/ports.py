@@ -167,6 +167,13 @@ class Output:
     """Those of `rows` that come from storage."""
     unread_drops: int = 0
     """Tables that were dropped while they may have had unread rows."""
+    journal: list[bytes] = field(default_factory=list)
+    """The audit's entries for these rows and events."""
+    missing_rows: int = 0
+    different_rows: int = 0
+    """These two count those of `rows` that the audit sends."""
+    surplus_rows: int = 0
+    """Earlier records that the audit reports, because their rows are not stored."""
 
     def become(self, other: "Output") -> None:
         for part in fields(self):
@@ -180,6 +187,10 @@ class Output:
         self.gaps += other.gaps
         self.history_rows += other.history_rows
         self.unread_drops += other.unread_drops
+        self.journal += other.journal
+        self.missing_rows += other.missing_rows
+        self.different_rows += other.different_rows
+        self.surplus_rows += other.surplus_rows
 
 
 class Converter(Protocol):

@@ -107,9 +107,11 @@ class VgroupQueue:
         self.is_held_up = False
         """Tables change so often that no reading has been safe for a while."""
         self.look_ups = 0
-        """Counts the conversions for which the worker has asked the catalog about tables."""
+        """Counts the times that the worker or the audit has asked TDengine about tables, in SQL."""
         self.confirmed_look_ups = 0
         """For this many of them, every earlier drop is known, and so in `dropped_later`."""
+        self.confirmed_to = 0
+        """The WAL ended before this offset at the last of those look-ups."""
         self.closed = False
         self._capacity = capacity
         self._reader_wake = reader_wake
@@ -169,7 +171,8 @@ class VgroupQueue:
         self.look_ups += 1
         self._reader_wake.set()
 
-    def confirm_look_ups(self, count: int) -> None:
+    def confirm_look_ups(self, count: int, watched_to: int) -> None:
+        self.confirmed_to = watched_to
         self.confirmed_look_ups = count
         self.wake.set()
 

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from bridge.errors import BridgeError, StopError
+from bridge.mirror.audit import AuditStatus
 from bridge.mirror.checkpoint import Backfill
-from bridge.mirror.wording import HELD_UP, incomplete_advice
+from bridge.mirror.wording import HELD_UP, incomplete_advice, unrepaired_advice
 from bridge.mirror.worker import Worker
 
 State = Literal["stopped", "degraded", "starting", "running", "paused"]
@@ -27,6 +28,7 @@ class VgroupStatus:
     backfill: Backfill | None
     incomplete: tuple[str, ...] = ()
     """The tables of which rows may be missing in Kafka. `*` stands for those that are too many to name."""
+    audit: AuditStatus | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +55,7 @@ def headroom_s(retention_s: int, written_after: float | None, unix_time: float) 
 
 
 def vgroup_status(
-    mapping: str, worker: Worker, retention_s: int, rows_per_s: float, unix_time: float
+    mapping: str, worker: Worker, retention_s: int, rows_per_s: float, unix_time: float, audit: AuditStatus
 ) -> VgroupStatus:
     error, queue = worker.backoff.error, worker.queue
     checkpoint = worker.stored.checkpoint if worker.stored else None
@@ -66,6 +68,8 @@ def vgroup_status(
         state = "paused"
     elif incomplete:
         state = "degraded"
+    elif audit.unrepaired_rows:
+        state, reason = "degraded", unrepaired_advice(audit.unrepaired_rows)
     elif queue.is_held_up:
         state, reason = "degraded", HELD_UP
     written_after = (
@@ -81,4 +85,5 @@ def vgroup_status(
         wal_headroom_s=headroom_s(retention_s, written_after, unix_time),
         backfill=checkpoint.backfill if checkpoint else None,
         incomplete=incomplete,
+        audit=audit,
     )

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from bridge.errors import StopError
 from bridge.mirror.checkpoint import ALL_TABLES, MAX_INCOMPLETE, Backfill, Checkpoint
+from bridge.mirror.desk import Errand
 from bridge.mirror.policy import Policy
 from bridge.mirror.ports import Converters, Copier, Message, Output, Topic
 from bridge.mirror.queue import (
@@ -72,6 +73,10 @@ class PendingTransaction:
         """`dropped_later` has every table that was dropped before its look-up."""
         self._revise(dropped_later)
         self._converter.confirm()
+
+    def add_errand(self, errand: Errand, incomplete: tuple[str, ...]) -> None:
+        self._extend(errand.output)
+        self.incomplete = incomplete
 
     def committed(self) -> None:
         self.output, self._parts = Output(), []

@@ -25,5 +25,13 @@ def incomplete_advice(mapping: str, tables: Sequence[str]) -> str:
     options = "".join(f" --table {shlex.quote(glob.escape(table))}" for table in tables) if are_few else ""
     return (
         f"Rows of {listed(tables)} may be missing: their tags changed too often for a safe reading. "
-        f"Once that has ended, copy the stored rows with `tmq-bridge backfill {mapping}{options}`."
+        "The audit sends them at its next pass. If it does not repair, or this lasts after the changes have "
+        f"ended, copy the stored rows with `tmq-bridge backfill {mapping}{options}`."
+    )
+
+
+def unrepaired_advice(rows: int) -> str:
+    return (
+        f"The audit has found {rows:,} stored rows that Kafka lacks, and the log names their tables. "
+        "Set `audit.mode: repair` to have them sent."
     )

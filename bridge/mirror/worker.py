@@ -20,12 +20,14 @@ from typing import assert_never
 
 from bridge.errors import BridgeError, ReacquireError, RetryError, StopError, TimedOutError
 from bridge.mirror.acquire import Lease, acquire, first_checkpoint
+from bridge.mirror.audit import Audit
 from bridge.mirror.checkpoint import Checkpoint, Committed
 from bridge.mirror.commit_policy import CommitPolicy, Uncommitted
+from bridge.mirror.desk import Desk, place_of
 from bridge.mirror.loop import Backoff, Loop, unexpected
 from bridge.mirror.policy import Policy
-from bridge.mirror.ports import Converters, Output, Ports, Sink, Topic, WalRange
-from bridge.mirror.queue import QueueItem, VgroupQueue
+from bridge.mirror.ports import Batch, Converters, Output, Ports, Sink, Topic, WalRange
+from bridge.mirror.queue import Incomplete, QueueItem, VgroupQueue
 from bridge.mirror.transaction import PendingTransaction
 
 log = logging.getLogger(__name__)
@@ -56,6 +58,8 @@ class Mirroring:
     sink: Sink
     last: Checkpoint
     pending: PendingTransaction
+    desk: Desk | None
+    """None if the vgroup is not audited."""
     failure: StopError | None = None
     """It takes no more items, and stops for this reason once it has committed those that it has."""
 
@@ -91,7 +95,13 @@ class Worker(Loop):
     """
 
     def __init__(
-        self, policy: Policy, ports: Ports, topic: Topic, converters: Converters, queue: VgroupQueue
+        self,
+        policy: Policy,
+        ports: Ports,
+        topic: Topic,
+        converters: Converters,
+        queue: VgroupQueue,
+        audit: Audit | None,
     ) -> None:
         super().__init__(f"{policy.name}/{queue.vgroup}", queue.wake)
         self.queue = queue
@@ -104,6 +114,7 @@ class Worker(Loop):
         self._ports = ports
         self._topic = topic
         self._converters = converters
+        self._audit = audit
         self._commit_policy = CommitPolicy(policy, topic.wal_retention_s)
         self._announced = 0
         """The highest sequence number that a watch has found in a store."""
@@ -195,7 +206,7 @@ class Worker(Loop):
         # `start: latest` means the end when the vgroup was assigned, however long acquiring has taken.
         wal = WalRange(begin, max(begin, self.queue.first_end or 0))
         checkpoint = first_checkpoint(self._policy, lease, self.queue.vgroup, wal)
-        return self._transact(lease.sink, Output(), checkpoint)
+        return self._transact(lease.sink, Output(), checkpoint, [])
 
     def _resume(self, lease: Lease, checkpoint: Checkpoint) -> None:
         if checkpoint.state == "paused":
@@ -205,7 +216,8 @@ class Worker(Loop):
         log.info("%s %s at %d", self.name, "resumes" if lease.stored else "starts", checkpoint.offset)
         queue = self.queue
         pending = PendingTransaction(self._policy, self._topic, self._converters, queue.vgroup, checkpoint)
-        self.state = Mirroring(lease.sink, checkpoint, pending)
+        desk = self._audit.open_desk(self._converters, queue, checkpoint) if self._audit else None
+        self.state = Mirroring(lease.sink, checkpoint, pending, desk)
         queue.read_from(checkpoint.offset, checkpoint.cut)
 
     # Mirroring
@@ -213,6 +225,9 @@ class Worker(Loop):
     def _mirror(self, state: Mirroring) -> float:
         """Does one thing: commits, confirms look-ups, converts one item, copies stored rows, or waits."""
         now, pending, queue = self._ports.clock.monotonic(), state.pending, self.queue
+        desk = None if state.failure else state.desk
+        if desk and (errand := desk.take(place_of(pending.offset, pending.cut), pending.output)):
+            pending.add_errand(errand, desk.still_incomplete(pending.incomplete, errand))
         item, uncommitted = queue.first(), self._uncommitted(state)
         more_is_ready = item is not None and not self.backoff.error
         is_due = state.failure or self._commit_policy.should_commit(now, uncommitted, more_is_ready)
@@ -250,6 +265,8 @@ class Worker(Loop):
 
     def _add(self, state: Mirroring, item: QueueItem) -> None:
         look_ups = state.pending.look_ups
+        if state.desk and isinstance(item, Incomplete):
+            state.desk.doubted |= item.tables
         try:
             state.pending.add(item, self._unread_since(state) or 0, self.queue.dropped_later)
         finally:
@@ -262,6 +279,8 @@ class Worker(Loop):
         pending, last, output = state.pending, state.last, state.pending.output
         has_records = bool(output.batches or output.unread_drops or pending.look_ups)
         has_news = has_records or (pending.backfill, pending.incomplete) != (last.backfill, last.incomplete)
+        if state.desk and state.desk.has_taken:
+            return Uncommitted(output.size, has_news=True)
         has_moved = (pending.offset, pending.cut) != (last.offset, last.cut)
         return Uncommitted(output.size, has_news, has_moved, has_news and self._is_backlog(pending))
 
@@ -294,21 +313,27 @@ class Worker(Loop):
         )
         # 2. Write both in one Kafka transaction. After a crash before its end, consumers see neither, and
         #    the next owner reads the rows again. After a crash from then on, it finds the new checkpoint.
-        stored = self._transact(state.sink, pending.output, checkpoint)
+        #    The audit's journal is written in the same transaction, so it lists exactly what Kafka has.
+        journal = [state.desk.seal(pending.output, checkpoint)] if state.desk else []
+        stored = self._transact(state.sink, pending.output, checkpoint, journal)
         # 3. Copy the checkpoint to Redis. A crash before this does no harm, since Kafka's is the one used.
         self._remember(stored)
         # 4. Begin the next transaction.
         state.last = stored.checkpoint
+        if state.desk:
+            state.desk.committed(pending.output, stored.checkpoint)
         pending.committed()
         self.queue.timeline.forget_before(checkpoint.offset)
         if last.backfill and not checkpoint.backfill:
             log.info("%s has copied its stored rows", self.name)
 
-    def _transact(self, sink: Sink, output: Output, checkpoint: Checkpoint) -> Committed:
+    def _transact(
+        self, sink: Sink, output: Output, checkpoint: Checkpoint, journal: list[Batch]
+    ) -> Committed:
         self._commit_policy.committing(self._ports.clock.monotonic())
         try:
             with self._ports.observer.transaction(self.queue.vgroup, output, checkpoint.offset):
-                stored = sink.commit(output.batches, checkpoint)
+                stored = sink.commit(output.batches + journal, checkpoint)
         except RetryError as error:
             # The transaction may have been committed all the same. Only acquiring again can tell.
             raise ReacquireError(str(error)) from None
@@ -381,6 +406,8 @@ class Worker(Loop):
         """On leaving `Mirroring`: discards whatever was read or converted and is not committed."""
         if isinstance(state := self.state, Mirroring):
             self.queue.read_from(None)
+            if state.desk:
+                state.desk.close()
             state.pending.close()
             state.sink.close()
 

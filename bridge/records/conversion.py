@@ -31,6 +31,8 @@ class Conversion:
 
     For a supertable topic, the bridge must then itself leave out the tables that the topic does not have.
     """
+    keeps_journal: bool = False
+    """Each output also has the entries for the audit's journal."""
     slots: Slots = field(init=False)
     descriptions: SharedAnswers[Description | None] = field(
         init=False, default_factory=lambda: SharedAnswers(_SHARED_DESCRIPTIONS)

@@ -1,32 +1,30 @@
 """Turns one vgroup's messages into records: scan, resolve, encode."""
 
-import io
-import json
 import logging
 import math
-from collections.abc import Callable, Collection, Set
+from collections.abc import Callable, Collection, Sequence, Set
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
 
-import fastavro
-
-from bridge.blocks.columns import PRECISIONS, Column, DamagedError
+from bridge.blocks.columns import Column, DamagedError
 from bridge.blocks.scan import Scan, scan_payload
 from bridge.errors import RetryError
-from bridge.mirror.ports import Batch, Message, Output
+from bridge.mirror.ports import Message, Output
 from bridge.records import events
 from bridge.records.conversion import Conversion
+from bridge.records.digest import note_change
 from bridge.records.directory import Directory
 from bridge.records.emitter import Emitter
 from bridge.records.encode import Table
+from bridge.records.event_records import event_records
 from bridge.records.fill import Filler
+from bridge.records.journal import Writer
 from bridge.records.membership import Membership
+from bridge.records.rejected import RejectedInserts
 from bridge.records.tables import Tables
 
 log = logging.getLogger(__name__)
-
-_EVENT_SCHEMA = fastavro.parse_schema(events.SCHEMA)
 
 
 @dataclass(slots=True)
@@ -37,6 +35,7 @@ class _Converted:
     tables: list[Table]
     counts: Callable[[str], bool] | None
     dropped_later: frozenset[str]
+    start: int
     source: str
     events: Output
     output: Output = field(default_factory=Output)
@@ -58,6 +57,7 @@ class RowConverter:
         self._tables = Tables(shared, self._directory, self._membership)
         self._emitter = Emitter(shared)
         self._filler = Filler(shared.topic.database, shared.catalog)
+        self._rejected = RejectedInserts()
         self.look_ups = 0
         self._looked_up: set[str] = set()
         self._unconfirmed: list[_Converted] = []
@@ -80,7 +80,7 @@ class RowConverter:
         scan = scan_payload(message.payload)
         counts = None if message.only is None and not message.without else message.counts
         converted = _Converted(
-            scan, self._tables_of(scan, counts), counts, message.dropped_later, source, output
+            scan, self._tables_of(scan, counts), counts, message.dropped_later, message.start, source, output
         )
         converted.output.extend(self._output_of(converted))
         if self.look_ups:
@@ -134,12 +134,17 @@ class RowConverter:
         return output
 
     def _rows(self, converted: _Converted) -> Output:
+        scan, tables = self._filled(converted)
+        tables = self._rejected.without(scan, tables, converted.start, converted.source)
+        return self._emitter.emit(scan, tables, converted.source)
+
+    def _filled(self, converted: _Converted) -> tuple[Scan, list[Table]]:
         scan = converted.scan
         if self._mapping.on_partial == "keep":
-            return self._emitter.emit(scan, converted.tables, converted.source)
+            return scan, converted.tables
         for _ in range(3):
             if filled := self._filler.fill(scan, converted.tables):
-                return self._emitter.emit(*filled, converted.source)
+                return filled
             self._tables.clear()
             converted.tables = self._tables_of(scan, converted.counts)
         raise RetryError("A table's columns keep changing while its partial inserts are completed")
@@ -161,6 +166,7 @@ class RowConverter:
         self._tables.reset()
         self._directory.clear()
         self._membership.clear()
+        self._rejected.clear()
 
     def _follow_changes(self, output: Output, message: Message, source: str) -> None:
         try:
@@ -170,7 +176,11 @@ class RowConverter:
                 raise
             log.warning("An event in %s cannot be read, so all tables are looked up again", source)
             self._forget_everything()
+            self._journal(output, [None])
             return
+        self._journal(output, changes)
+        for change in changes:
+            self._rejected.follow(change, message.start)
         # Events that come with rows are those of the tables that the inserts made.
         by_insert = bool(message.payload)
         if not self._mapping.meta_topic:
@@ -189,7 +199,16 @@ class RowConverter:
             after = self._membership.in_topic(counted) if kind in ("create", "set_tag") else set()
             wanted += [counted[index] for index in sorted(before | after)]
         if wanted:
-            self._add_events(output, self._mapping.meta_topic, wanted, message, source)
+            found = [events.event_of(change, partial(self._declared_tags, change)) for change in wanted]
+            topic = self._mapping.meta_topic
+            output.extend(event_records(self._shared, topic, found, self._vgroup, message.start, source))
+
+    def _journal(self, output: Output, changes: Sequence[events.Change | None]) -> None:
+        if self._shared.keeps_journal:
+            writer = Writer()
+            for change in changes:
+                note_change(writer, change)
+            output.journal += writer.chunks()
 
     def _apply(self, change: events.Change, by_insert: bool) -> None:
         """Ends whatever is cached about the thing that had this name."""
@@ -211,41 +230,12 @@ class RowConverter:
         elif kind == "create" and self._shared.has_all_tables:
             (self._directory.inserted if by_insert else self._directory.created)(table, change.stable)
 
-    def _add_events(
-        self, output: Output, topic: str, changes: list[events.Change], message: Message, source: str
-    ) -> None:
-        self._shared.destinations.for_notes(topic)
-        place = {
-            "site": self._shared.site,
-            "database": self._shared.topic.database,
-            "vgroup": self._vgroup,
-            "offset": message.start,
-            "precision": PRECISIONS[self._shared.topic.precision],
-        }
-        found = [events.event_of(change, partial(self._declared_tags, change)) for change in changes]
-        records = [
-            (topic, (e["table"] or "").encode(), self._event_value(topic, place | e), 0) for e in found
-        ]
-        output.batches.append(Batch(records, [("tmq.source", source)]))
-        output.size += sum(len(record[2]) for record in records)
-
     def _declared_tags(self, change: events.Change) -> tuple[Column, ...]:
         table = change.table or ""
         if change.table_type == "super":
             return self._tables.description(table).tags
         stable = change.stable or self._membership.stables_of([table]).get(table)
         return self._tables.description(stable).tags if stable else ()
-
-    def _event_value(self, topic: str, event: events.Event) -> bytes:
-        if self._mapping.format == "json":
-            wide = {
-                key: str(event[key]) for key in ("offset", "from_time", "to_time") if event[key] is not None
-            }
-            return json.dumps(event | wide, ensure_ascii=False, separators=(",", ":")).encode()
-        out = io.BytesIO()
-        out.write(self._shared.publisher.fixed(topic, events.RECORD, events.SCHEMA))
-        fastavro.schemaless_writer(out, _EVENT_SCHEMA, event)
-        return out.getvalue()
 
 
 def _runs(changes: list[events.Change]) -> list[list[events.Change]]:

@@ -4,6 +4,7 @@ import logging
 import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 from typing import Any
 
 from bridge.blocks.columns import Layout
@@ -12,8 +13,10 @@ from bridge.errors import StopError
 from bridge.mirror.ports import Batch, Output
 from bridge.records.conversion import Conversion
 from bridge.records.dead_letters import BadRow, Headers, letters
+from bridge.records.digest import digester
 from bridge.records.encode import Plan, Table, encode, pairs
 from bridge.records.families import Family
+from bridge.records.journal import Writer
 from bridge.records.planner import Planner
 
 log = logging.getLogger(__name__)
@@ -39,11 +42,13 @@ class Emitter:
         self._marks = marks or []
         self._planner = Planner(shared)
         self._plans: dict[tuple[Family, Layout], Plan | None] = {}
+        self._digester = lru_cache(_MAX_PLANS)(digester)
         self._window_rows = self._window_bad = 0
 
     def emit(self, scan: Scan, tables: list[Table], source: str, place: str | None = None) -> Output:
         """`place` tells this scan's dead letters from all others, where `source` does not."""
-        plans = self._plans_for(pairs(scan, tables))
+        needed = pairs(scan, tables)
+        plans = self._plans_for(needed)
         records = encode(scan, tables, plans, time.time_ns() // 1_000_000)
         bad_rows = [
             BadRow(scan, block, row, tables[block], plan.recipe, fault, detail)
@@ -53,6 +58,8 @@ class Emitter:
         if bad_rows:
             self._check_tolerated(bad_rows, len(records), source)
         output = Output(rows=len(records), size=records.size, dead_letters=len(bad_rows))
+        if self._shared.keeps_journal:
+            output.journal = self._journal(scan, tables, needed)
         for bad in bad_rows:
             parts = self.letters(f"{place or source}/{bad.block}/{bad.row}", source, bad.document())
             output.batches += parts
@@ -75,6 +82,12 @@ class Emitter:
             [("tmq.source", source), *self._marks],
             {"source": source, "database": self._shared.topic.database, **document},
         )
+
+    def _journal(self, scan: Scan, tables: list[Table], needed: list[tuple[Family, Layout]]) -> list[bytes]:
+        """Dead letters and rows outside a tag filter are in it too, so that the audit leaves them alone."""
+        writer = Writer()
+        writer.rows(scan, tables, {pair: self._digester(*pair) for pair in needed})
+        return writer.chunks()
 
     def _plans_for(self, needed: list[tuple[Family, Layout]]) -> dict[tuple[Family, Layout], Plan | None]:
         if len(self._plans) > _MAX_PLANS:

@@ -81,6 +81,7 @@ _DECIMALS = (Type.DECIMAL, Type.DECIMAL64)
 _DELETE = re.compile(r"delete from `(.*)` where `(?:.*` >= (-?\d+) (?:and `.*` <= (-?\d+))?)?", re.DOTALL)
 # The client cuts a delete's text here, perhaps in the middle of a number.
 _MAX_DELETE_BYTES = 255
+_MAX_LISTED_TIMES = 100
 _EMPTY: Event = dict.fromkeys(("table", "table_type", "stable", "change", "new_name", "from_time", "to_time"))
 
 
@@ -149,13 +150,42 @@ def event_of(change: Change, declared: event_tags.Declared) -> Event:
         }
         if change.kind in ("alter", "set_tag"):
             event |= _alter(entry)
-        elif change.kind == "delete" and (found := _DELETE.match(entry["sql"])):
-            whole = len(entry["sql"].encode()) < _MAX_DELETE_BYTES
-            event |= {
-                "from_time": int(found[2]) if found[2] else None,
-                "to_time": int(found[3]) if found[3] and whole else None,
-            }
+        elif change.kind == "delete":
+            event["from_time"], event["to_time"] = deleted_times(change)
         return event
+
+
+def deleted_times(change: Change) -> tuple[int | None, int | None]:
+    """The first and the last timestamp of a delete, where TMQ tells them."""
+    sql = change.entry["sql"]
+    if not (found := _DELETE.match(sql)):
+        return None, None
+    whole = len(sql.encode()) < _MAX_DELETE_BYTES
+    return int(found[2]) if found[2] else None, int(found[3]) if found[3] and whole else None
+
+
+def alteration(change: Change) -> str:
+    return _CHANGES.get(change.entry.get("alterType", 0), "other")
+
+
+def surplus_details(times: list[int]) -> dict[str, Any]:
+    return {"rows": len(times), "timestamps": [str(time) for time in times[:_MAX_LISTED_TIMES]]}
+
+
+def surplus_event(table: str, times: list[int]) -> Event:
+    """The audit has found records with these timestamps, in ascending order, whose rows are not stored."""
+    bounds = {"from_time": times[0], "to_time": times[-1]}
+    return (
+        _EMPTY
+        | bounds
+        | {
+            "kind": "surplus",
+            "table": table,
+            "columns": [],
+            "tags": [],
+            "json": json.dumps(surplus_details(times)),
+        }
+    )
 
 
 def _alter(entry: dict[str, Any]) -> Event:

@@ -88,7 +88,8 @@ def _completed(family: Family, layout: Layout) -> Family | None:
     unwritten = tuple(column for column in family.description.columns[len(key) :] if column not in written)
     # If the primary key differs, these rows were written to an earlier table of that name.
     same_key = [column.type for column in written[: len(key)]] == [column.type for column in key]
-    return replace(family, filled=unwritten) if unwritten and same_key and not family.lacks_tags else None
+    can_fill = same_key and family.mirrored and not family.lacks_tags
+    return replace(family, filled=unwritten) if unwritten and can_fill else None
 
 
 def _batches(wanted: dict[Key, list[int]], most: int) -> Iterator[tuple[list[str], list[int]]]:

@@ -209,7 +209,10 @@ class Tables:
                 self.looked_up += [name, *existing]
             admitted = self._membership.admitted(tables)
             tagged = self._with_tags(name, [table for table in admitted if table in existing])
-            found |= dict.fromkeys(tables, _EXCLUDED) | tagged
+            if len(admitted) < len(tables):
+                # They keep their family, so that the audit's journal gets their rows.
+                found |= dict.fromkeys(tables, Table(replace(self._family(name), mirrored=False), []))
+            found |= tagged
             gone[name] += [table for table in admitted if table not in tagged]
         for name, tables in gone.items():
             if tables:

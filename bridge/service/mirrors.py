@@ -42,7 +42,7 @@ class Mirrors:
                 log.info("The mapping %s reads the %s %r", name, kind, mapping.source)
                 wiring = Wiring(services, mapping)
                 ports = wiring.ports(MappingObserver(self._instruments, name))
-                self._running[name] = wiring, Mirror(wiring.policy, ports, self._start)
+                self._running[name] = wiring, Mirror(wiring.policy, ports, self._start, wiring.auditor())
 
     def survey(self) -> list[MappingStatus]:
         for wiring, mirror in [pair for pair in self._leaving if pair[1].done]:

@@ -3,11 +3,14 @@
 import hashlib
 import time
 from functools import cached_property, partial
+from typing import cast
 
+from bridge.audit.auditor import Auditor
 from bridge.config.mapping import MappingSettings
 from bridge.config.settings import Settings
 from bridge.history.copier import SqlCopier, check_copyable
 from bridge.kafka.cluster import Cluster
+from bridge.kafka.journal import JournalTopic
 from bridge.kafka.log import KafkaLog
 from bridge.kafka.registry import Registry
 from bridge.kafka.schemas_topic import SchemasTopic
@@ -72,6 +75,16 @@ class Wiring:
     def ports(self, observer: Observer) -> Ports:
         return Ports(self.upstream, partial(_Converters, self), self.log, self.offsets, observer, time)
 
+    def auditor(self) -> Auditor | None:
+        if self.mapping.audit.mode == "off":
+            return None
+        journal = JournalTopic(self.services.cluster, self.settings, self.mapping, self.topics)
+        catalog = open_catalog(self.settings.tdengine)
+        nudge = TmqUpstream(self.settings.tdengine, self.mapping, catalog, self.shared_group).add_wal_entry
+        return Auditor(
+            self.mapping, journal, catalog, self.catalog, lambda c: cast(_Converters, c).shared, nudge
+        )
+
     def topic(self) -> Topic:
         return self.upstream.topic()
 
@@ -97,7 +110,7 @@ class _Converters:
         if mapping.start == "history" or mapping.on_gap == "backfill":
             check_copyable(topic)
         self._tdengine = settings.tdengine
-        self._shared = Conversion(
+        self.shared = Conversion(
             site=settings.name,
             mapping=mapping,
             topic=topic,
@@ -106,12 +119,13 @@ class _Converters:
             destinations=wiring.topics,
             publisher=Publisher(wiring.schema_store(topic)),
             reads_database=isinstance(route, Protected) and topic.kind != "query",
+            keeps_journal=isinstance(route, Protected) and mapping.audit.mode != "off",
         )
 
     def converter(self, vgroup: int) -> Converter:
         # What stopped the last converter may have been put right in the registry.
-        self._shared.publisher.forget()
-        return RowConverter(self._shared, vgroup)
+        self.shared.publisher.forget()
+        return RowConverter(self.shared, vgroup)
 
     def copier(self, vgroup: int) -> Copier:
-        return SqlCopier(self._shared, open_catalog(self._tdengine), vgroup)
+        return SqlCopier(self.shared, open_catalog(self._tdengine), vgroup)

@@ -103,6 +103,11 @@ class TmqUpstream:
     def begin_first_group(self, topic: Topic, route: Protected) -> Callable[[], FirstGroup | None]:
         return begin_first_group(self._catalog, topic, lambda: self.open_private(topic, route, False))
 
+    def add_wal_entry(self, topic: Topic) -> None:
+        """To each vgroup. A subscription is the one entry that changes nothing in the user's database."""
+        if isinstance(route := self.route(topic), Protected):
+            self.open_private(topic, route, entry_by_entry=False).close()
+
     def subscribe(self, topic: Topic, name: str, group: str, query: bool = False) -> Source:
         """To the TMQ topic `name` on the database of `topic`."""
         # A group that had no member when one of its vgroups was split never takes one again.

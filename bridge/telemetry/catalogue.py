@@ -38,6 +38,16 @@ METRICS = (
     Metric(
         "unread_drops", "counter", _VGROUP, "Tables that were dropped while they may have had unread rows."
     ),
+    Metric(
+        "audit.missing_rows", "counter", _VGROUP, "Stored rows that Kafka lacked, and the audit has sent."
+    ),
+    Metric(
+        "audit.different_rows",
+        "counter",
+        _VGROUP,
+        "Stored rows that the audit has sent after a record with other values.",
+    ),
+    Metric("audit.surplus_rows", "counter", _VGROUP, "Records whose rows TDengine logged and did not store."),
     Metric("rebalances", "counter", ("mapping",), "Changes to the vgroups that this process has."),
     Metric("commit.duration", "histogram", ("mapping",), "Time from a transaction's start to its end.", "s"),
     Metric(
@@ -54,9 +64,22 @@ METRICS = (
         ("mapping",),
         "0 while the mapping lacks the TMQ topics that keep changes of tables from hiding rows.",
     ),
-    Metric("incomplete_tables", "gauge", _VGROUP, "Tables that may lack rows in Kafka until a backfill."),
+    Metric(
+        "incomplete_tables", "gauge", _VGROUP, "Tables that may lack rows in Kafka until they are repaired."
+    ),
     Metric(
         "database_vgroups", "gauge", ("mapping",), "Vgroups of the mapping's database, whoever owns them."
+    ),
+    Metric(
+        "audit.state",
+        "gauge",
+        (*_VGROUP, "state"),
+        "1 for the state of the vgroup's audit, and 0 for the others.",
+    ),
+    Metric("audit.until", "gauge", _VGROUP, "Unix time up to which recent rows are audited.", "s"),
+    Metric("audit.overdue", "gauge", _VGROUP, "Time by which the audit's next pass or sweep is late.", "s"),
+    Metric(
+        "audit.unrepaired_rows", "gauge", _VGROUP, "Stored rows that Kafka lacks, with `audit.mode: report`."
     ),
     Metric("config.valid", "gauge", (), "0 while the configuration on disk is wrong and not in force."),
 )

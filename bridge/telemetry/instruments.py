@@ -4,10 +4,12 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
+from typing import get_args
 
 from opentelemetry.metrics import CallbackOptions, Meter, Observation
 from opentelemetry.trace import SpanKind, Tracer
 
+from bridge.mirror.audit import AuditState
 from bridge.mirror.ports import Output
 from bridge.mirror.status import STATES, MappingStatus
 from bridge.telemetry.catalogue import METRICS, Metric
@@ -73,6 +75,11 @@ def _gauges_of(mappings: Sequence[MappingStatus], config_valid: bool) -> Gauges:
             observe("wal_headroom", vgroup.wal_headroom_s, labels)
             # A worker with no offset has not read its checkpoint, which is where these tables are named.
             observe("incomplete_tables", None if vgroup.offset is None else len(vgroup.incomplete), labels)
+            if audit := vgroup.audit:
+                gauges["audit.state"] += _one_hot(audit.state, labels, get_args(AuditState))
+                observe("audit.until", audit.audited_until, labels)
+                observe("audit.overdue", audit.overdue_s, labels)
+                observe("audit.unrepaired_rows", audit.unrepaired_rows, labels)
     return gauges
 
 
@@ -83,8 +90,8 @@ def _protected(mapping: MappingStatus) -> int | None:
     return None if mapping.database_vgroups is None else 1
 
 
-def _one_hot(state: str, labels: dict[str, str]) -> list[Observation]:
-    return [Observation(int(state == other), labels | {"state": other}) for other in STATES]
+def _one_hot(state: str, labels: dict[str, str], states: Sequence[str] = STATES) -> list[Observation]:
+    return [Observation(int(state == other), labels | {"state": other}) for other in states]
 
 
 class MappingObserver:
@@ -117,6 +124,9 @@ class MappingObserver:
             "dead_letters": output.dead_letters,
             "gaps": output.gaps,
             "unread_drops": output.unread_drops,
+            "audit.missing_rows": output.missing_rows,
+            "audit.different_rows": output.different_rows,
+            "audit.surplus_rows": output.surplus_rows,
         }
         for name, count in counts.items():
             if count:

@@ -5,6 +5,7 @@ import threading
 
 import pytest
 
+from bridge.errors import RetryError
 from bridge.mirror.checkpoint import Backfill
 from bridge.mirror.policy import Policy
 from bridge.mirror.ports import Message, WalRange
@@ -160,6 +161,21 @@ def test_a_mapping_stays_running_while_its_group_is_replaced(safe_world):
 
     assert next(world.plant.private_groups) > groups + 1
     assert states == {"running"}
+
+
+def test_a_refused_private_group_is_asked_for_again_without_leaving_the_shared_one(safe_world):
+    world = safe_world()
+    running(world)
+
+    def refuse(_):
+        raise RetryError("Conflict transaction not completed")
+
+    world.traps |= {"tmq.private": refuse, "tmq.subscribe": lambda _: None}
+    world.plant.set_tag(world.plant.tables[VGROUP][0])
+    world.plant.write(VGROUP, tables=2)
+
+    assert_exact(world)
+    assert world.traps.keys() == {"tmq.subscribe"}
 
 
 def test_a_tag_that_is_set_while_the_group_is_being_made_counts_against_it(safe_world):

@@ -54,7 +54,7 @@ def outcome(mirror, produce):
 def afresh(mirror):
     """So that one round's odd schema does not refuse the next round's rows."""
     kafka = Kafka()
-    mirror.shared = replace(mirror.shared, destinations=kafka, publisher=Publisher(kafka))
+    mirror.shared = replace(mirror.shared, destinations=kafka, publisher=Publisher(kafka), keeps_journal=True)
 
 
 def variants(recording):

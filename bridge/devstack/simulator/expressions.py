@@ -2,6 +2,7 @@
 
 import operator
 import re
+import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from decimal import ROUND_HALF_UP, Decimal
@@ -122,6 +123,8 @@ class Expressions:
             return self._cell(Column("tbname", Type.VARCHAR, 270, id=TBNAME))
         if tokens.take("cast ("):
             return self._cast()
+        if tokens.take("crc32 ("):
+            return self._crc32()
         if tokens.take("case when"):
             return self._case()
         column = self._schema.find(tokens.name())
@@ -140,6 +143,22 @@ class Expressions:
         _, if_not = self._constant()
         self._tokens.expect("end")
         return Expression(column, lambda cells: if_so if holds(cells) else if_not)
+
+    def _crc32(self) -> Expression:
+        inner = self._arithmetic()
+        self._tokens.expect(")")
+        if inner.column.type not in (Type.VARCHAR, Type.NCHAR):
+            raise self._tokens.refusal()
+
+        def value(cells: Cells) -> int | None:
+            text = inner.value(cells)
+            return (
+                None
+                if text is None
+                else zlib.crc32(text.encode("utf-32-le") if isinstance(text, str) else text)
+            )
+
+        return Expression(Column("", Type.INT_UNSIGNED), value)
 
     def _cast(self) -> Expression:
         """To BIGINT, or from text to its bytes."""

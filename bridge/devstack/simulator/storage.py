@@ -1,5 +1,6 @@
 """Databases, their tables, and the write-ahead log of each vgroup."""
 
+import time
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -44,6 +45,7 @@ class Table:
     """By timestamp and composite key: the columns ever written, and their values."""
     dropped_at: int | None = None
     """The offset of its drop."""
+    created_ms: int = field(default_factory=lambda: time.time_ns() // 1_000_000)
 
     @property
     def dropped(self) -> bool:

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
+from bridge.errors import ResubscribeError, RetryError, UnreachableError
 from bridge.mirror.policy import Policy
 from bridge.mirror.ports import FirstGroup, Ports, Protected, Source, Topic
 from bridge.mirror.queue import DroppedUnread, ReadRequest, VgroupQueue
@@ -25,6 +26,7 @@ _SOONEST_S = 0.01
 _LATE_REPLY_S = 0.025
 # A vgroup that has needed this many new groups in a row, and got nothing from them, shows as degraded.
 _FRUITLESS_GROUPS = 6
+_MAX_REFUSALS = 10
 
 
 @dataclass(slots=True)
@@ -107,6 +109,7 @@ class SafeReading:
         self._watched_at = self._watch_due_at = -math.inf
         self._owned: dict[int, _Owned] = {}
         self._group: _PrivateGroup | None = None
+        self._refusals = 0
         self._made_after = dict(first.made_after) if first else {}
         """Until the first vgroups are assigned: where their watches must start to cover the first group."""
         if first:
@@ -203,7 +206,7 @@ class SafeReading:
             gate.step(watch.position, now)
             watch.refresh(queue.look_ups)
             if queue.confirmed_look_ups != watch.confirmed_look_ups:
-                queue.confirm_look_ups(watch.confirmed_look_ups)
+                queue.confirm_look_ups(watch.confirmed_look_ups, watch.position)
                 owned.waiting = None
             if gate.pending.awaited is None and not owned.has_unconfirmed_look_ups:
                 owned.waiting = None
@@ -258,7 +261,19 @@ class SafeReading:
         self._close_group()
         entry_by_entry = any(owned.gate.holds_ranges for owned in watched)
         log.debug("%s reads its rows through a new consumer group", self._policy.name)
-        self._use_group(self._upstream.open_private(self.topic, self._route, entry_by_entry), entry_by_entry)
+        try:
+            source = self._upstream.open_private(self.topic, self._route, entry_by_entry)
+        except (ResubscribeError, UnreachableError):
+            raise
+        except RetryError:
+            # TDengine refuses a subscription while it changes another group of the database. Giving up the
+            # shared group for that would make every replica rebalance, so the next step just tries again.
+            self._refusals += 1
+            if self._refusals > _MAX_REFUSALS:
+                raise
+        else:
+            self._refusals = 0
+            self._use_group(source, entry_by_entry)
 
     def _use_group(self, source: Source, entry_by_entry: bool) -> None:
         queues: dict[int, VgroupQueue] = {}

@@ -55,7 +55,7 @@ def _tables(cluster: Cluster) -> Iterator[Row]:
     for database in cluster.databases.values():
         for table in database.tables.values():
             kind = "CHILD_TABLE" if table.stable else "NORMAL_TABLE"
-            yield table.name, database.name, table.stable, table.wal.vgroup, kind
+            yield table.name, database.name, table.stable, table.wal.vgroup, kind, table.created_ms
 
 
 def _columns(cluster: Cluster) -> Iterator[Row]:
@@ -99,7 +99,12 @@ SYSTEM_TABLES = {
         create_time=Type.TIMESTAMP,
         last_update=Type.TIMESTAMP,
     ),
-    "ins_tables": _table(_tables, "table_name db_name stable_name vgroup_id type", vgroup_id=Type.INT),
+    "ins_tables": _table(
+        _tables,
+        "table_name db_name stable_name vgroup_id type create_time",
+        vgroup_id=Type.INT,
+        create_time=Type.TIMESTAMP,
+    ),
     "ins_columns": _table(_columns, "table_name db_name col_name col_type col_id", col_id=Type.SMALLINT),
 }
 

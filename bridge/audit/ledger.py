@@ -1,0 +1,233 @@
+"""What the audit knows of one vgroup's journal, and how it keeps that in the journal itself."""
+
+import json
+import secrets
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import asdict, dataclass, field
+from itertools import islice
+from typing import Any, Literal
+
+from bridge.errors import BridgeError
+from bridge.kafka.journal import JournalExpiredError, JournalTopic
+from bridge.kafka.journal_format import Flag, JournalRecord
+from bridge.records.journal import totals_by_span
+
+RECENT_S = 600
+"""A timestamp counts as recent if it lay no further back than this when its row was written."""
+_MINUTES_AHEAD = 2 * 24 * 60
+_FLOORS_A_NOTE = 500
+_FIRST_SEARCH = 4096
+_LISTINGS = 32
+# A new leader's clock may be behind the last one's.
+_CLOCKS_APART_MS = 60_000
+_KEYS, _VALUES = 2**64, 2**32
+
+Floors = dict[bytes, tuple[int, int]]
+"""By table: the timestamp up to which its rows are not audited, and the table's time of creation."""
+
+
+class NewBeginningError(BridgeError):
+    """The journal has a hole, so what came before it says nothing about the stored rows."""
+
+
+@dataclass(slots=True)
+class Minute:
+    """The totals of the entries whose timestamps lie in one minute."""
+
+    keys: int
+    values: int | None
+    """None once columns have changed."""
+    first_offset: int
+
+
+@dataclass(slots=True)
+class State:
+    """Format 1 of the audit's state. Offsets are the journal's, and times are Unix times."""
+
+    start: int
+    """From here on, the journal has every row that was mirrored and lies above its table's floor."""
+    phase: Literal["needs floors", "auditing"]
+    began_at: float
+    oldest_minute: int
+    """The next pass covers the timestamps from this minute on."""
+    position: int = 0
+    """The next offset to read."""
+    last_step: tuple[int, int] | None = None
+    """The scope and the end of the last transaction read."""
+    floors: tuple[int, int] | None = None
+    """An offset before the notes that have them, and those notes' id. None if no table has one."""
+    highest_floor: int | None = None
+    minutes: dict[int, Minute] = field(default_factory=dict)
+    far_from: int | None = None
+    """The first offset with a timestamp that was too far ahead to get a `Minute`."""
+    listings: list[tuple[int, int]] = field(default_factory=list)
+    """For the last passes: when the newest table was created, and an offset from before the listing."""
+    passed_at: float | None = None
+    swept_at: float | None = None
+    named_before: list[str] = field(default_factory=list)
+    """Tables that were incomplete when the floors were taken. The audit cannot make these whole."""
+    unrepaired: dict[str, int] = field(default_factory=dict)
+    missing_rows: int = 0
+    different_rows: int = 0
+    surplus_rows: int = 0
+
+
+class Ledger:
+    """Reads one vgroup's journal, and keeps its `State` current. Used on the audit's thread."""
+
+    def __init__(self, topic: JournalTopic, vgroup: int, ticks_a_second: int) -> None:
+        self._topic = topic
+        self._vgroup = vgroup
+        self.minute_ticks = 60 * ticks_a_second
+        self.beginnings = 0
+        """Counts the holes that it has met."""
+        self.state = _beginning(0, "needs floors")
+
+    def open(self) -> None:
+        """Makes sure that `read_to` goes on from a part of the journal that Kafka still has."""
+        low, end = self._topic.bounds(self._vgroup)
+        if not (self.state.position or self.beginnings):
+            self.state = self._last_saved(low, end) or self.state
+        if not low <= self.state.position <= end:
+            self.state.position = low
+        if self.state.start < low:
+            self.forget()
+
+    def forget(self) -> None:
+        """For when a part of the journal is gone. Only the rows from now on are audited."""
+        self._begin_again(self.state.position, is_whole=False)
+
+    def read_to(self, errand: int | None) -> None:
+        """Reads on to the end of the transaction that has committed this errand, or else of the last one."""
+        end = self._topic.bounds(self._vgroup)[1] if errand is None else None
+        with closing(self._topic.read(self._vgroup, self.state.position, end)) as records:
+            for record in records:
+                self._take(record)
+                if record.errand == errand and record.flags & Flag.LAST:
+                    return
+
+    def records(self, start: int) -> Iterator[JournalRecord]:
+        """Those with entries, from `start` up to where `read_to` has read."""
+        records = self._topic.read(self._vgroup, max(start, self.state.start), self.state.position)
+        return (record for record in records if not record.flags & Flag.NOTE)
+
+    def totals(self, end_minute: int) -> tuple[int, int | None, int]:
+        """Of keys and values from the oldest minute on, and an offset before which no entry lies there."""
+        state = self.state
+        minutes = [minute for number, minute in state.minutes.items() if number < end_minute]
+        values = [minute.values for minute in minutes]
+        offsets = [state.position, state.far_from, *(minute.first_offset for minute in minutes)]
+        return (
+            sum(minute.keys for minute in minutes) % _KEYS,
+            None if None in values else sum(filter(None, values)) % _VALUES,
+            min(offset for offset in offsets if offset is not None),
+        )
+
+    def listed(self, newest: int, offset: int) -> None:
+        earlier = [listing for listing in self.state.listings if listing[0] < newest]
+        self.state.listings = [*earlier[1 - _LISTINGS :], (newest, offset)]
+
+    def offset_before(self, created: int) -> int:
+        """A table with this time of creation has no entry before it. Only TDengine's clock counts here."""
+        offsets = (offset for newest, offset in self.state.listings if newest + _CLOCKS_APART_MS < created)
+        return max(offsets, default=self.state.start)
+
+    def passed(self, at: float) -> None:
+        state = self.state
+        state.passed_at, state.oldest_minute = at, max(state.oldest_minute, _oldest_minute(at))
+        state.minutes = {number: m for number, m in state.minutes.items() if number >= state.oldest_minute}
+
+    def floors(self) -> Floors:
+        if self.state.floors is None:
+            return {}
+        start, wanted = self.state.floors
+        floors: Floors = {}
+        for note in self._notes(start, self.state.position):
+            if note.get("id") == wanted:
+                floors |= {name.encode(): (floor, created) for name, floor, created in note["floors"]}
+                if len(floors) == note["tables"]:
+                    return floors
+        raise JournalExpiredError(f"The topic {self._topic.name} has lost records that the audit needs")
+
+    def notes_of(self, floors: Floors) -> list[bytes]:
+        """Makes these the state's floors. The notes must be committed with or before the state's own."""
+        state, new_id = self.state, secrets.randbits(52)
+        state.floors = (state.position, new_id) if floors else None
+        state.highest_floor = max((floor for floor, _ in floors.values()), default=None)
+        rows, notes = ((name.decode(), *known) for name, known in floors.items()), []
+        while part := list(islice(rows, _FLOORS_A_NOTE)):
+            notes.append(_packed({"id": new_id, "tables": len(floors), "floors": part}))
+        return notes
+
+    def note(self) -> bytes:
+        return _packed({"state": asdict(self.state)})
+
+    def _begin_again(self, start: int, is_whole: bool) -> None:
+        """`is_whole` says that the mirror reads the WAL from the vgroup's creation, and so owes every row."""
+        old = self.state
+        new = self.state = _beginning(start, "auditing" if is_whole else "needs floors")
+        new.position, new.last_step = old.position, old.last_step
+        new.missing_rows, new.different_rows = old.missing_rows, old.different_rows
+        new.surplus_rows = old.surplus_rows
+        self.beginnings += 1
+
+    def _last_saved(self, low: int, end: int) -> State | None:
+        """Reads ever longer pieces from the journal's end."""
+        size = _FIRST_SEARCH
+        while end > low:
+            start = max(low, end - size)
+            if saved := [note["state"] for note in self._notes(start, end) if "state" in note]:
+                minutes = {int(number): Minute(**totals) for number, totals in saved[-1]["minutes"].items()}
+                return State(**saved[-1] | {"minutes": minutes})
+            end, size = start, 4 * size
+        return None
+
+    def _notes(self, start: int, end: int) -> Iterator[dict[str, Any]]:
+        for record in self._topic.read(self._vgroup, start, end):
+            if record.flags & Flag.NOTE:
+                yield json.loads(zlib.decompress(record.body))
+
+    def _take(self, record: JournalRecord) -> None:
+        follows = tuple(self.state.last_step or ()) == (record.scope, record.start)
+        if record.flags & Flag.GAP or (record.flags & Flag.FIRST and not follows):
+            self._begin_again(record.offset, record.start == 0 and not record.flags & Flag.GAP)
+        state = self.state
+        state.position = record.offset + 1
+        if not record.flags & Flag.NOTE:
+            self._add(record)
+        if record.flags & Flag.LAST:
+            state.last_step = record.scope, record.end
+            state.missing_rows += record.missing_rows
+            state.different_rows += record.different_rows
+            state.surplus_rows += record.surplus_rows
+
+    def _add(self, record: JournalRecord) -> None:
+        state = self.state
+        totals, columns_changed = totals_by_span(record.body, self.minute_ticks)
+        horizon = time.time() // 60 + _MINUTES_AHEAD
+        for number, (keys, values) in totals.items():
+            if number > horizon:
+                state.far_from = record.offset if state.far_from is None else state.far_from
+            elif number >= state.oldest_minute:
+                minute = state.minutes.setdefault(number, Minute(0, 0, record.offset))
+                minute.keys = (minute.keys + keys) % _KEYS
+                minute.values = None if minute.values is None else (minute.values + values) % _VALUES
+        if columns_changed:
+            for minute in state.minutes.values():
+                minute.values = None
+
+
+def _beginning(start: int, phase: Literal["needs floors", "auditing"]) -> State:
+    now = time.time()
+    return State(start, phase, now, _oldest_minute(now))
+
+
+def _oldest_minute(unix_time: float) -> int:
+    return int(unix_time - RECENT_S) // 60
+
+
+def _packed(note: dict[str, Any]) -> bytes:
+    return zlib.compress(json.dumps(note, separators=(",", ":")).encode())

@@ -1,0 +1,178 @@
+"""What the audit asks TDengine about the stored rows."""
+
+import re
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+
+from bridge.blocks.columns import Description
+from bridge.blocks.scan import Scan, scan_result
+from bridge.history.selection import Selection
+from bridge.records.conversion import Conversion
+from bridge.records.digest import EARLIEST, LATEST, aggregates, digested_columns, weight
+from bridge.tdengine.catalog import Catalog
+from bridge.tdengine.errors import MissingError
+from bridge.tdengine.sql import MAX_NAMES, identifier, literal, literal_list
+from bridge.tdengine.topic_sql import TopicSql
+
+Tables = dict[str, dict[bytes, int]]
+"""By the supertable or table that a query names: its tables, each with its time of creation in ms."""
+
+_UNIT_S = {"m": 60, "h": 3600, "d": 86_400}
+# Rows leave by whole files, and the two clocks may differ.
+_KEEP_MARGIN_S = 3600
+
+
+def obstacle(shared: Conversion, catalog: Catalog) -> str | None:
+    """Why the mapping's records cannot be compared with stored rows, if they cannot."""
+    topic = shared.topic
+    if not shared.keeps_journal:
+        return "The mapping is unprotected, so it cannot tell which rows are still on their way. Protect it."
+    if topic.kind != "query":
+        return None
+    remedy = "Create the topic again without that, or use a `database` mapping."
+    if (description := catalog.describe(topic.database, topic.table) if topic.table else None) is None:
+        return "The catalog does not tell which table the query topic reads. Use a `database` mapping."
+    own_names = set(catalog.selected_names(topic.name)) - topic.aliases
+    if lacking := [name for name in ("tbname", *(c.name for c in description.key)) if name not in own_names]:
+        return f"The query topic does not select {' and '.join(lacking)} unrenamed. Create it again so."
+    where = TopicSql.parse(topic.sql).where or ""
+    for word in ("now", "today", "rand", *(tag.name for tag in description.tags)):
+        if re.search(rf"(?<!\w){re.escape(word)}(?!\w)", where, re.IGNORECASE):
+            return (
+                f"The query topic's filter has {word!r}, so a row that it left out may pass later. {remedy}"
+            )
+    return None
+
+
+class StoredRows:
+    """Used on the audit's thread. Each range of timestamps includes both its ends.
+
+    A supertable that is dropped meanwhile has no rows. A change of its columns raises a RetryError.
+    """
+
+    def __init__(self, shared: Conversion, catalog: Catalog) -> None:
+        self.shared = shared
+        self.ticks_a_second: int = 1000 ** (shared.topic.precision + 1)
+        self._catalog = catalog
+        self._topic = shared.topic
+        self._sql = TopicSql.parse(shared.topic.sql)
+
+    def tables(self, vgroups: Collection[int], in_filter: bool = True) -> dict[int, Tables]:
+        """Those that the mapping mirrors. With `in_filter`, only those that meet its tag filter now."""
+        topic, mapping = self._topic, self.shared.mapping
+        # Virtual tables hold no rows of their own.
+        where = f"`db_name` = {literal(topic.database)} AND `type` IN ('CHILD_TABLE', 'NORMAL_TABLE')"
+        if topic.table is not None:
+            where += f" AND (`stable_name` = {literal(topic.table)} OR `table_name` = {literal(topic.table)})"
+        passing = self._passing() if in_filter and self.has_tag_filter else None
+        found: dict[int, Tables] = {}
+        for vgroup in vgroups:
+            scan = self._catalog.scan(
+                "SELECT `table_name`, `stable_name`, `create_time` FROM information_schema.ins_tables "
+                f"WHERE {where} AND `vgroup_id` = {vgroup}"
+            )
+            by_source: dict[bytes, dict[bytes, int]] = defaultdict(dict)
+            for name, stable, created in zip(*map(scan.column, range(3)), strict=True):
+                if name and (passing is None or name in passing) and self._allows(name):
+                    by_source[stable or name][name] = _number(created)
+            found[vgroup] = {
+                topic.table or source.decode(): tables
+                for source, tables in by_source.items()
+                if _is_text(source) and mapping.stables.allows(source.decode())
+            }
+        return found
+
+    def sums(self, source: str, first: int, last: int, tables: list[bytes] | None) -> tuple[Scan, list[int]]:
+        """For `Balance.add_stored`. Without `tables` it covers those of every vgroup."""
+        if (description := self._describe(source)) is None:
+            return scan_result([], 0), []
+        columns = [] if self._topic.kind == "query" else digested_columns(description)
+        time = identifier(description.columns[0].name)
+        items = ["COUNT(*)", f"SUM(CAST({time} AS BIGINT))"]
+        items += [item for column in columns for item in aggregates(column, identifier(column.name))]
+        where = [*_between(time, first, last), *self._filter(), *_among(tables)]
+        return self._by_table(source, items, where), [weight(column) for column in columns]
+
+    def with_rows_outside(self, source: str, first: int, last: int, tables: list[bytes]) -> Iterator[bytes]:
+        if description := self._describe(source):
+            time = identifier(description.columns[0].name)
+            for at in range(0, len(tables), MAX_NAMES):
+                where = [f"({time} < {first} OR {time} > {last})", *_among(tables[at : at + MAX_NAMES])]
+                yield from self._numbers(source, "COUNT(*)", where, leave_out=0)
+
+    def latest(self, source: str, limit: int) -> dict[bytes, int]:
+        """Each table's greatest timestamp up to `limit`, whatever the topic's filter says."""
+        if (description := self._describe(source)) is None:
+            return {}
+        time = identifier(description.columns[0].name)
+        return self._numbers(source, f"LAST({time})", [f"{time} <= {limit}"], leave_out=None)
+
+    def selection(self, source: str) -> Selection | None:
+        if (description := self._describe(source)) is None:
+            return None
+        names = self._catalog.selected_names(self._topic.name) if self._topic.kind == "query" else ()
+        return Selection(self.shared, self._catalog, source, description, names)
+
+    def kept_from(self) -> int:
+        """The database's KEEP has removed no row with this timestamp or a later one."""
+        found = self._catalog.system("ins_databases", ["keep"], name=self._topic.database)
+        if not found:
+            raise MissingError(f"The database {self._topic.database!r} was dropped")
+        longest = found[0][0].rpartition(",")[2]
+        keep_s = int(longest.rstrip("mhd")) * _UNIT_S.get(longest[-1], _UNIT_S["d"])
+        return int(time.time() - keep_s + _KEEP_MARGIN_S) * self.ticks_a_second
+
+    @property
+    def has_tag_filter(self) -> bool:
+        return self._topic.kind == "stable" and bool(self._sql.where)
+
+    @property
+    def has_every_removal(self) -> bool:
+        """Whether a record with no stored row behind it proves that the row was never stored."""
+        return self._topic.kind != "query" and not self._sql.where
+
+    def _allows(self, table: bytes) -> bool:
+        patterns = self.shared.mapping.tables
+        # No statement can name a table whose name is not text.
+        return _is_text(table) and (patterns.allows_all or patterns.allows(table.decode()))
+
+    def _passing(self) -> set[bytes | None]:
+        source = identifier(self._topic.database, self._topic.table or "")
+        return set(self._catalog.scan(f"SELECT TAGS tbname FROM {source} WHERE {self._sql.where}").column(0))
+
+    def _describe(self, source: str) -> Description | None:
+        return self._catalog.describe(self._topic.database, source)
+
+    def _filter(self) -> list[str]:
+        return [f"({self._sql.where})"] if self._sql.where else []
+
+    def _numbers(self, source: str, item: str, where: list[str], leave_out: int | None) -> dict[bytes, int]:
+        scan = self._by_table(source, [item], where)
+        pairs = zip(scan.column(0), scan.column(1), strict=True)
+        return {name: _number(cell) for name, cell in pairs if name and cell and _number(cell) != leave_out}
+
+    def _by_table(self, source: str, items: list[str], where: list[str]) -> Scan:
+        table = identifier(self._topic.database, source)
+        if self._sql.table_alias:
+            table += f" {identifier(self._sql.table_alias)}"
+        condition = f"WHERE {' AND '.join(where)} " if where else ""
+        return self._catalog.scan(
+            f"SELECT tbname, {', '.join(items)} FROM {table} {condition}PARTITION BY tbname"
+        )
+
+
+def _between(time: str, first: int, last: int) -> list[str]:
+    return [f"{time} >= {first}"] * (first > EARLIEST) + [f"{time} <= {last}"] * (last < LATEST)
+
+
+def _among(tables: list[bytes] | None) -> list[str]:
+    return [] if tables is None else [f"tbname IN {literal_list([table.decode() for table in tables])}"]
+
+
+def _number(cell: bytes | None) -> int:
+    return int.from_bytes(cell or b"", "little", signed=True)
+
+
+def _is_text(name: bytes) -> bool:
+    return name.isascii() or name.decode(errors="replace").encode() == name

@@ -1,0 +1,114 @@
+"""The digest of a row's values, in a form that SQL can sum too, and the journal's other entries.
+
+A row's digest is the sum, over its values that are not NULL, of a weight for the column's name times a number
+for the value. So the digests of many rows add up to what a few aggregates give for those rows. journal.pyx
+computes the same numbers from blocks.
+"""
+
+import zlib
+from enum import IntEnum
+
+from bridge.blocks.columns import Column, Description, Layout, Type
+from bridge.records import events
+from bridge.records.families import Family
+from bridge.records.journal import Digester, Writer
+
+EARLIEST, LATEST = -(2**63), 2**63 - 1
+ANY_TABLE = b""
+ABSENT = 1
+"""In place of a correction's layout: the audit has seen that its row is not stored."""
+
+Entry = tuple[int, bytes, int, int, int, int, int]
+"""Kind, table, timestamp, a hash of the composite key or 0, the digest of the values, count, and layout."""
+
+# Each column costs the server two aggregates a row. A lost row is found whatever its width.
+_MAX_COLUMNS = 32
+_FLOATS = (Type.FLOAT, Type.DOUBLE)
+_TEXTS = (Type.VARCHAR, Type.NCHAR)
+_ONLY_COUNTED = (Type.DECIMAL, Type.DECIMAL64, Type.VARBINARY, Type.GEOMETRY)
+_LEFT_OUT = (Type.BLOB, Type.MEDIUMBLOB, Type.JSON)
+
+
+class Kind(IntEnum):
+    """What an entry of the journal stands for."""
+
+    LIVE = 0
+    """A row from TMQ. Its digest covers only the columns that the insert wrote."""
+    STORED = 1
+    """A whole row from SQL."""
+    CORRECTION = 2
+    """Cancels what the audit has explained, such as an overwritten row, so that the sums agree again."""
+    REMOVED = 3
+    """The table or supertable may have lost its rows from this entry's timestamp to the one in its key."""
+    ALTERED = 4
+    """A column was dropped or renamed."""
+
+
+def digested_columns(description: Description) -> list[Column]:
+    return [column for column in description.columns[1 : 1 + _MAX_COLUMNS] if column.type not in _LEFT_OUT]
+
+
+def weight(column: Column) -> int:
+    return zlib.crc32(column.name.encode()) | 1
+
+
+def aggregates(column: Column, quoted: str) -> list[str]:
+    """How many values the column has, and the sum of their numbers."""
+    if column.type in _ONLY_COUNTED:
+        total = f"COUNT({quoted}) & 0"
+    elif column.type in _FLOATS:
+        total = f"SUM(CAST({quoted} * 65536 AS BIGINT))"
+    elif column.type in _TEXTS:
+        total = f"SUM(CRC32({quoted}))"
+    elif column.type in (Type.BOOL, Type.TIMESTAMP):
+        total = f"SUM(CAST({quoted} AS BIGINT))"
+    else:
+        total = f"SUM({quoted})"
+    return [f"COUNT({quoted})", total]
+
+
+def digester(family: Family, layout: Layout) -> Digester | None:
+    """None for rows that the audit does not look for."""
+    if not family.name:
+        return None
+    description, kind = family.description, Kind.STORED if layout.stored else Kind.LIVE
+    places = {column.name: at for at, column in reversed(list(enumerate(layout.columns)))}
+    if family.is_query:
+        # It shows an unwritten column as NULL, so its values cannot be compared with the stored ones.
+        key = [places.get(column.name) for column in description.key]
+        if not key or key[0] is None or None in key or "tbname" not in places:
+            return None
+        return Digester(kind, 0, key[0], key[1] if key[1:] else None, places["tbname"], {})
+    weights = {
+        places[column.name]: weight(column)
+        for column in digested_columns(description)
+        if column.name in places and layout.columns[places[column.name]].type is column.type
+    }
+    key_column = 1 if description.composite_key and len(layout.columns) > 1 else None
+    # Two inserts that wrote the same digested columns get the same number here.
+    written = sum(weights.values()) % 0xFFFF
+    return Digester(kind, written, 0, key_column, -1 if layout.stored else None, weights)
+
+
+def note_change(writer: Writer, change: events.Change | None) -> None:
+    """Adds the entries for one event. None stands for an event that cannot be read."""
+    if change is None or change.table is None:
+        writer.entry(Kind.ALTERED, ANY_TABLE)
+        _note_removal(writer, ANY_TABLE, None, None)
+    elif change.kind == "delete":
+        _note_removal(writer, change.table.encode(), *events.deleted_times(change))
+    elif change.kind in ("create", "drop"):
+        # A table that expires by TTL leaves no event, so the only sign of that is its successor's creation.
+        _note_removal(writer, change.table.encode(), None, None)
+    elif change.kind == "alter" and events.alteration(change) in ("drop_column", "rename_column", "other"):
+        writer.entry(Kind.ALTERED, ANY_TABLE)
+
+
+def removed_times(time: int, key: int) -> range:
+    """Of a `REMOVED` entry."""
+    return range(time, key + EARLIEST + 1)
+
+
+def _note_removal(writer: Writer, name: bytes, first: int | None, last: int | None) -> None:
+    first, last = EARLIEST if first is None else first, LATEST if last is None else last
+    writer.entry(Kind.REMOVED, name, first, last - EARLIEST)

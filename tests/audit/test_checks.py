@@ -1,0 +1,242 @@
+"""What one vgroup's audit sends and leaves alone, with every race placed by hand."""
+
+import random
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+
+from bridge.audit import settling
+from bridge.audit.vgroup import COVER_S
+from tests.audit.plant import OLD
+from tests.records.support import DEAD_LETTERS
+
+DAY_S = 86_400
+
+
+def once_before_repair(inline, write):
+    def hook(errand):
+        if errand.output.rows:
+            inline.before_errand = lambda _: None
+            write()
+
+    inline.before_errand = hook
+
+
+def test_rows_that_are_still_on_their_way_are_not_sent_twice(inline):
+    inline.run_pass()
+    inline.insert("a", inline.now, OLD)
+    # Written after the sums' catch-up, and before the rows are fetched.
+    with inline.losing():
+        inline.insert("a", inline.now + 1)
+    fetch = inline.audit.stored.selection
+    inline.audit.stored.selection = lambda source: (inline.insert("a", inline.now + 2), fetch(source))[1]
+    inline.run_pass()
+
+    assert inline.repairs == [("a", inline.now + 1, "missing")]
+
+
+@pytest.mark.parametrize("is_committed", [True, False])
+def test_a_repair_never_follows_a_newer_write_of_its_row(inline, is_committed):
+    with inline.losing():
+        inline.insert("a", inline.now, inline.now + 1, v=1)
+
+    def overwrite():
+        inline.insert("a", inline.now, v=2)
+        inline.read()
+        if is_committed:
+            inline.commit()
+
+    once_before_repair(inline, overwrite)
+    inline.run_pass()
+    inline.run_pass()
+
+    assert [(r.value["ts"], r.value["v"]) for r in inline.records] == [(inline.now, 2), (inline.now + 1, 1)]
+
+
+def test_a_repair_never_follows_the_delete_of_its_row(inline):
+    with inline.losing():
+        inline.insert("a", inline.now)
+    once_before_repair(inline, lambda: (inline.sql("DELETE FROM a"), inline.read()))
+    inline.run_pass()
+
+    assert inline.records == []
+
+
+def test_a_row_that_is_deleted_and_then_lost_when_written_again_is_sent(inline):
+    inline.insert("a", inline.now)
+    inline.sql("DELETE FROM a")
+    inline.insert("a", inline.now + 1)
+    inline.run_pass()
+    with inline.losing():
+        inline.insert("a", inline.now)
+    inline.run_pass()
+
+    assert inline.repairs == [("a", inline.now, "missing")]
+
+
+def test_a_surplus_record_goes_to_the_dead_letters_once_and_a_deleted_one_never(inline):
+    inline.insert("a", inline.now, inline.now + 1, inline.now + 2)
+    inline.sql(f"DELETE FROM a WHERE ts >= {inline.now + 2}")
+    rows = inline.server.sim.database(inline.database).tables["a"].rows
+    del rows[min(rows)]
+    inline.run_pass()
+    inline.restart()
+    inline.sweep()
+
+    (letter,) = (record.value for record in inline.records if record.topic == DEAD_LETTERS)
+    assert (letter["kind"], letter["table"], letter["timestamps"]) == ("surplus", "a", [str(inline.now)])
+
+
+def test_rows_before_a_jump_of_the_position_stay_out_whatever_their_timestamp(inline):
+    inline.insert("a", inline.now - 1)
+    inline.run_pass()
+    inline.insert("a", OLD, inline.now, inline.now + 10**9)
+    inline.skip()
+    inline.run_pass()
+    with inline.losing():
+        inline.insert("a", inline.now + 1, inline.now + 10**9 + 1)
+    inline.restart()
+    inline.sweep()
+
+    assert inline.repairs == [("a", inline.now + 1, "missing"), ("a", inline.now + 10**9 + 1, "missing")]
+
+
+def test_rows_of_a_skipped_gap_stay_out(inline):
+    inline.run_pass()
+    with inline.losing():
+        inline.insert("a", inline.now)
+    inline.read()
+    inline.pending.extend(inline.mirror.converters[inline.vgroup].gap(1, 2))
+    inline.run_pass()
+    inline.sweep()
+
+    assert inline.repairs == []
+
+
+def test_a_new_table_does_not_inherit_the_floor_of_its_namesake(inline):
+    inline.insert("a", inline.now)
+    inline.age(DAY_S)
+    inline.skip()
+    inline.run_pass()
+    inline.sql("DROP TABLE a")
+    with inline.losing():
+        inline.insert("a", OLD)
+    inline.run_pass()
+
+    assert inline.repairs == [("a", OLD, "missing")]
+
+
+def test_a_sweep_lets_the_old_journal_expire_and_the_audit_goes_on(inline):
+    inline.insert("a", OLD, OLD + 5, inline.now + 10**9)
+    inline.run_pass()
+    inline.age(COVER_S + 60)
+    old = len(inline.journal.values)
+    inline.sweep()
+    inline.journal.low = old
+    with inline.losing():
+        inline.insert("a", OLD + 6)
+    inline.restart()
+    inline.sweep()
+
+    assert inline.repairs == [("a", OLD + 6, "missing")]
+
+
+def test_a_journal_that_has_expired_too_early_causes_no_repair(inline):
+    inline.insert("a", OLD, inline.now)
+    inline.run_pass()
+    inline.journal.low = len(inline.journal.values)
+    inline.restart()
+    inline.sweep()
+
+    assert (len(inline.records), inline.repairs) == (2, [])
+
+
+def test_a_new_table_is_checked_without_the_journal_from_before_its_creation(inline):
+    for number in range(200):
+        inline.insert("a", OLD + number)
+        inline.read()
+        inline.commit()
+    inline.age(DAY_S)
+    inline.run_pass()
+    inline.insert("b", OLD)
+    with inline.losing():
+        inline.insert("b", OLD + 1)
+    inline.journal.read_records = 0
+    inline.run_pass()
+
+    assert inline.repairs == [("b", OLD + 1, "missing")]
+    assert inline.journal.read_records < 50
+
+
+def test_an_incomplete_table_is_made_whole_and_then_no_longer_named(inline):
+    inline.insert("a", OLD)
+    inline.age(DAY_S)
+    inline.run_pass()
+    with inline.losing():
+        inline.insert("a", OLD - 1)
+    inline.checkpoint = replace(inline.checkpoint, incomplete=("a",))
+    inline.commit()
+    inline.run_pass()
+
+    assert (inline.repairs, inline.checkpoint.incomplete) == ([("a", OLD - 1, "missing")], ())
+
+
+def test_a_table_that_was_incomplete_before_the_audit_began_stays_named(inline):
+    inline.insert("a", OLD)
+    inline.checkpoint = replace(inline.checkpoint, incomplete=("a",))
+    inline.skip()
+    inline.run_pass()
+
+    assert inline.checkpoint.incomplete == ("a",)
+
+
+def test_a_large_loss_is_sent_in_bounded_transactions(inline, monkeypatch):
+    monkeypatch.setattr(settling, "MAX_ROWS", 16)
+    sizes = []
+    inline.before_errand = lambda errand: sizes.append(errand.output.rows)
+    with inline.losing():
+        inline.insert("a", *range(OLD, OLD + 200))
+        for number in range(30):
+            inline.insert(f"t{number}", OLD, OLD + 1)
+    inline.run_pass()
+
+    assert len(set(inline.repairs)) == len(inline.records) == 260
+    assert max(sizes) <= 2 * 16
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_exactly_the_lost_rows_are_sent_among_random_writes_deletes_and_restarts(inline, seed):
+    chance, lost = random.Random(seed), Counter()
+    inline.run_pass()
+    for serial in range(1, 60):
+        table = chance.choice("abc")
+        at = chance.choice([OLD, inline.now, inline.now + 10**9]) + chance.randrange(4)
+        match chance.choice(
+            ["insert"] * 4 + ["lose", "lose", "delete", "commit", "pass", "sweep", "restart"]
+        ):
+            case "insert":
+                inline.insert(table, at, v=serial)
+            case "lose":
+                with inline.losing():
+                    inline.insert(table, at, v=serial)
+                lost[table, at, serial] += 1
+            case "delete":
+                inline.sql(f"DELETE FROM m WHERE ts >= {at} AND ts <= {at + 1}")
+            case "commit":
+                inline.read()
+                inline.commit()
+            case "pass":
+                inline.run_pass()
+            case "sweep":
+                inline.sweep()
+            case "restart":
+                inline.restart()
+    inline.sweep()
+    inline.read()
+    inline.commit()
+
+    rows = [((r.value["tbname"], r.value["ts"], r.value["v"]), r.headers) for r in inline.records]
+    stored = inline.server.catalog().rows(f"SELECT tbname, CAST(ts AS BIGINT), v FROM {inline.database}.m")
+    assert set(stored) <= set({row[:2]: row for row, _ in rows}.values())
+    assert not Counter(row for row, headers in rows if "tmq.repair" in headers) - lost

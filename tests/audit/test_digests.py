@@ -1,0 +1,89 @@
+"""The journal's sums must equal TDengine's, or every pass would fetch every row."""
+
+import random
+from dataclasses import replace
+
+import pytest
+
+from bridge.audit.stored import StoredRows
+from bridge.records import journal
+from bridge.records.digest import EARLIEST, LATEST
+from tests.records.fuzz import damaged
+from tests.records.samples import PRECISIONS, TAG_TYPES, sample
+from tests.records.support import T0, Mirror
+
+TYPES = [*TAG_TYPES, "DECIMAL(10,2)", "DECIMAL(30,4)"]
+
+
+def balance_of(tdengine, precision, rows, types=TYPES):
+    """The stored rows less the journalled ones, and the journal."""
+    tdengine.database(precision=PRECISIONS[precision])
+    columns = ", ".join(f"c{at} {type_}" for at, type_ in enumerate(types))
+    tdengine.execute(f"CREATE STABLE m (ts TIMESTAMP, {columns}) TAGS (g INT)")
+    mirror = Mirror(tdengine, tdengine.topic("STABLE m"), on_bad_row="dead_letter", max_dead_letter_share=1)
+    mirror.shared = replace(mirror.shared, keeps_journal=True)
+    mirror.restart()
+    for at, row in enumerate(rows):
+        tdengine.execute(
+            f"INSERT INTO t{at % 3} USING m TAGS (1) VALUES ({T0 * 1000**precision + at}, {row})"
+        )
+    chunks, messages, count = [], mirror.messages(), 0
+    while count < len(rows):
+        message = next(messages)
+        output = mirror.converters[message.vgroup].convert(message)
+        chunks += output.journal
+        count += output.rows + output.dead_letters
+
+    def balance():
+        found = journal.Balance()
+        for table in range(3):
+            found.want(b"t%d" % table, EARLIEST, LATEST)
+        found.add_stored(*StoredRows(mirror.shared, mirror.catalog).sums("m", EARLIEST, LATEST, None))
+        for chunk in chunks:
+            found.subtract_journal(chunk)
+        return found.unsettled()
+
+    return balance, chunks
+
+
+@pytest.mark.parametrize("precision", range(3))
+def test_every_type_sums_alike_in_sql_and_in_the_journal(tdengine, precision):
+    chance = random.Random(precision)
+    rows = [", ".join(sample(chance, type_, precision).sql for type_ in TYPES) for _ in range(60)]
+    balance, _ = balance_of(tdengine, precision, rows)
+
+    assert balance() == {}
+
+
+@pytest.mark.parametrize(
+    ("type_", "old", "new"),
+    [
+        ("INT", "0", "NULL"),
+        ("DOUBLE", "1.5", "1.501"),
+        ("NCHAR(4)", "'温'", "'湿'"),
+        ("BOOL", "true", "false"),
+    ],
+)
+def test_another_stored_value_unsettles_just_its_table(tdengine, type_, old, new):
+    balance, _ = balance_of(tdengine, 0, [old] * 3, [type_])
+    assert balance() == {}
+
+    tdengine.execute(f"INSERT INTO t1 VALUES ({T0 + 1}, {new})")
+    assert balance() == {b"t1": 1}
+
+
+def test_a_damaged_chunk_is_read_or_refused(simulator):
+    chunk = b"".join(balance_of(simulator, 0, ["1"] * 40, ["INT"])[1])
+    chance, refused = random.Random(0), 0
+    for _ in range(2000):
+        balance, data = journal.Balance(), damaged(chance, chunk)
+        balance.want(b"t0", EARLIEST, LATEST)
+        try:
+            assert len(balance.entries(data)) <= len(journal.entries(data)) <= len(data) // 12
+            balance.subtract_journal(data)
+            journal.totals_by_span(data, 60_000)
+            journal.raise_to_latest(data, {}, LATEST)
+        except ValueError:
+            refused += 1
+
+    assert 0 < refused < 2000
