@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from bridge.devstack.process import ServiceError
-from chaos import campaign, cluster, failover, history, kills, stall, tables, upgrade
+from chaos import campaign, cluster, disagreements, failover, history, kills, rewrites, stall, tables, upgrade
 from chaos.kinds import MAIN_KINDS, Kind
 from chaos.rig import TrialError
 
@@ -65,6 +65,16 @@ def _upgrade(
     overlap_s: Annotated[float, typer.Option(help="How long old and new run side by side, each time.")] = 30,
 ) -> None:
     sys.exit(not upgrade.upgrade(url, release, kind or MAIN_KINDS, seed, rows_per_s, overlap_s))
+
+
+@app.command("disagreements", help=disagreements.__doc__)
+def _disagreements(url: Url, kind: Kinds = None, replicas: int = 1) -> None:
+    sys.exit(not disagreements.disagreements(url, kind or MAIN_KINDS, replicas))
+
+
+@app.command("rewrites", help=rewrites.__doc__)
+def _rewrites(url: Url, seed: int = 1, minutes: float = 60, kind: Kinds = None) -> None:
+    sys.exit(not rewrites.rewrites(url, seed, minutes, kind or MAIN_KINDS))
 
 
 @app.command("kills", help=kills.__doc__)

@@ -79,7 +79,14 @@ class Rig:
     """
 
     def __init__(
-        self, stack: ExitStack, url: str, kafka: Kafka, vgroups: int, tables: int, kinds: list[Kind]
+        self,
+        stack: ExitStack,
+        url: str,
+        kafka: Kafka,
+        vgroups: int,
+        tables: int,
+        kinds: list[Kind],
+        replicas: int = 1,
     ) -> None:
         self.stack = stack
         self.url = url
@@ -96,7 +103,8 @@ class Rig:
         self.meters = Meters(f"trial_{uuid.uuid4().hex[:8]}", tables)
         database = self.meters.database
         with Admin(url) as admin:
-            admin.execute(f"CREATE DATABASE {database} VGROUPS {vgroups} BUFFER 32 WAL_RETENTION_PERIOD 7200")
+            options = f"VGROUPS {vgroups} REPLICA {replicas} BUFFER 32 WAL_RETENTION_PERIOD 7200"
+            admin.execute(f"CREATE DATABASE {database} {options}")
             stack.callback(self._drop)
             self.meters.create(admin.execute)
         self.execute(*(statement for kind in self.kinds for statement in kind.statements(database)))
