@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from bench import growth, latency, release, scale, verify
+from bench import audit, growth, latency, release, scale, verify
 from bench.measure import print_head
 from bench.shapes import SHAPES
 from bench.stage import Stage
@@ -31,13 +31,14 @@ _OTHERS: dict[str, Callable[[Stage], bool | None]] = {
         release.steady,
         release.backlog,
         scale.sharing,
+        audit.audit,
         verify.verify,
     )
 }
 """A part that has a target returns whether it was met."""
 _PARTS = [*SHAPES, *_OTHERS]
 _NEEDS = {
-    "--server-pid": {"tables", "steady", "backlog", "sharing"},
+    "--server-pid": {"tables", "steady", "backlog", "sharing", "audit"},
     "--release": {"verify", "steady", "backlog"},
 }
 

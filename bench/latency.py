@@ -8,7 +8,7 @@ from contextlib import closing
 from confluent_kafka import Consumer, TopicPartition
 
 from bench.measure import cpu_ns_by_owner, cpu_s, memory_mb, print_row
-from bench.shapes import FLEET, Shape
+from bench.shapes import FIRST_MS, FLEET, Shape
 from bench.stage import PARTITIONS, Database, Stage, WrongOutputError, await_running
 from bridge.devstack.admin import Admin
 from bridge.devstack.bridge_process import BridgeProcess
@@ -63,9 +63,12 @@ def p99(values: list[float]) -> float:
 
 
 def delays_ms(
-    stage: Stage, database: Database, topic: str, first: int, rows: int, period_s: float, inserts: int
+    stage: Stage, database: Database, topic: str, first: int | None, rows: int, period_s: float, inserts: int
 ) -> list[float]:
-    """Makes fleet inserts of `rows` each, and returns how long each row took to reach a consumer."""
+    """Makes fleet inserts of `rows` each, and returns how long each row took to reach a consumer.
+
+    `first` is the number of the first insert's rows. With None, rows have the present as their timestamp.
+    """
     shape = database.shape
     # A table's records keep their order, so a key's n-th record belongs to its n-th insert.
     sent: dict[bytes | None, list[float]] = {f"d{table}".encode(): [] for table in range(shape.tables)}
@@ -76,7 +79,8 @@ def delays_ms(
             for insert in range(inserts):
                 time.sleep(max(started + insert * period_s - time.monotonic(), 0))
                 tables = [(insert * rows + i) % shape.tables for i in range(rows)]
-                number = range(first + insert, first + insert + 1)
+                at = time.time_ns() // 10**6 - FIRST_MS if first is None else first + insert
+                number = range(at, at + 1)
                 sql = "INSERT INTO " + " ".join(shape.clause(database.name, t, number) for t in tables)
                 for table in tables:
                     sent[f"d{table}".encode()].append(time.monotonic())

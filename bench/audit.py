@@ -1,0 +1,109 @@
+"""What the audit costs. It takes over twenty minutes, because the audit has its real intervals here."""
+
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import Any
+
+from bench.latency import delays_ms, p99
+from bench.measure import cpu_s, memory_mb, print_row, print_target
+from bench.shapes import FLEET, Shape
+from bench.stage import Database, Stage, WrongOutputError, await_running
+from bridge.audit.ledger import RECENT_S
+from bridge.config.mapping import AuditSettings
+from bridge.devstack.bridge_process import BridgeProcess
+
+_PLANT = Shape("plant", 0, 100_000, FLEET.columns, 1, whole_database=True)
+_HISTORY = Shape("history", 300_000, 1000, FLEET.columns, 300, whole_database=True)
+_VGROUPS = 8
+_ROWS, _PERIOD_S = 1000, 0.1
+_ROUND_S = 30
+_INTERVAL_S = AuditSettings().interval_s
+_MOST_CPU = 1.15
+_MOST_MB = 50
+
+
+@dataclass(frozen=True, slots=True)
+class _Cost:
+    """In cores, and with the inserts in the server's."""
+
+    server: float
+    bridge: float
+    peak_mb: float
+    p99_ms: float
+
+
+def audit(stage: Stage) -> bool:
+    with ExitStack() as stack:
+        # These come first, so that their tables are no longer new when they are audited.
+        short, long = (
+            stack.enter_context(stage.database(replace(_HISTORY, rows=_HISTORY.rows * factor), 1))
+            for factor in (1, 10)
+        )
+        plant = stack.enter_context(stage.database(_PLANT.scaled(tables=stage.scale), _VGROUPS, filled=False))
+        on, off = _audited(stage, plant), _unaudited(stage, plant)
+        few, many = _with_history(stage, short), _with_history(stage, long)
+    case, met = f"audit on against off, {plant.shape.tables:,} tables", []
+    for whose in ("server", "bridge"):
+        ours, base = getattr(on, whose), getattr(off, whose)
+        detail = f"{ours:.1%} against {base:.1%} of a core"
+        met.append(print_target(f"The {whose}'s CPU, {case}", [ours / base], _MOST_CPU, "times", detail))
+    detail = f"{on.peak_mb:.0f} MB against {off.peak_mb:.0f} MB"
+    met.append(print_target(f"Peak memory, {case}", [on.peak_mb - off.peak_mb], _MOST_MB, "MB more", detail))
+    print_row([f"p99 latency, {case}", f"{on.p99_ms:.0f} ms against {off.p99_ms:.0f} ms"])
+    ratios = f"{many.server / few.server:.2f} times the server's, {many.bridge / few.bridge:.2f} the bridge's"
+    print_row([f"CPU a minute, {long.shape.rows:,} stored rows against {short.shape.rows:,}", ratios])
+    return all(met)
+
+
+def _audited(stage: Stage, database: Database) -> _Cost:
+    """Over one interval, once a pass has ten full minutes of rows to cover and no new table."""
+    with stage.topic() as topic, _bridge(stage, database, topic) as bridge:
+        await_running([bridge], database.vgroups)
+        full_at = time.time() + RECENT_S
+        while (passed_at := _passed_at(bridge)) < full_at:
+            _write(stage, database, topic)
+        cost = _measure(stage, database, topic, bridge, round(_INTERVAL_S / _ROUND_S))
+        if not _INTERVAL_S <= _passed_at(bridge) - passed_at < 2 * _INTERVAL_S:
+            raise WrongOutputError("The measured interval did not have exactly one pass")
+        return cost
+
+
+def _unaudited(stage: Stage, database: Database) -> _Cost:
+    with stage.topic() as topic, _bridge(stage, database, topic, audit="off") as bridge:
+        await_running([bridge], database.vgroups)
+        # The first rows pay for the schema and the tags.
+        _write(stage, database, topic)
+        return _measure(stage, database, topic, bridge, round(_INTERVAL_S / _ROUND_S))
+
+
+def _with_history(stage: Stage, database: Database) -> _Cost:
+    """Passes and sweeps are far more frequent than by default, so that any growth in their cost shows."""
+    often = {"interval_s": 3, "sweep_period_s": 6}
+    with stage.topic() as topic, _bridge(stage, database, topic, audit=often) as bridge:
+        await_running([bridge], database.vgroups)
+        bridge.process.wait_until(lambda: _passed_at(bridge) > 0)
+        return _measure(stage, database, topic, bridge, 1)
+
+
+def _bridge(stage: Stage, database: Database, topic: str, **mapping: Any) -> BridgeProcess:
+    return BridgeProcess(stage.config(database, topic, stage.url, start="latest", **mapping))
+
+
+def _passed_at(bridge: BridgeProcess) -> float:
+    audits = [vgroup["audit"] for vgroup in bridge.vgroups()]
+    if any(audit["missing_rows"] or audit["different_rows"] or audit["reason"] for audit in audits):
+        raise WrongOutputError(f"The audit has repaired rows, or fails: {audits}")
+    return min((audit["passed_at"] or 0 for audit in audits), default=0)
+
+
+def _write(stage: Stage, database: Database, topic: str) -> list[float]:
+    return delays_ms(stage, database, topic, None, _ROWS, _PERIOD_S, round(_ROUND_S / _PERIOD_S))
+
+
+def _measure(stage: Stage, database: Database, topic: str, bridge: BridgeProcess, rounds: int) -> _Cost:
+    pid, seconds = bridge.process.pid, rounds * _ROUND_S
+    server_s, bridge_s = stage.server_cpu_s(), cpu_s(pid)
+    delays = [delay for _ in range(rounds) for delay in _write(stage, database, topic)]
+    server_s, bridge_s = stage.server_cpu_s() - server_s, cpu_s(pid) - bridge_s
+    return _Cost(server_s / seconds, bridge_s / seconds, memory_mb(pid), p99(delays))
