@@ -10,7 +10,7 @@ def test_a_new_site_passes_with_advice_and_nothing_is_created(site):
     outcome = site("check", "--json")
     assert outcome.json["ok"]
     assert found(outcome, "ok").keys() >= {
-        ("tdengine", "version"),
+        ("tdengine", "connection"),
         ("kafka", "transactions"),
         ("kafka", "topic for checkpoints"),
         ("redis", "connection"),
@@ -20,12 +20,13 @@ def test_a_new_site_passes_with_advice_and_nothing_is_created(site):
         ("mapping m", "checkpoints"),
     }
     warnings = found(outcome, "warning")
-    assert warnings.keys() == {("configuration", "format"), ("tdengine", "WAL")}
+    untried = set() if site.tdengine.catalog().dialect().is_tested else {("tdengine", "version")}
+    assert warnings.keys() == {("configuration", "format"), ("tdengine", "WAL"), *untried}
     assert site.traces() == []
 
     site.tdengine.execute(warnings["tdengine", "WAL"].rpartition(": ")[2])
     site.configure({"format": "json"})
-    assert "0 failed, 0 warnings." in site("check").out
+    assert f"0 failed, {len(untried)} warning" in site("check").out
 
 
 def test_reports_disturb_no_running_bridge(site):

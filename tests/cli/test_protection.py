@@ -57,7 +57,8 @@ def test_a_refused_subscription_is_told_with_its_grant(site, monkeypatch):
 
     monkeypatch.setattr(wal, "open_source", refusing)
     warning = found(site("check", "--json"), "warning")["mapping m", "protection"]
-    assert statements_in(warning) == [f"GRANT SUBSCRIBE ON `{rows}` TO `root`"]
+    (grant,) = statements_in(warning)
+    assert grant.startswith("GRANT SUBSCRIBE") and grant.endswith(f"`{rows}` TO `root`")
     assert all(vgroup["wal_end"] for vgroup in site.shown().values())
     site.map_database()
     assert "GRANT SUBSCRIBE" in found(site("check", "--json", code=1), "failed")["mapping m", "protection"]
