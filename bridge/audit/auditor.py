@@ -118,13 +118,15 @@ class Auditor(Loop):
         if (audited := self._vgroups.get(vgroup)) is None:
             return AuditStatus("starting")
         state, error = audited.state, audited.backoff.error
-        is_ready = isinstance(audited.stage, Open) and state.phase == "auditing"
+        # A paused or stopped vgroup has no desk, and its audit begins again with its worker.
+        has_desk = not audited.audit.link.desk.is_closed
+        is_ready = has_desk and isinstance(audited.stage, Open) and state.phase == "auditing"
         due_at = min(self._pass_due_at(state), self._sweep_due_at(state) + self._settings.sweep_period_s)
         return AuditStatus(
             "failing" if error else "running" if is_ready else "starting",
             str(error) if error else None,
             audited_until=state.passed_at and 60.0 * cold_minute(state.passed_at),
-            overdue_s=max(time.time() - due_at, 0),
+            overdue_s=max(time.time() - due_at, 0) if has_desk else None,
             passed_at=state.passed_at,
             swept_at=state.swept_at,
             missing_rows=state.missing_rows,

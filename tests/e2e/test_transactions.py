@@ -23,12 +23,18 @@ def written(kafka, topic):
         return consumer.get_watermark_offsets(TopicPartition(topic, 0), timeout=30)[1]
 
 
+def audit_has_begun(bridge):
+    """Its first transaction has no rows, and would spring a trap that is meant for those."""
+    eventually(lambda: [vgroup["audit"]["state"] for vgroup in bridge.vgroups()] == ["running"])
+
+
 def test_a_crash_at_each_step_of_a_commit(site, kafka, kafka_proxy, proxy):
     site.config["kafka"]["bootstrap_servers"] = kafka.proxied_bootstrap_servers
     site.config["redis"]["url"] = f"redis://127.0.0.1:{proxy.forward(site.redis.port)}/0"
     feed = site.feed()
     bridge = site.start()
     feed.flows()
+    audit_has_begun(bridge)
 
     def crash_and_recover():
         bridge.kill()
@@ -36,6 +42,7 @@ def test_a_crash_at_each_step_of_a_commit(site, kafka, kafka_proxy, proxy):
         proxy.heal()
         bridge.restart()
         feed.flows()
+        audit_has_begun(bridge)
         feed.redis_catches_up()
 
     # Rows and checkpoint are at the broker, and the commit is never asked for.
@@ -69,6 +76,7 @@ def test_a_time_out_and_an_unknown_outcome_are_settled_with_no_restart(site, kaf
 
     for trigger, is_committed in ((produces_to(feed.topic), False), (ends_transaction, True)):
         bridge.reaches("running")
+        audit_has_begun(bridge)
         aborts = bridge.metric(ABORTS)
         kafka_proxy.swallow_replies(after=trigger)
         feed.write()
@@ -101,6 +109,7 @@ def test_rows_are_not_committed_without_their_checkpoint(site, kafka):
     feed = site.feed()
     bridge = site.start()
     feed.flows()
+    audit_has_begun(bridge)
     offsets = feed.kafka_offsets()
 
     alter_topic(kafka, site.checkpoint_topic, "max.message.bytes", "100")
