@@ -79,7 +79,7 @@ def _unaudited(stage: Stage, database: Database) -> _Cost:
 
 def _with_history(stage: Stage, database: Database) -> _Cost:
     """Passes and sweeps are far more frequent than by default, so that any growth in their cost shows."""
-    often = {"interval_s": 3, "sweep_period_s": 6}
+    often = {"interval_s": 3, "sweep_period_s": 14}
     with stage.topic() as topic, _bridge(stage, database, topic, audit=often) as bridge:
         await_running([bridge], database.vgroups)
         bridge.process.wait_until(lambda: _passed_at(bridge) > 0)

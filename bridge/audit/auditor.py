@@ -132,7 +132,7 @@ class Auditor(Loop):
             missing_rows=state.missing_rows,
             different_rows=state.different_rows,
             surplus_rows=state.surplus_rows,
-            unrepaired_rows=sum(state.unrepaired.values()),
+            unrepaired_rows=sum(state.unrepaired.values()) + sum(state.unaccounted.values()),
         )
 
     def step(self) -> float:

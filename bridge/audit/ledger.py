@@ -4,16 +4,18 @@ import json
 import secrets
 import time
 import zlib
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
 from itertools import islice
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from bridge.errors import BridgeError
 from bridge.kafka.journal import JournalExpiredError, JournalTopic
 from bridge.kafka.journal_format import Flag, JournalRecord
-from bridge.records.journal import totals_by_span
+from bridge.records.digest import EARLIEST, Kind
+from bridge.records.journal import Balance, totals_by_span
 
 RECENT_S = 600
 """A timestamp counts as recent if it lay no further back than this when its row was written."""
@@ -25,8 +27,17 @@ _LISTINGS = 32
 _CLOCKS_APART_MS = 60_000
 _KEYS, _VALUES = 2**64, 2**32
 
-Floors = dict[bytes, tuple[int, int]]
-"""By table: the timestamp up to which its rows are not audited, and the table's time of creation."""
+
+class Floor(NamedTuple):
+    time: int
+    """The table's rows up to this timestamp are not compared one by one."""
+    created: int
+    """The table's time of creation, which tells it from a later table of its name."""
+    rows: int = 0
+    """How many it had up to the state's `counted_to`, less those that Kafka was known to lack."""
+
+
+Floors = dict[bytes, Floor]
 
 
 class NewBeginningError(BridgeError):
@@ -60,6 +71,9 @@ class State:
     floors: tuple[int, int] | None = None
     """An offset before the notes that have them, and those notes' id. None if no table has one."""
     highest_floor: int | None = None
+    counted_to: int = 0
+    counted_at: int = 0
+    """The timestamp up to which the floors' rows were counted, and an offset from before that count."""
     minutes: dict[int, Minute] = field(default_factory=dict)
     far_from: int | None = None
     """The first offset with a timestamp that was too far ahead to get a `Minute`."""
@@ -70,6 +84,9 @@ class State:
     named_before: list[str] = field(default_factory=list)
     """Tables that were incomplete when the floors were taken. The audit cannot make these whole."""
     unrepaired: dict[str, int] = field(default_factory=dict)
+    """By table, the rows that an audit which only reports has found."""
+    unaccounted: dict[str, int] = field(default_factory=dict)
+    """By table, the rows that Kafka lacks below the floor, where the audit cannot tell which they are."""
     missing_rows: int = 0
     different_rows: int = 0
     surplus_rows: int = 0
@@ -147,7 +164,7 @@ class Ledger:
         floors: Floors = {}
         for note in self._notes(start, self.state.position):
             if note.get("id") == wanted:
-                floors |= {name.encode(): (floor, created) for name, floor, created in note["floors"]}
+                floors |= {name.encode(): Floor(*floor) for name, *floor in note["floors"]}
                 if len(floors) == note["tables"]:
                     return floors
         raise JournalExpiredError(f"The topic {self._topic.name} has lost records that the audit needs")
@@ -156,7 +173,7 @@ class Ledger:
         """Makes these the state's floors. The notes must be committed with or before the state's own."""
         state, new_id = self.state, secrets.randbits(52)
         state.floors = (state.position, new_id) if floors else None
-        state.highest_floor = max((floor for floor, _ in floors.values()), default=None)
+        state.highest_floor = max((floor.time for floor in floors.values()), default=None)
         rows, notes = ((name.decode(), *known) for name, known in floors.items()), []
         while part := list(islice(rows, _FLOORS_A_NOTE)):
             notes.append(_packed({"id": new_id, "tables": len(floors), "floors": part}))
@@ -218,6 +235,16 @@ class Ledger:
         if columns_changed:
             for minute in state.minutes.values():
                 minute.values = None
+        if state.unaccounted:
+            self._account_for(record.body)
+
+    def _account_for(self, chunk: bytes) -> None:
+        """Rows that `verify --repair` or a backfill sends are taken to be the lacking ones."""
+        state, wanted = self.state, Balance()
+        for table in state.unaccounted:
+            wanted.want(table.encode(), EARLIEST, state.counted_to)
+        sent = Counter(entry[1].decode() for entry in wanted.entries(chunk) if entry[0] == Kind.STORED)
+        state.unaccounted = dict(Counter(state.unaccounted) - sent)
 
 
 def _beginning(start: int, phase: Literal["needs floors", "auditing"]) -> State:

@@ -108,6 +108,13 @@ class StoredRows:
         time = identifier(description.columns[0].name)
         return self._numbers(source, f"LAST({time})", [f"{time} <= {limit}"], leave_out=None)
 
+    def counts(self, source: str, last: int) -> dict[bytes, int]:
+        """Each table's number of rows up to `last`, whatever the topic's filter says."""
+        if (description := self._describe(source)) is None:
+            return {}
+        time = identifier(description.columns[0].name)
+        return self._numbers(source, "COUNT(*)", [f"{time} <= {last}"], leave_out=0)
+
     def selection(self, source: str) -> Selection | None:
         if (description := self._describe(source)) is None:
             return None
@@ -126,6 +133,11 @@ class StoredRows:
     @property
     def has_tag_filter(self) -> bool:
         return self._topic.kind == "stable" and bool(self._sql.where)
+
+    @property
+    def gets_every_row(self) -> bool:
+        """Whether the journal also has the rows that the topic's filter leaves out."""
+        return self._topic.kind != "query" or not self._sql.where
 
     @property
     def has_every_removal(self) -> bool:

@@ -1,18 +1,23 @@
 """The checks of one vgroup: which tables and times are compared, and when. docs/audit.md has the reasons."""
 
+import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
 
-from bridge.audit.ledger import RECENT_S, Floors
+from bridge.audit.floors import Counts, floor_of, stored_counts, unaccounted
+from bridge.audit.ledger import RECENT_S, Floor, Floors
 from bridge.audit.link import Link
 from bridge.audit.settling import Purpose, Settling, Suspect
 from bridge.audit.stored import StoredRows, Tables
 from bridge.mirror.checkpoint import ALL_TABLES, MAX_INCOMPLETE
+from bridge.mirror.wording import listed
 from bridge.records.digest import EARLIEST, LATEST
 from bridge.records.journal import Balance, raise_to_latest
+
+log = logging.getLogger(__name__)
 
 COVER_S = 86_400
 """A sweep folds the journal that is older than this into the floors."""
@@ -20,11 +25,6 @@ COVER_S = 86_400
 _COOLING_S = 15
 _HOT_AHEAD_S = 60
 _TABLES_A_SUM = 1000
-# Replicas may differ a little on when a table was created.
-_SAME_TABLE_MS = 1000
-
-Check = Generator[None, None, Counter[bytes]]
-"""Yields wherever other work may come in between. Returns, by table, the rows that Kafka still lacks."""
 
 
 def cold_minute(unix_time: float) -> int:
@@ -35,7 +35,8 @@ def cold_minute(unix_time: float) -> int:
 class VgroupAudit:
     """Lives as long as its desk, and is used on the audit's thread.
 
-    Each check first compares sums, and fetches rows only where those differ. It can raise NewBeginningError.
+    Each check first compares sums, and fetches rows only where those differ. It returns, by table, the
+    rows that Kafka still lacks, and can raise NewBeginningError.
     """
 
     def __init__(self, vgroup: int, link: Link, stored: StoredRows) -> None:
@@ -52,10 +53,11 @@ class VgroupAudit:
         tables = self.stored.tables([self.vgroup], in_filter=False)[self.vgroup]
         for source, created in tables.items():
             latest = self.stored.latest(source, now)
-            floors |= {table: (latest[table], created[table]) for table in created.keys() & latest.keys()}
+            floors |= {t: Floor(latest[t], created[t]) for t in created.keys() & latest.keys()}
             yield
         self._ledger.state.named_before = list(self.link.desk.checkpoint.incomplete)
-        yield from self._set_floors(floors, tables, now, self._ledger.state.start)
+        yield from self._excuse_future(tables, floors, now, self._ledger.state.start)
+        yield from self._set_floors(floors, tables, self._ledger.state.start, Counter())
 
     def recent_sums(self, tables: Tables, started: float) -> tuple[Balance, int, int]:
         """An empty balance for the recent minutes, with their first and last timestamp."""
@@ -129,8 +131,16 @@ class VgroupAudit:
         started, state = time.time(), self._ledger.state
         tables, floors = self.stored.tables([self.vgroup])[self.vgroup], self._ledger.floors()
         cold, ahead = cold_minute(started) * self._ledger.minute_ticks, self._ticks(started + _HOT_AHEAD_S)
+        left = Counter[bytes]()
         for first, last in (EARLIEST, cold - 1), (ahead + 1, LATEST):
-            self._note_unrepaired((yield from self._check(tables, floors, first, last, state.start)))
+            left += yield from self._check(tables, floors, first, last, state.start)
+        self._note_unrepaired(left)
+        if lacking := (yield from unaccounted(self.link, self.stored, tables, floors)) - left:
+            log.warning(
+                "%s: Kafka lacks %s old rows of %s, and the audit cannot tell which they are. "
+                "Send them with `tmq-bridge verify --repair`.",
+                *(self.name, f"{lacking.total():,}", listed(sorted(_by_text(lacking)))),
+            )
 
         now, start, latest = self._ticks(time.time()), state.start, dict[bytes, int]()
         for record in self._ledger.records(state.start):
@@ -141,17 +151,33 @@ class VgroupAudit:
         tables, raised = self.stored.tables([self.vgroup], in_filter=False)[self.vgroup], Floors()
         for created in tables.values():
             for table, at in created.items():
-                if (floor := max(_floor(floors, table, at), latest.get(table, EARLIEST))) > EARLIEST:
-                    raised[table] = floor, at
-        yield from self._set_floors(raised, tables if start > state.start else {}, now, start)
+                if (floor := max(floor_of(floors, table, at), latest.get(table, EARLIEST))) > EARLIEST:
+                    raised[table] = Floor(floor, at)
+        if start > state.start:
+            yield from self._excuse_future(tables, raised, now, start)
+        yield from self._set_floors(raised, tables, start, lacking)
 
-    def _set_floors(self, floors: Floors, tables: Tables, now: int, start: int) -> Iterator[None]:
+    def _excuse_future(self, tables: Tables, floors: Floors, now: int, start: int) -> Counts:
         # A floor never lies in the future, or one wrong timestamp would end its table's audit. So the rows
         # that lie there are journalled, as if they had been sent.
+        return self._check(tables, floors, now + 1, LATEST, start, Purpose.EXCUSE)
+
+    def _set_floors(
+        self, floors: Floors, tables: Tables, start: int, lacking: Counter[bytes]
+    ) -> Iterator[None]:
         state = self._ledger.state
-        yield from self._check(tables, floors, now + 1, LATEST, start, Purpose.EXCUSE)
+        counted_to, counted_at = cold_minute(time.time()) * self._ledger.minute_ticks - 1, state.position
+        counts = yield from stored_counts(self.stored, tables, floors, counted_to)
+        floors = {
+            table: floor._replace(rows=counts[table] - lacking[table]) for table, floor in floors.items()
+        }
         before = replace(state)
         state.start, state.phase, state.swept_at = start, "auditing", time.time()
+        state.counted_to, state.counted_at, state.unaccounted = (
+            counted_to,
+            counted_at,
+            _most(_by_text(lacking)),
+        )
         try:
             self.link.save(*self._ledger.notes_of(floors))
         except Exception:
@@ -168,14 +194,14 @@ class VgroupAudit:
         last: int,
         since: int,
         purpose: Purpose | None = None,
-    ) -> Check:
+    ) -> Counts:
         """One statement has one lower bound, so tables with close floors are summed from the highest of them.
 
         The sliver of each table between its own floor and that bound is compared row by row.
         """
         balance, bounds, slivers = Balance(), dict[bytes, int](), dict[bytes, Suspect]()
         for source, created in tables.items():
-            lows = sorted((max(first, _floor(floors, t, at) + 1), t) for t, at in created.items())
+            lows = sorted((max(first, floor_of(floors, t, at) + 1), t) for t, at in created.items())
             for batch in _close_together([low for low in lows if low[0] <= last], self._ledger.minute_ticks):
                 bound = batch[-1][0]
                 for low, table in batch:
@@ -207,7 +233,7 @@ class VgroupAudit:
             for table in created.keys() & rows.keys()
         ]
 
-    def _settle(self, suspects: list[Suspect], since: int, purpose: Purpose | None = None) -> Check:
+    def _settle(self, suspects: list[Suspect], since: int, purpose: Purpose | None = None) -> Counts:
         settling = Settling(self.name, self.vgroup, self.link, self.stored, purpose or self._purpose, since)
         yield from settling.run(suspects)
         return settling.left
@@ -216,7 +242,7 @@ class VgroupAudit:
         """Those that get rows under their floors, where a lost one cannot be told from an excused one."""
         balance = Balance()
         floored = {
-            t: _floor(floors, t, at)
+            t: floor_of(floors, t, at)
             for created in tables.values()
             for t, at in created.items()
             if t in floors
@@ -231,19 +257,21 @@ class VgroupAudit:
     def _note_unrepaired(self, left: Counter[bytes]) -> None:
         if self._purpose is Purpose.REPORT:
             state = self._ledger.state
-            rows = Counter(state.unrepaired) | Counter({table.decode(): n for table, n in left.items()})
-            named = {table: n for table, n in rows.most_common(MAX_INCOMPLETE) if table != ALL_TABLES}
-            rest = rows.total() - sum(named.values())
-            state.unrepaired = named | ({ALL_TABLES: rest} if rest else {})
+            state.unrepaired = _most(Counter(state.unrepaired) + _by_text(left))
 
     def _ticks(self, unix_time: float) -> int:
         return int(unix_time * 1000) * self.stored.ticks_a_second // 1000
 
 
-def _floor(floors: Floors, table: bytes, created: int) -> int:
-    """A later table of the same name has none."""
-    floor, floored_created = floors.get(table, (EARLIEST, created))
-    return floor if created <= floored_created + _SAME_TABLE_MS else EARLIEST
+def _most(rows: Counter[str]) -> dict[str, int]:
+    """The state is bounded, so the tables with the fewest rows share one name."""
+    named = {table: n for table, n in rows.most_common(MAX_INCOMPLETE) if table != ALL_TABLES}
+    rest = rows.total() - sum(named.values())
+    return named | ({ALL_TABLES: rest} if rest else {})
+
+
+def _by_text(rows: Counter[bytes]) -> Counter[str]:
+    return Counter({table.decode(): count for table, count in rows.items()})
 
 
 def _only(tables: Tables, names: set[bytes]) -> Tables:

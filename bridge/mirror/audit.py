@@ -30,7 +30,7 @@ class AuditStatus:
     """These two were repaired."""
     surplus_rows: int = 0
     unrepaired_rows: int = 0
-    """Missing or different now, and left so because the audit only reports."""
+    """Kafka lacks them now, because the audit only reports, or they lie below their tables' floors."""
 
 
 class Audit(Protocol):

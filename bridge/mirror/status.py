@@ -69,7 +69,7 @@ def vgroup_status(
     elif incomplete:
         state = "degraded"
     elif audit.unrepaired_rows:
-        state, reason = "degraded", unrepaired_advice(audit.unrepaired_rows)
+        state, reason = "degraded", unrepaired_advice(mapping, audit.unrepaired_rows)
     elif queue.is_held_up:
         state, reason = "degraded", HELD_UP
     written_after = (

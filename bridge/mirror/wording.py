@@ -30,8 +30,8 @@ def incomplete_advice(mapping: str, tables: Sequence[str]) -> str:
     )
 
 
-def unrepaired_advice(rows: int) -> str:
+def unrepaired_advice(mapping: str, rows: int) -> str:
     return (
         f"The audit has found {rows:,} stored rows that Kafka lacks, and the log names their tables. "
-        "Set `audit.mode: repair` to have them sent."
+        f"Send them with `tmq-bridge verify {mapping} --repair`, or end `audit.mode: report` if it is set."
     )

@@ -79,7 +79,7 @@ METRICS = (
     Metric("audit.until", "gauge", _VGROUP, "Unix time up to which recent rows are audited.", "s"),
     Metric("audit.overdue", "gauge", _VGROUP, "Time by which the audit's next pass or sweep is late.", "s"),
     Metric(
-        "audit.unrepaired_rows", "gauge", _VGROUP, "Stored rows that Kafka lacks, with `audit.mode: report`."
+        "audit.unrepaired_rows", "gauge", _VGROUP, "Stored rows that Kafka lacks, and the audit has not sent."
     ),
     Metric("config.valid", "gauge", (), "0 while the configuration on disk is wrong and not in force."),
 )

@@ -8,6 +8,7 @@ import pytest
 
 from bridge.audit import settling
 from bridge.audit.vgroup import COVER_S
+from bridge.mirror.checkpoint import Backfill
 from tests.audit.plant import OLD
 from tests.records.support import DEAD_LETTERS
 
@@ -142,6 +143,29 @@ def test_a_sweep_lets_the_old_journal_expire_and_the_audit_goes_on(inline):
     assert inline.repairs == [("a", OLD + 6, "missing")]
 
 
+def test_a_loss_below_a_floor_is_counted_until_its_row_is_copied(inline):
+    inline.insert("a", OLD + 10)
+    inline.insert("b", OLD + 10)
+    inline.skip()
+    inline.run_pass()
+    inline.insert("a", OLD + 1)
+    inline.insert("b", OLD + 1, OLD + 10)
+    with inline.losing():
+        inline.insert("a", OLD + 2)
+    for _ in range(2):
+        inline.sweep()
+        inline.restart()
+        inline.run_pass()
+        assert (inline.ledger.state.unaccounted, inline.repairs) == ({"a": 1}, [])
+
+    inline.pending.extend(inline.mirror.copier().chunk(Backfill(OLD + 2, OLD + 3, ("a",))).output)
+    inline.commit()
+    inline.run_pass()
+    assert inline.ledger.state.unaccounted == {}
+    inline.sweep()
+    assert inline.ledger.state.unaccounted == {}
+
+
 def test_a_journal_that_has_expired_too_early_causes_no_repair(inline):
     inline.insert("a", OLD, inline.now)
     inline.run_pass()
@@ -240,3 +264,25 @@ def test_exactly_the_lost_rows_are_sent_among_random_writes_deletes_and_restarts
     stored = inline.server.catalog().rows(f"SELECT tbname, CAST(ts AS BIGINT), v FROM {inline.database}.m")
     assert set(stored) <= set({row[:2]: row for row, _ in rows}.values())
     assert not Counter(row for row, headers in rows if "tmq.repair" in headers) - lost
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_random_writes_below_the_floors_feign_no_loss(inline, seed):
+    chance = random.Random(seed)
+    for table in "ab":
+        inline.insert(table, OLD + 3, OLD + 5)
+    inline.skip()
+    for serial in range(40):
+        at = OLD + chance.randrange(9)
+        match chance.choice(["insert"] * 5 + ["delete", "drop", "age", "sweep", "sweep"]):
+            case "insert":
+                inline.insert(chance.choice("ab"), at, v=serial)
+            case "delete":
+                inline.sql(f"DELETE FROM m WHERE ts >= {at} AND ts <= {at + 1}")
+            case "drop":
+                inline.sql("DROP TABLE IF EXISTS b")
+            case "age":
+                inline.journal.times = [at - DAY_S for at in inline.journal.times]
+            case "sweep":
+                inline.sweep()
+                assert (inline.ledger.state.unaccounted, inline.repairs) == ({}, [])
