@@ -119,7 +119,8 @@ def _explain(detail: ErrorDetails, where: object, origins: Origins) -> str:
     if detail["type"] == "extra_forbidden":
         return _unknown(where, location)
     text = _REMEDIES.get(detail["type"]) or detail["msg"].removeprefix("Value error, ").removeprefix("Input ")
-    return f"{where}: {_spell(location)}: {text}."
+    # A rule about several sections has no location.
+    return f"{where}: {_spell(location)}: {text}." if location else f"{where}: {text}."
 
 
 def _unknown(where: object, location: Location) -> str:

@@ -1,10 +1,12 @@
 """The whole configuration, and the names that follow from it."""
 
 import re
+from typing import Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
+from bridge.config.journals import refuse_shared_journals
 from bridge.config.mapping import MappingSettings
 from bridge.config.services import HttpSettings, KafkaSettings, LogSettings, RedisSettings, RegistrySettings
 from bridge.config.tdengine import TDengineSettings
@@ -63,6 +65,15 @@ class Settings(BaseSettings):
             if names.count(name) > 1:
                 raise ValueError(f"two mappings are named {name!r}. Remove one, or give each its own `name`")
         return mappings
+
+    @model_validator(mode="after")
+    def _own_journals(self) -> Self:
+        refuse_shared_journals(self)
+        return self
+
+    @property
+    def audited_mappings(self) -> list[MappingSettings]:
+        return [mapping for mapping in self.mappings if mapping.audit.mode != "off"]
 
     @property
     def checkpoint_topic(self) -> str:

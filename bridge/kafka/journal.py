@@ -51,11 +51,7 @@ class JournalTopic:
         with self._lock:
             request = journal_request(self.name, vgroups, kafka.replication_factor)
             info = ensure(self._cluster, self._settings, request)
-            if self._topics.for_notes(self.name).max_bytes < _LEAST_LIMIT:
-                raise StopError(
-                    f"The Kafka topic {self.name} takes too small records. Raise its `max.message.bytes`, "
-                    f"and `message.max.bytes` in `kafka.properties`, to {_LEAST_LIMIT} or more."
-                )
+            check_journal_limit(self.name, self._topics.for_notes(self.name).max_bytes)
             if info.id != self._probed_id:
                 self._probe()
                 self._probed_id = info.id
@@ -125,3 +121,11 @@ class JournalTopic:
             raise RetryError(f"Kafka does not take records for the topic {self.name} yet")
         if outcomes[0] is not None:
             raise translate(outcomes[0], f"writing to {self.name}", kafka)
+
+
+def check_journal_limit(topic: str, max_bytes: int) -> None:
+    if max_bytes < _LEAST_LIMIT:
+        raise StopError(
+            f"The Kafka topic {topic} takes too small records. Raise its `max.message.bytes`, "
+            f"and `message.max.bytes` in `kafka.properties`, to {_LEAST_LIMIT} or more."
+        )

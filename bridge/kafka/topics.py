@@ -37,6 +37,16 @@ def check_data_topic(name: str, info: TopicInfo, allow_compaction: bool) -> None
         )
 
 
+def check_is_no_journal(name: str, settings: Settings) -> None:
+    """For a topic of rows, whose name may come from a table's."""
+    for mapping in settings.audited_mappings:
+        if name == settings.journal_topic(mapping):
+            raise StopError(
+                f"The Kafka topic {name} holds the audit's journal of {mapping.name}, and can take no rows. "
+                "Choose another `kafka_topic` or `audit.journal_topic`."
+            )
+
+
 def ensure(cluster: Cluster, settings: Settings, request: TopicRequest) -> TopicInfo:
     name = request.name
     if info := cluster.topic(name):
@@ -83,6 +93,7 @@ class DataTopics:
         return list(self._max_bytes)
 
     def for_rows(self, topic: str) -> Limits:
+        check_is_no_journal(topic, self._settings)
         return self._limits(topic, self._info(topic, rows=True), self._wanted.allow_compaction)
 
     def for_notes(self, topic: str) -> Limits:

@@ -10,7 +10,7 @@ def test_what_it_prints_is_enough_for_a_locked_down_kafka_and_redis(site, secure
     secured_kafka.create_user(user, "hush")
     site.kafka, site.reader = secured_kafka, Reader(secured_kafka.admin_properties, name=site.name)
     site.configure(
-        {"on_bad_row": "dead_letter"},
+        {"audit": {"interval_s": 1}},
         kafka={
             "bootstrap_servers": secured_kafka.bootstrap_servers,
             "tls": {"ca_file": certificates.ca, "cert_file": client.certificate, "key_file": client.key},
@@ -23,9 +23,9 @@ def test_what_it_prints_is_enough_for_a_locked_down_kafka_and_redis(site, secure
     rights = [f"~{key}" for key in needs["redis_keys"]] + [f"+{name}" for name in needs["redis_commands"]]
     assert " ".join(rights) in site("check", "--requirements").out
 
-    def failures():
+    def complaints(result):
         findings = site("check", "--json", code=None).json["findings"]
-        return {f["test"] for f in findings if f["result"] == "failed" and "--requirements" in f["text"]}
+        return {f["test"] for f in findings if f["result"] == result and "--requirements" in f["text"]}
 
     for topic in needs["topics"]:
         secured_kafka.create_topic(topic["name"], topic["partitions"] or 2, topic["config"])
@@ -34,13 +34,17 @@ def test_what_it_prints_is_enough_for_a_locked_down_kafka_and_redis(site, secure
         if acl["resource"] == "topic":
             secured_kafka.allow(user, "topic", acl["name"], "describe", "describe_configs")
     topics = {f"topic for {topic['holds']}" for topic in needs["topics"]}
-    assert failures() >= {"connection", "transactions", "group", *topics}
+    # The bridge mirrors without these two.
+    of_the_audit = {"topic for audit journal", "topic for dead letters"}
+    assert complaints("failed") >= {"connection", "transactions", "group", *(topics - of_the_audit)}
+    assert complaints("warning") == of_the_audit
 
     site.redis.execute_command("ACL", "SETUSER", user, "+eval")
     for acl in needs["acls"]:
         operations = [name.replace("Configs", "_configs") for name in acl["operations"]]
         prefixed = acl["pattern"] == "prefixed"
         secured_kafka.allow(user, acl["resource"], acl["name"], *operations, prefixed=prefixed)
+    assert complaints("warning") == set()
     site("check")
     site("pause", "m")
     site("resume", "m")
@@ -48,6 +52,7 @@ def test_what_it_prints_is_enough_for_a_locked_down_kafka_and_redis(site, secure
     bridge = site.run()
     assert site.mirrored().exact
     eventually(lambda: site("status", code=None).code == 0)
+    eventually(lambda: [bool(v["audit"]["audited_until"]) for v in bridge.vgroups()] == [True] * 2)
     assert bridge.terminate() == 0
     refused = {entry["object"] for entry in site.redis.acl_log(1000) if entry["username"] == user}
     assert refused <= {"eval", "client|setinfo"}
@@ -83,6 +88,9 @@ def test_it_needs_no_service(terminal, tmp_path):
         needs = terminal("check", "--requirements", "--json", *flags, "-c", path).json
         assert {(acl["name"], acl["pattern"]) for acl in needs["acls"]} == {
             ("tmq-bridge.a.checkpoints", "literal"),
+            ("tmq-bridge.a.audit.t", "literal"),
+            ("tmq-bridge.a.audit.u", "literal"),
+            ("tmq-bridge.a.dead-letters", "literal"),
             ("t", "literal"),
             ("t.", "prefixed"),
             ("a.u", "literal"),

@@ -5,6 +5,7 @@ import subprocess
 from dataclasses import fields
 
 from bridge.devstack.bridge_process import COMMAND, BridgeProcess, command, write_config
+from bridge.mirror.audit import AuditStatus
 from bridge.operations.checks import requirements
 from bridge.operations.checks.findings import Finding
 from bridge.operations.positions import show as positions
@@ -32,7 +33,11 @@ JSON_FIELDS = {
     status.Replica: "owner version state config_error",
     status.MappingState: "name state reason advice vgroups unprotected",
     status.VgroupState: (
-        "vgroup owner state reason offset lag rows_per_s wal_headroom_s wal_expired backfill incomplete"
+        "vgroup owner state reason offset lag rows_per_s wal_headroom_s wal_expired backfill incomplete audit"
+    ),
+    AuditStatus: (
+        "state reason audited_until overdue_s passed_at swept_at "
+        "missing_rows different_rows surplus_rows unrepaired_rows"
     ),
 }
 

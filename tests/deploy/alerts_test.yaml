@@ -29,7 +29,7 @@ tests:
       - {series: 'tmq_bridge_worker_state{job="tmq-bridge", mapping="m", vgroup="2", state="running"}', values: _ _ 1x28}
       - {series: 'tmq_bridge_worker_state{job="tmq-bridge", mapping="m", vgroup="3", state="running"}', values: _ _ 1x28}
     promql_expr_test:
-      - {expr: 'count_over_time(ALERTS{alertstate="firing"}[30m])', eval_time: 30m, exp_samples: []}
+      - {expr: &ever 'count_over_time(ALERTS{alertstate="firing"}[30m])', eval_time: 30m, exp_samples: []}
 
   - name: every replica fails, and then none is discovered
     interval: 1m
@@ -104,13 +104,14 @@ tests:
           - {labels: '{alertname="TmqBridgeDegraded", job="tmq-bridge", mapping="m"}', value: 1}
           - {labels: '{alertname="TmqBridgeConfigInvalid", job="tmq-bridge"}', value: 1}
 
-  - name: a dead letter, a gap and a table dropped unread, before the first scrape and again later
+  - name: a dead letter, a gap, a table dropped unread and a surplus record, before the first scrape and again later
     interval: 1m
     input_series:
       - *up
       - {series: 'tmq_bridge_dead_letters_total{job="tmq-bridge", mapping="m", vgroup="2"}', values: 1x29 2x30}
       - {series: 'tmq_bridge_gaps_total{job="tmq-bridge", mapping="m", vgroup="2"}', values: 1x29 2x30}
       - {series: 'tmq_bridge_unread_drops_total{job="tmq-bridge", mapping="m", vgroup="2"}', values: 1x29 2x30}
+      - {series: 'tmq_bridge_audit_surplus_rows_total{job="tmq-bridge", mapping="m", vgroup="2"}', values: 1x29 2x30}
     promql_expr_test:
       - expr: *firing
         eval_time: 1m
@@ -118,6 +119,7 @@ tests:
           - {labels: '{alertname="TmqBridgeDeadLetters", job="tmq-bridge", mapping="m"}', value: 1}
           - {labels: '{alertname="TmqBridgeGap", job="tmq-bridge", mapping="m"}', value: 1}
           - {labels: '{alertname="TmqBridgeTablesDroppedUnread", job="tmq-bridge", mapping="m"}', value: 1}
+          - {labels: '{alertname="TmqBridgeSurplusRecords", job="tmq-bridge", mapping="m"}', value: 1}
       - {expr: *firing, eval_time: 20m}
       - {expr: *firing, eval_time: 31m, exp_samples: *all}
       - {expr: *firing, eval_time: 50m}
@@ -128,17 +130,18 @@ tests:
       - *up
       - {series: 'tmq_bridge_mapping_protected{job="tmq-bridge", instance="a", mapping="m"}', values: 0x9 1x10}
       - {series: 'tmq_bridge_mapping_protected{job="tmq-bridge", instance="b", mapping="m"}', values: 1x20}
-      - {series: 'tmq_bridge_incomplete_tables{job="tmq-bridge", mapping="m", vgroup="2"}', values: 0x11 2x3 0x5}
+      - {series: 'tmq_bridge_incomplete_tables{job="tmq-bridge", mapping="m", vgroup="2"}', values: 0x11 2x11 0x5}
     promql_expr_test:
       - {expr: *firing, eval_time: 2m}
       - expr: *firing
         eval_time: 3m
         exp_samples: [{labels: '{alertname="TmqBridgeUnprotected", job="tmq-bridge", mapping="m"}', value: 1}]
+      - {expr: *firing, eval_time: 21m}
       - expr: *firing
-        eval_time: 12m
+        eval_time: 22m
         exp_samples:
           - {labels: '{alertname="TmqBridgeIncompleteTables", job="tmq-bridge", mapping="m", vgroup="2"}', value: 1}
-      - {expr: *firing, eval_time: 17m}
+      - {expr: *firing, eval_time: 25m}
 
   - name: two replicas claim one vgroup and none the other, and a second mapping has no owner at all
     interval: 1m
@@ -159,3 +162,57 @@ tests:
           - {labels: '{alertname="TmqBridgeVgroupUnowned", job="tmq-bridge", mapping="m"}', value: 1}
           - &ownerless {labels: '{alertname="TmqBridgeVgroupUnowned", job="tmq-bridge", mapping="n"}', value: 1}
       - {expr: *firing, eval_time: 11m, exp_samples: [*ownerless]}
+
+  - name: an audit that repairs, one that recovers, one that is off, and those of a paused and a stopped vgroup
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'tmq_bridge_audit_state{job="tmq-bridge", mapping="m", vgroup="2", state="running"}', values: 1x30}
+      - {series: 'tmq_bridge_audit_state{job="tmq-bridge", mapping="m", vgroup="2", state="failing"}', values: 0x30}
+      - {series: 'tmq_bridge_audit_overdue_seconds{job="tmq-bridge", mapping="m", vgroup="2"}', values: 0+60x8 0x21}
+      - {series: 'tmq_bridge_audit_missing_rows_total{job="tmq-bridge", mapping="m", vgroup="2"}', values: 0+9x30}
+      - {series: 'tmq_bridge_audit_surplus_rows_total{job="tmq-bridge", mapping="m", vgroup="2"}', values: 0x30}
+      - {series: 'tmq_bridge_audit_unrepaired_rows{job="tmq-bridge", mapping="m", vgroup="2"}', values: 0x30}
+      - {series: 'tmq_bridge_incomplete_tables{job="tmq-bridge", mapping="m", vgroup="2"}', values: 0 3x5 0x23}
+      - {series: 'tmq_bridge_audit_state{job="tmq-bridge", mapping="m", vgroup="3", state="failing"}', values: 1x8 0x21}
+      - {series: 'tmq_bridge_audit_state{job="tmq-bridge", mapping="n", vgroup="2", state="off"}', values: 1x30}
+      - {series: 'tmq_bridge_audit_state{job="tmq-bridge", mapping="n", vgroup="2", state="unavailable"}', values: 0x30}
+      - {series: 'tmq_bridge_audit_overdue_seconds{job="tmq-bridge", mapping="m", vgroup="4"}', values: 0+60x30}
+      - {series: 'tmq_bridge_worker_state{job="tmq-bridge", mapping="m", vgroup="4", state="paused"}', values: 1x30}
+      - {series: 'tmq_bridge_audit_state{job="tmq-bridge", mapping="m", vgroup="5", state="failing"}', values: 1x30}
+      - {series: 'tmq_bridge_worker_state{job="tmq-bridge", mapping="m", vgroup="5", state="stopped"}', values: 1x30}
+    promql_expr_test:
+      - {expr: *ever, eval_time: 30m, exp_samples: []}
+
+  - name: one audit is unavailable on two vgroups, one keeps failing, and one falls behind and catches up
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'tmq_bridge_audit_state{job="tmq-bridge", mapping="m", vgroup="2", state="unavailable"}', values: 1x30}
+      - {series: 'tmq_bridge_audit_state{job="tmq-bridge", mapping="m", vgroup="3", state="unavailable"}', values: 1x30}
+      - {series: 'tmq_bridge_audit_state{job="tmq-bridge", mapping="n", vgroup="2", state="failing"}', values: 1x30}
+      - {series: 'tmq_bridge_audit_overdue_seconds{job="tmq-bridge", mapping="n", vgroup="2"}', values: 0+60x30}
+      - {series: 'tmq_bridge_audit_state{job="tmq-bridge", mapping="o", vgroup="2", state="failing"}', values: 0x30}
+      - {series: 'tmq_bridge_audit_overdue_seconds{job="tmq-bridge", mapping="o", vgroup="2"}', values: 0+60x15 0x14}
+      - {series: 'tmq_bridge_worker_state{job="tmq-bridge", mapping="o", vgroup="2", state="paused"}', values: 0x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 9m}
+      - expr: *firing
+        eval_time: 11m
+        exp_samples:
+          - &unavailable {labels: '{alertname="TmqBridgeAuditCannotRun", job="tmq-bridge", mapping="m"}', value: 1}
+          - &failing {labels: '{alertname="TmqBridgeAuditCannotRun", job="tmq-bridge", mapping="n"}', value: 1}
+          - {labels: '{alertname="TmqBridgeAuditBehind", job="tmq-bridge", mapping="o", vgroup="2"}', value: 1}
+      - {expr: *firing, eval_time: 16m, exp_samples: [*unavailable, *failing]}
+
+  - name: an audit that only reports finds rows, which are then sent
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'tmq_bridge_audit_unrepaired_rows{job="tmq-bridge", mapping="m", vgroup="2"}', values: 0x2 40x3 0x5}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 2m}
+      - expr: *firing
+        eval_time: 3m
+        exp_samples: [{labels: '{alertname="TmqBridgeUnrepairedRows", job="tmq-bridge", mapping="m", vgroup="2"}', value: 1}]
+      - {expr: *firing, eval_time: 7m}

@@ -48,7 +48,10 @@ def test_every_query_has_data_and_a_stopped_mapping_alone_raises_an_alert(
         "tdengine": {"url": tdengine.url},
         "kafka": {"bootstrap_servers": kafka.bootstrap_servers},
         "redis": {"url": redis.url},
-        "mappings": [{"name": "good", "database": database}, {"tmq_topic": "absent"}],
+        "mappings": [
+            {"name": "good", "database": database, "audit": {"interval_s": 1}},
+            {"tmq_topic": "absent"},
+        ],
     }
     with (
         BridgeProcess(write_config(tmp_path / "bridge.yaml", config)) as bridge,
@@ -71,6 +74,8 @@ def test_every_query_has_data_and_a_stopped_mapping_alone_raises_an_alert(
             "Unprotected mappings": [0],
             "Incomplete tables": [0],
             "Unowned vgroups": [0],
+            "Unaudited vgroups": [0],
+            "Unrepaired rows": [0],
             "Vgroups by replica": [2],
         }
         eventually(lambda: {title: values(prometheus, PANELS[title][0]) for title in stats} == stats)

@@ -26,6 +26,11 @@ def documented_redis_rights(site):
     return re.search(r"ACL SETUSER bridge on >PASSWORD([^`]*)", text)[1].replace("plant-a", site).split()
 
 
+def audit_rights(site):
+    """Without these the mapping runs unaudited."""
+    return [("topic", f"{site}-journal", right) for right in ("read", "write", "describe_configs")]
+
+
 def kafka_rights(site):
     on_state = ("read", "write", "describe_configs")
     return [
@@ -64,7 +69,8 @@ class SecuredSite:
         self.tls = tls = {"ca_file": certificates.ca, "cert_file": client.certificate, "key_file": client.key}
         for topic in ("state", "schemas"):
             kafka.create_topic(f"{name}-{topic}", config={"cleanup.policy": "compact"})
-        kafka.create_topic(f"{name}-rows")
+        for topic in ("rows", "journal"):
+            kafka.create_topic(f"{name}-{topic}")
         redis.client().execute_command(
             "ACL SETUSER", name, "on", f">{(key := vault.new())}", *documented_redis_rights(name)
         )
@@ -81,7 +87,7 @@ class SecuredSite:
             "kafka": {
                 "bootstrap_servers": kafka.bootstrap_servers,
                 "tls": tls,
-                "sasl": self.kafka_user(kafka_rights(name)),
+                "sasl": self.kafka_user(kafka_rights(name) + audit_rights(name)),
                 "create_topics": False,
                 "checkpoint_topic": f"{name}-state",
                 "schemas_topic": f"{name}-schemas",
@@ -90,7 +96,7 @@ class SecuredSite:
             },
             "redis": {"url": redis.url, "user": name, "password_file": vault.file(key), "tls": tls},
         }
-        self.feed = site.feed(kafka_topic=f"{name}-rows")
+        self.feed = site.feed(kafka_topic=f"{name}-rows", audit={"journal_topic": f"{name}-journal"})
 
     def kafka_user(self, rights):
         user, password = secrets.token_hex(6), self.vault.new()
@@ -132,6 +138,7 @@ def test_every_login_works_with_the_least_privileges(secured, secured_registry):
     feed.flows()
     feed.redis_catches_up()
     bridge.reaches("running")
+    eventually(lambda: {vgroup["audit"]["state"] for vgroup in bridge.vgroups()} == {"running"})
     # Only `check` insists on this.
     secured.allow(site.config["kafka"]["sasl"]["user"], [("group", f"{site.name}-group", "describe")])
     for arguments in (("check",), ("check", "--json"), ("status", "--json"), ("pause", "m"), ("resume", "m")):
@@ -207,6 +214,24 @@ def test_each_kafka_privilege_is_needed_and_its_lack_is_named(secured):
     unmade = [("topic", secured.feed.topic, right) for right in ("write", "describe_configs")]
     secured.allow(site.config["kafka"]["sasl"]["user"], unmade)
     secured.tries(bridge, "kafka", {}, "stopped", "`kafka.create_topics` is off")
+
+
+def test_a_lacking_right_on_the_journal_is_named_and_holds_up_no_row(secured):
+    site, rights = secured.site, audit_rights(secured.site.name)
+    bridge = site.start()
+    secured.feed.flows()
+
+    def complaint():
+        return next(filter(None, (vgroup["audit"]["reason"] for vgroup in bridge.vgroups())), None)
+
+    for lacking in rights:
+        granted = kafka_rights(site.name) + [right for right in rights if right != lacking]
+        resumes = bridge.output.count("resumes at")
+        site.config["kafka"]["sasl"] = secured.kafka_user(granted)
+        site.reload(bridge)
+        eventually(lambda resumes=resumes: bridge.output.count("resumes at") > resumes)
+        secured.feed.flows()
+        eventually(lambda: re.search(f"{site.name}-journal.*check --requirements", complaint() or ""))
 
 
 def test_a_wrong_secret_or_certificate_is_told_from_an_outage(secured, registry, secured_registry, tmp_path):

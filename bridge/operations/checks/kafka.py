@@ -7,10 +7,18 @@ from confluent_kafka import KafkaError, KafkaException, Producer, TopicCollectio
 from confluent_kafka.admin import AdminClient
 
 from bridge.errors import StopError
-from bridge.kafka.clients import connection_properties, producer_properties
-from bridge.kafka.creation import TopicRequest, create_topic, notes_request, rows_request, state_request
+from bridge.kafka.clients import connection_properties, max_record_bytes, producer_properties
+from bridge.kafka.creation import (
+    TopicRequest,
+    create_topic,
+    journal_request,
+    notes_request,
+    rows_request,
+    state_request,
+)
 from bridge.kafka.errors import create, translate
-from bridge.kafka.topics import check_data_topic, check_state_topic
+from bridge.kafka.journal import check_journal_limit
+from bridge.kafka.topics import check_data_topic, check_is_no_journal, check_state_topic, limits_of
 from bridge.operations.checks.findings import Findings
 from bridge.operations.checks.requirements import KafkaTopic, operations_on, state_topics
 from bridge.service.wiring import Services
@@ -47,21 +55,31 @@ class KafkaChecks:
             self.check_topic(findings, topic)
 
     def check_topic(self, findings: Findings, topic: KafkaTopic, allow_compaction: bool = False) -> None:
-        test, settings = f"topic for {topic.holds}", self._settings
+        test = f"topic for {topic.holds}"
         with findings.testing(test, "Correct the topic's settings, or try again."):
-            if not topic.is_state and topic.name in (settings.checkpoint_topic, settings.schemas_topic):
-                raise StopError(f"{topic.name} holds the bridge's own state. Choose another topic.")
-            if (info := self._cluster.topic(topic.name)) is None:
-                refused = ", ".join(self._try_creating(topic))
-                without = f", without {refused}, which the broker refuses" if refused else ""
-                findings.add(test, "ok", f"{topic.name} will be created{without}.")
-                return
-            if topic.is_state:
-                check_state_topic(topic.name, info)
-            else:
-                check_data_topic(topic.name, info, allow_compaction and topic.holds == "rows")
-            self._check_rights(topic)
-            findings.add(test, "ok", f"{topic.name} exists.")
+            findings.add(test, "ok", self.try_topic(topic, allow_compaction))
+
+    def try_topic(self, topic: KafkaTopic, allow_compaction: bool = False) -> str:
+        """Says whether it exists or will be created. Raises if the bridge could not use it."""
+        settings = self._settings
+        if not topic.is_state and topic.name in (settings.checkpoint_topic, settings.schemas_topic):
+            raise StopError(f"{topic.name} holds the bridge's own state. Choose another topic.")
+        if topic.holds == "rows":
+            check_is_no_journal(topic.name, settings)
+        info = self._cluster.topic(topic.name)
+        if topic.holds == "audit journal":
+            max_bytes = limits_of(info, settings).max_bytes if info else max_record_bytes(self._kafka)
+            check_journal_limit(topic.name, max_bytes)
+        if info is None:
+            refused = ", ".join(self._try_creating(topic))
+            without = f", without {refused}, which the broker refuses" if refused else ""
+            return f"{topic.name} will be created{without}."
+        if topic.is_state:
+            check_state_topic(topic.name, info)
+        else:
+            check_data_topic(topic.name, info, allow_compaction and topic.holds == "rows")
+        self._check_rights(topic)
+        return f"{topic.name} exists."
 
     def _start_transactions(self) -> None:
         # A worker's transactional id ends in its vgroup's number, so this id fences no worker.
@@ -120,4 +138,6 @@ def _request(topic: KafkaTopic) -> TopicRequest:
         tuning = rows_request(topic.name, None, None, {}).best
         own = {key: value for key, value in topic.config.items() if tuning.get(key) != value}
         return rows_request(topic.name, topic.partitions, topic.replication_factor, own)
+    if topic.holds == "audit journal":
+        return journal_request(topic.name, topic.partitions or 1, topic.replication_factor)
     return (state_request if topic.is_state else notes_request)(topic.name, topic.replication_factor)

@@ -9,6 +9,7 @@ from bridge.mirror.checkpoint import Checkpoint, Identity
 from bridge.mirror.ports import Topic, WalRange
 from bridge.mirror.wording import incomplete_advice
 from bridge.operations.checks import tdengine
+from bridge.operations.checks.audit import check_audit
 from bridge.operations.checks.findings import Findings
 from bridge.operations.checks.kafka import KafkaChecks
 from bridge.operations.checks.protection import ProtectionChecks
@@ -60,7 +61,9 @@ class MappingChecks:
         with findings.testing("privileges", tdengine.REMEDY):
             wal = self._check_privileges(topic, protection)
         with findings.testing("protection", tdengine.REMEDY):
-            protection.report(findings, wanted_topics)
+            foreseen = protection.report(findings, wanted_topics)
+            with findings.testing("audit", _AGAIN):
+                check_audit(findings, self._wiring, topic, foreseen, kafka)
         if kafka.cluster_id and has_redis:
             with findings.testing("checkpoints", _AGAIN):
                 self._check_checkpoints(topic, Identity(topic.cluster, topic.database, kafka.cluster_id), wal)

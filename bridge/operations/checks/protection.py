@@ -42,13 +42,14 @@ class ProtectionChecks:
             return self._inspector.read_through(self._mapping.tmq_topic)
         return next(iter(wals.values()), None)
 
-    def report(self, findings: Findings, also_wanted: Collection[OwnTopic]) -> None:
+    def report(self, findings: Findings, also_wanted: Collection[OwnTopic]) -> Protection:
         protection = self._refused() or foresee(
             self._catalog, self._settings.tdengine, self._mapping, self._topic, also_wanted
         )
         findings.add("protection", _RESULTS.get(protection.state, "ok"), protection.text)
         if self._topic.kind == "stable":
             self._report_leftovers(findings, protection)
+        return protection
 
     def _refused(self) -> Protection | None:
         if not self._refusals:

@@ -9,6 +9,7 @@ from typing import Literal
 from bridge.config.mapping import MappingSettings
 from bridge.config.settings import Settings
 from bridge.errors import BridgeError
+from bridge.kafka.creation import journal_request
 from bridge.kafka.topics import STATE_TOPIC_CONFIG
 from bridge.mirror.ports import Topic
 from bridge.operations.coverage import family_names
@@ -27,12 +28,13 @@ REDIS_COMMANDS = (
 )
 
 _WRITE = ("Describe", "DescribeConfigs", "Write")
+_PLAIN = {"cleanup.policy": "delete"}
 
 
 @dataclass(frozen=True, slots=True)
 class KafkaTopic:
     name: str
-    holds: Literal["checkpoints", "schemas", "rows", "dead letters", "events"]
+    holds: Literal["checkpoints", "schemas", "rows", "dead letters", "events", "audit journal"]
     partitions: int | None
     """None leaves it to Kafka's owners, as for `replication_factor`."""
     replication_factor: int | None
@@ -41,6 +43,10 @@ class KafkaTopic:
     @property
     def is_state(self) -> bool:
         return self.holds in ("checkpoints", "schemas")
+
+    @property
+    def is_read_back(self) -> bool:
+        return self.is_state or self.holds == "audit journal"
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +92,7 @@ def requirements(settings: Settings, offline: bool) -> Requirements:
             if names is None:
                 names = _guessed(settings, mapping, prefixes, needs.notes)
             needs.topics += mapping_topics(settings, mapping, names)
+            needs.topics += audit_topics(settings, mapping, topic or _assumed(mapping))
             _add_tdengine(needs, settings, mapping, topic or _assumed(mapping), dialect)
     needs.topics = list({topic.name: topic for topic in reversed(needs.topics)}.values())[::-1]
     needs.acls = list(_acls(settings, needs.topics, list(dict.fromkeys(prefixes))))
@@ -153,19 +160,33 @@ def row_topics(settings: Settings, mapping: MappingSettings, topic: Topic, famil
 
 
 def mapping_topics(settings: Settings, mapping: MappingSettings, rows: list[str]) -> list[KafkaTopic]:
-    wanted, plain = mapping.topic, {"cleanup.policy": "delete"}
+    wanted = mapping.topic
     replicas = wanted.replication_factor or settings.kafka.replication_factor
-    topics = [KafkaTopic(name, "rows", wanted.partitions, replicas, plain | wanted.config) for name in rows]
+    topics = [KafkaTopic(name, "rows", wanted.partitions, replicas, _PLAIN | wanted.config) for name in rows]
     if mapping.writes_dead_letters:
-        topics.append(KafkaTopic(settings.dead_letter_topic(mapping), "dead letters", 1, replicas, plain))
+        topics.append(KafkaTopic(settings.dead_letter_topic(mapping), "dead letters", 1, replicas, _PLAIN))
     if mapping.meta_topic:
-        topics.append(KafkaTopic(mapping.meta_topic, "events", 1, replicas, plain))
+        topics.append(KafkaTopic(mapping.meta_topic, "events", 1, replicas, _PLAIN))
+    return topics
+
+
+def audit_topics(settings: Settings, mapping: MappingSettings, topic: Topic) -> list[KafkaTopic]:
+    """Those that only the audit needs, with its journal first."""
+    if mapping.audit.mode == "off":
+        return []
+    name, replicas = settings.journal_topic(mapping), settings.kafka.replication_factor
+    # Vgroups can share a partition, so any number will do where theirs is not known.
+    partitions = len(topic.vgroups) or None
+    topics = [KafkaTopic(name, "audit journal", partitions, replicas, journal_request(name, 1, None).best)]
+    # Surplus records are reported there, unless there is a topic for events. A query topic has none.
+    if not (mapping.meta_topic or mapping.writes_dead_letters or topic.kind == "query"):
+        topics.append(KafkaTopic(settings.dead_letter_topic(mapping), "dead letters", 1, replicas, _PLAIN))
     return topics
 
 
 def operations_on(topic: KafkaTopic) -> tuple[str, ...]:
     """Once it exists."""
-    return ("Read", *_WRITE) if topic.is_state else _WRITE
+    return ("Read", *_WRITE) if topic.is_read_back else _WRITE
 
 
 def _growing(settings: Settings, mapping: MappingSettings, topic: Topic, notes: list[str]) -> list[str]:
@@ -202,7 +223,7 @@ def _filled(settings: Settings, mapping: MappingSettings, template: str, topic: 
 def _acls(settings: Settings, topics: list[KafkaTopic], prefixes: list[str]) -> Iterator[Acl]:
     create = ("Create",) if settings.kafka.create_topics else ()
     for topic in topics:
-        if topic.is_state or not topic.name.startswith(tuple(prefixes)):
+        if topic.is_read_back or not topic.name.startswith(tuple(prefixes)):
             yield Acl("topic", topic.name, "literal", operations_on(topic) + create)
     for prefix in prefixes:
         yield Acl("topic", prefix, "prefixed", _WRITE + create)

@@ -12,6 +12,7 @@ from typing import Any, Literal
 from bridge.config.mapping import MappingSettings
 from bridge.errors import BridgeError, RetryError, StopError
 from bridge.mirror.acquire import check_belongs
+from bridge.mirror.audit import AuditStatus
 from bridge.mirror.checkpoint import Identity
 from bridge.mirror.mapping import expiry_advice
 from bridge.mirror.ports import Topic
@@ -43,6 +44,8 @@ class VgroupState:
     backfill: dict[str, Any] | None = None
     incomplete: Sequence[str] = ()
     """The tables that may lack rows in Kafka. `*` stands for those that are too many to name."""
+    audit: dict[str, Any] | None = None
+    """The fields of an `AuditStatus`. With no owner, it is known only if the audit is off or cannot run."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,7 +121,10 @@ def _mapping(snapshot: MappingSnapshot, live: Live | None, unix_time: float) -> 
     claims, reports = (live.vgroups(name), live.mappings(name)) if live else ({}, [])
     is_starting = any(report["state"] == "starting" for report in reports)
     idle: State = "unknown" if live is None else "starting" if is_starting else "unowned"
-    stored = (_stored(snapshot, vgroup, idle, unix_time) for vgroup in sorted({*snapshot.vgroups, *claims}))
+    stored = (
+        replace(_stored(snapshot, vgroup, idle, unix_time), audit=_foreseen_audit(snapshot))
+        for vgroup in sorted({*snapshot.vgroups, *claims})
+    )
     vgroups = [_claimed(claims[v.vgroup], v) if v.vgroup in claims else v for v in stored]
     states: list[tuple[State, str | None]] = [(report["state"], report["reason"]) for report in reports]
     states += [(v.state, v.reason and f"Vgroup {v.vgroup}: {v.reason}") for v in vgroups]
@@ -151,7 +157,15 @@ def _claimed(claim: Report, stored: VgroupState) -> VgroupState:
     # A worker that could not acquire knows no position.
     if claim["offset"] is None:
         live = {key: live[key] for key in ("owner", "state", "reason")}
+    too_old = AuditStatus("unavailable", f"{claim['owner']} runs a release that has no audit. Upgrade it.")
+    live["audit"] = claim.get("audit") or asdict(too_old)
     return replace(stored, wal_expired=False, **live)
+
+
+def _foreseen_audit(snapshot: MappingSnapshot) -> dict[str, Any] | None:
+    if snapshot.mapping.audit.mode == "off":
+        return asdict(AuditStatus("off"))
+    return asdict(AuditStatus("unavailable", snapshot.audit_obstacle)) if snapshot.audit_obstacle else None
 
 
 def _stored(snapshot: MappingSnapshot, vgroup: int, idle: State, unix_time: float) -> VgroupState:

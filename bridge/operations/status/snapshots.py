@@ -9,6 +9,7 @@ from typing import TypeVar
 from bridge.config.mapping import MappingSettings
 from bridge.errors import BridgeError
 from bridge.mirror.ports import RedisState, Topic
+from bridge.operations.audit import audit_obstacle
 from bridge.operations.positions.stored import StoredPositions, read_kafka
 from bridge.operations.positions.wal import Wal, WalInspector
 from bridge.operations.protection import Protection, foresee
@@ -24,6 +25,7 @@ class MappingSnapshot:
     mapping: MappingSettings
     topic: Topic | None = None
     protection: Protection | None = None
+    audit_obstacle: str | None = None
     wal: Wal | None = None
     stored: StoredPositions = field(default_factory=StoredPositions)
 
@@ -52,6 +54,7 @@ def take_snapshots(
             snapshot.protection = foresee(wiring.catalog, settings.tdengine, mapping, topic)
             if needs_wal(mapping.name, topic):
                 snapshot.wal = WalInspector(settings, mapping, wiring.catalog, topic).read()
+                snapshot.audit_obstacle = audit_obstacle(wiring, topic, snapshot.protection)
 
     snapshots = [MappingSnapshot(mapping) for mapping in mappings]
     with ThreadPoolExecutor(_AT_ONCE) as pool:

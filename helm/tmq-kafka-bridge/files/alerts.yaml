@@ -103,9 +103,11 @@ groups:
           summary: The mapping {{ $labels.mapping }} can lose rows when tables are created or tags are set.
           runbook_url: docs/runbook.md#tmqbridgeunprotected
 
+      # The wait leaves the audit time to repair them.
       - alert: TmqBridgeIncompleteTables
         expr: |
           max by (namespace, job, mapping, vgroup) (tmq_bridge_incomplete_tables{job=~"tmq-bridge.*"}) > 0
+        for: 10m
         labels:
           severity: critical
         annotations:
@@ -126,6 +128,59 @@ groups:
         annotations:
           summary: Tables of {{ $labels.mapping }} were dropped while they may have had unread rows.
           runbook_url: docs/runbook.md#tmqbridgetablesdroppedunread
+
+      # The audit rests while its vgroup is paused or stopped.
+      - alert: TmqBridgeAuditCannotRun
+        expr: |
+          max by (namespace, job, mapping) (
+            tmq_bridge_audit_state{job=~"tmq-bridge.*", state=~"unavailable|failing"} == 1
+            unless on (namespace, job, mapping, vgroup)
+              tmq_bridge_worker_state{job=~"tmq-bridge.*", state=~"paused|stopped"} == 1
+          )
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The audit of {{ $labels.mapping }} cannot run, so rows that TMQ leaves out go unnoticed.
+          runbook_url: docs/runbook.md#tmqbridgeauditcannotrun
+
+      - alert: TmqBridgeAuditBehind
+        expr: |
+          max by (namespace, job, mapping, vgroup) (tmq_bridge_audit_overdue_seconds{job=~"tmq-bridge.*"}) > 300
+          unless on (namespace, job, mapping, vgroup)
+            tmq_bridge_audit_state{job=~"tmq-bridge.*", state="failing"} == 1
+          unless on (namespace, job, mapping, vgroup)
+            tmq_bridge_worker_state{job=~"tmq-bridge.*", state=~"paused|stopped"} == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The audit of vgroup {{ $labels.vgroup }} of {{ $labels.mapping }} is behind its schedule.
+          runbook_url: docs/runbook.md#tmqbridgeauditbehind
+
+      - alert: TmqBridgeUnrepairedRows
+        expr: |
+          max by (namespace, job, mapping, vgroup) (tmq_bridge_audit_unrepaired_rows{job=~"tmq-bridge.*"}) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: Kafka lacks stored rows of vgroup {{ $labels.vgroup }} of {{ $labels.mapping }}.
+          runbook_url: docs/runbook.md#tmqbridgeunrepairedrows
+
+      - alert: TmqBridgeSurplusRecords
+        expr: |
+          sum by (namespace, job, mapping) (
+            increase(tmq_bridge_audit_surplus_rows_total{job=~"tmq-bridge.*"}[15m]) > 0
+            or (
+              tmq_bridge_audit_surplus_rows_total{job=~"tmq-bridge.*"} > 0
+              unless last_over_time(tmq_bridge_audit_surplus_rows_total{job=~"tmq-bridge.*"}[1h] offset 15m)
+            )
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: Kafka has records of {{ $labels.mapping }} whose rows TDengine did not store.
+          runbook_url: docs/runbook.md#tmqbridgesurplusrecords
 
       # A vgroup that nobody owns has no series at all, so the owned ones are counted, each once, over all
       # replicas. The `or` gives that count as 0 when no vgroup is owned. A stop has its own alert.
