@@ -18,6 +18,8 @@ class Uncommitted:
     """The position is no longer that of the checkpoint."""
     is_backlog: bool = False
     """Its rows are old, so nobody is waiting for them."""
+    has_errand: bool = False
+    """The audit waits for this commit. It needs several in a row, which a long interval would make late."""
 
 
 class CommitPolicy:
@@ -38,7 +40,7 @@ class CommitPolicy:
     def due_at(self, uncommitted: Uncommitted) -> float:
         """The time from which a commit is due. It is infinite if there is nothing to commit."""
         policy = self._policy
-        if uncommitted.size >= policy.commit_bytes:
+        if uncommitted.size >= policy.commit_bytes or uncommitted.has_errand:
             return -math.inf
         if uncommitted.has_news and uncommitted.is_backlog:
             return self._committed_at + max(policy.commit_interval_s, policy.backlog_commit_s)

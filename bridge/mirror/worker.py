@@ -280,7 +280,7 @@ class Worker(Loop):
         has_records = bool(output.batches or output.unread_drops or pending.look_ups)
         has_news = has_records or (pending.backfill, pending.incomplete) != (last.backfill, last.incomplete)
         if state.desk and state.desk.has_taken:
-            return Uncommitted(output.size, has_news=True)
+            return Uncommitted(output.size, has_errand=True)
         has_moved = (pending.offset, pending.cut) != (last.offset, last.cut)
         return Uncommitted(output.size, has_news, has_moved, has_news and self._is_backlog(pending))
 

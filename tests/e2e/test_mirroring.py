@@ -56,7 +56,9 @@ def test_each_kind_of_topic_is_mirrored_and_sigterm_leaves_a_clean_checkpoint(si
 
 
 def test_sigterm_commits_rows_that_wait_for_the_commit_interval(site):
-    waiting = site.feed(commit_interval_ms=60_000)
+    # The audit would commit earlier. Rows whose tags were just looked up are left to the next start.
+    waiting = site.feed(commit_interval_ms=60_000, audit="off")
+    waiting.mapping["tmq_topic"] = site.tdengine.topic("SELECT tbname, * FROM meters")
     bridge = site.start()
     bridge.reaches("running")
     waiting.write()

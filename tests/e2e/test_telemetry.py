@@ -26,7 +26,7 @@ def samples(bridge):
 
 def test_what_a_running_bridge_tells(site):
     site.config["log"] = {"format": "json"}
-    feed = site.feed(vgroups=2, tables=8)
+    feed = site.feed(vgroups=2, tables=8, audit={"interval_s": 5})
     collector = Collector()
     with serving(collector.answer) as url:
         env = {
@@ -45,6 +45,7 @@ def test_what_a_running_bridge_tells(site):
         assert bridge.status()["name"] == site.name
         assert all(0 < vgroup["wal_headroom_s"] <= 3600 for vgroup in bridge.vgroups())
 
+        eventually(lambda: bridge.metric("tmq_bridge_audit_until_seconds"))
         scraped = samples(bridge)
         for metric in METRICS:
             name = metric.prometheus_name + "_count" * (metric.kind == "histogram")

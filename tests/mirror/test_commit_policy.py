@@ -31,8 +31,17 @@ def committed_at_100(policy=POLICY, wal_retention_s=3600):
         (Uncommitted(has_news=True), 102),
         (replace(ROWS, is_backlog=True), 105),
         (replace(FULL, is_backlog=True), -math.inf),
+        (Uncommitted(has_errand=True), -math.inf),
     ],
-    ids=["nothing", "a position", "rows", "news without rows", "a backlog", "a full transaction"],
+    ids=[
+        "nothing",
+        "a position",
+        "rows",
+        "news without rows",
+        "a backlog",
+        "a full transaction",
+        "an errand",
+    ],
 )
 def test_what_is_uncommitted_decides_when_a_commit_is_due(uncommitted, due_at):
     assert committed_at_100().due_at(uncommitted) == due_at
