@@ -58,7 +58,7 @@ def test_status_follows_lost_rows_from_their_report_to_their_repair(simulated_si
     with losing(site.tdengine.sim, site.database, lambda table, _: table == "d1"):
         site.write(3)
     eventually(lambda: cells(site, vgroup).get("Unrepaired") == "3")
-    assert "`audit.mode: repair`" in site("status", code=1).out
+    assert "`tmq-bridge verify m --repair`" in site("status", code=1).out
 
     site.configure({"audit": {"interval_s": 1}})
     eventually(lambda: cells(site, vgroup).get("Repaired") == "3" and site("status", code=None).code == 0)
