@@ -49,8 +49,7 @@ class Minute:
     """The totals of the entries whose timestamps lie in one minute."""
 
     keys: int
-    values: int | None
-    """None once columns have changed."""
+    values: int
     first_offset: int
 
 
@@ -101,7 +100,7 @@ class Ledger:
         self.minute_ticks = 60 * ticks_a_second
         self.beginnings = 0
         """Counts the holes that it has met."""
-        self.state = _beginning(0, "needs floors")
+        self.state = _beginning(0, "needs floors", time.time())
 
     def open(self) -> None:
         """Makes sure that `read_to` goes on from a part of the journal that Kafka still has."""
@@ -115,7 +114,7 @@ class Ledger:
 
     def forget(self) -> None:
         """For when a part of the journal is gone. Only the rows from now on are audited."""
-        self._begin_again(self.state.position, is_whole=False)
+        self._begin_again(self.state.position, time.time(), is_whole=False)
 
     def read_to(self, errand: int | None) -> None:
         """Reads on to the end of the transaction that has committed this errand, or else of the last one."""
@@ -131,15 +130,14 @@ class Ledger:
         records = self._topic.read(self._vgroup, max(start, self.state.start), self.state.position)
         return (record for record in records if not record.flags & Flag.NOTE)
 
-    def totals(self, end_minute: int) -> tuple[int, int | None, int]:
+    def totals(self, end_minute: int) -> tuple[int, int, int]:
         """Of keys and values from the oldest minute on, and an offset before which no entry lies there."""
         state = self.state
         minutes = [minute for number, minute in state.minutes.items() if number < end_minute]
-        values = [minute.values for minute in minutes]
         offsets = [state.position, state.far_from, *(minute.first_offset for minute in minutes)]
         return (
             sum(minute.keys for minute in minutes) % _KEYS,
-            None if None in values else sum(filter(None, values)) % _VALUES,
+            sum(minute.values for minute in minutes) % _VALUES,
             min(offset for offset in offsets if offset is not None),
         )
 
@@ -182,10 +180,10 @@ class Ledger:
     def note(self) -> bytes:
         return _packed({"state": asdict(self.state)})
 
-    def _begin_again(self, start: int, is_whole: bool) -> None:
+    def _begin_again(self, start: int, at: float, is_whole: bool) -> None:
         """`is_whole` says that the mirror reads the WAL from the vgroup's creation, and so owes every row."""
         old = self.state
-        new = self.state = _beginning(start, "auditing" if is_whole else "needs floors")
+        new = self.state = _beginning(start, "auditing" if is_whole else "needs floors", at)
         new.position, new.last_step = old.position, old.last_step
         new.missing_rows, new.different_rows = old.missing_rows, old.different_rows
         new.surplus_rows = old.surplus_rows
@@ -210,7 +208,9 @@ class Ledger:
     def _take(self, record: JournalRecord) -> None:
         follows = tuple(self.state.last_step or ()) == (record.scope, record.start)
         if record.flags & Flag.GAP or (record.flags & Flag.FIRST and not follows):
-            self._begin_again(record.offset, record.start == 0 and not record.flags & Flag.GAP)
+            # By the record's time, so that restarts before the first pass do not put that pass off.
+            at = min(record.written_at, time.time())
+            self._begin_again(record.offset, at, record.start == 0 and not record.flags & Flag.GAP)
         state = self.state
         state.position = record.offset + 1
         if not record.flags & Flag.NOTE:
@@ -223,7 +223,7 @@ class Ledger:
 
     def _add(self, record: JournalRecord) -> None:
         state = self.state
-        totals, columns_changed = totals_by_span(record.body, self.minute_ticks)
+        totals = totals_by_span(record.body, self.minute_ticks)
         horizon = time.time() // 60 + _MINUTES_AHEAD
         for number, (keys, values) in totals.items():
             if number > horizon:
@@ -231,10 +231,7 @@ class Ledger:
             elif number >= state.oldest_minute:
                 minute = state.minutes.setdefault(number, Minute(0, 0, record.offset))
                 minute.keys = (minute.keys + keys) % _KEYS
-                minute.values = None if minute.values is None else (minute.values + values) % _VALUES
-        if columns_changed:
-            for minute in state.minutes.values():
-                minute.values = None
+                minute.values = (minute.values + values) % _VALUES
         if state.unaccounted:
             self._account_for(record.body)
 
@@ -247,9 +244,8 @@ class Ledger:
         state.unaccounted = dict(Counter(state.unaccounted) - sent)
 
 
-def _beginning(start: int, phase: Literal["needs floors", "auditing"]) -> State:
-    now = time.time()
-    return State(start, phase, now, _oldest_minute(now))
+def _beginning(start: int, phase: Literal["needs floors", "auditing"], at: float) -> State:
+    return State(start, phase, at, _oldest_minute(at))
 
 
 def _oldest_minute(unix_time: float) -> int:

@@ -10,6 +10,8 @@ from bridge.records.digest import ABSENT, ANY_TABLE, Entry, Kind, removed_times
 Key = tuple[bytes, int, int]
 """A table, a timestamp, and a hash of the composite key or 0."""
 
+_CHANGES = Kind.REMOVED, Kind.ALTERED
+
 
 class Finding(Enum):
     MISSING = auto()
@@ -53,32 +55,40 @@ class _History:
     """Whether the last row has every value that the stored row should have."""
 
 
-class Removals:
-    """The deletes, drops and creates in a list of entries. A supertable's may concern any of its tables."""
+class Changes:
+    """The removals and alterations in a list of entries. A supertable's may concern any of its tables."""
 
     def __init__(self, stables: Mapping[bytes, bytes]) -> None:
         self._stables = stables
-        self._by_name: dict[bytes, list[tuple[int, range]]] = defaultdict(list)
+        self._removals: dict[bytes, list[tuple[int, range]]] = defaultdict(list)
+        self._altered_at: dict[bytes, int] = {}
 
     def add(self, at: int, entry: Entry) -> None:
-        self._by_name[entry[1]].append((at, removed_times(entry[2], entry[3])))
+        if entry[0] == Kind.ALTERED:
+            self._altered_at[entry[1]] = at
+        else:
+            self._removals[entry[1]].append((at, removed_times(entry[2], entry[3])))
 
-    def cover(self, key: Key, after: int = -1) -> bool:
-        names = key[0], self._stables[key[0]], ANY_TABLE
-        return any(at > after and key[1] in times for n in names for at, times in self._by_name.get(n, ()))
+    def may_remove(self, key: Key, after: int = -1) -> bool:
+        removals = (removal for name in self._names(key) for removal in self._removals.get(name, ()))
+        return any(at > after and key[1] in times for at, times in removals)
+
+    def alter(self, key: Key, after: int = -1) -> bool:
+        return any(self._altered_at.get(name, -1) > after for name in self._names(key))
+
+    def _names(self, key: Key) -> tuple[bytes, ...]:
+        return key[0], self._stables[key[0]], ANY_TABLE
 
 
 def touched(keys: Iterable[Key], entries: Iterable[Entry], stables: Mapping[bytes, bytes]) -> set[Key]:
-    """Those of the keys that these entries write or may remove."""
-    written, removals = set(), Removals(stables)
+    """Those of the keys that these entries write, alter or may remove."""
+    written, changes = set(), Changes(stables)
     for entry in entries:
-        if entry[0] == Kind.ALTERED:
-            return set(keys)
-        if entry[0] == Kind.REMOVED:
-            removals.add(0, entry)
+        if entry[0] in _CHANGES:
+            changes.add(0, entry)
         else:
             written.add(entry[1:4])
-    return {key for key in keys if key in written or removals.cover(key)}
+    return {key for key in keys if key in written or changes.may_remove(key) or changes.alter(key)}
 
 
 def judge(
@@ -89,17 +99,15 @@ def judge(
     The caller must drop the verdicts on keys that were written after it began to read the stored rows.
     """
     histories: dict[Key, _History] = defaultdict(_History)
-    removals, altered_at = Removals(stables), -1
+    changes = Changes(stables)
     for at, entry in enumerate(entries):
-        if entry[0] == Kind.ALTERED:
-            altered_at = at
-        elif entry[0] == Kind.REMOVED:
-            removals.add(at, entry)
+        if entry[0] in _CHANGES:
+            changes.add(at, entry)
         else:
             _extend(histories[entry[1:4]], at, entry)
     for key, value in stored.items():
         history = histories.pop(key, None) or _History()
-        can_compare = history.last_at > altered_at
+        can_compare = not changes.alter(key, history.last_at)
         if history.last_at < 0:
             yield Verdict(key, Finding.MISSING, -history.rows, -history.values)
         elif can_compare and history.is_whole and history.last_value != value:
@@ -109,7 +117,7 @@ def judge(
     for key, history in histories.items():
         if history.rows or history.values % 2**32:
             is_surplus = (
-                history.rows > 0 and history.last_at >= 0 and not removals.cover(key, history.last_at)
+                history.rows > 0 and history.last_at >= 0 and not changes.may_remove(key, history.last_at)
             )
             finding = Finding.SURPLUS if is_surplus else Finding.REMOVED
             yield Verdict(key, finding, -history.rows, -history.values)

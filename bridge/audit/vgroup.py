@@ -14,7 +14,7 @@ from bridge.audit.settling import Purpose, Settling, Suspect
 from bridge.audit.stored import StoredRows, Tables
 from bridge.mirror.checkpoint import ALL_TABLES, MAX_INCOMPLETE
 from bridge.mirror.wording import listed
-from bridge.records.digest import EARLIEST, LATEST
+from bridge.records.digest import ANY_TABLE, EARLIEST, LATEST
 from bridge.records.journal import Balance, raise_to_latest
 
 log = logging.getLogger(__name__)
@@ -81,9 +81,7 @@ class VgroupAudit:
 
         def agrees_after(reading: Callable[[], None]) -> bool:
             reading()
-            keys, values, _ = self._ledger.totals(cold_minute(started))
-            stored_keys, stored_values = balance.total()
-            return keys == stored_keys and values in (None, stored_values)
+            return self._ledger.totals(cold_minute(started))[:2] == balance.total()
 
         # 1. Every table's rows with recent timestamps.
         if not (agrees_after(self.link.read_on) or agrees_after(self.link.catch_up)):
@@ -226,11 +224,12 @@ class VgroupAudit:
     ) -> list[Suspect]:
         for record in self._ledger.records(since):
             balance.subtract_journal(record.body)
-        rows = balance.unsettled()
+        rows, by_keys = balance.unsettled(), balance.unsettled(by_values=False)
         return [
             Suspect(source, table, first, last, rows[table])
             for source, created in tables.items()
             for table in created.keys() & rows.keys()
+            if table in by_keys or balance.altered.isdisjoint((table, source.encode(), ANY_TABLE))
         ]
 
     def _settle(self, suspects: list[Suspect], since: int, purpose: Purpose | None = None) -> Counts:

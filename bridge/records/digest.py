@@ -41,7 +41,7 @@ class Kind(IntEnum):
     REMOVED = 3
     """The table or supertable may have lost its rows from this entry's timestamp to the one in its key."""
     ALTERED = 4
-    """A column was dropped or renamed."""
+    """A column of the table or supertable was dropped or renamed."""
 
 
 def digested_columns(description: Description) -> list[Column]:
@@ -101,7 +101,7 @@ def note_change(writer: Writer, change: events.Change | None) -> None:
         # A table that expires by TTL leaves no event, so the only sign of that is its successor's creation.
         _note_removal(writer, change.table.encode(), None, None)
     elif change.kind == "alter" and events.alteration(change) in ("drop_column", "rename_column", "other"):
-        writer.entry(Kind.ALTERED, ANY_TABLE)
+        writer.entry(Kind.ALTERED, change.table.encode())
 
 
 def removed_times(time: int, key: int) -> range:

@@ -43,8 +43,8 @@ class Balance:
     Like every function here that reads a chunk, it raises ValueError if that is damaged.
     """
 
-    columns_changed: bool
-    """The journal had a change of columns, so the digests of earlier rows say nothing."""
+    altered: set[bytes]
+    """The names under which the journal had a change of columns. Their earlier digests say nothing."""
 
     def want(self, name: bytes, first: int, last: int) -> None:
         """Only entries from `first` to `last` count for this table."""
@@ -56,15 +56,15 @@ class Balance:
     def total(self) -> tuple[int, int]:
         """Of keys and of values, over all tables. It can be compared with sums of `totals_by_span`."""
 
-    def unsettled(self) -> dict[bytes, int]:
+    def unsettled(self, by_values: bool = True) -> dict[bytes, int]:
         """The tables whose sums are not 0, each with the larger of its two numbers of rows."""
 
     def entries(self, chunk: bytes) -> list[Entry]:
         """Those that count, the removals under wanted names, and every change of columns."""
 
 def entries(chunk: bytes) -> list[Entry]: ...
-def totals_by_span(chunk: bytes, width: int) -> tuple[dict[int, tuple[int, int]], bool]:
-    """By timestamp divided by `width`, the totals of keys and values. And whether columns have changed."""
+def totals_by_span(chunk: bytes, width: int) -> dict[int, tuple[int, int]]:
+    """By timestamp divided by `width`, the totals of keys and values."""
 
 def raise_to_latest(chunk: bytes, latest: dict[bytes, int], limit: int) -> None:
     """Raises each table's entry in `latest` to its greatest timestamp up to `limit`."""

@@ -271,7 +271,10 @@ cdef inline uint64_t mixed(uint64_t name_hash, int64_t rows, uint64_t times) noe
 @cython.final
 cdef class Balance:
     cdef unordered_map[string, Sums] tables
-    cdef readonly bint columns_changed
+    cdef readonly set altered
+
+    def __cinit__(self):
+        self.altered = set()
 
     cdef inline Sums* find(self, Cell name):
         found = self.tables.find(string(<const char*>name.data, name.size))
@@ -322,7 +325,8 @@ cdef class Balance:
         while next_entry(&reader, &entry):
             if reader.is_new_run:
                 sums = self.find(entry.name) if entry.kind <= CORRECTION else <Sums*>NULL
-                self.columns_changed |= entry.kind == ALTERED
+                if entry.kind == ALTERED:
+                    self.altered.add(name_of(&entry))
             if sums != NULL and sums.first <= entry.time <= sums.last:
                 sums.journalled += 1
                 sums.rows -= entry.count
@@ -338,11 +342,11 @@ cdef class Balance:
             values += <uint32_t>(name_hash | 1) * table.second.values
         return keys, values
 
-    def unsettled(self):
+    def unsettled(self, bint by_values=True):
         return {
             <bytes>table.first: max(table.second.stored, table.second.journalled)
             for table in self.tables
-            if table.second.rows or table.second.times or (table.second.values and not self.columns_changed)
+            if table.second.rows or table.second.times or (by_values and table.second.values)
         }
 
     def entries(self, bytes chunk not None):
@@ -379,18 +383,16 @@ def totals_by_span(bytes chunk not None, int64_t width):
     cdef Entry entry
     cdef uint64_t name_hash = 0
     cdef pair[uint64_t, uint32_t]* total
-    cdef bint columns_changed = False
     if width < 2:
         raise ValueError("a span is too short")
     while next_entry(&reader, &entry):
         if reader.is_new_run:
             name_hash = fnv(entry.name.data, entry.name.size)
-            columns_changed |= entry.kind == ALTERED
         if entry.kind <= CORRECTION:
             total = &spans[entry.time // width]
             total.first += mixed(name_hash, entry.count, <uint64_t>entry.time * <uint64_t><int64_t>entry.count)
             total.second += <uint32_t>(name_hash | 1) * entry.value
-    return <dict>spans, columns_changed
+    return <dict>spans
 
 
 def raise_to_latest(bytes chunk not None, dict latest not None, int64_t limit):

@@ -76,6 +76,30 @@ def test_a_row_that_is_deleted_and_then_lost_when_written_again_is_sent(inline):
     assert inline.repairs == [("a", inline.now, "missing")]
 
 
+def test_a_dropped_column_ends_the_comparison_of_values_for_its_supertable_alone(inline):
+    inline.sql("CREATE STABLE other (ts TIMESTAMP, v INT, x INT) TAGS (g INT)")
+    inline.sql(f"INSERT INTO o USING other TAGS (1) VALUES ({inline.now}, 1, 1) ({OLD}, 1, 1)")
+    inline.insert("a", inline.now, OLD)
+    inline.read()
+    with inline.losing():
+        inline.insert("a", inline.now, OLD, v=9)
+        inline.sql(f"INSERT INTO o VALUES ({inline.now + 1}, 1, 1)")
+    inline.sql("ALTER STABLE other DROP COLUMN x")
+    inline.run_pass()
+
+    different = [("a", OLD, "different"), ("a", inline.now, "different")]
+    assert inline.repairs == [*different, ("o", inline.now + 1, "missing")]
+
+
+def test_a_restart_before_the_first_pass_does_not_put_it_off(inline):
+    inline.commit()
+    inline.age(100)
+    inline.restart()
+    inline.run_pass()
+
+    assert inline.ledger.state.began_at == inline.journal.times[0]
+
+
 def test_a_surplus_record_goes_to_the_dead_letters_once_and_a_deleted_one_never(inline):
     inline.insert("a", inline.now, inline.now + 1, inline.now + 2)
     inline.sql(f"DELETE FROM a WHERE ts >= {inline.now + 2}")
