@@ -13,7 +13,8 @@ from bridge.tdengine.sql import identifier
 
 _REPLY_TIMEOUT_S = 120
 _BUSY = 0x03D3
-_TOPIC_IN_USE = 0x03EB
+# It has a consumer, or one is joining or leaving.
+_TOPIC_IN_USE = {0x03EB, 0x03EF}
 
 
 class StatementError(Exception):
@@ -49,7 +50,7 @@ class Admin:
 
     def drop_topic(self, topic: str) -> None:
         """Waits for its consumers to leave. With FORCE, 3.3.6 would evict those of every other topic too."""
-        self._insist(f"DROP TOPIC IF EXISTS {identifier(topic)}", {_BUSY, _TOPIC_IN_USE})
+        self._insist(f"DROP TOPIC IF EXISTS {identifier(topic)}", {_BUSY, *_TOPIC_IN_USE})
 
     def _insist(self, sql: str, passing: set[int]) -> None:
         deadline = time.monotonic() + _REPLY_TIMEOUT_S

@@ -4,7 +4,7 @@ import os
 import time
 import uuid
 import zlib
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 
 import pytest
@@ -13,6 +13,7 @@ from bridge.config.tdengine import TDengineSettings
 from bridge.devstack.admin import Admin
 from bridge.devstack.simulator import Model, Simulator
 from bridge.devstack.simulator.dialects import DIALECTS
+from bridge.errors import RetryError
 from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.connect import open_catalog, open_source
 from bridge.tdengine.socket import Socket
@@ -143,9 +144,18 @@ class TDengine:
                 "SELECT topic_name, db_name FROM information_schema.ins_topics"
             ):
                 if database in self._databases:
+                    _evict_bridges(catalog, topic)
                     self._admin.drop_topic(topic)
             for database in self._databases:
                 self.execute(f"DROP DATABASE IF EXISTS {database}")
+
+
+def _evict_bridges(catalog, topic):
+    """Saves the wait for killed ones. Only their groups' names are unique, and 3.3.6 evicts by name alone."""
+    for group, has_member in catalog.groups(topic).items():
+        if has_member and "." in group:
+            with suppress(RetryError):
+                catalog.drop_group(topic, group, force=True)
 
 
 def _commit_natively(settings, topic, group, offsets):
