@@ -7,6 +7,7 @@ from tests.audit.plant import OLD
 from tests.support.waiting import eventually
 
 
+@pytest.mark.dialect(selects_into_stables=True)
 @pytest.mark.parametrize("definition", [None, "STABLE m", "SELECT tbname, ts, v FROM m"])
 def test_an_insert_of_a_query_into_a_new_table_arrives_whole_and_once(plant, definition):
     if definition:

@@ -18,6 +18,7 @@ def stored(server, database):
     return sorted(v for (v,) in server.catalog().rows(f"SELECT v FROM {database}.m") if v != LAST)
 
 
+@pytest.mark.dialect(selects_into_stables=True)
 @pytest.mark.parametrize("definition", ["STABLE m", "SELECT ts, v FROM m"])
 def test_an_insert_of_a_query_into_a_new_table_shows_one_row_of_its_first_entry(tdengine, definition):
     database, topic = meters(tdengine, definition)

@@ -13,6 +13,8 @@ class Dialect:
     absent_columns: frozenset[str] = frozenset()
     """Of system tables, each as `table.column`."""
     has_blobs: bool = True
+    selects_into_stables: bool = True
+    """INSERT INTO a supertable can take a query, which names the tables."""
     forces_all_consumers_out: bool = False
     """DROP TOPIC FORCE evicts the consumers of every topic."""
     guards_logins: bool = False
@@ -44,6 +46,7 @@ DIALECTS = {
         "3.3.6.13",
         frozenset({"ins_columns.col_id", *_APPLIED}),
         has_blobs=False,
+        selects_into_stables=False,
         forces_all_consumers_out=True,
     ),
     "3.3.7": DEFAULT,

@@ -102,6 +102,8 @@ def insert(statement: Statement) -> Result:
     database, name = statement.table_name()
     names = _column_list(statement)
     if statement.take("select"):
+        if name in database.stables and not statement.cluster.dialect.selects_into_stables:
+            raise statement.refusal()
         return _insert_selected(statement, database, name, names)
     statement.at = start
     targets = parse_values(statement)
