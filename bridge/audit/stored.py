@@ -66,22 +66,25 @@ class StoredRows:
         if topic.table is not None:
             where += f" AND (`stable_name` = {literal(topic.table)} OR `table_name` = {literal(topic.table)})"
         passing = self._passing() if in_filter and self.has_tag_filter else None
-        found: dict[int, Tables] = {}
-        for vgroup in vgroups:
-            scan = self._catalog.scan(
-                "SELECT `table_name`, `stable_name`, `create_time` FROM information_schema.ins_tables "
-                f"WHERE {where} AND `vgroup_id` = {vgroup}"
-            )
-            by_source: dict[bytes, dict[bytes, int]] = defaultdict(dict)
-            for name, stable, created in zip(*map(scan.column, range(3)), strict=True):
-                if name and (passing is None or name in passing) and self._allows(name):
-                    by_source[stable or name][name] = _number(created)
-            found[vgroup] = {
+        # The server lists every vgroup's tables whichever are asked for, so one statement takes them all.
+        scan = self._catalog.scan(
+            "SELECT `table_name`, `stable_name`, `create_time`, `vgroup_id` "
+            f"FROM information_schema.ins_tables WHERE {where} "
+            f"AND `vgroup_id` IN ({', '.join(map(str, vgroups))})"
+        )
+        found: dict[int, dict[bytes, dict[bytes, int]]] = {vgroup: defaultdict(dict) for vgroup in vgroups}
+        rows = (row for block in range(len(scan)) for row in scan.cells(block, 0, scan.row_count(block)))
+        for name, stable, created, vgroup in rows:
+            if name and (passing is None or name in passing) and self._allows(name):
+                found[_number(vgroup)][stable or name][name] = _number(created)
+        return {
+            vgroup: {
                 topic.table or source.decode(): tables
                 for source, tables in by_source.items()
                 if _is_text(source) and mapping.stables.allows(source.decode())
             }
-        return found
+            for vgroup, by_source in found.items()
+        }
 
     def sums(self, source: str, first: int, last: int, tables: list[bytes] | None) -> tuple[Scan, list[int]]:
         """For `Balance.add_stored`. Without `tables` it covers those of every vgroup."""
