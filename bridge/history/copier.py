@@ -10,7 +10,6 @@ from bridge.blocks.scan import Scan
 from bridge.errors import RetryError
 from bridge.history.cursor import Cursor, Rest
 from bridge.history.listing import Listing
-from bridge.history.named_rows import NO_TABLE
 from bridge.history.repairer import Repairer
 from bridge.history.selection import Selection, check_copyable
 from bridge.history.sizes import Sizes
@@ -54,7 +53,7 @@ class SqlCopier:
         if self._shared.topic.kind == "query" and not self._names:
             check_copyable(self._shared.topic)
             self._names = self._catalog.selected_names(self._shared.topic.name)
-        if backfill.tables == NO_TABLE and backfill.cursor:
+        if backfill.names_rows:
             return self._repairer.chunk(backfill)
         cursor = start = Cursor.loads(backfill.cursor)
         listing = self._listings.get((backfill.cursor, backfill.tables)) or Listing(

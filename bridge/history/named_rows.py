@@ -11,9 +11,8 @@ from typing import Literal, NamedTuple, Self, get_args
 
 from bridge.errors import StopError
 from bridge.history.cursor import UNREADABLE, Cursor
-from bridge.mirror.checkpoint import Backfill
+from bridge.mirror.checkpoint import NO_TABLE, Backfill
 
-NO_TABLE = (".",)
 # Every commit writes the cursor to Kafka and Redis, and every status holds it.
 MAX_CURSOR_BYTES = 128 << 10
 

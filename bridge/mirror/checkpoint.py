@@ -12,6 +12,8 @@ FORMAT = 2
 MAX_INCOMPLETE = 200
 """The most tables that a checkpoint names. Each commit writes them all."""
 ALL_TABLES = "*"
+NO_TABLE = (".",)
+"""As a copy's `tables`. No name has a dot."""
 
 State = Literal["running", "paused", "stopped"]
 
@@ -51,6 +53,11 @@ class Backfill:
     """An estimate of how much is done, from 0 to 1."""
     repairs: tuple[str, ...] = ()
     """The checkpoint's `incomplete` tables that will be whole once this copy has ended."""
+
+    @property
+    def names_rows(self) -> bool:
+        """It is a repair by `verify`, whose cursor lists single rows."""
+        return self.tables == NO_TABLE and bool(self.cursor)
 
 
 @dataclass(frozen=True, slots=True)

@@ -225,7 +225,8 @@ class Worker(Loop):
     def _mirror(self, state: Mirroring) -> float:
         """Does one thing: commits, confirms look-ups, converts one item, copies stored rows, or waits."""
         now, pending, queue = self._ports.clock.monotonic(), state.pending, self.queue
-        desk = None if state.failure else state.desk
+        # The audit waits for the rows that `verify` has asked for, or it would send them too.
+        desk = None if state.failure or (pending.backfill and pending.backfill.names_rows) else state.desk
         if desk and (errand := desk.take(place_of(pending.offset, pending.cut), pending.output)):
             pending.add_errand(errand, desk.still_incomplete(pending.incomplete, errand))
         item, uncommitted = queue.first(), self._uncommitted(state)

@@ -9,6 +9,9 @@ from bridge.config.load import load_settings
 from bridge.devstack.bridge_process import command, write_config
 from bridge.mirror.checkpoint import Backfill
 from bridge.mirror.ports import Unprotected
+from bridge.records.emitter import Emitter
+from bridge.records.event_records import event_records
+from bridge.records.events import surplus_details, surplus_event
 from bridge.service.wiring import Services, Wiring
 from tests.source.reading import next_message
 
@@ -92,13 +95,26 @@ class Mirror:
         return records
 
     def backfill(self):
+        self.send(list(self.copied()))
+
+    def copied(self):
         for vgroup in self._topic.vgroups:
             copier, cursor = self._converters.copier(vgroup), ""
             while cursor is not None:
                 chunk = copier.chunk(Backfill(cursor=cursor))
-                self.send(_records(chunk.output))
+                yield from _records(chunk.output)
                 cursor = chunk.cursor
             copier.close()
+
+    def report_surplus(self, table, times):
+        """In both of the ways that the audit has."""
+        shared, vgroup = self._converters.shared, self._topic.vgroups[0]
+        source = f"{self.name}/{self._topic.name}/{vgroup}/audit"
+        event = surplus_event(table, times)
+        output = event_records(shared, shared.mapping.meta_topic, [event], vgroup, 9, source)
+        letter = {"kind": "surplus", "table": table} | surplus_details(times)
+        output.batches += Emitter(shared).letters(source, source, letter)
+        self.send(_records(output))
 
     def run(self, *options):
         done = command(self.path, "verify", "m", *options)

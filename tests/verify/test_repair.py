@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import time
 from collections import Counter
 
 import pytest
@@ -23,14 +24,11 @@ def proxy(tdengine):
         yield proxy
 
 
-def bridge_behind(proxy, mirror):
-    mirror.config["mappings"][0] |= AUDIT_OFF
+def bridge_behind(proxy, mirror, audit="off"):
+    mirror.config["mappings"][0] |= {"audit": audit}
     mirror.config["tdengine"]["session_timeout_s"] = 6
     write_config(mirror.path, mirror.config)
     return BridgeProcess(mirror.path, env={"TMQ_BRIDGE_TDENGINE__URL": proxy.url})
-
-
-AUDIT_OFF = {}
 
 
 def sent(mirror, kafka):
@@ -73,6 +71,7 @@ def test_just_the_stripped_rows_are_sent_once_through_a_kill(mirror, proxy, kafk
 # With small cursors, and a stop before each request. The connector cannot share a process with the simulator.
 HALTING_COMMAND = """
 import sys
+import time
 from bridge.cli.main import main
 from bridge.history import named_rows
 from bridge.operations.positions import editor
@@ -89,23 +88,26 @@ main()
 
 def test_several_rounds_leave_out_a_row_that_is_sent_just_before_the_request(mirror, proxy, kafka):
     mirror.meters()
-    for number in range(12):
-        mirror.write([number], f"d{number}")
-    (first, *_) = mirror.take(12)
-    proxy.share = 1
+    mirror.write([-1])
     command = [sys.executable, "-c", HALTING_COMMAND, "verify", "m", "--repair", "-c", mirror.path]
-    with bridge_behind(proxy, mirror):
+    with bridge_behind(proxy, mirror) as bridge:
+        eventually(lambda: bridge.metric("tmq_bridge_rows_total") == 1)
+        proxy.share = 1
+        for number in range(12):
+            mirror.write([number], f"d{number}")
         eventually(lambda: proxy.stripped.total() == 12)
         proxy.share = 0
-        mirror.write([12], "d12")
+        mirror.write([12])
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as repair:
             assert repair.stdout.readline() == "halted\n"
-            mirror.send([as_repair(first)])
+            mirror.send([as_repair(record) for record in mirror.copied() if record.key == b"d0"])
             repair.stdin.close()
             output = repair.stdout.read()
 
     assert repair.returncode == 0 and "halted" in output and "11 missing and 0 different" in output
-    assert sent(mirror, kafka) == {(f"d{n}", n, "missing"): 1 for n in range(12)} | {("d12", 12, None): 1}
+    assert sent(mirror, kafka) == Counter(
+        [("d1", -1, None), ("d1", 12, None), *((f"d{n}", n, "missing") for n in range(12))]
+    )
     checkpoints = Reader(kafka.admin_properties).read(f"tmq-bridge.{mirror.name}.checkpoints")
     assert {checkpoint.value["format"] for checkpoint in checkpoints} == {1}
 
@@ -118,3 +120,25 @@ def test_nothing_is_asked_of_a_bridge_that_does_not_run(mirror, kafka):
 
     assert report["repaired"] is None and "Nothing was repaired" in report["notes"][-1]
     assert f"tmq-bridge.{mirror.name}.checkpoints" not in Reader(kafka.admin_properties).topics()
+
+
+def test_a_row_that_the_audit_wants_too_is_sent_once(mirror, proxy, kafka):
+    mirror.meters(history_rows_per_s=3)
+    with bridge_behind(proxy, mirror, audit={"interval_s": 3600}) as bridge:
+        eventually(lambda: [vgroup["audit"]["state"] for vgroup in bridge.vgroups()] == ["running"])
+        proxy.share = 1
+        mirror.write(range(15))
+        eventually(lambda: proxy.stripped.total() == 15)
+        proxy.share = 0
+        mirror.write([15])
+
+        with subprocess.Popen([*COMMAND, "verify", "m", "--repair", "--strict", "-c", mirror.path]) as repair:
+            eventually(lambda: bridge.metric("tmq_bridge_rows_total") > 1)
+            mirror.config["mappings"][0]["audit"] = {"interval_s": 1}
+            write_config(mirror.path, mirror.config)
+            bridge.restart()
+        ended = time.time()
+        eventually(lambda: any((vgroup["audit"]["passed_at"] or 0) > ended for vgroup in bridge.vgroups()))
+
+    assert repair.returncode == 0
+    assert sent(mirror, kafka) == {("d1", n, "missing"): 1 for n in range(15)} | {("d1", 15, None): 1}

@@ -47,3 +47,13 @@ def test_a_row_that_was_deleted_and_written_again_may_be_repaired(mirror, name):
     mirror.send([*events, as_repair(lost)])
 
     mirror.shows(verified=1)
+
+
+def test_the_audits_reports_of_surplus_records_excuse_nothing(mirror, name):
+    mirror.meters("DATABASE {database}", with_meta=True, meta_topic=f"{name}.events")
+    mirror.write([1, 2])
+    mirror.carry(2)
+    mirror.execute(f"DELETE FROM d1 WHERE ts = {T0 + 1}")
+    mirror.report_surplus("d1", [T0 + 1])
+
+    mirror.shows(verified=1, extra=1)
