@@ -8,7 +8,19 @@ from typing import Annotated
 import typer
 
 from bridge.devstack.process import ServiceError
-from chaos import campaign, cluster, disagreements, failover, history, kills, rewrites, stall, tables, upgrade
+from chaos import (
+    campaign,
+    cluster,
+    disagreements,
+    failover,
+    history,
+    kills,
+    losses,
+    rewrites,
+    stall,
+    tables,
+    upgrade,
+)
 from chaos.kinds import MAIN_KINDS, Kind
 from chaos.rig import TrialError
 
@@ -99,6 +111,18 @@ def _failover(
     kind: Annotated[list[Kind] | None, typer.Option(help="Of mapping. Default: database.")] = None,
 ) -> None:
     sys.exit(not failover.failover(url, adapter, seed, count, replicas, kind or [Kind.DATABASE]))
+
+
+@app.command("losses", help=losses.__doc__)
+def _losses(
+    url: Url,
+    seed: int = 1,
+    minutes: Annotated[float, typer.Option(help="Of writing. The audit then takes up to four more.")] = 5,
+    share: Annotated[
+        float, typer.Option(min=0, max=1, help="Of the blocks, those that are stripped.")
+    ] = 0.02,
+) -> None:
+    sys.exit(not losses.losses(url, seed, minutes, share))
 
 
 @app.command("history", help=history.__doc__)
