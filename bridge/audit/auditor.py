@@ -21,7 +21,9 @@ from functools import partial
 
 from bridge.audit.ledger import Ledger, NewBeginningError, State
 from bridge.audit.link import Link
+from bridge.audit.passes import Pass
 from bridge.audit.stored import StoredRows, obstacle
+from bridge.audit.sweeps import sweep, take_floors
 from bridge.audit.vgroup import VgroupAudit, cold_minute
 from bridge.config.mapping import MappingSettings
 from bridge.errors import BridgeError, StopError
@@ -97,7 +99,7 @@ class Auditor(Loop):
 
     def open_desk(self, converters: Converters, queue: VgroupQueue, checkpoint: Checkpoint) -> Desk | None:
         shared, vgroup = self._conversion_of(converters), queue.vgroup
-        if reason := self._obstacle(shared):
+        if reason := self._obstacle(shared, vgroup):
             if reason not in self._obstacles.values():
                 log.warning("%s cannot be audited. %s", self._mapping.name, reason)
             self._obstacles[vgroup] = reason
@@ -132,7 +134,7 @@ class Auditor(Loop):
             missing_rows=state.missing_rows,
             different_rows=state.different_rows,
             surplus_rows=state.surplus_rows,
-            unrepaired_rows=sum(state.unrepaired.values()) + sum(state.unaccounted.values()),
+            unrepaired_rows=state.lacking.total(),
         )
 
     def step(self) -> float:
@@ -172,11 +174,11 @@ class Auditor(Loop):
             return 0
         return min(_LOOK_S, self._settings.interval_s / 10) if len(opened) == len(live) else _LOOK_S / 10
 
-    def _obstacle(self, shared: Conversion) -> str | None:
+    def _obstacle(self, shared: Conversion, vgroup: int) -> str | None:
         try:
             reason = obstacle(shared, self._worker_catalog)
             if reason is None:
-                self._journal.ensure(len(shared.topic.vgroups))
+                self._journal.ensure(vgroup, len(shared.topic.vgroups))
         except StopError as error:
             return f"{error} Then restart the bridge, or set `audit.mode: off`."
         return reason
@@ -196,9 +198,9 @@ class Auditor(Loop):
         stage = audited.stage
         assert isinstance(stage, Open)
         if stage.sweep is None and audited.state.phase == "needs floors":
-            stage.sweep = audited.audit.take_floors()
+            stage.sweep = take_floors(audited.audit)
         elif stage.sweep is None and self._sweep_due_at(audited.state) <= time.time():
-            stage.sweep = audited.audit.sweep()
+            stage.sweep = sweep(audited.audit)
         if stage.sweep is None:
             return False
         if next(stage.sweep, self) is self:
@@ -210,12 +212,12 @@ class Auditor(Loop):
         started, stored = time.time(), vgroups[0].audit.stored
         with self._guard(*vgroups):
             tables = stored.tables([audited.audit.vgroup for audited in vgroups])
-            sums = {a.audit.vgroup: a.audit.recent_sums(tables[a.audit.vgroup], started) for a in vgroups}
+            passes = {a.audit.vgroup: Pass(a.audit, tables.pop(a.audit.vgroup), started) for a in vgroups}
             # SQL cannot be asked for one vgroup's tables, so those with the same range share an answer.
             balances = defaultdict(list)
-            for vgroup, (balance, first, last) in sums.items():
-                for source in tables[vgroup]:
-                    balances[source, first, last].append(balance)
+            for each in passes.values():
+                for source in each.tables:
+                    balances[source, each.first, each.last].append(each.balance)
             for (source, first, last), sharing in balances.items():
                 answer = stored.sums(source, first, last, None)
                 for balance in sharing:
@@ -225,8 +227,7 @@ class Auditor(Loop):
         for audited in vgroups:
             with self._guard(audited):
                 if isinstance(audited.stage, Open):
-                    vgroup = audited.audit.vgroup
-                    yield from audited.audit.finish_pass(tables.pop(vgroup), started, *sums.pop(vgroup))
+                    yield from passes.pop(audited.audit.vgroup).finish()
                     audited.backoff.clear()
             yield
         self._sweeps_turn_until = 2 * time.time() - started

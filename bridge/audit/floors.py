@@ -22,12 +22,12 @@ def floor_of(floors: Floors, table: bytes, created: int) -> int:
     return floor.time if floor and created <= floor.created + _SAME_TABLE_MS else EARLIEST
 
 
-def stored_counts(stored: StoredRows, tables: Tables, floors: Floors, last: int) -> Counts:
-    """Of the tables that have a floor, up to the timestamp `last`."""
+def stored_counts(stored: StoredRows, tables: Tables, floors: Floors, first: int, last: int) -> Counts:
+    """Of the tables that have a floor."""
     counts = Counter[bytes]()
     for source, created in tables.items():
         if floored := [table for table, at in created.items() if floor_of(floors, table, at) > EARLIEST]:
-            found = stored.counts(source, last)
+            found = stored.counts(source, first, last, floored)
             counts.update({table: found.get(table, 0) for table in floored})
             yield
     return counts
@@ -41,7 +41,7 @@ def unaccounted(link: Link, stored: StoredRows, tables: Tables, floors: Floors) 
     state, wanted = link.ledger.state, Balance()
     if not stored.gets_every_row:
         return Counter()
-    counts = yield from stored_counts(stored, tables, floors, state.counted_to)
+    counts = yield from stored_counts(stored, tables, floors, state.counted_from, state.counted_to)
     grown = +Counter({table: rows - floors[table].rows for table, rows in counts.items()})
     for table in grown:
         wanted.want(table, EARLIEST, state.counted_to)

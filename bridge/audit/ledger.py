@@ -5,7 +5,7 @@ import secrets
 import time
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
 from itertools import islice
@@ -14,6 +14,7 @@ from typing import Any, Literal, NamedTuple
 from bridge.errors import BridgeError
 from bridge.kafka.journal import JournalExpiredError, JournalTopic
 from bridge.kafka.journal_format import Flag, JournalRecord
+from bridge.mirror.checkpoint import ALL_TABLES, MAX_INCOMPLETE
 from bridge.records.digest import EARLIEST, Kind
 from bridge.records.journal import Balance, totals_by_span
 
@@ -34,7 +35,7 @@ class Floor(NamedTuple):
     created: int
     """The table's time of creation, which tells it from a later table of its name."""
     rows: int = 0
-    """How many it had up to the state's `counted_to`, less those that Kafka was known to lack."""
+    """How many it had at the state's last count, less those that Kafka was known to lack."""
 
 
 Floors = dict[bytes, Floor]
@@ -70,25 +71,33 @@ class State:
     floors: tuple[int, int] | None = None
     """An offset before the notes that have them, and those notes' id. None if no table has one."""
     highest_floor: int | None = None
+    counted_from: int = 0
     counted_to: int = 0
     counted_at: int = 0
-    """The timestamp up to which the floors' rows were counted, and an offset from before that count."""
+    """The timestamps between which the floors' rows were counted, and an offset from before that count."""
     minutes: dict[int, Minute] = field(default_factory=dict)
     far_from: int | None = None
     """The first offset with a timestamp that was too far ahead to get a `Minute`."""
     listings: list[tuple[int, int]] = field(default_factory=list)
     """For the last passes: when the newest table was created, and an offset from before the listing."""
+    dropped_at: float = 0
+    """When the journal last got a drop."""
     passed_at: float | None = None
     swept_at: float | None = None
     named_before: list[str] = field(default_factory=list)
     """Tables that were incomplete when the floors were taken. The audit cannot make these whole."""
     unrepaired: dict[str, int] = field(default_factory=dict)
-    """By table, the rows that an audit which only reports has found."""
+    """By table, the rows that the audit has found and not sent, mostly because it only reports."""
     unaccounted: dict[str, int] = field(default_factory=dict)
     """By table, the rows that Kafka lacks below the floor, where the audit cannot tell which they are."""
     missing_rows: int = 0
     different_rows: int = 0
     surplus_rows: int = 0
+
+    @property
+    def lacking(self) -> Counter[str]:
+        """By table, the rows that Kafka is known to lack. A row can be both unrepaired and unaccounted."""
+        return Counter(self.unrepaired) | Counter(self.unaccounted)
 
 
 class Ledger:
@@ -146,7 +155,7 @@ class Ledger:
         self.state.listings = [*earlier[1 - _LISTINGS :], (newest, offset)]
 
     def offset_before(self, created: int) -> int:
-        """A table with this time of creation has no entry before it. Only TDengine's clock counts here."""
+        """An offset that precedes every entry of a table created at this time, by TDengine's clock."""
         offsets = (offset for newest, offset in self.state.listings if newest + _CLOCKS_APART_MS < created)
         return max(offsets, default=self.state.start)
 
@@ -187,6 +196,9 @@ class Ledger:
         new.position, new.last_step = old.position, old.last_step
         new.missing_rows, new.different_rows = old.missing_rows, old.different_rows
         new.surplus_rows = old.surplus_rows
+        if not is_whole:
+            # The new floors will lie above the rows that are known to be lost.
+            new.unaccounted, new.counted_to = dict(old.lacking), old.counted_to
         self.beginnings += 1
 
     def _last_saved(self, low: int, end: int) -> State | None:
@@ -223,7 +235,9 @@ class Ledger:
 
     def _add(self, record: JournalRecord) -> None:
         state = self.state
-        totals = totals_by_span(record.body, self.minute_ticks)
+        totals, has_drop = totals_by_span(record.body, self.minute_ticks)
+        if has_drop:
+            state.dropped_at = record.written_at
         horizon = time.time() // 60 + _MINUTES_AHEAD
         for number, (keys, values) in totals.items():
             if number > horizon:
@@ -254,3 +268,15 @@ def _oldest_minute(unix_time: float) -> int:
 
 def _packed(note: dict[str, Any]) -> bytes:
     return zlib.compress(json.dumps(note, separators=(",", ":")).encode())
+
+
+def bounded(rows: Counter[bytes]) -> dict[str, int]:
+    """For the state. The tables with the fewest rows share one name, so that it cannot grow without end."""
+    named = {table.decode(): count for table, count in (+rows).most_common(MAX_INCOMPLETE)}
+    named.pop(ALL_TABLES, None)
+    rest = (+rows).total() - sum(named.values())
+    return named | ({ALL_TABLES: rest} if rest else {})
+
+
+def by_name(rows: Mapping[str, int]) -> Counter[bytes]:
+    return Counter({table.encode(): count for table, count in rows.items()})

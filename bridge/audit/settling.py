@@ -3,21 +3,21 @@
 import logging
 import uuid
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from itertools import pairwise
 
 from bridge.audit.link import Link
 from bridge.audit.stored import StoredRows
-from bridge.audit.verdicts import Finding, Key, Verdict, judge, touched
+from bridge.audit.verdicts import Finding, Key, Verdict, is_row, judge, touched
 from bridge.blocks.scan import Scan
 from bridge.history.selection import Selection
 from bridge.mirror.desk import Errand
 from bridge.mirror.ports import Output
 from bridge.mirror.wording import listed
 from bridge.records import events, journal
-from bridge.records.digest import ANY_TABLE, EARLIEST, LATEST, Entry, Kind, digester
+from bridge.records.digest import ANY_TABLE, EARLIEST, LATEST, Entry, digester
 from bridge.records.emitter import Emitter
 from bridge.records.encode import Table
 from bridge.records.event_records import event_records
@@ -30,6 +30,7 @@ MAX_ROWS = 20_000
 _MAX_BYTES = 16 << 20
 _MAX_ENTRIES = 100_000
 _MAX_TABLES = 500
+_MAX_TRIES = 3
 _HEADERS = {Finding.MISSING: b"missing", Finding.DIFFERENT: b"different"}
 
 
@@ -40,6 +41,12 @@ class Purpose(Enum):
     REPORT = auto()
     EXCUSE = auto()
     """It is older than the audit's beginning, so it is journalled without being sent."""
+    CARRY_OVER = auto()
+    """It is journalled again, if the part of the journal that is about to be left behind has it."""
+
+    @property
+    def only_journals(self) -> bool:
+        return self in (Purpose.EXCUSE, Purpose.CARRY_OVER)
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +57,8 @@ class Suspect:
     last: int
     rows: int
     """An estimate."""
+    tries: int = 0
+    """The rounds in which the worker has refused one of its missing rows."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,42 +125,72 @@ class Settling:
         stables = {table: suspect.source.encode() for table, suspect in suspects.items()}
         wanted = Balance()
         for name in (ANY_TABLE, *stables.values()):
-            # No timestamp lies in this range, so only removals count under these names.
+            # No timestamp lies in this range, so only deletes, drops and creates count under these names.
             wanted.want(name, LATEST, EARLIEST)
         for table, suspect in suspects.items():
             wanted.want(table, suspect.first, suspect.last)
         entries: list[Entry] = []
+        rows = 0
         for record in self._link.ledger.records(self._since):
-            entries += wanted.entries(record.body)
-            if len(entries) > _MAX_ENTRIES and any(_can_split(part.suspects) for part in fetched):
+            found = wanted.entries(record.body)
+            entries += found
+            rows += sum(map(is_row, found))
+            if rows > _MAX_ENTRIES and any(_can_split(part.suspects) for part in fetched):
                 work.extendleft(
                     half for part in fetched for half in _split_by_entries(part.suspects, entries)
                 )
-                return None
+                return
         places, digests = _rows_of(fetched, suspects)
         verdicts = {verdict.key: verdict for verdict in judge(digests, entries, stables)}
+        if self._purpose is Purpose.CARRY_OVER:
+            self._keep_journalled(verdicts, wanted)
 
         def overtaken(chunks: list[bytes]) -> set[Key]:
             return touched(verdicts, (entry for chunk in chunks for entry in wanted.entries(chunk)), stables)
 
-        late = overtaken(list(recent))
+        missing = [key for key, verdict in verdicts.items() if verdict.finding is Finding.MISSING]
+        self._commit(verdicts, overtaken(list(recent)), overtaken, fetched, places)
+        if self._purpose is not Purpose.REPORT:
+            self._try_again(Counter(key[0] for key in missing if key not in verdicts), suspects, work)
+
+    def _keep_journalled(self, verdicts: dict[Key, Verdict], wanted: Balance) -> None:
+        """A row that no part of the journal has is lost, and must be left for a check that repairs it."""
+        lacking = {key for key, verdict in verdicts.items() if verdict.finding in _HEADERS}
+        for record in self._link.ledger.records(0) if lacking else ():
+            if record.offset >= self._since:
+                break
+            lacking.difference_update(entry[1:4] for entry in wanted.entries(record.body) if is_row(entry))
+        for key in lacking:
+            del verdicts[key]
+
+    def _commit(
+        self,
+        verdicts: dict[Key, Verdict],
+        late: set[Key],
+        overtaken: Callable[[list[bytes]], set[Key]],
+        fetched: list[_Fetched],
+        places: dict[Key, tuple[int, int]],
+    ) -> None:
+        """Takes out of `verdicts` the `late` keys, and each further one that the worker finds overtaken."""
+
+        def is_overtaken(chunks: list[bytes]) -> bool:
+            late.update(overtaken(chunks))
+            return bool(late)
+
         while True:
-            for key in late:
-                # A later write is in Kafka. If it was a removal, a later check will look again.
-                self.left[key[0]] += (
-                    verdicts.pop(key).finding is Finding.MISSING and self._purpose is not Purpose.REPORT
-                )
-            if not verdicts:
-                return None
-            output, refused_for = self._output(list(verdicts.values()), fetched, places), set[Key]()
-
-            def is_overtaken(chunks: list[bytes], found: set[Key] = refused_for) -> bool:
-                found |= overtaken(chunks)
-                return bool(found)
-
+            while late:
+                del verdicts[late.pop()]
+            output = self._output(list(verdicts.values()), fetched, places)
             if output == Output() or self._link.run(Errand(output, is_overtaken=is_overtaken)):
                 return self._report(list(verdicts.values()), output)
-            late = refused_for
+
+    def _try_again(
+        self, refused: Counter[bytes], suspects: dict[bytes, Suspect], work: deque[list[Suspect]]
+    ) -> None:
+        """What overtook a missing row may have left it as it was, such as a delete of other tables' rows."""
+        again = [replace(suspects[table], tries=suspects[table].tries + 1) for table in refused]
+        self.left.update({s.table: refused[s.table] for s in again if s.tries >= _MAX_TRIES})
+        work.extend(_batches(suspect for suspect in again if suspect.tries < _MAX_TRIES))
 
     def _output(
         self, verdicts: list[Verdict], fetched: list[_Fetched], places: dict[Key, tuple[int, int]]
@@ -168,7 +207,7 @@ class Settling:
                 corrections.entry(*verdict.correction)
         for (finding, part), numbers in rows.items():
             scan, family = journal.pick(fetched[part].scan, sorted(numbers)), fetched[part].selection.family
-            if self._purpose is Purpose.EXCUSE:
+            if self._purpose.only_journals:
                 output.journal += _chunks_of(scan, fetched[part].selection)
                 continue
             place = f"{self._source}/{uuid.uuid4().hex}"
@@ -182,7 +221,7 @@ class Settling:
 
     def _surplus(self, verdicts: list[Verdict]) -> Output:
         keys = sorted(verdict.key for verdict in verdicts if verdict.finding is Finding.SURPLUS)
-        if not keys or not self._stored.has_every_removal or self._purpose is Purpose.EXCUSE:
+        if not keys or not self._stored.has_every_removal or self._purpose.only_journals:
             return Output()
         kept_from, times = self._stored.kept_from(), defaultdict(list)
         for name, time, _ in keys:
@@ -274,7 +313,7 @@ def _split(batch: list[Suspect], times: list[int]) -> list[list[Suspect]]:
 
 def _split_by_entries(batch: list[Suspect], entries: list[Entry]) -> list[list[Suspect]]:
     """For a range with far more entries than stored rows, as after a large delete."""
-    times = [entry[2] for entry in entries if entry[1] == batch[0].table and entry[0] <= Kind.CORRECTION]
+    times = [entry[2] for entry in entries if entry[1] == batch[0].table and is_row(entry)]
     # The estimate keeps the pieces from being put into one round again.
     full = [replace(suspect, rows=max(suspect.rows, 8 * MAX_ROWS)) for suspect in batch]
     return _split(full, times) if len(batch) > 1 or (times and _can_split(batch)) else [full]

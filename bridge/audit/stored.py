@@ -4,6 +4,7 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 from bridge.blocks.columns import Description
 from bridge.blocks.scan import Scan, scan_result
@@ -58,14 +59,20 @@ class StoredRows:
         self._topic = shared.topic
         self._sql = TopicSql.parse(shared.topic.sql)
 
-    def tables(self, vgroups: Collection[int], in_filter: bool = True) -> dict[int, Tables]:
-        """Those that the mapping mirrors. With `in_filter`, only those that meet its tag filter now."""
+    def without_tag_filter(self) -> "StoredRows":
+        """Also the tables that the filter leaves out now, since they may enter it later."""
+        if not self.has_tag_filter:
+            return self
+        return StoredRows(replace(self.shared, topic=replace(self._topic, sql="")), self._catalog)
+
+    def tables(self, vgroups: Collection[int]) -> dict[int, Tables]:
+        """Those that the mapping mirrors now."""
         topic, mapping = self._topic, self.shared.mapping
         # Virtual tables hold no rows of their own.
         where = f"`db_name` = {literal(topic.database)} AND `type` IN ('CHILD_TABLE', 'NORMAL_TABLE')"
         if topic.table is not None:
             where += f" AND (`stable_name` = {literal(topic.table)} OR `table_name` = {literal(topic.table)})"
-        passing = self._passing() if in_filter and self.has_tag_filter else None
+        passing = self._passing() if self.has_tag_filter else None
         # The server lists every vgroup's tables whichever are asked for, so one statement takes them all.
         scan = self._catalog.scan(
             "SELECT `table_name`, `stable_name`, `create_time`, `vgroup_id` "
@@ -111,12 +118,13 @@ class StoredRows:
         time = identifier(description.columns[0].name)
         return self._numbers(source, f"LAST({time})", [f"{time} <= {limit}"], leave_out=None)
 
-    def counts(self, source: str, last: int) -> dict[bytes, int]:
-        """Each table's number of rows up to `last`, whatever the topic's filter says."""
+    def counts(self, source: str, first: int, last: int, tables: list[bytes]) -> dict[bytes, int]:
+        """Of at least these tables, whatever the topic's filter says."""
         if (description := self._describe(source)) is None:
             return {}
-        time = identifier(description.columns[0].name)
-        return self._numbers(source, "COUNT(*)", [f"{time} <= {last}"], leave_out=0)
+        where = _between(identifier(description.columns[0].name), first, last)
+        where += _among(tables if len(tables) <= MAX_NAMES else None)
+        return self._numbers(source, "COUNT(*)", where, leave_out=0)
 
     def selection(self, source: str) -> Selection | None:
         if (description := self._describe(source)) is None:

@@ -5,17 +5,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from bridge.records.digest import ABSENT, ANY_TABLE, Entry, Kind, removed_times
+from bridge.records.digest import ABSENT, ANY_TABLE, Entry, Kind, deleted_times_of
 
 Key = tuple[bytes, int, int]
 """A table, a timestamp, and a hash of the composite key or 0."""
 
-_CHANGES = Kind.REMOVED, Kind.ALTERED
-
 
 class Finding(Enum):
     MISSING = auto()
-    """It is stored, and Kafka never got it."""
+    """It is stored, and Kafka has not got it since its table was made."""
     DIFFERENT = auto()
     """Kafka's last record of it does not have the stored values."""
     SURPLUS = auto()
@@ -56,39 +54,43 @@ class _History:
 
 
 class Changes:
-    """The removals and alterations in a list of entries. A supertable's may concern any of its tables."""
+    """The entries that are no rows, by their place in a list. A supertable's concern all its tables."""
 
     def __init__(self, stables: Mapping[bytes, bytes]) -> None:
         self._stables = stables
-        self._removals: dict[bytes, list[tuple[int, range]]] = defaultdict(list)
-        self._altered_at: dict[bytes, int] = {}
+        self._deletes: dict[bytes, dict[range, int]] = defaultdict(dict)
+        self._last_at: dict[tuple[int, bytes], int] = {}
 
     def add(self, at: int, entry: Entry) -> None:
-        if entry[0] == Kind.ALTERED:
-            self._altered_at[entry[1]] = at
+        if entry[0] == Kind.DELETED:
+            self._deletes[entry[1]][deleted_times_of(entry[2], entry[3])] = at
         else:
-            self._removals[entry[1]].append((at, removed_times(entry[2], entry[3])))
+            self._last_at[entry[0], entry[1]] = at
 
-    def may_remove(self, key: Key, after: int = -1) -> bool:
-        removals = (removal for name in self._names(key) for removal in self._removals.get(name, ()))
-        return any(at > after and key[1] in times for at, times in removals)
-
-    def alter(self, key: Key, after: int = -1) -> bool:
-        return any(self._altered_at.get(name, -1) > after for name in self._names(key))
-
-    def _names(self, key: Key) -> tuple[bytes, ...]:
-        return key[0], self._stables[key[0]], ANY_TABLE
+    def has(self, kind: Kind, key: Key, after: int = -1) -> bool:
+        """Whether an entry of this kind, placed later than `after`, concerns the key."""
+        names = key[0], self._stables[key[0]], ANY_TABLE
+        if kind is not Kind.DELETED:
+            return any(self._last_at.get((kind, name), -1) > after for name in names)
+        deletes = (delete for name in names for delete in self._deletes.get(name, {}).items())
+        return any(at > after and key[1] in times for times, at in deletes)
 
 
 def touched(keys: Iterable[Key], entries: Iterable[Entry], stables: Mapping[bytes, bytes]) -> set[Key]:
-    """Those of the keys that these entries write, alter or may remove."""
+    """Those of the keys whose stored rows these entries may have changed."""
     written, changes = set(), Changes(stables)
     for entry in entries:
-        if entry[0] in _CHANGES:
-            changes.add(0, entry)
-        else:
+        if is_row(entry):
             written.add(entry[1:4])
-    return {key for key in keys if key in written or changes.may_remove(key) or changes.alter(key)}
+        else:
+            changes.add(0, entry)
+    kinds = Kind.DELETED, Kind.DROPPED, Kind.ALTERED
+    return {key for key in keys if key in written or any(changes.has(kind, key) for kind in kinds)}
+
+
+def is_row(entry: Entry) -> bool:
+    """Or a row's correction."""
+    return entry[0] <= Kind.CORRECTION
 
 
 def judge(
@@ -101,14 +103,14 @@ def judge(
     histories: dict[Key, _History] = defaultdict(_History)
     changes = Changes(stables)
     for at, entry in enumerate(entries):
-        if entry[0] in _CHANGES:
-            changes.add(at, entry)
-        else:
+        if is_row(entry):
             _extend(histories[entry[1:4]], at, entry)
+        else:
+            changes.add(at, entry)
     for key, value in stored.items():
         history = histories.pop(key, None) or _History()
-        can_compare = not changes.alter(key, history.last_at)
-        if history.last_at < 0:
+        can_compare = not changes.has(Kind.ALTERED, key, history.last_at)
+        if history.last_at < 0 or changes.has(Kind.DROPPED, key, history.last_at):
             yield Verdict(key, Finding.MISSING, -history.rows, -history.values)
         elif can_compare and history.is_whole and history.last_value != value:
             yield Verdict(key, Finding.DIFFERENT, -history.rows, -history.values)
@@ -116,9 +118,9 @@ def judge(
             yield Verdict(key, Finding.REWRITTEN, 1 - history.rows, value - history.values)
     for key, history in histories.items():
         if history.rows or history.values % 2**32:
-            is_surplus = (
-                history.rows > 0 and history.last_at >= 0 and not changes.may_remove(key, history.last_at)
-            )
+            kinds = Kind.DELETED, Kind.DROPPED, Kind.CREATED
+            is_explained = any(changes.has(kind, key, history.last_at) for kind in kinds)
+            is_surplus = history.rows > 0 and history.last_at >= 0 and not is_explained
             finding = Finding.SURPLUS if is_surplus else Finding.REMOVED
             yield Verdict(key, finding, -history.rows, -history.values)
 

@@ -45,7 +45,7 @@ class JournalTopic:
         self._lock = threading.Lock()
         self._open_consumer: Consumer | None = None
 
-    def ensure(self, vgroups: int) -> None:
+    def ensure(self, vgroup: int, vgroups: int) -> None:
         """Raises unless a transaction can write to it, since a refusal there would stop the rows too."""
         kafka = self._settings.kafka
         with self._lock:
@@ -53,7 +53,7 @@ class JournalTopic:
             info = ensure(self._cluster, self._settings, request)
             check_journal_limit(self.name, self._topics.for_notes(self.name).max_bytes)
             if info.id != self._probed_id:
-                self._probe()
+                self._probe(vgroup % self._topics.partitions(self.name))
                 self._probed_id = info.id
 
     def batch(self, vgroup: int, scope: int, step: Step) -> Batch:
@@ -107,12 +107,14 @@ class JournalTopic:
             if self._open_consumer:
                 consumer.unassign()
 
-    def _probe(self) -> None:
+    def _probe(self, partition: int) -> None:
         kafka, outcomes = self._settings.kafka, list[KafkaError | None]()
         properties = connection_properties(kafka) | {"retry.backoff.ms": 20, "linger.ms": 0}
         producer = create(Producer, properties, kafka)
         try:
-            producer.produce(self.name, b"", partition=0, on_delivery=lambda error, _: outcomes.append(error))
+            producer.produce(
+                self.name, b"", partition=partition, on_delivery=lambda error, _: outcomes.append(error)
+            )
             producer.flush(_PROBE_S)
         except KafkaException as error:
             outcomes.append(error.args[0])

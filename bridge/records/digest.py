@@ -38,10 +38,13 @@ class Kind(IntEnum):
     """A whole row from SQL."""
     CORRECTION = 2
     """Cancels what the audit has explained, such as an overwritten row, so that the sums agree again."""
-    REMOVED = 3
+    DELETED = 3
     """The table or supertable may have lost its rows from this entry's timestamp to the one in its key."""
     ALTERED = 4
     """A column of the table or supertable was dropped or renamed."""
+    DROPPED = 5
+    CREATED = 6
+    """Often a create that did nothing. But it is also the only sign that a namesake has expired by TTL."""
 
 
 def digested_columns(description: Description) -> list[Column]:
@@ -94,21 +97,20 @@ def note_change(writer: Writer, change: events.Change | None) -> None:
     """Adds the entries for one event. None stands for an event that cannot be read."""
     if change is None or change.table is None:
         writer.entry(Kind.ALTERED, ANY_TABLE)
-        _note_removal(writer, ANY_TABLE, None, None)
+        _note_delete(writer, ANY_TABLE, None, None)
     elif change.kind == "delete":
-        _note_removal(writer, change.table.encode(), *events.deleted_times(change))
+        _note_delete(writer, change.table.encode(), *events.deleted_times(change))
     elif change.kind in ("create", "drop"):
-        # A table that expires by TTL leaves no event, so the only sign of that is its successor's creation.
-        _note_removal(writer, change.table.encode(), None, None)
+        writer.entry(Kind.CREATED if change.kind == "create" else Kind.DROPPED, change.table.encode())
     elif change.kind == "alter" and events.alteration(change) in ("drop_column", "rename_column", "other"):
         writer.entry(Kind.ALTERED, change.table.encode())
 
 
-def removed_times(time: int, key: int) -> range:
-    """Of a `REMOVED` entry."""
+def deleted_times_of(time: int, key: int) -> range:
+    """Of a `DELETED` entry."""
     return range(time, key + EARLIEST + 1)
 
 
-def _note_removal(writer: Writer, name: bytes, first: int | None, last: int | None) -> None:
+def _note_delete(writer: Writer, name: bytes, first: int | None, last: int | None) -> None:
     first, last = EARLIEST if first is None else first, LATEST if last is None else last
-    writer.entry(Kind.REMOVED, name, first, last - EARLIEST)
+    writer.entry(Kind.DELETED, name, first, last - EARLIEST)

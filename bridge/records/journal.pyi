@@ -45,6 +45,8 @@ class Balance:
 
     altered: set[bytes]
     """The names under which the journal had a change of columns. Their earlier digests say nothing."""
+    dropped: set[bytes]
+    """The names under which it had a drop."""
 
     def want(self, name: bytes, first: int, last: int) -> None:
         """Only entries from `first` to `last` count for this table."""
@@ -60,11 +62,11 @@ class Balance:
         """The tables whose sums are not 0, each with the larger of its two numbers of rows."""
 
     def entries(self, chunk: bytes) -> list[Entry]:
-        """Those that count, the removals under wanted names, and every change of columns."""
+        """Those that count, the deletes, drops and creates under wanted names, and every change of columns."""
 
 def entries(chunk: bytes) -> list[Entry]: ...
-def totals_by_span(chunk: bytes, width: int) -> dict[int, tuple[int, int]]:
-    """By timestamp divided by `width`, the totals of keys and values."""
+def totals_by_span(chunk: bytes, width: int) -> tuple[dict[int, tuple[int, int]], bool]:
+    """The totals of keys and values by timestamp divided by `width`, and whether it has a drop."""
 
 def raise_to_latest(chunk: bytes, latest: dict[bytes, int], limit: int) -> None:
     """Raises each table's entry in `latest` to its greatest timestamp up to `limit`."""

@@ -19,7 +19,7 @@ from bridge.blocks.columns import DamagedError
 # number of entries (2), and the entries. An entry is: timestamp (8), value (4), and then the composite key (8)
 # and a count (4) if the kind has the flags for them. These kinds have the same values as `Kind` in digest.py.
 cdef enum:
-    LIVE, STORED, CORRECTION, REMOVED, ALTERED
+    LIVE, STORED, CORRECTION, DELETED, ALTERED, DROPPED, CREATED
 cdef enum:
     HAS_COUNT = 0x40
     HAS_KEY = 0x80
@@ -271,10 +271,10 @@ cdef inline uint64_t mixed(uint64_t name_hash, int64_t rows, uint64_t times) noe
 @cython.final
 cdef class Balance:
     cdef unordered_map[string, Sums] tables
-    cdef readonly set altered
+    cdef readonly set altered, dropped
 
     def __cinit__(self):
-        self.altered = set()
+        self.altered, self.dropped = set(), set()
 
     cdef inline Sums* find(self, Cell name):
         found = self.tables.find(string(<const char*>name.data, name.size))
@@ -327,6 +327,8 @@ cdef class Balance:
                 sums = self.find(entry.name) if entry.kind <= CORRECTION else <Sums*>NULL
                 if entry.kind == ALTERED:
                     self.altered.add(name_of(&entry))
+                elif entry.kind == DROPPED:
+                    self.dropped.add(name_of(&entry))
             if sums != NULL and sums.first <= entry.time <= sums.last:
                 sums.journalled += 1
                 sums.rows -= entry.count
@@ -358,7 +360,7 @@ cdef class Balance:
             if reader.is_new_run:
                 sums = self.find(entry.name)
             if entry.kind == ALTERED or (
-                sums != NULL and (entry.kind == REMOVED or sums.first <= entry.time <= sums.last)
+                sums != NULL and (entry.kind > CORRECTION or sums.first <= entry.time <= sums.last)
             ):
                 found.append(as_tuple(&entry))
         return found
@@ -383,16 +385,18 @@ def totals_by_span(bytes chunk not None, int64_t width):
     cdef Entry entry
     cdef uint64_t name_hash = 0
     cdef pair[uint64_t, uint32_t]* total
+    cdef bint has_drop = False
     if width < 2:
         raise ValueError("a span is too short")
     while next_entry(&reader, &entry):
         if reader.is_new_run:
             name_hash = fnv(entry.name.data, entry.name.size)
+            has_drop |= entry.kind == DROPPED
         if entry.kind <= CORRECTION:
             total = &spans[entry.time // width]
             total.first += mixed(name_hash, entry.count, <uint64_t>entry.time * <uint64_t><int64_t>entry.count)
             total.second += <uint32_t>(name_hash | 1) * entry.value
-    return <dict>spans
+    return <dict>spans, has_drop
 
 
 def raise_to_latest(bytes chunk not None, dict latest not None, int64_t limit):

@@ -7,9 +7,14 @@ from tests.support.tdengine import open_tdengine
 
 
 @pytest.fixture
-def inline(request):
+def model(request):
     with open_tdengine("model", request) as server:
-        yield Inline(server)
+        yield server
+
+
+@pytest.fixture
+def inline(model):
+    return Inline(model)
 
 
 @pytest.fixture

@@ -6,7 +6,9 @@ from dataclasses import replace
 
 from bridge.audit.ledger import Ledger, NewBeginningError
 from bridge.audit.link import Link
+from bridge.audit.passes import Pass
 from bridge.audit.stored import StoredRows
+from bridge.audit.sweeps import sweep, take_floors
 from bridge.audit.vgroup import VgroupAudit
 from bridge.devstack.simulator.losses import losing
 from bridge.kafka.journal import JournalExpiredError
@@ -43,13 +45,14 @@ class Journal:
 class Inline:
     """The worker reads TMQ only when a test says so, or while it serves an errand."""
 
-    def __init__(self, server, table=METERS, **settings):
+    def __init__(self, server, table=METERS, definition=None, **settings):
         self.server = server
         self.sql = server.execute
         self.database = server.database()
         server.execute(table)
         topic = server.topic(f"DATABASE {self.database}", with_meta=True)
-        self.mirror = Mirror(server, topic, kafka_topic=ROWS, **settings)
+        mapped = server.topic(definition) if definition else topic
+        self.mirror = Mirror(server, mapped, kafka_topic=ROWS, **settings)
         self.mirror.shared = replace(self.mirror.shared, keeps_journal=True, reads_database=True)
         self.mirror.restart()
         (self.vgroup,) = self.mirror.topic.vgroups
@@ -78,9 +81,9 @@ class Inline:
     def losing(self):
         return losing(self.server.sim, self.database)
 
-    def insert(self, table, *times, v=0):
+    def insert(self, table, *times, v=0, g=1):
         values = " ".join(f"({at}, {v}, 'n')" for at in times)
-        self.sql(f"INSERT INTO {table} USING m TAGS (1) VALUES {values}")
+        self.sql(f"INSERT INTO {table} USING m TAGS ({g}) VALUES {values}")
 
     def read(self):
         while message := self._source.poll(0):
@@ -104,17 +107,15 @@ class Inline:
 
     def run_pass(self):
         def steps():
-            started = time.time()
-            tables = self.audit.stored.tables([self.vgroup])[self.vgroup]
-            balance, first, last = self.audit.recent_sums(tables, started)
-            for source in tables:
-                balance.add_stored(*self.audit.stored.sums(source, first, last, None))
-            return self.audit.finish_pass(tables, started, balance, first, last)
+            one = Pass(self.audit, self.audit.tables(), time.time())
+            for source in one.tables:
+                one.balance.add_stored(*self.audit.stored.sums(source, one.first, one.last, None))
+            return one.finish()
 
         self._run(steps)
 
     def sweep(self):
-        self._run(self.audit.sweep)
+        self._run(lambda: sweep(self.audit))
 
     def age(self, seconds):
         """Makes the tables and the journal that much older."""
@@ -135,7 +136,7 @@ class Inline:
             self._is_open = True
         try:
             if self.ledger.state.phase == "needs floors":
-                list(self.audit.take_floors())
+                list(take_floors(self.audit))
             list(steps())
         except NewBeginningError:
             self._run(steps)

@@ -1,16 +1,18 @@
 """What one vgroup's audit sends and leaves alone, with every race placed by hand."""
 
 import random
+import time
 from collections import Counter
 from dataclasses import replace
 
 import pytest
 
 from bridge.audit import settling
-from bridge.audit.vgroup import COVER_S
+from bridge.audit.sweeps import COVER_S
 from bridge.mirror.checkpoint import Backfill
+from tests.audit.inline import Inline
 from tests.audit.plant import OLD
-from tests.records.support import DEAD_LETTERS
+from tests.records.support import DEAD_LETTERS, METERS
 
 DAY_S = 86_400
 
@@ -98,6 +100,125 @@ def test_a_restart_before_the_first_pass_does_not_put_it_off(inline):
     inline.run_pass()
 
     assert inline.ledger.state.began_at == inline.journal.times[0]
+
+
+def test_a_create_that_does_nothing_holds_up_no_repair(inline):
+    with inline.losing():
+        inline.insert("a", inline.now)
+    inline.before_errand = lambda _: (
+        inline.sql("CREATE TABLE IF NOT EXISTS a USING m TAGS (1)"),
+        inline.read(),
+    )
+    inline.run_pass()
+
+    assert inline.repairs == [("a", inline.now, "missing")]
+
+
+def test_a_row_that_the_worker_keeps_refusing_shows_until_it_is_sent(inline):
+    with inline.losing():
+        inline.insert("a", inline.now)
+    alterations = "ALTER STABLE m ADD COLUMN x INT", "ALTER STABLE m DROP COLUMN x"
+    inline.before_errand = lambda _: (inline.sql(*alterations), inline.read())
+    inline.run_pass()
+    assert (inline.ledger.state.lacking, inline.repairs) == ({"a": 1}, [])
+
+    inline.before_errand = lambda _: None
+    inline.run_pass()
+    assert (inline.ledger.state.lacking, inline.repairs) == ({}, [("a", inline.now, "missing")])
+
+
+@pytest.mark.parametrize("drop", ["DROP TABLE a", "DROP STABLE m"])
+def test_a_table_that_is_made_again_with_the_same_rows_is_repaired_again(inline, drop):
+    inline.insert("a", OLD, inline.now)
+    inline.run_pass()
+    inline.sql(drop, METERS.replace("STABLE", "STABLE IF NOT EXISTS"))
+    with inline.losing():
+        inline.insert("a", OLD, inline.now)
+    inline.read()
+    inline.commit()
+    inline.run_pass()
+    inline.run_pass()
+    inline.sweep()
+
+    assert inline.repairs == [("a", OLD, "missing"), ("a", inline.now, "missing")]
+
+
+def test_many_deletes_do_not_keep_a_check_from_ending(inline, monkeypatch):
+    monkeypatch.setattr(settling, "_MAX_ENTRIES", 5)
+    inline.insert("a", OLD)
+    inline.sql(*(f"DELETE FROM a WHERE ts < {OLD - number}" for number in range(10)))
+    with inline.losing():
+        inline.insert("a", OLD + 1)
+    errands = iter(range(30))
+    inline.before_errand = lambda _: next(errands)
+    inline.run_pass()
+
+    assert inline.repairs == [("a", OLD + 1, "missing")]
+
+
+def test_a_sweep_excuses_no_lost_row_of_a_device_whose_clock_is_fast(inline, monkeypatch):
+    inline.insert("a", OLD)
+    inline.run_pass()
+    inline.age(COVER_S + 60)
+    now = time.time()
+    with inline.losing():
+        inline.insert("a", soon := int(now + 30) * 1000)
+    inline.sweep()
+    monkeypatch.setattr(time, "time", lambda: now + 200)
+    inline.run_pass()
+
+    assert inline.repairs == [("a", soon, "missing")]
+
+
+def test_a_reported_loss_stays_known_when_the_floors_rise_and_when_the_audit_begins_again(model):
+    inline = Inline(model, audit="report")
+    inline.insert("a", OLD + 1)
+    with inline.losing():
+        inline.insert("a", OLD)
+    inline.run_pass()
+    inline.age(COVER_S + 60)
+    for step in (inline.sweep, inline.run_pass, inline.sweep, inline.skip, inline.run_pass, inline.sweep):
+        inline.insert("b", OLD)
+        step()
+        assert step == inline.skip or inline.ledger.state.lacking == {"a": 1}
+
+
+def test_rows_that_keep_removes_hide_no_loss_below_a_floor(inline):
+    expiring = inline.audit.stored.kept_from() + 1000
+    inline.insert("a", expiring, OLD + 1)
+    inline.skip()
+    inline.run_pass()
+    rows = inline.server.sim.database(inline.database).tables["a"].rows
+    del rows[min(rows)]
+    with inline.losing():
+        inline.insert("a", OLD)
+    inline.sweep()
+
+    assert inline.ledger.state.lacking == {"a": 1}
+
+
+def test_a_skipped_row_stays_out_when_its_table_enters_the_tag_filter(model):
+    inline = Inline(model, definition="STABLE m WHERE g = 1")
+    inline.insert("a", OLD, inline.now + 10**9, g=2)
+    inline.skip()
+    inline.run_pass()
+    inline.sql("ALTER TABLE a SET TAG g = 1")
+    inline.sweep()
+
+    assert inline.records == []
+
+
+def test_an_incomplete_table_stays_named_while_it_lacks_a_row_below_its_floor(inline):
+    inline.insert("a", OLD + 1)
+    inline.skip()
+    inline.run_pass()
+    with inline.losing():
+        inline.insert("a", OLD)
+    inline.checkpoint = replace(inline.checkpoint, incomplete=("a",))
+    inline.commit()
+    inline.run_pass()
+
+    assert inline.checkpoint.incomplete == ("a",)
 
 
 def test_a_surplus_record_goes_to_the_dead_letters_once_and_a_deleted_one_never(inline):
