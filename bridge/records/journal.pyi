@@ -62,7 +62,7 @@ class Balance:
         """The tables whose sums are not 0, each with the larger of its two numbers of rows."""
 
     def entries(self, chunk: bytes) -> list[Entry]:
-        """Those that count, the deletes, drops and creates under wanted names, and every change of columns."""
+        """Those that count, the other changes under wanted names, and every change of columns."""
 
 def entries(chunk: bytes) -> list[Entry]: ...
 def totals_by_span(chunk: bytes, width: int) -> tuple[dict[int, tuple[int, int]], bool]:
