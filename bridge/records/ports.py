@@ -15,7 +15,7 @@ class TableCatalog(Protocol):
     def describe(self, database: str, table: str) -> Description | None: ...
 
     def columns_by_id(self, database: str, table: str) -> dict[int, Column] | None:
-        """None if the server does not list ids."""
+        """None if the server does not tell the ids."""
 
     def stables(self, database: str) -> list[str]: ...
 

@@ -156,14 +156,24 @@ class Catalog:
         )
 
     def columns_by_id(self, database: str, table: str) -> dict[int, Column] | None:
-        """None on TDengine 3.3.6, whose catalog has no column ids."""
+        """TDengine 3.3.6 lists no ids. There it is None, unless they are the columns' places."""
         try:
             rows = self.system(
                 "ins_columns", ["col_id", "col_name", "col_type"], db_name=database, table_name=table
             )
         except NotInCatalogError:
-            return None
+            return self._columns_if_unaltered(database, table)
         return {id_: Column.parse(name, type_) for id_, name, type_ in rows}
+
+    def _columns_if_unaltered(self, database: str, stable: str) -> dict[int, Column] | None:
+        # The times are asked for last, so that they show an ALTER that the description has seen.
+        description = self.describe(database, stable)
+        times = self.system(
+            "ins_stables", ["create_time", "last_update"], db_name=database, stable_name=stable
+        )
+        if description and any(created == updated for created, updated in times):
+            return dict(enumerate(description.columns, 1))
+        return None
 
     def stables(self, database: str) -> list[str]:
         return [name for (name,) in self.system("ins_stables", ["stable_name"], db_name=database)]

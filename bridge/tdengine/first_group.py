@@ -28,7 +28,7 @@ def begin_first_group(
 
 
 def _applied_offsets(catalog: Catalog, topic: Topic) -> dict[int, int]:
-    """They come from the nodes' heartbeats, so they may be too low. TDengine 3.3.6 does not list them."""
+    """They come from the nodes' heartbeats, so they may be too low."""
     offsets = {}
     for vgroup, *replicas in catalog.system("ins_vgroups", ["vgroup_id", *_REPLICAS], db_name=topic.database):
         applied = [(text or "").partition("/")[0] for text in replicas]

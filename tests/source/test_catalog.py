@@ -79,6 +79,16 @@ def test_a_group_with_a_member_is_dropped_only_by_force(server):
     assert len(server.source(topic, "Site-1.m").assignment()) == 2
 
 
+def test_the_ids_of_a_supertable_that_was_never_altered_are_known_on_every_version(server):
+    database = server.database()
+    server.execute("CREATE STABLE m (ts TIMESTAMP, d DECIMAL(10, 2)) TAGS (g INT)")
+
+    assert server.catalog().columns_by_id(database, "m") == {
+        1: Column("ts", Type.TIMESTAMP),
+        2: Column("d", Type.DECIMAL64, 10, 2),
+    }
+
+
 def test_columns_are_described_by_name_and_by_an_id_that_is_never_reused(server):
     database = server.database()
     server.execute(

@@ -192,10 +192,6 @@ def test_the_first_group_is_made_after_the_offsets_that_it_states(tdengine, upst
     topic = upstream.topic()
     route = upstream.route(topic)
 
-    if "ins_vgroups.v1_applied/committed" in tdengine.dialect.absent_columns:
-        assert upstream.begin_first_group(topic, route)() is None
-        return
-
     first = eventually(lambda: upstream.begin_first_group(topic, route)())
 
     with closing(first.source):

@@ -35,8 +35,6 @@ class Dialect:
         return "ins_columns.col_id" not in self.absent_columns
 
 
-_APPLIED = [f"ins_vgroups.v{number}_applied/committed" for number in (1, 2, 3, 4)]
-
 DEFAULT = Dialect("3.3.7.5")
 _3_4_0 = Dialect(
     "3.4.0.9", frozenset({"ins_topics.meta", "ins_topics.type"}), guards_logins=True, reloads_topics=True
@@ -44,7 +42,7 @@ _3_4_0 = Dialect(
 DIALECTS = {
     "3.3.6": Dialect(
         "3.3.6.13",
-        frozenset({"ins_columns.col_id", *_APPLIED}),
+        frozenset({"ins_columns.col_id"}),
         has_blobs=False,
         selects_into_stables=False,
         forces_all_consumers_out=True,
