@@ -1,4 +1,4 @@
-"""What the audit costs. It takes over twenty minutes, because the audit has its real intervals here."""
+"""What the audit costs. It takes twenty minutes, because the audit has its real intervals here."""
 
 import time
 from contextlib import ExitStack
@@ -18,6 +18,7 @@ _HISTORY = Shape("history", 300_000, 1000, FLEET.columns, 300, whole_database=Tr
 _VGROUPS = 8
 _ROWS, _PERIOD_S = 1000, 0.1
 _ROUND_S = 30
+_TABLES_AN_INSERT = 250
 _INTERVAL_S = AuditSettings().interval_s
 _MOST_CPU = 1.15
 _MOST_MB = 50
@@ -40,7 +41,7 @@ def audit(stage: Stage) -> bool:
             stack.enter_context(stage.database(replace(_HISTORY, rows=_HISTORY.rows * factor), 1))
             for factor in (1, 10)
         )
-        plant = stack.enter_context(stage.database(_PLANT.scaled(tables=stage.scale), _VGROUPS, filled=False))
+        plant = stack.enter_context(stage.database(_PLANT, _VGROUPS, filled=False))
         on, off = _audited(stage, plant), _unaudited(stage, plant)
         few, many = _with_history(stage, short), _with_history(stage, long)
     case, met = f"audit on against off, {plant.shape.tables:,} tables", []
@@ -57,16 +58,37 @@ def audit(stage: Stage) -> bool:
 
 
 def _audited(stage: Stage, database: Database) -> _Cost:
-    """Over one interval, once a pass has ten full minutes of rows to cover and no new table."""
+    """Over one interval, whose pass has ten full minutes of rows to cover, and no new table."""
+    time.sleep(RECENT_S)
     with stage.topic() as topic, _bridge(stage, database, topic) as bridge:
         await_running([bridge], database.vgroups)
-        full_at = time.time() + RECENT_S
-        while (passed_at := _passed_at(bridge)) < full_at:
+        rows = _fill(stage, database)
+        bridge.process.wait_until(lambda: bridge.metric("tmq_bridge_rows_total") >= rows, 600)
+        # A new process, whose peak memory is not that of a backlog.
+        bridge.terminate()
+        bridge.restart()
+        await_running([bridge], database.vgroups)
+        _write(stage, database, topic)
+        while not (passed_at := _passed_at(bridge)):
             _write(stage, database, topic)
         cost = _measure(stage, database, topic, bridge, round(_INTERVAL_S / _ROUND_S))
         if not _INTERVAL_S <= _passed_at(bridge) - passed_at < 2 * _INTERVAL_S:
             raise WrongOutputError("The measured interval did not have exactly one pass")
         return cost
+
+
+def _fill(stage: Stage, database: Database) -> int:
+    """As many rows as the last ten minutes would have brought."""
+    shape = database.shape
+    each = round(RECENT_S * _ROWS / _PERIOD_S / shape.tables)
+    step_ms = 1000 * RECENT_S // each
+    with Admin(stage.url) as admin:
+        for first in range(0, shape.tables, _TABLES_AN_INSERT):
+            now = time.time_ns() // 10**6
+            values = " ".join(str((now - n * step_ms, *shape.values(first, n))) for n in range(each, 0, -1))
+            tables = range(first, min(first + _TABLES_AN_INSERT, shape.tables))
+            admin.execute("INSERT INTO " + " ".join(f"{database.name}.d{t} VALUES {values}" for t in tables))
+    return each * shape.tables
 
 
 def _unaudited(stage: Stage, database: Database) -> _Cost:

@@ -17,7 +17,7 @@ from bridge.mirror.desk import Errand
 from bridge.mirror.ports import Output
 from bridge.mirror.wording import listed
 from bridge.records import events, journal
-from bridge.records.digest import ANY_TABLE, EARLIEST, LATEST, Entry, digester
+from bridge.records.digest import ABSENT, ANY_TABLE, EARLIEST, LATEST, Entry, digester
 from bridge.records.emitter import Emitter
 from bridge.records.encode import Table
 from bridge.records.event_records import event_records
@@ -31,6 +31,7 @@ _MAX_BYTES = 16 << 20
 _MAX_ENTRIES = 100_000
 _MAX_TABLES = 500
 _MAX_TRIES = 3
+_ABSENT = Finding.SURPLUS, Finding.REMOVED
 _HEADERS = {Finding.MISSING: b"missing", Finding.DIFFERENT: b"different"}
 
 
@@ -115,7 +116,10 @@ class Settling:
             if scan.rows > limit and _can_split(batch):
                 work.extendleft(_split(batch, [selection.time_at(scan, row) for row in (0, limit)]))
                 continue
-            fetched.append(_Fetched(batch, selection, scan))
+            # A table with no rows here may have been made again under another supertable, and have them there.
+            members = self._stored.members(selection, [suspect.table for suspect in batch])
+            if present := [suspect for suspect in batch if suspect.table in members]:
+                fetched.append(_Fetched(present, selection, scan))
             tables.update(suspect.table for suspect in batch)
             room -= max(scan.rows, len(batch), sum(s.rows for s in batch) // 4) / limit
         return fetched
@@ -204,7 +208,11 @@ class Settling:
                 part, row = places[verdict.key]
                 rows[verdict.finding, part].append(row)
             if verdict.rows or verdict.value:
-                corrections.entry(*verdict.correction)
+                # Under a filter, a row can be absent from the answer and yet be stored.
+                is_absent = verdict.finding in _ABSENT and self._stored.has_every_removal
+                corrections.entry(
+                    Kind.CORRECTION, *verdict.key, verdict.value, verdict.rows, ABSENT * is_absent
+                )
         for (finding, part), numbers in rows.items():
             scan, family = journal.pick(fetched[part].scan, sorted(numbers)), fetched[part].selection.family
             if self._purpose.only_journals:

@@ -126,6 +126,15 @@ class StoredRows:
         where += _among(tables if len(tables) <= MAX_NAMES else None)
         return self._numbers(source, "COUNT(*)", where, leave_out=0)
 
+    def members(self, selection: Selection, tables: list[bytes]) -> set[bytes | None]:
+        """Those of the tables that the selection's supertable has now."""
+        if not (tables and selection.description.tags):
+            return set(tables)
+        source = identifier(self._topic.database, selection.table)
+        return set(
+            self._catalog.scan(f"SELECT TAGS tbname FROM {source} WHERE {_among(tables)[0]}").column(0)
+        )
+
     def selection(self, source: str) -> Selection | None:
         if (description := self._describe(source)) is None:
             return None

@@ -32,11 +32,6 @@ class Verdict:
     value: int
     """These two make the correction that, with the repair if there is one, lets the sums agree."""
 
-    @property
-    def correction(self) -> Entry:
-        is_absent = self.finding in (Finding.SURPLUS, Finding.REMOVED)
-        return Kind.CORRECTION, *self.key, self.value, self.rows, ABSENT if is_absent else 0
-
 
 @dataclass(slots=True)
 class _History:

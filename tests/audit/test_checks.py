@@ -26,14 +26,25 @@ def once_before_repair(inline, write):
     inline.before_errand = hook
 
 
+def once_before_fetch(inline, write):
+    stored = inline.audit.stored
+    select = stored.selection
+
+    def hook(source):
+        stored.selection = select
+        write()
+        return select(source)
+
+    stored.selection = hook
+
+
 def test_rows_that_are_still_on_their_way_are_not_sent_twice(inline):
     inline.run_pass()
     inline.insert("a", inline.now, OLD)
     # Written after the sums' catch-up, and before the rows are fetched.
     with inline.losing():
         inline.insert("a", inline.now + 1)
-    fetch = inline.audit.stored.selection
-    inline.audit.stored.selection = lambda source: (inline.insert("a", inline.now + 2), fetch(source))[1]
+    once_before_fetch(inline, lambda: inline.insert("a", inline.now + 2))
     inline.run_pass()
 
     assert inline.repairs == [("a", inline.now + 1, "missing")]
@@ -141,6 +152,32 @@ def test_a_table_that_is_made_again_with_the_same_rows_is_repaired_again(inline,
     inline.sweep()
 
     assert inline.repairs == [("a", OLD, "missing"), ("a", inline.now, "missing")]
+
+
+def test_a_table_that_moves_to_another_supertable_during_a_pass_has_no_surplus_and_no_repair(inline):
+    inline.sql(METERS.replace("STABLE m", "STABLE other"))
+    inline.insert("a", inline.now)
+    inline.insert("a", inline.now)
+    inline.read()
+    move = "DROP TABLE a", f"INSERT INTO a USING other TAGS (1) VALUES ({inline.now + 1}, 0, '')"
+    once_before_fetch(inline, lambda: inline.sql(*move))
+    inline.run_pass()
+    inline.run_pass()
+
+    assert (inline.ledger.state.surplus_rows, inline.repairs) == (0, [])
+
+
+def test_a_table_that_leaves_the_tag_filter_during_a_pass_is_not_sent_again_when_it_returns(model):
+    inline = Inline(model, definition="STABLE m WHERE g = 1")
+    inline.insert("a", inline.now)
+    inline.insert("a", inline.now)
+    inline.read()
+    once_before_fetch(inline, lambda: inline.sql("ALTER TABLE a SET TAG g = 2"))
+    inline.run_pass()
+    inline.sql("ALTER TABLE a SET TAG g = 1")
+    inline.run_pass()
+
+    assert inline.repairs == []
 
 
 def test_many_deletes_do_not_keep_a_check_from_ending(inline, monkeypatch):
