@@ -11,6 +11,7 @@ from bench.shapes import FLEET, Shape
 from bench.stage import Database, Stage, WrongOutputError, await_running
 from bridge.audit.ledger import RECENT_S
 from bridge.config.mapping import AuditSettings
+from bridge.devstack.admin import Admin
 from bridge.devstack.bridge_process import BridgeProcess
 
 _PLANT = Shape("plant", 0, 100_000, FLEET.columns, 1, whole_database=True)

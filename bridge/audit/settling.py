@@ -17,7 +17,7 @@ from bridge.mirror.desk import Errand
 from bridge.mirror.ports import Output
 from bridge.mirror.wording import listed
 from bridge.records import events, journal
-from bridge.records.digest import ABSENT, ANY_TABLE, EARLIEST, LATEST, Entry, digester
+from bridge.records.digest import ABSENT, ANY_TABLE, EARLIEST, LATEST, Entry, Kind, digester
 from bridge.records.emitter import Emitter
 from bridge.records.encode import Table
 from bridge.records.event_records import event_records
@@ -116,7 +116,7 @@ class Settling:
             if scan.rows > limit and _can_split(batch):
                 work.extendleft(_split(batch, [selection.time_at(scan, row) for row in (0, limit)]))
                 continue
-            # A table with no rows here may have been made again under another supertable, and have them there.
+            # A table may have been made again under another supertable, and have its rows there.
             members = self._stored.members(selection, [suspect.table for suspect in batch])
             if present := [suspect for suspect in batch if suspect.table in members]:
                 fetched.append(_Fetched(present, selection, scan))
