@@ -20,7 +20,7 @@ from testbed.kafka import Kafka
 
 _WRITERS = 2
 _TABLES = 40
-_PERIOD_S = 0.1
+_PERIOD_S = 0.25
 _SWEEPS = 6
 # How far back a row may lie: within a pass's minutes, beyond them, and days ago.
 _AGES_S = 0, 0, 100, 500, 3000, 300_000
@@ -65,6 +65,9 @@ def _write(
             stable, number = chance.choice(["meters", "pairs"]), chance.randrange(_TABLES)
             table = rig.meters.name(number) if stable == "meters" else f"p{number}"
             first = (int(time.time()) - chance.choice(_AGES_S) - chance.randrange(30)) * 1000
+            # Rows are merged with older versions of themselves when they go to disk.
+            if chance.random() < 0.001:
+                admin.execute(f"FLUSH DATABASE {database}")
             if chance.random() < 0.05:
                 target = table if stable == "meters" and chance.random() < 0.8 else stable
                 admin.execute(f"DELETE FROM {database}.{target} WHERE ts >= {first} AND ts < {first + 5000}")

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from bridge.records.digest import ABSENT, ANY_TABLE, Entry, Kind, deleted_times_of
@@ -42,8 +42,8 @@ class _History:
     last_at: int = -1
     """The place of its last row among all entries. -1 if it has none since it was last seen absent."""
     last_value: int = 0
-    layout: int | None = None
-    """That of all its rows, if they wrote the same columns."""
+    layouts: set[int] = field(default_factory=set)
+    """One for each set of columns that its rows wrote."""
     is_whole: bool = False
     """Whether the last row has every value that the stored row should have."""
 
@@ -125,10 +125,10 @@ def _extend(history: _History, at: int, entry: Entry) -> None:
     history.rows += count
     history.values += value
     if kind != Kind.CORRECTION:
-        # An insert keeps the values that it does not name. So it is known to be the whole row only if every
-        # earlier one named the same columns.
-        history.layout = layout if history.last_at < 0 or history.layout == layout else None
-        history.is_whole = kind == Kind.STORED or history.layout is not None
+        # An insert keeps the values that it does not name, so it is known to be the whole row only if every
+        # earlier one named the same columns. Deleted ones count too: their values can return at a flush.
+        history.layouts.add(layout)
+        history.is_whole = kind == Kind.STORED or len(history.layouts) == 1
         history.last_at, history.last_value = at, value
     elif layout == ABSENT:
         history.last_at = -1

@@ -89,6 +89,18 @@ def test_a_row_that_is_deleted_and_then_lost_when_written_again_is_sent(inline):
     assert inline.repairs == [("a", inline.now, "missing")]
 
 
+def test_a_deleted_value_that_tdengine_merges_into_a_later_partial_insert_causes_no_repair(inline):
+    inline.insert("a", inline.now, v=1)
+    inline.sql("DELETE FROM a")
+    inline.run_pass()
+    inline.sql(f"INSERT INTO a (ts, v) VALUES ({inline.now}, 2)")
+    with inline.losing():
+        inline.sql(f"INSERT INTO a (ts, note) VALUES ({inline.now}, 'n')")
+    inline.run_pass()
+
+    assert inline.repairs == []
+
+
 def test_a_dropped_column_ends_the_comparison_of_values_for_its_supertable_alone(inline):
     inline.sql("CREATE STABLE other (ts TIMESTAMP, v INT, x INT) TAGS (g INT)")
     inline.sql(f"INSERT INTO o USING other TAGS (1) VALUES ({inline.now}, 1, 1) ({OLD}, 1, 1)")
