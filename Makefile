@@ -5,8 +5,10 @@ INSTALLED := .venv/.installed
 # gets fewer, because it allows only 20 topics by default.
 WORKERS ?= $(if $(TDENGINE_URL),2,4)
 COMPILED := $(wildcard bridge/*/*.pyx bridge/*/*.pxd bridge/*/*.pxi)
+# pip reads the first for what it installs. Newer releases read the second for what it builds with.
+PINNED := PIP_CONSTRAINT=constraints.txt PIP_BUILD_CONSTRAINT=constraints.txt
 
-.PHONY: help test lint demo bench chaos install services programs system
+.PHONY: help test lint demo bench chaos install wheel pins services programs system
 
 help: ## List these commands
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 10
@@ -34,6 +36,16 @@ chaos: services ## Run the fault campaign, or another trial: make chaos ARGS=--h
 
 install: $(INSTALLED) ## Build the package into .venv
 
+wheel: install ## Build a wheel for this machine's Python into dist/
+	$(PINNED) $(BIN)/python -m build --wheel
+
+pins: ## Pin the newest versions that pyproject.toml allows
+	$(PYTHON) -m venv --clear build/pins
+	build/pins/bin/pip install --quiet --disable-pip-version-check --upgrade '.[dev,msk]' setuptools
+	{ head -n 1 constraints.txt; build/pins/bin/pip list --format=freeze --exclude pip --exclude tmq-kafka-bridge; } \
+		> build/pins/constraints.txt
+	mv build/pins/constraints.txt constraints.txt
+
 services: install ## Download Kafka and the schema registry, once
 	@$(BIN)/python -m testbed.prefetch
 
@@ -46,6 +58,6 @@ system: ## Install missing system programs: Java, Maven, Redis, a C++ compiler
 $(BIN)/pip: | system
 	$(PYTHON) -m venv .venv
 
-$(INSTALLED): pyproject.toml setup.py $(COMPILED) | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check -e '.[dev]'
+$(INSTALLED): pyproject.toml constraints.txt setup.py $(COMPILED) | $(BIN)/pip
+	$(PINNED) $(BIN)/pip install --quiet --disable-pip-version-check -e '.[dev]'
 	touch $@

@@ -1,12 +1,17 @@
 """Builds the compiled modules. Everything else is in pyproject.toml."""
 
+import sys
+
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
+# C++17 for std::to_chars: the shortest exact spelling of a float, whatever the locale. It came with GCC 11,
+# and with macOS 13.3.
+flags = ["-std=c++17", "-O3", *(["-mmacosx-version-min=13.3"] if sys.platform == "darwin" else [])]
+
 setup(
     ext_modules=cythonize(
-        # C++17 for std::to_chars: the shortest exact spelling of a float, whatever the locale.
-        Extension("*", ["bridge/*/*.pyx"], language="c++", extra_compile_args=["-std=c++17", "-O3"]),
+        Extension("*", ["bridge/*/*.pyx"], language="c++", extra_compile_args=flags),
         build_dir="build/cython",
         compiler_directives={"language_level": 3, "boundscheck": False, "wraparound": False},
     )

@@ -1,9 +1,5 @@
-"""Several Redis servers that fail over: under Sentinels, or as a cluster.
+"""Several Redis servers that fail over: under Sentinels, or as a cluster."""
 
-`REDIS_SERVER` names another program to run, such as Valkey's.
-"""
-
-import os
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
@@ -64,7 +60,7 @@ class _Group(Service):
         common += [f'tls-cert-file "{server.certificate}"', f'tls-key-file "{server.key}"']
         common += [f'tls-ca-cert-file "{self._certificates.ca}"']
         (config := folder / "redis.conf").write_text("\n".join([*common, *lines, ""]))
-        command = [program(os.environ.get("REDIS_SERVER", "redis-server")), str(config), *flags]
+        command = [program("redis-server"), str(config), *flags]
         self.servers[port] = Process(command, folder / "redis.log")
 
     def _start_data(self, port: int, *lines: str) -> None:
