@@ -28,6 +28,10 @@ _ADVICE: dict[Evidence, str] = {
     ),
     "too old": f"Upgrade TDengine to {OLDEST} or later.",
 }
+_CRASH = (
+    " Its server can crash when TMQ reads the rows of a dropped table, if a table has a DECIMAL or has had "
+    "ADD COLUMN. Drop no table whose rows are in the WAL, or upgrade to 3.3.7.5."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,18 +56,23 @@ class Dialect:
         return "too old" if self.numbers and self.numbers < _RUN[0] else "unknown"
 
     @property
-    def is_tested(self) -> bool:
-        return self.evidence in ("run", "series run")
+    def needs_warning(self) -> bool:
+        return self.evidence not in ("run", "series run") or self.may_crash_at_dropped_rows
 
     @property
     def summary(self) -> str:
         advice = _ADVICE[self.evidence].format(tested=".".join(map(str, self._tested)))
-        return f"TDengine is {self.version}. {advice}"
+        return f"TDengine is {self.version}. {advice}" + _CRASH * self.may_crash_at_dropped_rows
 
     @property
     def merges_blocks(self) -> bool:
         """A query topic's reply is one block of whole WAL entries, and so is never cut."""
         return (3, 4, 1) <= self.numbers < (3, 5)
+
+    @property
+    def may_crash_at_dropped_rows(self) -> bool:
+        """`tqRetrieveTaosxBlock` frees memory twice. Which release of 3.3.6 mends that is not known."""
+        return (3, 3, 6) <= self.numbers < (3, 3, 7, 5)
 
     @property
     def may_miss_skipped_tables(self) -> bool:

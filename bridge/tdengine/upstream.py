@@ -75,7 +75,7 @@ class TmqUpstream:
 
     def join(self, topic: Topic, route: Route) -> Source:
         dialect = self._catalog.dialect()
-        if dialect.version != self._version and not dialect.is_tested:
+        if dialect.version != self._version and dialect.needs_warning:
             log.warning("%s: %s", self._mapping.name, dialect.summary)
         self._version = dialect.version
         if warning := outdated_star(self._catalog, topic):

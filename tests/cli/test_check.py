@@ -20,7 +20,7 @@ def test_a_new_site_passes_with_advice_and_nothing_is_created(site):
         ("mapping m", "checkpoints"),
     }
     warnings = found(outcome, "warning")
-    untried = set() if site.tdengine.catalog().dialect().is_tested else {("tdengine", "version")}
+    untried = {("tdengine", "version")} if site.tdengine.catalog().dialect().needs_warning else set()
     assert warnings.keys() == {("configuration", "format"), ("tdengine", "WAL"), *untried}
     assert site.traces() == []
 

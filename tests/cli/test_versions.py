@@ -13,8 +13,8 @@ from bridge.operations.checks.tdengine import check_server
     [
         ("3.3.5.8", "failed", "Upgrade TDengine to 3.3.6.13"),
         ("3.3.6.0", "warning", "Upgrade TDengine to 3.3.6.13"),
-        ("3.3.6.13", "ok", "tested on this version"),
-        ("3.3.6.50", "ok", "tested on 3.3.6.13"),
+        ("3.3.6.13", "warning", "tested on this version. Its server can crash"),
+        ("3.3.6.50", "warning", "tested on 3.3.6.13"),
         ("3.3.7.4", "warning", "Upgrade TDengine to 3.3.7.5"),
         ("3.3.7.5", "ok", "tested on this version"),
         ("3.3.8.8", "warning", "never run"),

@@ -43,8 +43,10 @@ def test_an_unknown_version_gets_the_safe_answers(version):
     assert dialect.may_lock_accounts and dialect.may_miss_skipped_tables
 
 
-@pytest.mark.parametrize(("version", "warnings"), [("3.3.6.13", 0), ("3.4.1.6", 1), ("4.0.0.0", 1)])
-def test_a_version_that_was_never_run_is_logged_once(simulator, caplog, version, warnings):
+@pytest.mark.parametrize(
+    ("version", "warnings"), [("3.3.6.13", 1), ("3.3.7.5", 0), ("3.4.1.6", 1), ("4.0.0.0", 1)]
+)
+def test_a_version_that_was_never_run_or_can_crash_is_logged_once(simulator, caplog, version, warnings):
     simulator.sim.dialect = replace(simulator.dialect, version=version)
     database, _ = meters(simulator)
     upstream = TmqUpstream(

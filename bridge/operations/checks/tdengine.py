@@ -23,7 +23,7 @@ def check_server(findings: Findings, catalog: Catalog, settings: TDengineSetting
         else:
             _check_each_address(findings, settings)
         is_too_old = dialect.evidence == "too old"
-        result: Result = "failed" if is_too_old else "ok" if dialect.is_tested else "warning"
+        result: Result = "failed" if is_too_old else "warning" if dialect.needs_warning else "ok"
         findings.add("version", result, dialect.summary)
         return not is_too_old
     return False
