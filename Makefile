@@ -16,6 +16,7 @@ help: ## List these commands
 # The tests start the bridge many times. Its bytecode is written first, in case PYTHONDONTWRITEBYTECODE is set.
 # The slow tests lie next to each other. Without `worksteal`, one worker gets them all and the others sit idle.
 test: services programs ## Run the tests, or some: make test ARGS="-k reader"
+	@PYTHON="$(PYTHON)" .ci/system tests
 	@$(BIN)/python -m compileall -q bridge
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal $(ARGS)
 

@@ -12,6 +12,7 @@ from bridge.cli.common import DEFAULT_CONFIG, ConfigPath, MappingName, parse_tim
 from bridge.cli.opening import open_editor
 from bridge.cli.output import console, say
 from bridge.config.base import ConfigError
+from bridge.mirror.checkpoint import Backfill
 
 if TYPE_CHECKING:
     from bridge.operations.positions.backfill import Progress
@@ -20,7 +21,7 @@ _RATE_SAMPLES = 20
 
 
 def backfill(
-    mapping: MappingName,
+    mapping: MappingName = None,
     config: ConfigPath = DEFAULT_CONFIG,
     since: Annotated[
         str | None,
@@ -33,6 +34,14 @@ def backfill(
         list[str] | None,
         typer.Option("--table", help="Only these tables or supertables. May be repeated.", metavar="PATTERN"),
     ] = None,
+    tags: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--tag",
+            help="Only tables with this tag value. If repeated, each name must match one of its values.",
+            metavar="NAME=VALUE",
+        ),
+    ] = None,
     rate: Annotated[
         int | None,
         typer.Option("--rate", min=1, help="Most rows a second, for all vgroups together.", metavar="N"),
@@ -43,18 +52,28 @@ def backfill(
     """Have the running bridge copy stored rows to Kafka, beside the live stream."""
     from bridge.operations.positions import backfill as copies
 
-    if cancel and (since or until or tables or rate):
-        raise ConfigError("--cancel ends the whole copy. Give it without --from, --to, --table and --rate.")
+    if cancel and (since or until or tables or tags or rate):
+        raise ConfigError(
+            "--cancel ends the whole copy. Give it without --from, --to, --table, --tag and --rate."
+        )
     if "" in (tables or ()):
         raise ConfigError("--table is empty. Give a name, or a pattern such as 'd1*'.")
     first, end = _times(since, until, precision=2)
     if first is not None and end is not None and first >= end:
         raise ConfigError("--from must lie before --to.")
+    tag_values = tuple(map(_tag, tags or ()))
     editor = open_editor(config, mapping)
+    mapping = editor.name
     if cancel:
         say(f"The copy of {mapping} is cancelled." if copies.cancel(editor) else f"{mapping} is not copying.")
         return
-    requested = copies.request(editor, *_times(since, until, editor.topic.precision), tables or (), rate)
+    wanted = Backfill(*_times(since, until, editor.topic.precision), tuple(tables or ()), tags=tag_values)
+    extent = copies.measure(editor, wanted)
+    requested = copies.request(editor, wanted, rate)
+    rows = (
+        "too many rows to count" if extent.rows is None else f"{extent.rows:,} row{'s' * (extent.rows != 1)}"
+    )
+    say(f"TDengine has {rows} to copy, in {extent.tables:,} table{'s' * (extent.tables != 1)}.")
     say(f"The copy is requested. It needs a running bridge, and `tmq-bridge status {mapping}` shows it.")
     for note in copies.omissions(editor, requested):
         say(note, "yellow")
@@ -66,6 +85,13 @@ def backfill(
         say(f"The copy goes on. To end it: tmq-bridge backfill {mapping} --cancel", stderr=True)
         raise
     say("The copy is complete.")
+
+
+def _tag(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name.strip() and equals):
+        raise ConfigError(f"--tag {text!r} is not a name and a value. Write it as location=Lyon.")
+    return name.strip(), value
 
 
 def _times(since: str | None, until: str | None, precision: int) -> tuple[int | None, int | None]:

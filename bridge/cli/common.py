@@ -11,6 +11,7 @@ import typer
 from bridge.config.base import ConfigError
 from bridge.config.mapping import MappingSettings
 from bridge.config.settings import Settings
+from bridge.errors import StopError
 
 DEFAULT_CONFIG = Path("bridge.yaml")
 
@@ -21,17 +22,33 @@ ConfigPath = Annotated[
     ),
 ]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-MappingName = Annotated[str, typer.Argument(help="The mapping's name.", metavar="MAPPING")]
+MappingName = Annotated[
+    str | None,
+    typer.Argument(help="The mapping's name, if there are several.", metavar="[MAPPING]", show_default=False),
+]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 
 _FRACTION = re.compile(r"(?:(?<=:\d\d)|(?<=T\d{6}))[.,](\d+)")
 
 
-def find_mapping(settings: Settings, name: str) -> MappingSettings:
+def find_mapping(settings: Settings, name: str | None) -> MappingSettings:
+    """With no name, the only one."""
     for mapping in settings.mappings:
-        if mapping.name == name:
+        if mapping.name == name or (name is None and len(settings.mappings) == 1):
             return mapping
     names = ", ".join(mapping.name for mapping in settings.mappings) or "none"
-    raise ConfigError(f"There is no mapping named {name!r}. The configuration has: {names}.")
+    problem = "Name the mapping" if name is None else f"There is no mapping named {name!r}"
+    raise ConfigError(f"{problem}. The configuration has: {names}.")
+
+
+def confirm(yes: bool) -> None:
+    """Raises unless the user agrees."""
+    try:
+        if yes or typer.confirm("Go on?"):
+            return
+    except typer.Abort:
+        print()
+    raise StopError("Nothing was changed. Answer y, or give --yes.")
 
 
 def parse_time(text: str, precision: int) -> int:

@@ -49,23 +49,43 @@ def init(
     history: Annotated[
         bool, typer.Option("--history", help="Write `start: history`, to copy the stored rows too.")
     ] = False,
+    from_connector: Annotated[
+        Path | None,
+        typer.Option(
+            "--from-connector",
+            help="Write the mapping that replaces TDengine's Kafka connector, from its properties or JSON.",
+            metavar="PATH",
+        ),
+    ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
 ) -> None:
     """Write a commented configuration for a live server's databases and topics."""
     from bridge.config.load import settings_from
+    from bridge.operations.setup.connector import Connector
     from bridge.operations.setup.discovery import Discovery
     from bridge.operations.setup.preparation import Preparation
     from bridge.operations.setup.template import credentials_left_out, render
     from bridge.tdengine.connect import open_catalog
+    from bridge.tdengine.topics import describe_database
 
     file = config / DEFAULT_CONFIG if config.is_dir() else config
     if file.exists() and not force:
         raise ConfigError(f"{file} exists. Choose another file with -c, or replace it with --force.")
     if not file.parent.is_dir():
         raise ConfigError(f"The folder {file.parent} does not exist. Create it, or choose another with -c.")
+    if from_connector and (databases or history):
+        raise ConfigError(
+            "--from-connector tells the database and the start. Remove --database and --history."
+        )
+    login = {"url": tdengine, "user": user, "password_file": password_file}
+    if connector := from_connector and Connector(from_connector):
+        login |= {"url": tdengine or connector.url, "user": user or connector.user}
+        # A URL that the user gives may have a login of its own.
+        if not (user or password_file or "@" in (tdengine or "")):
+            login["password"] = connector.password
     given: dict[str, object] = {
         "name": name or _UNNAMED,
-        "tdengine": {"url": tdengine, "user": user, "password_file": password_file},
+        "tdengine": login,
         "kafka": {"bootstrap_servers": kafka},
         "redis": {"url": redis},
         "schema_registry": schema_registry and {"url": schema_registry},
@@ -73,18 +93,23 @@ def init(
     }
     settings = settings_from(given, "The options")
     with closing(open_catalog(settings.tdengine)) as catalog:
-        found = Discovery(catalog, databases or (), history)
-        for note in found.notes:
+        if connector:
+            proposals = [connector.proposal(describe_database(catalog, connector.database))]
+            notes = connector.notes
+        else:
+            found = Discovery(catalog, databases or (), history)
+            proposals, notes = found.proposals, found.notes
+        for note in notes:
             say(note, "yellow")
-        if not found.proposals:
+        if not proposals:
             raise StopError("Nothing was written: TDengine has no database. Create one first.")
-        topics = [proposal.topic for proposal in found.proposals]
+        topics = [proposal.topic for proposal in proposals]
         _prepare(Preparation(catalog, topics), create_tmq_topics)
     # The default must never change: a script that writes the file again would get a site with no checkpoints.
     if is_unnamed := settings.name == _UNNAMED:
         settings = settings.model_copy(update={"name": f"site-{topics[0].cluster[-6:]}"})
     try:
-        file.write_text(render(settings, found.proposals), encoding="utf-8")
+        file.write_text(render(settings, proposals), encoding="utf-8")
     except OSError as error:
         raise StopError(f"{file}: {error.strerror}. Choose another file with -c.") from None
     say(f"Wrote {file}, which mirrors {', '.join(topic.name for topic in topics)}.")
@@ -95,7 +120,10 @@ def init(
         )
     if variables := credentials_left_out(settings):
         say(f"It holds no secret. Each command will need {', '.join(variables)}, or the key of that name.")
-    say("Next: tmq-bridge check" + f" -c {file}" * (file != DEFAULT_CONFIG))
+    with_file = f" -c {file}" * (file != DEFAULT_CONFIG)
+    if connector:
+        say(connector.handover() + with_file * bool(connector.group))
+    say(f"Next: tmq-bridge check{with_file}")
 
 
 def _prepare(preparation: "Preparation", create: bool) -> None:

@@ -14,6 +14,7 @@ from bridge.cli.init import init
 from bridge.cli.offsets import offsets
 from bridge.cli.pause import pause, resume
 from bridge.cli.preview import preview
+from bridge.cli.remove import remove
 from bridge.cli.run import run
 from bridge.cli.status import status
 from bridge.cli.verify import verify
@@ -36,6 +37,7 @@ app.command()(status)
 app.command()(pause)
 app.command()(resume)
 app.command()(backfill)
+app.command()(remove)
 app.command()(config_schema)
 app.add_typer(offsets, name="offsets")
 app.command()(verify)

@@ -5,18 +5,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bridge.cli.common import DEFAULT_CONFIG, ConfigPath, JsonFlag, MappingName, print_json
+from bridge.cli.common import DEFAULT_CONFIG, ConfigPath, JsonFlag, MappingName, Yes, confirm, print_json
 from bridge.cli.opening import AnyMapping, editor_of, open_editor, open_mappings
 from bridge.cli.output import console, say, styled, table
 from bridge.config.base import ConfigError
-from bridge.errors import StopError
 
 if TYPE_CHECKING:
     from bridge.operations.positions.moves import Move, OffsetChanges, Position
 
 offsets = typer.Typer(help="Show, move and import positions.", no_args_is_help=True)
-
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 
 
 @offsets.command("show")
@@ -44,10 +41,13 @@ def show(mapping: AnyMapping = None, config: ConfigPath = DEFAULT_CONFIG, as_jso
 
 @offsets.command("set")
 def set_(
-    mapping: MappingName,
+    mapping: MappingName = None,
     position: Annotated[
-        str, typer.Argument(help="`earliest`, `latest`, or the next offset to read.", metavar="POSITION")
-    ],
+        str | None,
+        typer.Argument(
+            help="`earliest`, `latest`, or the next offset to read.", metavar="POSITION", show_default=False
+        ),
+    ] = None,
     config: ConfigPath = DEFAULT_CONFIG,
     vgroup: Annotated[
         list[int] | None, typer.Option("--vgroup", help="Only this vgroup. May be repeated.", metavar="V")
@@ -61,6 +61,9 @@ def set_(
     """Move positions, also beside a running bridge. Shows what is repeated or skipped, and asks."""
     from bridge.operations.positions.moves import plan_set
 
+    if position is None:
+        # A single argument is the position.
+        mapping, position = None, mapping or ""
     wanted = _position(position)
     _carry_out([plan_set(open_editor(config, mapping), wanted, vgroup or (), force)], yes)
 
@@ -74,7 +77,11 @@ def import_(
     ] = None,
     from_topic: Annotated[
         str | None,
-        typer.Option("--from-topic", help="That group's TMQ topic, if not the mapping's.", metavar="TOPIC"),
+        typer.Option(
+            "--from-topic",
+            help="That group's TMQ topic. Default: the mapping's, or all of its database.",
+            metavar="TOPIC",
+        ),
     ] = None,
     from_hash: Annotated[
         str | None, typer.Option("--from-hash", help="A Redis hash of offsets by vgroup id.", metavar="KEY")
@@ -120,20 +127,11 @@ def _carry_out(plans: "list[OffsetChanges]", yes: bool) -> None:
     console().print(table(("Mapping", ">Vgroup", ">From", ">To", "WAL", "Effect"), rows))
     for note in dict.fromkeys(note for plan in plans for note in plan.notes):
         say(note, "yellow")
-    if not (yes or _agrees()):
-        raise StopError("Nothing was changed. Answer y, or give --yes.")
+    confirm(yes)
     for plan in plans:
         for vgroup, stored in apply(plan).items():
             paused = ", and stays paused" * (stored.checkpoint.state == "paused")
             say(f"{plan.editor.name}: vgroup {vgroup} is at {stored.checkpoint.offset}{paused}.")
-
-
-def _agrees() -> bool:
-    try:
-        return typer.confirm("Go on?")
-    except typer.Abort:
-        print()
-        return False
 
 
 def _effect(move: "Move") -> str:

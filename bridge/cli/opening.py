@@ -28,9 +28,13 @@ def open_mappings(config: Path, name: str | None) -> "tuple[Services, list[Mappi
     return Services(settings), list(settings.mappings) if name is None else [find_mapping(settings, name)]
 
 
-def open_editor(config: Path, name: str) -> "CheckpointEditor":
-    services, (mapping,) = open_mappings(config, name)
-    return editor_of(services, mapping)
+def open_mapping(config: Path, name: str | None) -> "tuple[Services, MappingSettings]":
+    services, _ = open_mappings(config, None)
+    return services, find_mapping(services.settings, name)
+
+
+def open_editor(config: Path, name: str | None) -> "CheckpointEditor":
+    return editor_of(*open_mapping(config, name))
 
 
 def editor_of(services: "Services", mapping: MappingSettings) -> "CheckpointEditor":

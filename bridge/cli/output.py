@@ -42,11 +42,3 @@ def table(headers: Iterable[str], rows: Iterable[Iterable[str | Text | int | Non
 
 def styled(word: str | None) -> Text | None:
     return None if word is None else Text(word, STYLES.get(word, ""))
-
-
-def duration(seconds: float) -> str:
-    """Rounded down."""
-    for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds // size:.0f} {unit}"
-    return f"{max(int(seconds), 0)} s"

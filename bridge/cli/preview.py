@@ -8,12 +8,12 @@ from typing import Annotated, Any
 import typer
 
 from bridge.cli.common import DEFAULT_CONFIG, ConfigPath, JsonFlag, MappingName, print_json
-from bridge.cli.opening import open_mappings
+from bridge.cli.opening import open_mapping
 from bridge.cli.output import console, say, table
 
 
 def preview(
-    mapping: MappingName,
+    mapping: MappingName = None,
     config: ConfigPath = DEFAULT_CONFIG,
     rows: Annotated[int, typer.Option("--rows", "-n", min=0, help="How many records.", metavar="N")] = 5,
     as_json: JsonFlag = False,
@@ -22,20 +22,23 @@ def preview(
     from bridge.operations.preview.records import preview as preview_mapping
     from bridge.service.wiring import Wiring
 
-    services, (chosen,) = open_mappings(config, mapping)
+    services, chosen = open_mapping(config, mapping)
     with closing(Wiring(services, chosen)) as wiring:
         shown = preview_mapping(wiring, rows)
     if as_json:
         print_json(asdict(shown))
         return
     for outline in shown.schemas:
+        if outline.schema is None:
+            say(f"{outline.record} in {outline.kafka_topic}, as {chosen.format}", "bold")
+            continue
         age = "published" if outline.published else "new"
         say(f"{outline.record} in {outline.kafka_topic} ({age})", "bold")
         console().print(table(("Field", "Avro type", "From"), map(_field, outline.schema["fields"])), "")
     for record in shown.records:
         headers = "".join(f"  {name}={value}" for name, value in record.headers.items())
         say(f"{record.topic}  key={json.dumps(record.key, ensure_ascii=False)}{headers}", "dim")
-        say(json.dumps(record.value, ensure_ascii=False))
+        say(record.value if isinstance(record.value, str) else json.dumps(record.value, ensure_ascii=False))
     for note in shown.notes:
         say(note, "yellow")
 

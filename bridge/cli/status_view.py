@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from rich.console import Group
 from rich.text import Text
 
-from bridge.cli.output import STYLES, duration, styled, table
+from bridge.cli.output import STYLES, styled, table
 from bridge.mirror.checkpoint import ALL_TABLES
-from bridge.mirror.wording import incomplete_advice
+from bridge.mirror.wording import duration, incomplete_advice
 from bridge.operations.audit import UNAUDITED
 from bridge.operations.status.site import MappingState, SiteState, VgroupState
 from bridge.operations.wording import listed

@@ -81,6 +81,12 @@ class Login(Section):
     def secret(self) -> str | None:
         return reveal(self.password, self.password_file)
 
+    def naming_its_file(self, remedy: str) -> str:
+        """A remedy that names the key `password`, changed to name the file if the password is in one."""
+        if self.password_file is None:
+            return remedy
+        return remedy.replace(".password`", f".password_file` ({self.password_file})")
+
 
 class Tls(Section):
     ca_file: File | None = Field(None, description="PEM file of the CA to trust, in place of the system's.")

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from bridge.config.settings import Settings
 
 # A name from TDengine never brings a dot into a topic's name.
-_ANY_NAME = "[^.]+"
+ANY_NAME = "[^.]+"
 
 
 def refuse_shared_journals(settings: "Settings") -> None:
@@ -31,6 +31,7 @@ def _other_uses(settings: "Settings", owner: MappingSettings) -> Iterator[str]:
     for mapping in settings.mappings:
         uses.append((settings.dead_letter_topic(mapping), f"the dead letters of {mapping.name}"))
         uses.append((mapping.meta_topic or "", f"the events of {mapping.name}"))
+        uses.append((mapping.heartbeat_topic or "", f"the heartbeats of {mapping.name}"))
     uses += [
         (settings.journal_topic(mapping), f"the journal of {mapping.name}")
         for mapping in settings.audited_mappings
@@ -39,16 +40,18 @@ def _other_uses(settings: "Settings", owner: MappingSettings) -> Iterator[str]:
     yield from (f"also holds {what}" for topic, what in uses if topic == journal)
     # A default name is not refused for what some later supertable might be called, or an upgrade could
     # invalidate a configuration. The mapping stops if rows are ever routed there.
-    unknown = _ANY_NAME if owner.audit.journal_topic else "(?!)"
+    unknown = ANY_NAME if owner.audit.journal_topic else "(?!)"
     for mapping in settings.mappings:
-        if re.fullmatch(_rows_pattern(settings.name, mapping, unknown), journal):
+        if re.fullmatch(rows_pattern(settings.name, mapping, unknown), journal):
             yield f"rows of {mapping.name} can go there too"
 
 
-def _rows_pattern(site: str, mapping: MappingSettings, unknown: str) -> str:
+def rows_pattern(site: str, mapping: MappingSettings, unknown: str) -> str:
     """Matches the mapping's topics of rows. `unknown` stands for each name that only TDengine knows."""
     # Only TDengine knows whether a TMQ topic is a whole database's, which adds the supertable.
     default = r"{topic}\.{stable}" if mapping.database else r"{topic}(\.{stable})?"
     template = mapping.kafka_topic.replace(".", r"\.") if mapping.kafka_topic else default
-    database = re.escape(mapping.database) if mapping.database else unknown
-    return template.format(name=site, topic=re.escape(mapping.source), database=database, stable=unknown)
+    # A name with other characters is escaped in a topic's name.
+    source = mapping.source if re.fullmatch(r"[A-Za-z0-9_-]+", mapping.source) else unknown
+    database = source if mapping.database else unknown
+    return template.format(name=site, topic=source, database=database, stable=unknown, table=unknown)

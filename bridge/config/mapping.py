@@ -11,7 +11,8 @@ from bridge.config.base import KafkaTopic, Lowered, OneOrMany, Section, Text
 
 MAPPING_NAME = re.compile(r"[A-Za-z0-9_-]{1,100}")
 
-_PLACEHOLDER = re.compile(r"\{(topic|stable|name|database)\}")
+_PLACEHOLDER = re.compile(r"\{(topic|stable|table|name|database)\}")
+_UNITS = ("ms", "us", "ns")
 _AVRO_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 
 
@@ -110,9 +111,14 @@ class MappingSettings(Section):
     )
     kafka_topic: Text | None = Field(
         None,
-        description="Template with `{topic}`, `{stable}`, `{database}` and `{name}`. "
+        description="Template with `{topic}`, `{stable}`, `{table}`, `{database}` and `{name}`. "
         "Default `{topic}.{stable}` for a database or a database topic, and else `{topic}`. "
         "With `database`, `{topic}` is the database's name.",
+    )
+    max_table_topics: int = Field(
+        1000,
+        ge=1,
+        description="With `{table}`: stop rather than create a topic once so many fit the template.",
     )
     start: Annotated[Literal["earliest", "latest", "history", "none"], Lowered] = Field(
         "earliest",
@@ -122,7 +128,12 @@ class MappingSettings(Section):
     key: Annotated[Literal["table", "none"] | tuple[str, ...], BeforeValidator(_key)] = Field(
         "table", description="Or a list of columns, tags and constant fields."
     )
-    format: Annotated[Literal["avro", "json"], Lowered] = Field("avro", description="Encoding of the value.")
+    format: Annotated[
+        Literal["avro", "json", "connect-json", "line", "tdengine-json", "tdengine-line"], Lowered
+    ] = Field("avro", description="Encoding of the value.")
+    json_numbers: bool = Field(
+        False, description="In `json`, write 64-bit integers and decimals as numbers, not as strings."
+    )
     fields: dict[Text, str] = Field({}, description="Text constants added to each record.")
     tags: bool = Field(True, description="Add the child table's tags.")
     tag_refresh_s: float = Field(300, gt=0, description="Longest time for which a looked-up table is reused.")
@@ -136,7 +147,13 @@ class MappingSettings(Section):
         "utf-8", description="Encoding of VARCHAR values, such as `gbk`; `bytes` leaves them undecoded."
     )
     timestamps: Annotated[Literal["logical", "long"], Lowered] = Field(
-        "logical", description="`long` gives plain counts in the database's precision."
+        "logical", description="`long` gives plain counts."
+    )
+    timestamp_unit: Annotated[Literal["ms", "us", "ns"] | None, Lowered] = Field(
+        None, description="Default: the database's precision, and `ns` for `line`."
+    )
+    truncate_timestamps: bool = Field(
+        False, description="Drop the digits that are finer than `timestamp_unit`. Otherwise the row is bad."
     )
     kafka_timestamp: Annotated[Literal["produce", "row"], Lowered] = Field(
         "produce", description="The Kafka record's own timestamp."
@@ -160,6 +177,10 @@ class MappingSettings(Section):
     meta_topic: KafkaTopic | None = Field(
         None, description="Kafka topic for the events of a `database`, or of a `WITH META` topic."
     )
+    heartbeat_topic: KafkaTopic | None = Field(
+        None, description="Kafka topic for records that tell up to when each vgroup's mirror is complete."
+    )
+    heartbeat_interval_s: float = Field(10, ge=1, le=3600, description="Between a vgroup's heartbeats.")
     on_partial: Annotated[Literal["keep", "fill"], Lowered] = Field(
         "keep", description="`fill` completes an insert that names only some columns from the stored row."
     )
@@ -210,6 +231,16 @@ class MappingSettings(Section):
             raise ValueError("it has both `database` and `tmq_topic`. Remove one of them")
         return self
 
+    @model_validator(mode="after")
+    def _fits_format(self) -> Self:
+        if self.json_numbers and self.format != "json":
+            raise ValueError("`json_numbers` is for `format: json`. Set that, or remove it")
+        if self.truncate_timestamps and self.timestamp_unit is None:
+            raise ValueError("`truncate_timestamps` needs a `timestamp_unit`. Set one, or remove it")
+        if self.heartbeat_topic and self.heartbeat_topic in (self.meta_topic, self.kafka_topic):
+            raise ValueError("`heartbeat_topic` also holds rows or events. Give it a topic of its own")
+        return self
+
     @field_validator("database", mode="before")
     @classmethod
     def _one_database(cls, database: Any) -> Any:
@@ -237,7 +268,9 @@ class MappingSettings(Section):
         if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", _PLACEHOLDER.sub("x", template)) or not template.strip(
             "."
         ):
-            raise ValueError("use letters, digits, '.', '_', '-', {topic}, {stable}, {database} and {name}")
+            raise ValueError(
+                "use letters, digits, '.', '_', '-', {topic}, {stable}, {table}, {database} and {name}"
+            )
         return template
 
     @field_validator("record_name")
@@ -271,6 +304,20 @@ class MappingSettings(Section):
     def source(self) -> str:
         """The name of the TMQ topic or the database, as in `{topic}`, Redis keys and `tmq.source`."""
         return self.tmq_topic or self.database or ""
+
+    @property
+    def has_schema(self) -> bool:
+        """Whether a published schema names its records' fields."""
+        return self.format in ("avro", "json", "connect-json")
+
+    @property
+    def has_table_topics(self) -> bool:
+        return "{table}" in (self.kafka_topic or "")
+
+    def written_precision(self, stored: int) -> int:
+        """Of the records' timestamps. 0 stands for milliseconds, 1 for microseconds and 2 for nanoseconds."""
+        unit = self.timestamp_unit or ("ns" if self.format == "line" else None)
+        return stored if unit is None else _UNITS.index(unit)
 
     @property
     def writes_dead_letters(self) -> bool:

@@ -46,8 +46,8 @@ class SqlCopier:
         self._repairer = Repairer(shared, self._source, self._sizes, self._select)
         self._selection: Selection | None = None
         self._names: Sequence[str] = ()
-        self._listings: dict[tuple[str, tuple[str, ...]], Listing] = {}
-        """At most one, under the cursor and patterns that it goes on from."""
+        self._listings: dict[object, Listing] = {}
+        """At most one, under the cursor and the choice of tables that it goes on from."""
 
     def chunk(self, backfill: Backfill) -> Chunk:
         if self._shared.topic.kind == "query" and not self._names:
@@ -56,8 +56,8 @@ class SqlCopier:
         if backfill.names_rows:
             return self._repairer.chunk(backfill)
         cursor = start = Cursor.loads(backfill.cursor)
-        listing = self._listings.get((backfill.cursor, backfill.tables)) or Listing(
-            self._shared, self._catalog, self._vgroup, backfill.tables, cursor
+        listing = self._listings.get((backfill.cursor, backfill.tables, backfill.tags)) or Listing(
+            self._shared.mapping, self._shared.topic, self._catalog, self._vgroup, backfill, cursor
         )
         self._listings.clear()
         output, before = Output(), _remaining(listing, cursor)
@@ -70,7 +70,7 @@ class SqlCopier:
                 break
         if not (after := _remaining(listing, cursor)):
             return Chunk(output, None, 1)
-        self._listings[cursor.dumps(), backfill.tables] = listing
+        self._listings[cursor.dumps(), backfill.tables, backfill.tags] = listing
         return Chunk(output, cursor.dumps(), 1 - (1 - backfill.share) * min(after / before, 1))
 
     def close(self) -> None:

@@ -4,10 +4,12 @@ from collections import deque
 from itertools import groupby
 from operator import itemgetter
 
-from bridge.config.mapping import Patterns
+from bridge.config.mapping import MappingSettings, Patterns
 from bridge.errors import StopError
 from bridge.history.cursor import Cursor
-from bridge.records.conversion import Conversion
+from bridge.history.tag_choice import with_tags
+from bridge.mirror.checkpoint import Backfill
+from bridge.mirror.ports import Topic
 from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.sql import literal
 
@@ -22,13 +24,20 @@ class Listing:
     """
 
     def __init__(
-        self, shared: Conversion, catalog: Catalog, vgroup: int, asked: tuple[str, ...], after: Cursor
+        self,
+        mapping: MappingSettings,
+        topic: Topic,
+        catalog: Catalog,
+        vgroup: int,
+        asked: Backfill,
+        after: Cursor,
     ) -> None:
-        self._mapping = shared.mapping
-        self._topic = shared.topic
+        self._mapping = mapping
+        self._topic = topic
+        self._tags = asked.tags
         self._catalog = catalog
         self._vgroup = vgroup
-        self._asked = Patterns.model_construct(include=asked or ("*",), exclude=())
+        self._asked = Patterns.model_construct(include=asked.tables or ("*",), exclude=())
         self._after: Cursor | None = after
         self._families: deque[tuple[str | None, list[str]]] = deque()
         self._listed = 0
@@ -67,12 +76,15 @@ class Listing:
             f"SELECT `stable_name`, `table_name` {source} ORDER BY 1, 2 LIMIT {PAGE_TABLES}"
         )
         stables, names = page.column(0), page.column(1)
+        families = []
         for raw, rows in groupby(zip(stables, names, strict=True), itemgetter(0)):
             stable = None if raw is None else _decoded(raw)
             if tables := self._wanted(stable, [_decoded(name or b"") for _, name in rows]):
                 _require_text([stable or "", *tables])
-                self._families.append((stable, tables))
-                self._listed += len(tables)
+                families.append((stable, self._tagged(stable, tables)))
+        # Nothing is kept before the last statement has succeeded, so a failed page is read again whole.
+        self._families += (family for family in families if family[1])
+        self._listed += sum(len(tables) for _, tables in families)
         if page.rows < PAGE_TABLES:
             self._after, self._unlisted = None, 0
             return
@@ -98,6 +110,11 @@ class Listing:
         elif after.table:
             parts.append(f"(`stable_name` IS NOT NULL OR {later})")
         return " AND ".join(parts)
+
+    def _tagged(self, stable: str | None, tables: list[str]) -> list[str]:
+        if not self._tags:
+            return tables
+        return with_tags(self._catalog, self._topic.database, stable, tables, self._tags) if stable else []
 
     def _wanted(self, stable: str | None, tables: list[str]) -> list[str]:
         filters = [self._mapping.tables]

@@ -68,6 +68,15 @@ class Cluster:
                 raise
         return TopicInfo(str(found.topic_id), len(found.partitions), {k: e.value for k, e in entries.items()})
 
+    def topic_names(self) -> list[str]:
+        """Those that the user may describe."""
+        with self._admin("listing the topics") as (admin, _):
+            return list(admin.list_topics(timeout=_TIMEOUT_S).topics)
+
+    def delete(self, name: str) -> None:
+        with self._admin(f"deleting the topic {name}") as (admin, wait):
+            wait(admin.delete_topics([name], request_timeout=_TIMEOUT_S)[name])
+
     def create(
         self,
         name: str,

@@ -196,6 +196,8 @@ class KafkaSink:
         # Only the time that has passed tells them apart.
         if self._left_s() <= 0.1 or error.code() in (KafkaError._TIMED_OUT, KafkaError._MSG_TIMED_OUT):
             return TimedOutError(f"A transaction timed out. {cause}")
+        if error.code() in (KafkaError._FENCED, KafkaError.PRODUCER_FENCED):
+            return ReacquireError("A command or another replica has fenced its producer. Nothing is lost")
         return ReacquireError(str(cause))
 
     def _first_cause(self, error: KafkaError) -> KafkaError:

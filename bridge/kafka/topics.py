@@ -12,6 +12,7 @@ from bridge.errors import RetryError, StopError
 from bridge.kafka.clients import max_record_bytes
 from bridge.kafka.cluster import Cluster, TopicInfo
 from bridge.kafka.creation import TopicRequest, create_topic, notes_request, rows_request, state_request
+from bridge.kafka.table_topics import TableTopicCap
 from bridge.output.destinations import Limits
 from bridge.output.sharing import NamedLocks
 
@@ -76,6 +77,7 @@ class DataTopics:
         self._cluster = cluster
         self._settings = settings
         self._wanted = mapping.topic
+        self._cap = TableTopicCap(cluster, settings.name, mapping) if mapping.has_table_topics else None
         self._known: TTLCache[str, TopicInfo] = TTLCache(10_000, 60)
         self._max_bytes: dict[str, int] = {}
         self._partitions: dict[str, int] = {}
@@ -94,6 +96,8 @@ class DataTopics:
 
     def for_rows(self, topic: str) -> Limits:
         check_is_no_journal(topic, self._settings)
+        if self._cap:
+            self._cap.admit(topic)
         return self._limits(topic, self._info(topic, rows=True), self._wanted.allow_compaction)
 
     def for_notes(self, topic: str) -> Limits:

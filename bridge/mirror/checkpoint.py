@@ -53,6 +53,8 @@ class Backfill:
     """An estimate of how much is done, from 0 to 1."""
     repairs: tuple[str, ...] = ()
     """The checkpoint's `incomplete` tables that will be whole once this copy has ended."""
+    tags: tuple[tuple[str, str], ...] = ()
+    """Names and values. A table must have each name, with one of its values. Empty for any table."""
 
     @property
     def names_rows(self) -> bool:
@@ -85,14 +87,17 @@ class Checkpoint:
         return replace(self, sequence=self.sequence + 1, **changes)
 
     def dumps(self) -> bytes:
-        """Format 1 unless a table is incomplete, so that a release that reads only that can take over."""
+        """Format 1 where that can hold it, so that a release that reads only that can take over."""
         fields = {"format": FORMAT, **_fields_of(self)}
-        if not self.incomplete:
+        fields["backfill"] = backfill = self.backfill and _fields_of(self.backfill)
+        has_tags = bool(backfill and backfill["tags"])
+        if backfill and not has_tags:
+            del backfill["tags"]
+        if not (self.incomplete or has_tags):
             fields["format"] = 1
             del fields["incomplete"]
-            if self.backfill:
-                fields["backfill"] = _fields_of(self.backfill)
-                del fields["backfill"]["repairs"]
+            if backfill:
+                del backfill["repairs"]
         return _ENCODER.encode(fields).encode()
 
     @classmethod
@@ -110,6 +115,7 @@ class Checkpoint:
             fields["incomplete"] = tuple(fields.get("incomplete", ()))
             if backfill := fields["backfill"]:
                 lists = {key: tuple(backfill.get(key, ())) for key in ("tables", "repairs")}
+                lists["tags"] = tuple((name, value) for name, value in backfill.get("tags", ()))
                 fields["backfill"] = Backfill(**backfill | lists)
             checkpoint = cls(**fields)
             if not (isinstance(checkpoint.offset, int) and isinstance(checkpoint.sequence, int)):

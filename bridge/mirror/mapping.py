@@ -4,7 +4,7 @@ import logging
 from collections import deque
 from collections.abc import Callable
 
-from bridge.mirror.audit import Audit, AuditStatus
+from bridge.mirror.audit import Audit
 from bridge.mirror.loop import Loop
 from bridge.mirror.policy import Policy
 from bridge.mirror.ports import Converters, Ports, Topic, Unprotected
@@ -72,7 +72,7 @@ class Mirror:
         rates, unix_time = self._rates(workers), self._ports.clock.time()
         vgroups = {
             worker: vgroup_status(
-                self.name, worker, retention_s, rates[worker], unix_time, self._audit_of(worker)
+                self.name, worker, retention_s, rates[worker], unix_time, worker.audit_status
             )
             for worker in workers
         }
@@ -102,9 +102,6 @@ class Mirror:
         worker = Worker(self._policy, self._ports, topic, converters, queue, self._audit)
         self._workers = [*(other for other in self._workers if not other.done), worker]
         self._start(worker)
-
-    def _audit_of(self, worker: Worker) -> AuditStatus:
-        return self._audit.status(worker.queue.vgroup) if self._audit else AuditStatus("off")
 
     def _rates(self, workers: list[Worker]) -> dict[Worker, float]:
         now = self._ports.clock.monotonic()

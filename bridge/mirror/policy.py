@@ -16,6 +16,7 @@ class Policy:
     commit_interval_s: float = 0.1
     commit_bytes: int = 4 << 20
     queue_bytes: int = 4 << 20
+    heartbeat_s: float | None = None
 
     poll_s: float = 0.1
     quiet_poll_s: float = 0.25

@@ -293,12 +293,26 @@ class OffsetStore(Protocol):
     def forget(self, vgroup: int) -> None: ...
 
 
+@dataclass(frozen=True, slots=True)
+class Heartbeat:
+    """What a vgroup tells consumers about itself. Its times are Unix times."""
+
+    vgroup: int
+    offset: int
+    time: float
+    complete_until: float | None
+    audited_until: float | None
+
+
 class Converters(Protocol):
     """What one subscription's workers convert with."""
 
     def converter(self, vgroup: int) -> Converter: ...
 
     def copier(self, vgroup: int) -> Copier: ...
+
+    def heartbeat(self, beat: Heartbeat) -> Output:
+        """Its record. Called only if the policy has an interval for it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,10 +4,11 @@ import logging
 from dataclasses import replace
 
 from bridge.errors import StopError
+from bridge.mirror.audit import AuditStatus
 from bridge.mirror.checkpoint import ALL_TABLES, MAX_INCOMPLETE, Backfill, Checkpoint
 from bridge.mirror.desk import Errand
 from bridge.mirror.policy import Policy
-from bridge.mirror.ports import Converters, Copier, Message, Output, Topic
+from bridge.mirror.ports import Converters, Copier, Heartbeat, Message, Output, Topic
 from bridge.mirror.queue import (
     CutNotFound,
     DroppedUnread,
@@ -77,6 +78,13 @@ class PendingTransaction:
     def add_errand(self, errand: Errand, incomplete: tuple[str, ...]) -> None:
         self._extend(errand.output)
         self.incomplete = incomplete
+
+    def add_heartbeat(self, time: float, complete_until: float | None, audit: AuditStatus) -> None:
+        """It claims no completeness while rows are known to be missing, or are still being copied."""
+        if self.incomplete or self.backfill or audit.unrepaired_rows:
+            complete_until = None
+        beat = Heartbeat(self._vgroup, self.offset, time, complete_until, audit.audited_until)
+        self._extend(self._converters.heartbeat(beat))
 
     def committed(self) -> None:
         self.output, self._parts = Output(), []

@@ -35,3 +35,11 @@ def unrepaired_advice(mapping: str, rows: int) -> str:
         f"The audit has found {rows:,} stored rows that Kafka lacks, and the log names their tables. "
         f"Send them with `tmq-bridge verify {mapping} --repair`, or end `audit.mode: report` if it is set."
     )
+
+
+def duration(seconds: float) -> str:
+    """Rounded down."""
+    for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds // size:.0f} {unit}"
+    return f"{max(int(seconds), 0)} s"

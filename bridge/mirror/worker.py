@@ -20,10 +20,11 @@ from typing import assert_never
 
 from bridge.errors import BridgeError, ReacquireError, RetryError, StopError, TimedOutError
 from bridge.mirror.acquire import Lease, acquire, first_checkpoint
-from bridge.mirror.audit import Audit
+from bridge.mirror.audit import Audit, AuditStatus
 from bridge.mirror.checkpoint import Checkpoint, Committed
 from bridge.mirror.commit_policy import CommitPolicy, Uncommitted
 from bridge.mirror.desk import Desk, place_of
+from bridge.mirror.heartbeat import Pulse
 from bridge.mirror.loop import Backoff, Loop, unexpected
 from bridge.mirror.policy import Policy
 from bridge.mirror.ports import Batch, Converters, Output, Ports, Sink, Topic, WalRange
@@ -60,6 +61,8 @@ class Mirroring:
     pending: PendingTransaction
     desk: Desk | None
     """None if the vgroup is not audited."""
+    pulse: Pulse | None
+    """None if the mapping sends no heartbeats."""
     failure: StopError | None = None
     """It takes no more items, and stops for this reason once it has committed those that it has."""
 
@@ -128,6 +131,10 @@ class Worker(Loop):
     @property
     def running(self) -> bool:
         return isinstance(self.state, Mirroring)
+
+    @property
+    def audit_status(self) -> AuditStatus:
+        return self._audit.status(self.queue.vgroup) if self._audit else AuditStatus("off")
 
     def announce(self, sequence: int) -> None:
         """A store has this sequence number. A higher one than ours comes from a command or a new owner."""
@@ -217,18 +224,22 @@ class Worker(Loop):
         queue = self.queue
         pending = PendingTransaction(self._policy, self._topic, self._converters, queue.vgroup, checkpoint)
         desk = self._audit.open_desk(self._converters, queue, checkpoint) if self._audit else None
-        self.state = Mirroring(lease.sink, checkpoint, pending, desk)
+        interval_s = self._policy.heartbeat_s
+        pulse = Pulse(queue, interval_s, self._ports.clock) if interval_s else None
+        self.state = Mirroring(lease.sink, checkpoint, pending, desk, pulse)
         queue.read_from(checkpoint.offset, checkpoint.cut)
 
     # Mirroring
 
     def _mirror(self, state: Mirroring) -> float:
-        """Does one thing: commits, confirms look-ups, converts one item, copies stored rows, or waits."""
+        """Does one thing: commits, confirms look-ups, adds a heartbeat or an item, copies rows, or waits."""
         now, pending, queue = self._ports.clock.monotonic(), state.pending, self.queue
         # The audit waits for the rows that `verify` has asked for, or it would send them too.
         desk = None if state.failure or (pending.backfill and pending.backfill.names_rows) else state.desk
         if desk and (errand := desk.take(place_of(pending.offset, pending.cut), pending.output)):
             pending.add_errand(errand, desk.still_incomplete(pending.incomplete, errand))
+        if pulse := state.pulse:
+            pulse.follow(place_of(pending.offset, pending.cut))
         item, uncommitted = queue.first(), self._uncommitted(state)
         more_is_ready = item is not None and not self.backoff.error
         is_due = state.failure or self._commit_policy.should_commit(now, uncommitted, more_is_ready)
@@ -238,17 +249,21 @@ class Worker(Loop):
         commit_in_s = math.inf if is_due else self._commit_policy.due_at(uncommitted) - now
         if wait_s := self.backoff.wait_s:
             return min(wait_s, commit_in_s)
+        idle_s = min(commit_in_s, pulse.wait_s) if pulse else commit_in_s
         try:
             if pending.look_ups and queue.confirmed_look_ups == queue.look_ups:
                 pending.confirm(queue.dropped_later)
             elif is_due:
                 return self._policy.poll_s
+            elif pulse and pulse.is_due:
+                pending.add_heartbeat(self._ports.clock.time(), pulse.complete_until, self.audit_status)
+                pulse.beaten()
             elif item is not None:
                 self._add(state, item)
             elif pending.backfill is None:
-                return min(commit_in_s, self._policy.idle_checkpoint_s)
+                return min(idle_s, self._policy.idle_checkpoint_s)
             elif now < self._copy_at:
-                return min(commit_in_s, self._copy_at - now)
+                return min(idle_s, self._copy_at - now)
             else:
                 # Stored rows come last, because they can wait, while unread WAL expires.
                 rate = pending.backfill.rows_per_s or math.inf

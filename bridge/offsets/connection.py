@@ -92,7 +92,7 @@ def _explain(error: BaseException, settings: RedisSettings) -> str:
         error = error.__cause__
     text = str(error)
     if isinstance(error, redis.AuthenticationError):
-        return "refuses the login. Correct `redis.user` and `redis.password`"
+        return settings.naming_its_file("refuses the login. Correct `redis.user` and `redis.password`")
     if isinstance(error, NoPermissionError):
         return f"refuses a command ({error}). {_GRANT}"
     for pattern, explanation in _OTHER_MODES.items():

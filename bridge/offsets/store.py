@@ -62,17 +62,17 @@ class RedisOffsets:
 
     def __init__(self, connection: Connection, topic: str, group: str) -> None:
         self._connection = connection
-        self._keys = mapping_keys(topic, group, connection.is_sharded)
+        self.keys = mapping_keys(topic, group, connection.is_sharded)
 
     def load(self) -> RedisState:
         with self._connection.client() as client:
-            hashes = client.eval(_LOAD, 2, *self._keys)
+            hashes = client.eval(_LOAD, 2, *self.keys)
         offsets, entries = (dict(zip(items[::2], items[1::2], strict=True)) for items in hashes)
         try:
             return RedisState(
                 {
                     int(field): Committed(
-                        _parsed(value, f"the Redis hash {self._keys[1]}"),
+                        _parsed(value, f"the Redis hash {self.keys[1]}"),
                         int(entries.get(field + b":location", 0)),
                     )
                     for field, value in entries.items()
@@ -82,7 +82,7 @@ class RedisOffsets:
             )
         except ValueError:
             raise StopError(
-                f"The Redis hash {self._keys[0]} holds something other than vgroups and offsets. Remove that."
+                f"The Redis hash {self.keys[0]} holds something other than vgroups and offsets. Remove that."
             ) from None
 
     def save(self, vgroup: int, stored: Committed) -> None:
@@ -93,8 +93,12 @@ class RedisOffsets:
         checkpoint = stored.checkpoint
         values = vgroup, checkpoint.offset, checkpoint.dumps(), stored.location, checkpoint.sequence, FORMAT
         with self._connection.client() as client:
-            client.eval(_SAVE, 2, *self._keys, *values)
+            client.eval(_SAVE, 2, *self.keys, *values)
 
     def forget(self, vgroup: int) -> None:
         with self._connection.client() as client:
-            client.eval(_FORGET, 2, *self._keys, vgroup)
+            client.eval(_FORGET, 2, *self.keys, vgroup)
+
+    def clear(self) -> None:
+        with self._connection.client() as client:
+            client.delete(*self.keys)

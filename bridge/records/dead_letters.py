@@ -21,6 +21,19 @@ Headers = list[tuple[str, str | bytes | None]]
 # Room in a record for the key, the headers and Kafka's framing.
 _ENVELOPE_BYTES = 1024
 _WIDE = {Type.BIGINT, Type.BIGINT_UNSIGNED, Type.TIMESTAMP}
+_REASONS = {
+    Fault.MISSING: "{name!r} is NULL, and its field is required",
+    Fault.NOT_TEXT: "the {type} {name!r} is not valid text",
+    Fault.NOT_FINITE: "{name!r} is NaN or infinite, which the mapping's `format` cannot carry",
+    Fault.NO_FIELD: "none of its columns has a value, and line protocol needs at least one",
+    Fault.TIME_TOO_FINE: "the time {name!r} has digits that are finer than `timestamp_unit`",
+    Fault.TIME_OUT_OF_RANGE: "the time {name!r} is too far from 1970 for 64 bits in the unit that is written",
+}
+_REMEDIES = {
+    Fault.NO_FIELD: "Choose another `format`",
+    Fault.TIME_TOO_FINE: "Set `truncate_timestamps: true` to drop them",
+    Fault.TIME_OUT_OF_RANGE: "Set `timestamp_unit` to the database's precision",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,9 +54,7 @@ class BadRow:
                 f"takes {self.recipe.max_bytes:,}"
             )
         step = self.recipe.step(self.detail)
-        if self.fault is Fault.MISSING:
-            return f"{step.name!r} is NULL, and its field is required"
-        return f"the {step.type.name} {step.name!r} is not valid text"
+        return _REASONS[self.fault].format(name=step.name, type=step.type.name)
 
     @property
     def remedy(self) -> str:
@@ -51,7 +62,7 @@ class BadRow:
             return "Raise the topic's max.message.bytes and `message.max.bytes` in `kafka.properties`"
         if self.fault is Fault.NOT_TEXT and self.recipe.step(self.detail).type is Type.VARCHAR:
             return "Set the mapping's `charset` to the text's encoding or to `bytes`"
-        return "Leave the column out with `columns.exclude`"
+        return _REMEDIES.get(self.fault, "Leave the column out with `columns.exclude`")
 
     @property
     def table_name(self) -> str | None:

@@ -18,6 +18,7 @@ from bridge.records.encode import Plan, Table, encode, pairs
 from bridge.records.families import Family
 from bridge.records.journal import Writer
 from bridge.records.planner import Planner
+from bridge.records.table_routes import TableRoutes
 
 log = logging.getLogger(__name__)
 
@@ -42,12 +43,19 @@ class Emitter:
         self._marks = marks or []
         self._planner = Planner(shared)
         self._plans: dict[tuple[Family, Layout], Plan | None] = {}
+        table_topics = shared.mapping.max_table_topics if shared.mapping.has_table_topics else 0
+        self._max_plans = _MAX_PLANS + table_topics
+        self._routes = TableRoutes(shared.topic, self._max_plans) if table_topics else None
         self._digester = lru_cache(_MAX_PLANS)(digester)
         self._window_rows = self._window_bad = 0
 
     def emit(self, scan: Scan, tables: list[Table], source: str, place: str | None = None) -> Output:
         """`place` tells this scan's dead letters from all others, where `source` does not."""
         needed = pairs(scan, tables)
+        journal = self._journal(scan, tables, needed) if self._shared.keeps_journal else []
+        if self._routes:
+            scan, tables = self._routes.routed(scan, tables)
+            needed = pairs(scan, tables)
         plans = self._plans_for(needed)
         records = encode(scan, tables, plans, time.time_ns() // 1_000_000)
         bad_rows = [
@@ -57,9 +65,7 @@ class Emitter:
         ]
         if bad_rows:
             self._check_tolerated(bad_rows, len(records), source)
-        output = Output(rows=len(records), size=records.size, dead_letters=len(bad_rows))
-        if self._shared.keeps_journal:
-            output.journal = self._journal(scan, tables, needed)
+        output = Output(rows=len(records), size=records.size, dead_letters=len(bad_rows), journal=journal)
         for bad in bad_rows:
             parts = self.letters(f"{place or source}/{bad.block}/{bad.row}", source, bad.document())
             output.batches += parts
@@ -90,7 +96,7 @@ class Emitter:
         return writer.chunks()
 
     def _plans_for(self, needed: list[tuple[Family, Layout]]) -> dict[tuple[Family, Layout], Plan | None]:
-        if len(self._plans) > _MAX_PLANS:
+        if len(self._plans) > self._max_plans:
             self._plans = {pair: self._plans[pair] for pair in needed if pair in self._plans}
         missing = defaultdict(list)
         for family, layout in needed:

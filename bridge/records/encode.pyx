@@ -4,11 +4,11 @@
 cimport cython
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.ref cimport PyObject
-from libc.math cimport isinf, isnan
-from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.math cimport fabs, isfinite, isinf, isnan
+from libc.stdint cimport INT64_MAX, INT64_MIN, int8_t, int16_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdio cimport snprintf
-from libc.stdlib cimport free, realloc
-from libc.string cimport memchr, memcpy
+from libc.stdlib cimport atoi, free, realloc
+from libc.string cimport memchr, memcpy, strchr, strlen
 from libc.time cimport gmtime_r, time_t, tm
 from libcpp.vector cimport vector
 
@@ -18,24 +18,19 @@ from bridge.output.records cimport Buffer, Entry, Records
 from bridge.blocks.columns import DamagedError
 from bridge.records.steps import Fault
 
-include "buffer.pxi"
-include "values.pxi"
-include "avro.pxi"
-include "json.pxi"
-include "prefetch.pxi"
-
 # These must have the same values as the enums in steps.py.
 cdef enum:
-    COLUMN, TAG, TABLE, LITERAL
+    COLUMN, TAG, TABLE, LITERAL, FIELDS_BEGIN, FIELDS_END
 cdef enum:
-    AVRO, JSON, PLAIN
+    AVRO, PLAIN, JSON, JSON_NUMBERS, CONNECT, TDENGINE_JSON
+    INFLUX_TAG, INFLUX_UNFIT_TAG, INFLUX_FIELD, TDENGINE_TAG, TDENGINE_UNFIT_TAG, TDENGINE_FIELD
 cdef enum:
-    FINE, NOT_TEXT, MISSING, TOO_LARGE
+    FINE, NOT_TEXT, MISSING, TOO_LARGE, NOT_FINITE, NO_FIELD, TIME_TOO_FINE, TIME_OUT_OF_RANGE
 
 cdef enum:
     # The most bytes that a value of fixed width takes in any format.
     MAX_FIXED = 80
-    # The most bytes that one byte of text takes once JSON has escaped it.
+    # The most bytes that one byte of text takes once it is escaped.
     MAX_ESCAPE = 6
     # The most bytes that are reserved in advance, on a guess from the first record's size.
     MAX_GUESS = 8 << 20
@@ -48,12 +43,14 @@ cdef struct Op:
     bint nullable
     Cell literal
     PyObject* to_utf8
+    int spelling
+    int shift
+    bint truncates
     int quick
 
 cdef struct Code:
     const Op* ops
     size_t count
-    int spelling
     size_t quick_room
 
 cdef struct Route:
@@ -83,6 +80,12 @@ cdef struct Bad:
     int fault
     int64_t detail
 
+include "buffer.pxi"
+include "values.pxi"
+include "avro.pxi"
+include "json.pxi"
+include "line.pxi"
+include "prefetch.pxi"
 include "quick.pxi"
 
 
@@ -134,8 +137,7 @@ cdef class Plan:
         # The ops point into the recipe's literals and functions, so the plan must keep the recipe alive.
         self.recipe = recipe
         self.route.value = self.compile(recipe.value, &self.value_ops)
-        if recipe.key is not None:
-            self.route.key = self.compile(recipe.key, &self.key_ops)
+        self.route.key = self.compile(recipe.key, &self.key_ops)
         self.route.max_bytes = min(recipe.max_bytes, 2**31 - 1)
         self.route.time_column = -1 if recipe.time_column is None else recipe.time_column
         self.route.precision = recipe.layout.precision
@@ -145,9 +147,15 @@ cdef class Plan:
         cdef Op op
         cdef bytes literal
         cdef size_t room = 1
-        for step in program.steps:
+        cdef bint is_avro = any([step.spelling == AVRO for step in program])
+        for step in program:
             literal = step.literal
-            op = Op(step.origin, step.index, step.type, step.scale, step.nullable, Cell(literal, len(literal)), NULL, SLOW)
+            op = Op(
+                step.origin, step.index, step.type, step.scale, step.nullable, Cell(literal, len(literal)), NULL,
+                step.spelling, step.shift, step.truncates, SLOW,
+            )
+            if op.shift and not (op.type in (T_TIMESTAMP, T_BIGINT) and -2 <= op.shift <= 2):
+                raise ValueError("a step changes the unit of something that is no timestamp")
             if step.to_utf8 is not None:
                 op.to_utf8 = <PyObject*>step.to_utf8
             if op.origin == COLUMN and width_of(self.recipe.layout.columns[op.index].type) != width_of(op.type):
@@ -156,11 +164,11 @@ cdef class Plan:
                 raise DamagedError("a decimal's scale is impossible")
             if op.origin == TAG:
                 self.tag_count = max(self.tag_count, op.index + 1)
-            if program.spelling == AVRO:
+            if is_avro:
                 op.quick = quick_kind(&op)
                 room += quick_room(&op)
             ops.push_back(op)
-        return Code(ops.data(), ops.size(), program.spelling, room)
+        return Code(ops.data(), ops.size(), room)
 
 
 cdef int call_to_utf8(const Op* op, Cell* cell, Buffer* scratch) except -1 with gil:
@@ -193,8 +201,14 @@ cdef inline int make_utf8(const Op* op, Cell* cell, Buffer* scratch) except -1 n
     return FINE
 
 
-cdef int put_value(const Op* op, int spelling, const Row* row, Buffer* out, Buffer* scratch) except -1 nogil:
+cdef inline bint needs_finite(int spelling) noexcept nogil:
+    return spelling == CONNECT or spelling >= INFLUX_TAG
+
+
+cdef int put_value(const Op* op, const Row* row, Buffer* out, Buffer* scratch) except -1 nogil:
     cdef Cell cell
+    cdef int64_t ticks
+    cdef int fault, spelling = op.spelling
     if op.origin == LITERAL:
         reserve(out, op.literal.size + 1)
         put_bytes(out, op.literal.data, op.literal.size)
@@ -206,7 +220,7 @@ cdef int put_value(const Op* op, int spelling, const Row* row, Buffer* out, Buff
     elif not read_cell(&row.columns[op.index], row.number, row.packed_json, &cell):
         with gil:
             raise DamagedError("a value leaves its column")
-    if cell.data != NULL and op.type in (T_VARCHAR, T_NCHAR, T_JSON) and make_utf8(op, &cell, scratch) != FINE:
+    if cell.data != NULL and is_text(op.type) and make_utf8(op, &cell, scratch) != FINE:
         return NOT_TEXT
     if cell.data == NULL:
         if not op.nullable:
@@ -214,33 +228,54 @@ cdef int put_value(const Op* op, int spelling, const Row* row, Buffer* out, Buff
         reserve(out, 4)
         if spelling == AVRO:
             put(out, 0)
-        elif spelling == JSON:
+        elif JSON <= spelling <= TDENGINE_JSON:
             put_bytes(out, b"null", 4)
-    elif spelling == AVRO:
+        return FINE
+    if op.shift:
+        ticks = integer(op.type, cell.data)
+        fault = shift_time(&ticks, op.shift, op.truncates)
+        if fault != FINE:
+            return fault
+        cell.data = <const uint8_t*>&ticks
+    if op.type in (T_FLOAT, T_DOUBLE) and needs_finite(spelling) and not isfinite(real(op.type, cell.data)):
+        return NOT_FINITE
+    if spelling == AVRO:
         reserve(out, MAX_FIXED + cell.size)
         if op.nullable:
             put(out, 2)
         put_avro(out, op.type, cell)
-    elif spelling == JSON:
-        reserve(out, MAX_FIXED + MAX_ESCAPE * cell.size)
-        put_json(out, op.type, op.scale, cell)
-    else:
+    elif spelling == PLAIN:
         reserve(out, cell.size + 1)
         put_bytes(out, cell.data, cell.size)
+    elif spelling <= TDENGINE_JSON:
+        reserve(out, MAX_FIXED + MAX_ESCAPE * cell.size)
+        put_json(out, spelling, op.type, op.scale, cell)
+    else:
+        reserve(out, MAX_FIXED + op.literal.size + MAX_ESCAPE * cell.size)
+        put_line_pair(out, op, cell)
     return FINE
 
 
 cdef int run(const Code* code, const Row* row, Buffer* out, Buffer* scratch, int64_t* failed) except -1 nogil:
     cdef const Op* op = code.ops
     cdef const Op* last = code.ops + code.count
-    cdef int fault
+    cdef size_t fields_at = out.size
+    cdef int fault = FINE
     while op != last:
         if op.quick != SLOW:
             reserve(out, code.quick_room)
             op = put_quick(op, last, row, out)
             if op == last:
                 break
-        fault = put_value(op, code.spelling, row, out, scratch)
+        if op.origin < FIELDS_BEGIN:
+            fault = put_value(op, row, out, scratch)
+        elif op.origin == FIELDS_BEGIN:
+            fields_at = out.size
+        elif fields_at < out.size:
+            # Each field was written after a comma, and the first one follows a space.
+            out.data[fields_at] = b" "
+        else:
+            fault = NO_FIELD
         if fault != FINE:
             failed[0] = op - code.ops
             return fault

@@ -29,7 +29,7 @@ def event_records(
 
 
 def _value(shared: Conversion, topic: str, event: events.Event) -> bytes:
-    if shared.mapping.format == "json":
+    if shared.mapping.format != "avro":
         wide = {key: str(event[key]) for key in ("offset", "from_time", "to_time") if event[key] is not None}
         return json.dumps(event | wide, ensure_ascii=False, separators=(",", ":")).encode()
     out = io.BytesIO()

@@ -27,11 +27,13 @@ class Family:
     is_query: bool = False
     filled: tuple[Column, ...] = ()
     """Unwritten columns whose stored values follow the tags, in a `Table` that stands for one row."""
+    table: str = ""
+    """The one table that it stands for, where each table has a Kafka topic of its own."""
 
     @property
     def content(self) -> tuple[object, ...]:
         """Equal for two look-ups that found the same. A family itself is compared by identity, for speed."""
-        values = (getattr(self, part.name) for part in fields(self))
+        values = (getattr(self, part.name) for part in fields(self) if part.name != "table")
         return tuple(tuple(value.items()) if isinstance(value, Mapping) else value for value in values)
 
 

@@ -60,19 +60,29 @@ def match(fields: Iterable[Field], wanted: Iterable[Field]) -> dict[Field, Field
 
 
 def fold(history: Iterable[Sequence[Field]]) -> list[Field]:
-    """Every field ever published. Of two that raced for a name or an origin, the first one counts."""
+    """Every field ever published. Of two that raced for a name or an origin, the first one counts.
+
+    They are in the order of the last version that had them all, since records were written with that one.
+    The first release put new columns in front of the tags, so that need not be their order of appearance.
+    """
     by_name: dict[str, Field] = {}
     claimed: set[object] = set()
-    for field in chain.from_iterable(history):
-        claim = (field.avro, field.origin or field.name)
-        if field.name not in by_name and claim not in claimed:
-            by_name[field.name] = field
-            claimed.add(claim)
+    for version in history:
+        for field in version:
+            claim = (field.avro, field.origin or field.name)
+            if field.name not in by_name and claim not in claimed:
+                by_name[field.name] = field
+                claimed.add(claim)
+        if set(version) == set(by_name.values()):
+            by_name = {field.name: field for field in version}
     return list(by_name.values())
 
 
 def grow(fields: Sequence[Field], wanted: Sequence[Field]) -> list[Field]:
-    """Adds what is missing. Of wanted fields with one name, the first gets it and the rest get a suffix."""
+    """Adds what is missing at the end, so that a reader with an older schema still finds its own fields.
+
+    Of wanted fields with one name, the first gets it and the rest get a suffix.
+    """
     held = match(fields, wanted)
     missing = [want for want in dict.fromkeys(wanted) if want not in held]
     taken = {field.name for field in fields}
@@ -87,7 +97,7 @@ def grow(fields: Sequence[Field], wanted: Sequence[Field]) -> list[Field]:
             taken.add(names[want])
     # A field without a default could not be read from older records.
     added = [replace(want, name=names[want], nullable=want.nullable or bool(fields)) for want in missing]
-    return sorted([*fields, *added], key=lambda field: _ORDER.get(field.get("kind"), 1))
+    return [*fields, *sorted(added, key=lambda field: _ORDER.get(field.get("kind"), 1))]
 
 
 def _suffixed(field: Field) -> Iterable[str]:

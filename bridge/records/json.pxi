@@ -6,6 +6,11 @@ cdef extern from "<charconv>" namespace "std" nogil:
     to_chars_result float_chars "std::to_chars"(char*, char*, float)
     to_chars_result double_chars "std::to_chars"(char*, char*, double)
     to_chars_result long_chars "std::to_chars"(char*, char*, int64_t)
+    ctypedef int chars_format "std::chars_format"
+    chars_format FIXED "std::chars_format::fixed"
+    chars_format SCIENTIFIC "std::chars_format::scientific"
+    to_chars_result float_chars_as "std::to_chars"(char*, char*, float, chars_format)
+    to_chars_result double_chars_as "std::to_chars"(char*, char*, double, chars_format)
 
 cdef const char* HEX = "0123456789abcdef"
 cdef const char* BASE64 = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
@@ -90,15 +95,9 @@ cdef inline int64_t ticks_per_ms(int precision) noexcept nogil:
 
 
 cdef void put_float(Buffer* out, int type, const uint8_t* at) noexcept nogil:
-    cdef float single = 0
-    cdef double value
+    cdef double value = real(type, at)
     cdef char* start = tail(out)
     cdef char* end
-    if type == T_FLOAT:
-        memcpy(&single, at, 4)
-        value = single
-    else:
-        memcpy(&value, at, 8)
     if isnan(value):
         put_bytes(out, b'"NaN"', 5)
     elif isinf(value) and value > 0:
@@ -107,7 +106,7 @@ cdef void put_float(Buffer* out, int type, const uint8_t* at) noexcept nogil:
         put_bytes(out, b'"-Infinity"', 11)
     else:
         if type == T_FLOAT:
-            end = float_chars(start, start + 32, single).ptr
+            end = float_chars(start, start + 32, <float>value).ptr
         else:
             end = double_chars(start, start + 32, value).ptr
         out.size += end - start
@@ -116,16 +115,63 @@ cdef void put_float(Buffer* out, int type, const uint8_t* at) noexcept nogil:
             put_bytes(out, b".0", 2)
 
 
-cdef void put_json(Buffer* out, int type, int scale, Cell cell) noexcept nogil:
-    """For a timestamp, `scale` is the database's precision."""
-    if type == T_FLOAT or type == T_DOUBLE:
-        put_float(out, type, cell.data)
-    elif type == T_BOOL and cell.data[0]:
+cdef void put_java_float(Buffer* out, int type, const uint8_t* at) noexcept nogil:
+    """The shortest exact digits, laid out as Java prints them: 0.001 to 9999999.0, and else as 1.0E7."""
+    cdef double value = real(type, at)
+    cdef chars_format style = FIXED if value == 0 or 1e-3 <= fabs(value) < 1e7 else SCIENTIFIC
+    cdef char* start = tail(out)
+    cdef char* end
+    cdef char* e
+    cdef int exponent = 0
+    if not isfinite(value):
+        put_float(out, type, at)
+        return
+    if type == T_FLOAT:
+        end = float_chars_as(start, start + 32, <float>value, style).ptr
+    else:
+        end = double_chars_as(start, start + 32, value, style).ptr
+    end[0] = 0
+    e = strchr(start, c'e')
+    if e != NULL:
+        exponent, end = atoi(e + 1), e
+    out.size += end - start
+    if memchr(start, c'.', end - start) == NULL:
+        put_bytes(out, b".0", 2)
+    if e != NULL:
+        put(out, b"E")
+        put_integer(out, exponent)
+
+
+cdef inline void put_integer(Buffer* out, int64_t value) noexcept nogil:
+    out.size += long_chars(tail(out), tail(out) + 32, value).ptr - tail(out)
+
+
+cdef inline void put_exact(Buffer* out, int type, int scale, const uint8_t* at) noexcept nogil:
+    """An integer, a timestamp's count or a decimal, with all its digits."""
+    if type in (T_UBIGINT, T_DECIMAL, T_DECIMAL64):
+        put_decimal(out, unscaled(type, at), scale)
+    else:
+        put_integer(out, integer(type, at))
+
+
+cdef inline void put_bool(Buffer* out, bint value) noexcept nogil:
+    if value:
         put_bytes(out, b"true", 4)
-    elif type == T_BOOL:
+    else:
         put_bytes(out, b"false", 5)
-    elif 0 < width_of(type) <= 4:
-        out.size += long_chars(tail(out), tail(out) + 32, integer(type, cell.data)).ptr - tail(out)
+
+
+cdef void put_json(Buffer* out, int spelling, int type, int scale, Cell cell) noexcept nogil:
+    """For a timestamp, `scale` is its precision."""
+    if type == T_FLOAT or type == T_DOUBLE:
+        if spelling == TDENGINE_JSON:
+            put_java_float(out, type, cell.data)
+        else:
+            put_float(out, type, cell.data)
+    elif type == T_BOOL:
+        put_bool(out, cell.data[0])
+    elif 0 < width_of(type) <= 4 or (spelling != JSON and width_of(type) > 0 and type != T_TIMESTAMP):
+        put_exact(out, type, scale, cell.data)
     else:
         put(out, b'"')
         if type == T_TIMESTAMP:
@@ -135,5 +181,5 @@ cdef void put_json(Buffer* out, int type, int scale, Cell cell) noexcept nogil:
         elif width_of(type) == VARIABLE:
             put_base64(out, cell)
         else:
-            put_decimal(out, unscaled(type, cell.data), scale)
+            put_exact(out, type, scale, cell.data)
         put(out, b'"')

@@ -33,9 +33,9 @@ def topic_template(mapping: MappingSettings, topic: Topic) -> str:
     return mapping.kafka_topic or ("{topic}.{stable}" if topic.kind == "database" else "{topic}")
 
 
-def kafka_topic(site: str, mapping: MappingSettings, topic: Topic, family: str) -> str:
+def kafka_topic(site: str, mapping: MappingSettings, topic: Topic, family: str, table: str = "") -> str:
     stable = (topic.table or family) if topic.kind == "query" else family
-    values = {"topic": topic.name, "stable": stable, "database": topic.database, "name": site}
+    values = {"topic": topic.name, "stable": stable, "table": table, "database": topic.database, "name": site}
     legal = {key: _NOT_KAFKA.sub(lambda match: _escape(match[0]), value) for key, value in values.items()}
     name = topic_template(mapping, topic).format_map(legal)
     if len(name) <= _MAX_TOPIC:
@@ -47,4 +47,4 @@ def kafka_topic(site: str, mapping: MappingSettings, topic: Topic, family: str) 
 def shares_topics(mapping: MappingSettings, topic: Topic) -> bool:
     """Whether records of several names go to one Kafka topic."""
     several_names = topic.kind == "database" and "{stable}" in (mapping.record_name or "{stable}")
-    return several_names and "{stable}" not in topic_template(mapping, topic)
+    return several_names and not mapping.has_table_topics and "{stable}" not in topic_template(mapping, topic)

@@ -11,7 +11,7 @@ cdef enum:
 cdef int quick_kind(const Op* op) noexcept:
     if op.origin == LITERAL:
         return Q_LITERAL
-    if op.to_utf8 != NULL:
+    if op.to_utf8 != NULL or op.shift:
         return SLOW
     if op.type == T_VARCHAR:
         return Q_VARCHAR

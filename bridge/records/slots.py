@@ -47,6 +47,18 @@ class Slot:
     mirrored: bool = True
     unset: bool = False
     primary: bool = False
+    kind: str = "column"
+    """Or `table`, `tag`, `constant` or `unset`. Unlike its field's, this tells a query topic's tags too."""
+
+    @property
+    def name(self) -> str:
+        """In TDengine."""
+        return self.names[0]
+
+    @property
+    def label(self) -> str:
+        """For the formats that can carry any name."""
+        return self.names[-1] + "_unscaled" * (self.field.get("type") == "UNSCALED")
 
 
 class Slots:
@@ -73,12 +85,17 @@ class Slots:
 
     def _make(self, family: Family, layout: Layout) -> list[Slot]:
         constants = [
-            Slot(Field.of(avro_name(name), "string", {"kind": "constant", "name": name}), text, (name,))
+            Slot(
+                Field.of(avro_name(name), "string", {"kind": "constant", "name": name}),
+                text,
+                (name,),
+                kind="constant",
+            )
             for name, text in self._mapping.fields.items()
         ]
         if self._topic.kind == "query":
             return constants + self._selected(family, layout)
-        unset = Slot(Field.of("_unset", "string", {"kind": "unset"}), None)
+        unset = Slot(Field.of("_unset", "string", {"kind": "unset"}), None, kind="unset")
         if layout.stored:
             last = len(layout.columns) - 1
             name, origin, first_tag = Step(Origin.COLUMN, last), Origin.COLUMN, last - len(family.tags)
@@ -90,6 +107,7 @@ class Slots:
                 self._slot("tag", tag, family, layout, origin, index),
                 mirrored=self._mapping.tags and self._mapping.columns.allows(tag.name),
                 unset=family.lacks_tags,
+                kind="tag",
             )
             for index, tag in enumerate(family.tags, first_tag)
         ]
@@ -120,6 +138,7 @@ class Slots:
 
     def _selected(self, family: Family, layout: Layout) -> list[Slot]:
         primary = family.description.columns[:1]
+        tags = {tag.name for tag in family.description.tags}
         seen: Counter[str] = Counter()
         slots = []
         for index, column in enumerate(layout.columns):
@@ -134,6 +153,8 @@ class Slots:
             slot = self._slot("column", typed, family, layout, Origin.COLUMN, index, seen[column.name])
             if typed is not column:
                 slot = replace(slot, value=None)
+            if genuine and column.name in tags:
+                slot = replace(slot, kind="tag")
             slots.append(_as_primary(slot) if genuine and column in primary else slot)
         return slots
 
@@ -160,12 +181,15 @@ class Slots:
                 raise DamagedError("a decimal's precision is impossible")
             avro = {"type": "bytes", "logicalType": "decimal", "precision": digits, "scale": column.scale}
         elif column.type is Type.TIMESTAMP:
-            properties["precision"] = PRECISIONS[layout.precision]
+            unit = mapping.written_precision(layout.precision)
+            properties["precision"] = PRECISIONS[unit]
+            step = replace(
+                step, scale=unit, shift=unit - layout.precision, truncates=mapping.truncate_timestamps
+            )
             if mapping.timestamps == "long":
-                avro, step = "long", replace(step, type=Type.BIGINT)
+                avro, step = "long", step.counted()
             else:
-                avro = {"type": "long", "logicalType": _TIMESTAMPS[layout.precision]}
-                step = replace(step, scale=layout.precision)
+                avro = {"type": "long", "logicalType": _TIMESTAMPS[unit]}
         elif column.type is Type.VARCHAR and mapping.charset == "bytes":
             avro, step = "bytes", replace(step, type=Type.VARBINARY)
         elif column.type is Type.VARCHAR and mapping.charset != "utf-8":
@@ -181,7 +205,9 @@ class Slots:
 
 
 def _table_slot(step: Step) -> Slot:
-    return Slot(Field.of("tbname", "string", {"kind": "table"}, step.nullable), step, ("tbname",))
+    return Slot(
+        Field.of("tbname", "string", {"kind": "table"}, step.nullable), step, ("tbname",), kind="table"
+    )
 
 
 def _as_primary(slot: Slot) -> Slot:

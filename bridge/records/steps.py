@@ -1,10 +1,12 @@
 """The instructions that `encode` runs for each row."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 from bridge.blocks.columns import Layout, Type
+
+# The C enums in encode.pyx have the same numbers as these three.
 
 
 class Origin(IntEnum):
@@ -12,21 +14,41 @@ class Origin(IntEnum):
     TAG = 1
     TABLE = 2
     LITERAL = 3
+    FIELDS_BEGIN = 4
+    FIELDS_END = 5
+    """These two surround a line's fields. Only the row tells which is the first, and if there is any."""
 
 
 class Spelling(IntEnum):
-    """How values are written. The C enum in encode.pyx has the same numbers."""
+    """How a value is written."""
 
     AVRO = 0
-    JSON = 1
-    PLAIN = 2
-    """No record format: a value's own bytes, for a key that is the table's name."""
+    PLAIN = 1
+    """A value's own bytes, for a key that is the table's name."""
+    JSON = 2
+    JSON_NUMBERS = 3
+    """With 64-bit integers and decimals as numbers."""
+    CONNECT = 4
+    """The same, and a NaN is refused, since Kafka Connect would read the usual string as 0."""
+    TDENGINE_JSON = 5
+    """Like JSON_NUMBERS, with floats as Java prints them."""
+    INFLUX_TAG = 6
+    INFLUX_UNFIT_TAG = 7
+    """A field that stands in for a tag whose value line protocol cannot carry. Otherwise nothing."""
+    INFLUX_FIELD = 8
+    TDENGINE_TAG = 9
+    TDENGINE_UNFIT_TAG = 10
+    TDENGINE_FIELD = 11
 
 
 class Fault(IntEnum):
     NOT_TEXT = 1
     MISSING = 2
     TOO_LARGE = 3
+    NOT_FINITE = 4
+    NO_FIELD = 5
+    TIME_TOO_FINE = 6
+    TIME_OUT_OF_RANGE = 7
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,29 +58,40 @@ class Step:
     type: Type = Type.VARCHAR
     """How to spell the cell. It may differ from the column's type, if their widths agree."""
     scale: int = 0
-    """Of a decimal; for a timestamp, the database's precision."""
+    """Of a decimal; for a timestamp, the precision that is written."""
     nullable: bool = True
     literal: bytes = b""
+    """In line protocol, a cell has one too: its name, which is left out with a NULL."""
     to_utf8: Callable[[bytes], bytes | None] | None = None
     name: str = ""
     """The column's name, for errors."""
+    spelling: Spelling = Spelling.PLAIN
+    shift: int = 0
+    """A timestamp is multiplied by 1,000 so many times, or divided if this is negative."""
+    truncates: bool = False
+    """That division may drop digits."""
+
+    def spelled(self, spelling: Spelling) -> "Step":
+        return replace(self, spelling=spelling)
+
+    def counted(self) -> "Step":
+        """A timestamp as a plain count. Any other step stays."""
+        return replace(self, type=Type.BIGINT, scale=0) if self.type is Type.TIMESTAMP else self
 
 
-@dataclass(frozen=True, slots=True)
-class Program:
-    spelling: Spelling
-    steps: tuple[Step, ...]
+Program = tuple[Step, ...]
 
-    @classmethod
-    def of(cls, spelling: Spelling, parts: list[Step | bytes]) -> "Program":
-        steps: list[Step] = []
-        for part in parts:
-            if isinstance(part, Step):
-                steps.append(part)
-            else:
-                before = steps.pop().literal if steps and steps[-1].origin is Origin.LITERAL else b""
-                steps.append(Step(Origin.LITERAL, literal=before + part))
-        return cls(spelling, tuple(steps))
+
+def program_of(parts: Iterable[Step | bytes]) -> Program:
+    """Neighbouring bytes become one literal."""
+    steps: list[Step] = []
+    for part in parts:
+        if isinstance(part, Step):
+            steps.append(part)
+        else:
+            before = steps.pop().literal if steps and steps[-1].origin is Origin.LITERAL else b""
+            steps.append(Step(Origin.LITERAL, literal=before + part))
+    return tuple(steps)
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +100,8 @@ class Recipe:
 
     layout: Layout
     topic: str
-    key: Program | None
+    key: Program
+    """Empty for no key."""
     value: Program
     max_bytes: int
     time_column: int | None
@@ -76,4 +110,4 @@ class Recipe:
     max_lead_ms: int
 
     def step(self, index: int) -> Step:
-        return ((self.key.steps if self.key else ()) + self.value.steps)[index]
+        return (self.key + self.value)[index]

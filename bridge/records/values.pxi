@@ -33,6 +33,32 @@ cdef inline int128 unscaled(int type, const uint8_t* at) noexcept nogil:
     return value
 
 
+cdef inline double real(int type, const uint8_t* at) noexcept nogil:
+    cdef float single
+    cdef double value
+    if type == T_FLOAT:
+        memcpy(&single, at, 4)
+        return single
+    memcpy(&value, at, 8)
+    return value
+
+
+cdef inline int shift_time(int64_t* ticks, int shift, bint truncates) noexcept nogil:
+    """Changes a timestamp's unit by `shift` powers of 1,000. Gives the fault, if that would change its value."""
+    cdef int64_t factor = 1000 if shift in (-1, 1) else 1000000
+    cdef int64_t rest = ticks[0] % factor
+    if shift > 0:
+        if not INT64_MIN // factor <= ticks[0] <= INT64_MAX // factor:
+            return TIME_OUT_OF_RANGE
+        ticks[0] *= factor
+    elif rest and not truncates:
+        return TIME_TOO_FINE
+    else:
+        # C rounds towards zero, which would move a time before 1970 forward.
+        ticks[0] = ticks[0] // factor - (rest < 0)
+    return FINE
+
+
 cdef bint is_utf8(Cell text) noexcept nogil:
     cdef int64_t i = 0, more, k
     cdef uint32_t point

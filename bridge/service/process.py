@@ -108,7 +108,8 @@ class Process:
         self._routes = self._http = None
         try:
             if http.enabled:
-                self._routes = Routes(http, lambda: self._reporter.status, self._threads.stuck)
+                reporter = self._reporter
+                self._routes = Routes(http, lambda: reporter.status, self._threads.stuck, reporter.trends)
             self._http, self._http_error = http, None
         except StopError as error:
             if not self._must_stay:

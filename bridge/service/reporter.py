@@ -11,6 +11,7 @@ from bridge.errors import RetryError
 from bridge.mirror.loop import Loop
 from bridge.mirror.status import STATES, MappingStatus, State
 from bridge.offsets.replicas import ReplicaStatuses
+from bridge.telemetry.trends import Trends
 
 _PERIOD_S = 1
 
@@ -25,6 +26,7 @@ class Reporter(Loop):
     def __init__(self, owner: str) -> None:
         super().__init__("reporter")
         self.statuses: ReplicaStatuses | None = None
+        self.trends = Trends()
         self._owner = owner
         self._version = version("tmq-kafka-bridge")
         self._swept: ReplicaStatuses | None = None
@@ -45,6 +47,7 @@ class Reporter(Loop):
             "config_error": config_error,
             "mappings": [asdict(mapping) for mapping in mappings],
         }
+        self.trends.add(self.status)
 
     def step(self) -> float:
         closing, statuses = self.closing, self.statuses

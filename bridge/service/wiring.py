@@ -17,11 +17,13 @@ from bridge.kafka.schemas_topic import SchemasTopic
 from bridge.kafka.state_topic import StateTopic
 from bridge.kafka.topics import DataTopics
 from bridge.mirror.policy import Policy
-from bridge.mirror.ports import Converter, Copier, Observer, Ports, Protected, Route, Topic
+from bridge.mirror.ports import Converter, Copier, Heartbeat, Observer, Output, Ports, Protected, Route, Topic
 from bridge.offsets.connection import Connection
+from bridge.offsets.selections import Selections
 from bridge.offsets.store import RedisOffsets
 from bridge.records.conversion import Conversion
 from bridge.records.converter import RowConverter
+from bridge.records.heartbeats import heartbeat_record
 from bridge.records.names import shares_topics
 from bridge.records.publisher import Publisher
 from bridge.tdengine.connect import open_catalog
@@ -56,6 +58,7 @@ class Wiring:
         self.topics = DataTopics(services.cluster, settings, mapping)
         self.log = KafkaLog(services.cluster, settings, mapping.name, services.checkpoints, self.topics)
         self.offsets = RedisOffsets(services.redis, mapping.source, self.group)
+        self.selections = Selections(services.redis, self.group)
         self.upstream = TmqUpstream(settings.tdengine, mapping, self.catalog, self.shared_group)
 
     @property
@@ -70,6 +73,7 @@ class Wiring:
             commit_interval_s=mapping.commit_interval_ms / 1000,
             commit_bytes=mapping.commit_bytes,
             queue_bytes=mapping.queue_bytes,
+            heartbeat_s=mapping.heartbeat_interval_s if mapping.heartbeat_topic else None,
         )
 
     def ports(self, observer: Observer) -> Ports:
@@ -95,7 +99,7 @@ class Wiring:
     def schema_store(self, topic: Topic, read_only: bool = False) -> Registry | SchemasTopic:
         mapping, registry = self.mapping, self.settings.schema_registry
         # JSON has no use for a registry, but its field names must be agreed on too.
-        if registry is None or mapping.format == "json":
+        if registry is None or mapping.format != "avro":
             return SchemasTopic(self.settings.kafka, self.services.schemas, read_only)
         default = "topic_record_name" if shares_topics(mapping, topic) else "topic_name"
         return Registry(registry, mapping.subject_strategy or default, mapping.auto_register)
@@ -129,3 +133,6 @@ class _Converters:
 
     def copier(self, vgroup: int) -> Copier:
         return SqlCopier(self.shared, open_catalog(self._tdengine), vgroup)
+
+    def heartbeat(self, beat: Heartbeat) -> Output:
+        return heartbeat_record(self.shared, self.shared.mapping.heartbeat_topic or "", beat)

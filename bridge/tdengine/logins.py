@@ -48,15 +48,25 @@ def log_in(settings: TDengineSettings, client: Dialect, send: Callable[[Credenti
     if token == "":
         raise StopError("TDengine's login token is empty. Correct `tdengine.bearer_token` or its file.")
     credentials = Credentials(settings.user, "" if token else settings.secret(), token)
+    try:
+        _send_once(settings, client, send, credentials)
+    except LoginError as error:
+        raise type(error)(settings.naming_its_file(str(error))) from None
+    return credentials
+
+
+def _send_once(
+    settings: TDengineSettings, client: Dialect, send: Callable[[Credentials], None], credentials: Credentials
+) -> None:
     if not client.may_lock_accounts:
         send(credentials)
-        return credentials
+        return
     key = settings.url, credentials
     with _lock:
         if key not in _refusals:
             try:
                 send(credentials)
-                return credentials
+                return
             except WrongPasswordError as error:
                 _refusals[key] = (
                     f"{error} The bridge will not send this password again, since that could lock the "

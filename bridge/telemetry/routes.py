@@ -13,6 +13,8 @@ from prometheus_client import generate_latest
 from bridge.config.services import HttpSettings
 from bridge.errors import StopError
 from bridge.telemetry.http_server import TEXT, Answer, HttpLimits, HttpServer
+from bridge.telemetry.page import Page
+from bridge.telemetry.trends import Trends
 
 log = logging.getLogger(__name__)
 
@@ -26,8 +28,13 @@ class Routes:
     """
 
     def __init__(
-        self, settings: HttpSettings, status: Callable[[], dict[str, Any]], stuck: Callable[[], list[str]]
+        self,
+        settings: HttpSettings,
+        status: Callable[[], dict[str, Any]],
+        stuck: Callable[[], list[str]],
+        trends: Trends | None = None,
     ) -> None:
+        self._page = Page(trends or Trends())
         self._status = status
         self._stuck = stuck
         try:
@@ -50,6 +57,8 @@ class Routes:
 
     def answer(self, path: str) -> Answer:
         match path:
+            case "/":
+                return 200, "text/html; charset=utf-8", self._page.of(self._status())
             case "/healthz":
                 stuck = self._stuck()
                 return (503, TEXT, f"stuck: {', '.join(stuck)}\n".encode()) if stuck else (200, TEXT, b"ok\n")
@@ -60,7 +69,7 @@ class Routes:
                 return 200, "application/json", json.dumps(self._status()).encode()
             case "/metrics":
                 return 200, "text/plain; version=0.0.4; charset=utf-8", generate_latest()
-        return 404, TEXT, b"The routes are /healthz, /readyz, /metrics and /status.\n"
+        return 404, TEXT, b"The routes are /, /healthz, /readyz, /metrics and /status.\n"
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -70,10 +70,10 @@ def compare(
         topics = Topics(settings)
         survey = Survey(connector, settings.name, mapping)
         scope = survey.scope()
-        marks = topics.ends({f.kafka_topic for f in scope.families} | set(filter(None, [mapping.meta_topic])))
+        marks = topics.ends({*scope.topics, *filter(None, [mapping.meta_topic])})
         # The tables are listed again: one that was created since the first listing may already have records
         # below the ends just noted.
-        scope = survey.scope() if scope.kind == "database" else scope
+        scope = survey.scope() if scope.kind == "database" or mapping.has_table_topics else scope
         ((server_version,),) = connector.rows("SELECT SERVER_VERSION()")
         basis = Basis(settings.name, started, server_version)
         comparison = Comparison(settings, mapping, request, progress, scope, topics, marks, store)
@@ -136,7 +136,7 @@ class Comparison:
 
     def arrived(self) -> set[Row]:
         """Reads on in Kafka, and gives the broken rows that have got a record since they were judged."""
-        ends = self._topics.ends({family.kafka_topic for family in self._scope.families})
+        ends = self._topics.ends(self._scope.topics)
         self._rows.read(self._topics.read_runs(self._row_ends, ends), lambda _: None)
         self._row_ends = ends
         self._arrived.update(self.broken.keys() & {self._row(*row) for row in self._store.new_records()})
@@ -151,7 +151,7 @@ class Comparison:
     def _read_kafka(self) -> None:
         """Goes on from where it last ended."""
         topics, mapping = self._topics, self._mapping
-        ends = topics.ends({family.kafka_topic for family in self._scope.families})
+        ends = topics.ends(self._scope.topics)
         starts = topics.starts(ends) | self._row_ends
         self._progress.stage("Reading Kafka", sum(ends.values()) - sum(starts.values()))
         self._rows.read(topics.read_runs(self._row_ends, ends), self._progress.advance)
@@ -208,7 +208,8 @@ class Comparison:
             events=self._events,
             changes_known=request.append_only or has_events,
             leaves_filter=not request.append_only and any(family.condition for family in scope.families),
-            is_query=scope.kind == "query",
+            has_no_unset=scope.kind == "query" or self._mapping.format == "tdengine-json",
+            omits_nulls=self._mapping.format in ("line", "tdengine-line"),
             fills=self._mapping.on_partial == "fill",
             kept_from=scope.ticks((time.time() - scope.keep_s) * 1000 + _CLOCK_SKEW_MS),
             horizons=self._horizons(),
@@ -217,7 +218,7 @@ class Comparison:
     def _horizons(self) -> dict[str, tuple[int, Outcome]]:
         """Rows are not written before their own time, so a row newer than Kafka's oldest must be there."""
         mapping, scope = self._mapping, self._scope
-        topics = {family.kafka_topic for family in scope.families}
+        topics = scope.topics
         if mapping.topic.allow_compaction:
             return dict.fromkeys(topics, (Span().end, Outcome.COMPACTED))
         sample = 1 if mapping.kafka_timestamp == "produce" else _ROW_TIME_SAMPLE

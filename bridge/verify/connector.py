@@ -75,7 +75,7 @@ class Connector:
                     text = text.replace(form, "***")
             code = re.search(r"\[0x([0-9A-Fa-f]+)\]", text)
             number = int(code[1], 16) & 0xFFFF if code else 0
-            remedy = _REMEDIES.get(number, _OTHERWISE)
+            remedy = self._settings.naming_its_file(_REMEDIES.get(number, _OTHERWISE))
             if re.search("alert.*(certificate|unknown.?ca)", text, re.IGNORECASE):
                 remedy = "Set `tdengine.tls.cert_file` and `key_file` to a certificate that it accepts."
             elif "HTTP 401" in text:

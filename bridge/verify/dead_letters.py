@@ -50,7 +50,7 @@ class DeadLetters:
         cells = {cell["name"]: cell for cell in reversed(letter["columns"])}
         table = letter["table"] or cells["tbname"]["value"]
         ticks = int(cells[family.time.name]["value"])
-        if letter["topic"] == family.kafka_topic and self._span.start <= ticks < self._span.end:
+        if letter["topic"] == family.topic_of(table) and self._span.start <= ticks < self._span.end:
             key = family.key and self._key(family.key, cells[family.key.name])
             self._store.add_dead_letter(self._store.table_id(family, table), ticks, key)
 

@@ -1,7 +1,8 @@
-"""Decodes a record's value, whichever of the three encodings it has."""
+"""Decodes a value that is plain JSON, or Avro in either framing, and finds its schema."""
 
 import io
 import json
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -22,10 +23,12 @@ class Writer:
     """The schema that a value was written with."""
 
     record: str | None
-    """None for JSON."""
+    """None unless it is Avro."""
     fields: dict[str, dict[str, Any]]
     parsed: Any = None
     flat: FlatReader | None = None
+    measurement: str | None = None
+    """Of line protocol."""
 
 
 class Formats:
@@ -36,10 +39,12 @@ class Formats:
         self._published: dict[bytes | None, bytes | None] = {}
         self._read_to: Offsets = {}
 
-    def decode(self, topic: str, data: bytes) -> tuple[Writer, dict[str, Any]]:
+    def decode(
+        self, topic: str, data: bytes, parse_float: Callable[[str], Any] | None = None
+    ) -> tuple[Writer, dict[str, Any]]:
         size = _FRAME_BYTES.get(data[:1])
         if size is None:
-            return self._json(topic, data)
+            return self._json(topic, data, parse_float)
         key = topic, data[:size]
         if key not in self._writers:
             self._writers[key] = self._writer(*key)
@@ -57,17 +62,22 @@ class Formats:
             raise UnreadableError("it is longer than its schema allows")
         return writer, value
 
-    def _json(self, topic: str, data: bytes) -> tuple[Writer, dict[str, Any]]:
+    def _json(
+        self, topic: str, data: bytes, parse_float: Callable[[str], Any] | None
+    ) -> tuple[Writer, dict[str, Any]]:
         try:
-            value = json.loads(data.decode())
+            value = json.loads(data.decode(), parse_float=parse_float)
         except (ValueError, RecursionError):
             value = None
         if not isinstance(value, dict):
             raise UnreadableError("it is neither Avro nor a JSON object")
+        return self.json_writer(topic, value), value
+
+    def json_writer(self, topic: str, value: dict[str, Any]) -> Writer:
         key = topic, tuple(value)
         if not (writer := self._writers.get(key)):
             writer = self._writers[key] = Writer(None, self._json_fields(topic, list(value)))
-        return writer, value
+        return writer
 
     def _json_fields(self, topic: str, names: list[str]) -> dict[str, dict[str, Any]]:
         """The schemas topic says which column each name stands for, unless several of its schemas fit."""

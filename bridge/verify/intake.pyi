@@ -49,7 +49,7 @@ class RecordIntake:
         self,
         ledger: Ledger,
         span: Span,
-        decode: Callable[[str, bytes], tuple[Writer, dict[str, Any]]],
+        decode: Callable[[str, bytes | None, bytes], tuple[Writer, dict[str, Any]]],
         route: Callable[[str, Writer, str], Route | None],
         refuse: Callable[[Message, Origin, UnreadableError], None],
     ) -> None:

@@ -133,7 +133,7 @@ cdef class RecordIntake:
                 # The next record nearly always has the same schema.
                 value = None if read is None else read(data)
                 if value is None:
-                    writer, value = self.decode(topic, data)
+                    writer, value = self.decode(topic, message.key(), data)
                     read = None if writer.flat is None else writer.flat.read
                     routes = self.routes.setdefault(writer, {})
                 table = value.get("tbname")

@@ -24,7 +24,10 @@ class Circumstances:
     """Every delete, drop and change of a tag is among the events."""
     leaves_filter: bool
     """A row may leave the topic's filter, which no event tells."""
-    is_query: bool
+    has_no_unset: bool
+    """A record shows a column that was not written as NULL."""
+    omits_nulls: bool
+    """A record shows a NULL as a column that was not written."""
     fills: bool
     kept_from: int
     horizons: Mapping[str, tuple[int, Outcome]]
@@ -45,7 +48,7 @@ class Judge:
         if replay.stored is None or family is None:
             ruling: Ruling = self._only_in_kafka(family, ticks, replay, bool(removals)), []
         elif replay.last is None:
-            ruling = self._excuse(replay) or self._lost(family, ticks) or Outcome.MISSING, []
+            ruling = self._excuse(replay) or self._lost(family, table, ticks) or Outcome.MISSING, []
         else:
             ruling = self._compare(family, table, replay.stored, replay.last, replay, bool(removals))
         if replay.repeated:
@@ -62,8 +65,8 @@ class Judge:
             return Outcome.DEAD_LETTER
         return Outcome.IN_FLIGHT if replay.late else None
 
-    def _lost(self, family: Family, ticks: int) -> Outcome | None:
-        horizon = self._known.horizons.get(family.kafka_topic)
+    def _lost(self, family: Family, table: str, ticks: int) -> Outcome | None:
+        horizon = self._known.horizons.get(family.topic_of(table))
         return horizon[1] if horizon and ticks < horizon[0] else None
 
     def _only_in_kafka(self, family: Family | None, ticks: int, replay: Replay, removed: bool) -> Outcome:
@@ -92,7 +95,8 @@ class Judge:
         tag_faults = [(tag.label, want, found) for tag, want, found in tags if not same(want, found)]
         if not (faults or framing or tag_faults):
             return Outcome.VERIFIED, []
-        reasons = [self._reason(family, stored.ticks, replay, at, cells[at], removed) for at in differing]
+        lost = self._lost(family, table, stored.ticks)
+        reasons = [self._reason(family, lost, replay, at, cells[at], removed) for at in differing]
         reasons += [Outcome.DIFFERENT] * bool(framing)
         if tag_faults:
             explained = not self._known.changes_known or self._known.events.retagged(family, table)
@@ -103,21 +107,23 @@ class Judge:
         return self._excuse(replay) or outcome, faults + tag_faults + framing
 
     def _reason(
-        self, family: Family, ticks: int, replay: Replay, at: int, cell: Any, removed: bool
+        self, family: Family, lost: Outcome | None, replay: Replay, at: int, cell: Any, removed: bool
     ) -> Outcome:
-        """Why one column differs."""
+        """Why one column differs. `lost` says why Kafka may lack an earlier record of the row."""
         if cell is None:
             if family.columns[at].maybe_readded:
                 return Outcome.SCHEMA_CHANGED
+            if at in replay.inherited and self._known.omits_nulls:
+                return Outcome.NULL_OMITTED
             if at in replay.inherited and (removed or not self._known.changes_known):
                 return Outcome.MAYBE_DELETED
-        elif self._known.is_query and replay.cells.get(at) is None:
+        elif self._known.has_no_unset and replay.cells.get(at) is None:
             if replay.records > 1:
                 return Outcome.PARTIAL_WRITE
-            return self._lost(family, ticks) or Outcome.DIFFERENT
+            return lost or Outcome.DIFFERENT
         elif at not in replay.cells:
             # Only a normal table can rename a column.
             if replay.has_former_columns and family.stable is None:
                 return Outcome.SCHEMA_CHANGED
-            return self._lost(family, ticks) or Outcome.DIFFERENT
+            return lost or Outcome.DIFFERENT
         return Outcome.DIFFERENT

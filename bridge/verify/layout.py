@@ -105,9 +105,10 @@ class Layout:
         return [family.time, *filter(None, [family.key]), *family.columns, *family.tags]
 
     def _reader(self, column: Column) -> values.Convert | None:
-        if self._writer.record is None:
-            return values.from_json(column, self._mapping, self._scope.precision)
-        return values.from_avro(column)
+        if self._writer.measurement is not None:
+            return values.from_line(column, self._mapping, self._scope.precision)
+        read = values.from_json if self._writer.record is None else values.from_avro
+        return read(column, self._mapping, self._scope.precision)
 
     def _field(self, column: Column) -> str | None:
         fields = self._writer.fields
@@ -142,11 +143,14 @@ class Layout:
         return next((name for name in self._writer.fields if name not in own), None)
 
     def _schema_faults(self) -> list[Fault]:
-        record = self._writer.record
+        record, measurement = self._writer.record, self._writer.measurement
+        if self.family and measurement not in (None, self.family.table):
+            return [("(measurement)", self.family.table, measurement)]
         if record is None or self.family is None:
             return []
         faults: list[Fault] = [("(record name)", self.family.record, record)] * (record != self.family.record)
-        wanted = None if self._mapping.timestamps == "long" else _LOGICAL[self._scope.precision]
+        unit = self._mapping.written_precision(self._scope.precision)
+        wanted = None if self._mapping.timestamps == "long" else _LOGICAL[unit]
         for column, name in zip(self._columns, self.fields, strict=True):
             if name and column.type == "TIMESTAMP":
                 avro = _avro_type(self._writer.fields[name])

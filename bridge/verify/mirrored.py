@@ -1,6 +1,5 @@
 """Reads a mapping's records into the row store."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from confluent_kafka import Message
@@ -11,6 +10,7 @@ from bridge.verify.intake import Plan, RecordIntake, Route
 from bridge.verify.layout import Layout
 from bridge.verify.origins import Origin, Origins
 from bridge.verify.row_store import RowStore
+from bridge.verify.rows import RowDecoder
 from bridge.verify.scope import Family, Scope, Span
 from bridge.verify.values import UnreadableError
 
@@ -34,11 +34,9 @@ class MirroredRows:
         self._scope = scope
         self._origins = origins
         self._store = store
-        self._intake = RecordIntake(store.ledger, span, formats.decode, self._route, self._refuse)
+        decode = RowDecoder(mapping, scope, formats)
+        self._intake = RecordIntake(store.ledger, span, decode, self._route, self._refuse)
         self._plans: dict[tuple[Family | None, Writer], Plan] = {}
-        self._sharing: dict[str, list[Family]] = defaultdict(list)
-        for family in scope.families:
-            self._sharing[family.kafka_topic].append(family)
 
     @property
     def records(self) -> int:
@@ -76,6 +74,8 @@ class MirroredRows:
         if not self._mapping.tables.allows(table):
             return None
         family = self._family(topic, writer, table)
+        if self._mapping.has_table_topics and family and family.topic_of(table) != topic:
+            raise UnreadableError("it is in the topic of another table")
         if (family, writer) not in self._plans:
             self._plans[family, writer] = Plan(
                 Layout(self._mapping, self._scope, family, writer, self._store)
@@ -83,14 +83,13 @@ class MirroredRows:
         return Route(self._plans[family, writer], self._store.table_id(family, table), table)
 
     def _family(self, topic: str, writer: Writer, table: str) -> Family | None:
-        sharing = self._sharing[topic]
+        sharing = self._scope.topics[topic]
         if self._scope.kind != "database":
             return sharing[0]
         owner = self._scope.family_of.get(table)
-        if owner and owner.kafka_topic == topic and writer.record in (None, owner.record):
+        owner = owner if owner and owner.topic_of(table) == topic else None
+        if owner and writer.record in (None, owner.record) and writer.measurement in (None, owner.table):
             return owner
         # The table has been dropped, or made again under another supertable.
-        named = [family for family in sharing if family.record == writer.record]
-        if len(named) == 1:
-            return named[0]
-        return owner if owner and owner.kafka_topic == topic else None
+        named = [f for f in sharing if f.record == writer.record or f.table == writer.measurement]
+        return named[0] if len(named) == 1 else owner

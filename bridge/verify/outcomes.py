@@ -24,7 +24,8 @@ class Outcome(Enum):
     COMPACTED = "may have been compacted away in Kafka"
     BEFORE_START = "are older than the mapping's `start: latest`"
     SCHEMA_CHANGED = "differ in a column that may have been renamed, or dropped and added again"
-    PARTIAL_WRITE = "end in a NULL that, in a query topic, may stand for a column that was not written"
+    PARTIAL_WRITE = "end in a NULL that may stand for a column that was not written"
+    NULL_OMITTED = "hold a NULL in place of an earlier value, which line protocol cannot tell"
     ORDER_UNKNOWN = "have records in several partitions, whose order is unknown"
 
     @property

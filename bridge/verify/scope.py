@@ -1,5 +1,6 @@
 """What is compared: a mapping's families of rows, their columns, and a range of time."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -26,7 +27,12 @@ class Family:
     name: str
     stable: str | None
     """The supertable whose deletes and drops reach these rows."""
+    table: str
+    """The supertable or table that its rows come from."""
     kafka_topic: str
+    """For the report. It keeps a `{table}`."""
+    topic_of: Callable[[str], str]
+    """The Kafka topic of one of its tables."""
     record: str
     source: str
     """What follows FROM."""
@@ -57,6 +63,8 @@ class Scope:
     families: list[Family] = field(default_factory=list)
     family_of: dict[str, Family] = field(default_factory=dict)
     """By table, for a database topic."""
+    topics: dict[str, list[Family]] = field(default_factory=dict)
+    """The Kafka topics of rows, each with the families that go there."""
     unchecked: list[str] = field(default_factory=list)
     """What no row is judged on."""
     virtual: list[str] = field(default_factory=list)

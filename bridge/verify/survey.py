@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from bridge.config.mapping import MappingSettings
@@ -32,6 +33,11 @@ class Survey:
         self._connector = connector
         self._site = site
         self._mapping = mapping
+        if mapping.format.startswith("tdengine-") and mapping.key != "table":
+            raise StopError(
+                f"{mapping.name} cannot be verified: in `format: {mapping.format}`, only the key can name a "
+                "record's table. Set `key: table`."
+            )
         if mapping.database is not None:
             found: list[tuple[Any, ...]] = [(mapping.database, "", "", "db")]
         else:
@@ -43,6 +49,27 @@ class Survey:
         self._database, self._sql, self._schema, self._kind = found[0]
 
     def scope(self) -> Scope:
+        scope = self._surveyed()
+        if self._mapping.truncate_timestamps and (
+            self._mapping.written_precision(scope.precision) < scope.precision
+        ):
+            raise StopError(
+                f"{self._mapping.name} cannot be verified: with `truncate_timestamps`, a record does not "
+                "tell which stored row it stands for. The audit still covers it."
+            )
+        for family in scope.families:
+            for topic in dict.fromkeys(map(family.topic_of, self._tables_with_topics(scope, family))):
+                scope.topics.setdefault(topic, []).append(family)
+        return scope
+
+    def _tables_with_topics(self, scope: Scope, family: Family) -> list[str]:
+        """One table for each of the family's Kafka topics."""
+        if not (self._mapping.has_table_topics and family.stable):
+            return [family.table]
+        found = self._system("ins_tables", "table_name", db_name=scope.database, stable_name=family.stable)
+        return [table for (table,) in found if self._mapping.tables.allows(table)]
+
+    def _surveyed(self) -> Scope:
         found = self._system("ins_databases", "precision keep wal_retention_period", name=self._database)
         if not found:
             raise StopError(
@@ -165,12 +192,15 @@ class Survey:
         if key and not allows(key.name):
             raise self._refusal(f"`columns` leaves out the composite key `{key.name}` of {table!r}")
         template = mapping.kafka_topic or ("{topic}.{stable}" if self._kind == "db" else "{topic}")
+        parts = {"topic": mapping.source, "stable": table, "database": self._database, "name": self._site}
+        topic = topic_name(template.replace("{table}", "{{table}}"), **parts)
+        topic_of = cache(partial(_topic_of, template, parts)) if mapping.has_table_topics else lambda _: topic
         return Family(
             name=name,
             stable=table if declared[-1].note == "TAG" else None,
-            kafka_topic=topic_name(
-                template, topic=mapping.source, stable=table, database=self._database, name=self._site
-            ),
+            table=table,
+            kafka_topic=topic,
+            topic_of=topic_of,
             record=record_name(mapping.record_name, name),
             source=f"{quoted(self._database, table)} {definition.alias}".strip(),
             condition=definition.condition,
@@ -225,6 +255,10 @@ class Survey:
             f"The topic {self._mapping.source!r} cannot be verified: {reason}. Mirror the "
             "`database`, or a topic whose records hold `tbname`, the timestamp and any composite key."
         )
+
+
+def _topic_of(template: str, parts: dict[str, str], table: str) -> str:
+    return topic_name(template, table=table, **parts)
 
 
 def _has_key(declared: list[_Declared]) -> bool:

@@ -1,4 +1,4 @@
-"""Brings a value from SQL, Avro or JSON into one form, in which equal values are identical."""
+"""Brings a value from SQL, Avro, JSON or line protocol into one form, in which equal values are identical."""
 
 import base64
 import json
@@ -8,7 +8,7 @@ from collections.abc import Callable
 from datetime import date
 from decimal import Decimal
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, Self
 
 from bridge.config.mapping import MappingSettings
 from bridge.verify.scope import Column
@@ -29,20 +29,53 @@ class UnreadableError(Exception):
     """A value is not what its encoding says."""
 
 
+class Tag(str):
+    """The value of a tag in line protocol."""
+
+
+class Quoted(str):
+    """The value of a string field in line protocol."""
+
+    kind: str
+    """The letter in front of its quotes, if any."""
+
+    def __new__(cls, kind: str, text: str) -> Self:
+        quoted = super().__new__(cls, text)
+        quoted.kind = kind
+        return quoted
+
+
 def from_sql(column: Column, mapping: MappingSettings) -> Convert | None:
     if column.type == "VARCHAR":
         return None if mapping.charset == "bytes" else partial(_text, mapping.charset)
     return _shared(column)
 
 
-def from_avro(column: Column) -> Convert | None:
+def from_avro(column: Column, mapping: MappingSettings, precision: int) -> Convert | None:
+    if column.type == "TIMESTAMP" and (unit := mapping.written_precision(precision)) != precision:
+        return partial(_stored_ticks, unit, precision)
     return int if column.type == "BIGINT UNSIGNED" else _shared(column)
+
+
+def from_line(column: Column, mapping: MappingSettings, precision: int) -> Convert:
+    is_tdengine = mapping.format == "tdengine-line"
+    if _is_binary(column, mapping):
+        return lambda text: bytes.fromhex(text.removeprefix("\\x"))
+    if column.type in ("VARCHAR", "NCHAR", "JSON"):
+        return partial(_line_text, is_tdengine and column.type == "VARCHAR", _shared(column) or str)
+    if column.type == "BOOL":
+        return lambda text: bool(("false", "true").index(text))
+    if column.type == "TIMESTAMP":
+        unit = mapping.written_precision(precision)
+        return lambda text: _stored_ticks(unit, precision, int(text.removesuffix("i")))
+    convert: Convert = {"FLOAT": _single, "DOUBLE": float}.get(column.type) or _shared(column) or int
+    return partial(_line_number, _suffix(column.type, is_tdengine), convert)
 
 
 def from_json(column: Column, mapping: MappingSettings, precision: int) -> Convert | None:
     if column.type == "TIMESTAMP":
-        return int if mapping.timestamps == "long" else partial(_ticks, precision)
-    if column.type in _BINARY or (column.type == "VARCHAR" and mapping.charset == "bytes"):
+        return partial(_json_time, mapping.written_precision(precision), precision, mapping.timestamps)
+    if _is_binary(column, mapping):
         return partial(base64.b64decode, validate=True)
     if column.type in _WIDE:
         return int
@@ -65,6 +98,46 @@ def time_text(ticks: int, precision: int) -> str:
         f"{year:{'04d' if 0 <= year <= 9999 else '+07d'}}-{day:%m-%d}"
         f"T{second // 3600:02d}:{second // 60 % 60:02d}:{second % 60:02d}.{fraction:0{digits}d}Z"
     )
+
+
+def _is_binary(column: Column, mapping: MappingSettings) -> bool:
+    return column.type in _BINARY or (column.type == "VARCHAR" and mapping.charset == "bytes")
+
+
+def _line_text(has_quoted_tags: bool, convert: Convert, text: str) -> Any:
+    if has_quoted_tags and isinstance(text, Tag):
+        if len(text) < 2 or text[0] != '"' or text[-1] != '"':
+            return f"{text} (not quoted)"
+        text = text[1:-1]
+    return convert(str(text))
+
+
+def _suffix(type_: str, is_tdengine: bool) -> str:
+    if "INT" in type_:
+        width = ("64" if type_ in _WIDE else "32") * is_tdengine
+        return ("u" if type_.endswith("UNSIGNED") else "i") + width
+    return {"FLOAT": "f32", "DOUBLE": "f64"}.get(type_, "") * is_tdengine
+
+
+def _line_number(suffix: str, convert: Convert, text: str) -> Any:
+    if isinstance(text, Tag):
+        return convert(text)
+    if isinstance(text, Quoted) or not text.endswith(suffix):
+        raise ValueError(text)
+    return convert(text.removesuffix(suffix))
+
+
+def _json_time(unit: int, precision: int, style: str, time: int | str) -> int:
+    ticks = int(time) if style == "long" or isinstance(time, int) else _ticks(unit, time)
+    return ticks if unit == precision else _stored_ticks(unit, precision, ticks)
+
+
+def _stored_ticks(unit: int, precision: int, ticks: int) -> int:
+    """From the record's unit into the database's precision."""
+    stored, rest = divmod(ticks * int(1000**precision), int(1000**unit))
+    if rest:
+        raise ValueError(ticks)
+    return stored
 
 
 def _shared(column: Column) -> Convert | None:

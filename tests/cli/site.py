@@ -97,6 +97,10 @@ class Site(ExitStack):
         assert done.returncode == code, done.stdout + done.stderr
         return Outcome(done.returncode, done.stdout, done.stderr)
 
+    def command(self, *arguments):
+        """In a process of its own."""
+        return command(self.path, *arguments)
+
     def map_database(self):
         self.configure({"database": self.database, "tmq_topic": None})
 

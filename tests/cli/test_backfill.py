@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from bridge.devstack.bridge_process import COMMAND
+from bridge.tdengine.sql import literal
 from tests.cli.site import await_state
 from tests.support.waiting import eventually
 
@@ -25,12 +26,38 @@ def test_it_copies_a_range_of_some_tables_and_waits(site):
     await_state(site.run(), "running")
 
     range_ = "--from", f"{SECOND}.002Z", "--to", "2023-11-14T23:13:20.005+01:00"
-    assert "complete" in site("backfill", "m", *range_, "--table", "d[12]", "--table", "d7").out
+    said = site("backfill", "m", *range_, "--table", "d[12]", "--table", "d7")
+    assert ("9 rows to copy, in 3 tables" in said.out, "complete" in said.out, said.err) == (True, True, "")
     records = site.reader.read(site.name)
     assert sorted((r.value["tbname"], r.value["ts"] % 1000) for r in records) == [
         (table, number) for table in ("d1", "d2", "d7") for number in (2, 3, 4)
     ]
     assert all("tmq.backfill" in record.headers for record in records)
+
+
+def test_tables_are_chosen_by_tags_whose_values_stay_text(site):
+    odd = "x' OR '1'='1\\"
+    site.configure({"start": "latest", "format": "json"})
+    site.map_database()
+    site.tdengine.execute(
+        f"CREATE STABLE {site.database}.sml (_ts TIMESTAMP, v INT) TAGS (site NCHAR(20), n INT)"
+    )
+    for table, (text, number) in {"a": (odd, 0), "b": (odd, 1), "c": (odd, 2), "e": ("1", 0)}.items():
+        site.tdengine.execute(
+            f"INSERT INTO {site.database}.{table} USING {site.database}.sml TAGS ({literal(text)}, {number}) "
+            "VALUES (1700000000000, 1) (1700000000001, 2)"
+        )
+    site.write(1)
+    for nothing in ("--tag=n=zero", "--tag=n=0 OR 1=1", "--tag=absent=1", "--tag=site=X", "--table=D1"):
+        assert "Nothing is copied" in site("backfill", nothing, code=1).err
+    assert "location=Lyon" in site("backfill", "--tag", "Lyon", code=2).err
+    assert site.traces() == []
+    await_state(site.run(), "running")
+
+    said = site("backfill", "--tag", f"site={odd}", "--tag", "n=0", "--tag", "n=2").out
+
+    assert "4 rows to copy, in 2 tables" in said
+    assert sorted(record.value["tbname"] for record in site.reader.read(site.name)) == [*"aacc"]
 
 
 def test_a_running_copy_is_not_replaced_but_can_be_cancelled(site):

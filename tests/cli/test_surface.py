@@ -68,7 +68,7 @@ def test_exit_codes(tmp_path):
     outcomes = [
         command(config, "check", "--offline"),
         command(config, "pause", "m"),
-        command(config, "pause"),
+        command(config, "pause", "m", "n"),
         command(tmp_path / "missing.yaml", "run"),
     ]
     assert [outcome.returncode for outcome in outcomes] == [0, 1, 2, 2]
@@ -78,8 +78,8 @@ def test_exit_codes(tmp_path):
 def test_routes(tmp_path):
     with BridgeProcess(unreachable(tmp_path)) as bridge:
         eventually(lambda: bridge.get("/readyz") == (200, "degraded\n"))
-        routes = ("/healthz", "/metrics", "/status", "/")
-        assert [bridge.get(route)[0] for route in routes] == [200, 200, 200, 404]
+        routes = ("/healthz", "/metrics", "/status", "/", "/other")
+        assert [bridge.get(route)[0] for route in routes] == [200, 200, 200, 200, 404]
 
 
 def test_version_and_completion(terminal):

@@ -59,7 +59,7 @@ def test_another_spelling_gives_the_same_settings(load, clean, typed):
         (mapping("tmq_topics: u"), "mappings[0].tmq_topics: unknown key. Did you mean `tmq_topic`?"),
         (mapping("start: soon"), "'earliest', 'latest', 'history' or 'none'"),
         (mapping("key: tbname"), "a list of fields"),
-        (mapping("kafka_topic: '{table}'"), "{stable}"),
+        (mapping("kafka_topic: '{child}'"), "{stable}"),
         (mapping("charset: klingon"), "unknown charset"),
         (mapping("gap_window_s: inf"), "finite"),
         (mapping("fields: {tbname: x}"), "the bridge's own fields"),

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -24,6 +25,13 @@ def changed(**fields):
 
 def test_every_field_survives_storage():
     assert Checkpoint.loads(CHECKPOINT.dumps(), "here") == CHECKPOINT
+
+
+def test_a_copy_by_tag_has_a_format_at_which_the_first_release_stops():
+    by_tag = replace(CHECKPOINT, backfill=Backfill(tags=(("site", "a=b"),)))
+
+    assert [json.loads(each.dumps())["format"] for each in (CHECKPOINT, by_tag)] == [1, 2]
+    assert Checkpoint.loads(by_tag.dumps(), "here") == by_tag
 
 
 def test_a_newer_format_is_refused():

@@ -60,7 +60,14 @@ def afresh(mirror):
 def variants(recording):
     partial = "keep" if recording.mirror().topic.kind == "query" else "fill"
     lenient = {"on_bad_row": "dead_letter", "max_dead_letter_share": 1}
-    return [recording.mirror(**lenient), recording.mirror(format="json", on_partial=partial, **lenient)]
+    others = [
+        {"format": "json", "on_partial": partial},
+        {"format": "line", "kafka_topic": "{table}"},
+        {"format": "tdengine-line", "timestamp_unit": "ms", "truncate_timestamps": True},
+        {"format": "tdengine-json"},
+        {"format": "connect-json", "timestamp_unit": "us"},
+    ]
+    return [recording.mirror(**settings | lenient) for settings in [{}, {}, *others]]
 
 
 def fuzz_payloads(name, rounds, seed=0):

@@ -78,6 +78,8 @@ class Kafka:
             value = None
         elif raw.startswith(b"{"):
             value = json.loads(raw, parse_constant=_refuse)
+        elif not raw.startswith(b"\0"):
+            value = raw.decode()
         else:
             number, stream = int.from_bytes(raw[:FRAME_BYTES], "big"), io.BytesIO(raw[FRAME_BYTES:])
             schema, value = self.schemas[number], fastavro.schemaless_reader(stream, self._parsed[number])

@@ -34,7 +34,7 @@ def written(values):
 
 def assert_only_grows(schemas):
     for older, newer in pairwise(schemas):
-        assert all(field in newer["fields"] for field in older["fields"])
+        assert newer["fields"][: len(older["fields"])] == older["fields"]
         added = [field for field in newer["fields"] if field not in older["fields"]]
         assert added
         assert all((field["type"][0], field["default"]) == ("null", None) for field in added)
@@ -55,6 +55,23 @@ def test_column_changes_one_by_one_and_a_replay_after_them(tdengine, format_):
     replay = Mirror(tdengine, mirror.topic.name, mirror.kafka, format=format_, timestamps="long")
     assert written(replay.values(len(CHANGES))) == wanted
     assert len(mirror.kafka.schemas) == 4
+
+
+def test_a_new_field_follows_the_order_that_the_first_release_published_last():
+    def fields(*names):
+        return [
+            Field.of(name, "int", {"kind": "tag" if name == "g" else "column"} | {"name": name})
+            for name in names
+        ]
+
+    kafka = Kafka()
+    for names in (("v", "g"), ("v", "w", "g")):
+        kafka.publish("t", "r", schema_of("r", fields(*names)))
+
+    same, wider = (Publisher(kafka).covering("t", "r", fields(*names)) for names in ("vwg", "vwxg"))
+
+    assert [[field.name for field in each.fields] for each in (same, wider)] == [[*"vwg"], [*"vwgx"]]
+    assert len(kafka.schemas) == 3
 
 
 def test_column_changes_that_were_all_made_before_reading(tdengine):

@@ -27,6 +27,12 @@ SETTINGS = {
     "registry": ("ns", {"record_name": "plant.{stable}", "key": ["tbname", "k"], "timestamps": "long"}),
     "json": ("us", {"format": "json", "charset": "bytes", "key": ["info", "k"]}),
     "json-ns": ("ns", {"format": "json", "source_header": False, "key": "none"}),
+    "json-numbers": ("ms", {"format": "json", "json_numbers": True, "timestamp_unit": "us"}),
+    "finer-unit": ("ms", {"timestamp_unit": "ns", "kafka_topic": "{name}.{table}"}),
+    "connect-json": ("ms", {"format": "connect-json"}),
+    "line": ("us", {"format": "line", "fields": {"site": "a b"}}),
+    "tdengine-line": ("ns", {"format": "tdengine-line"}),
+    "tdengine-json": ("ms", {"format": "tdengine-json"}),
 }
 
 
@@ -41,7 +47,7 @@ def test_every_type_matches_and_the_least_change_does_not(mirror, request, case)
     types = {column: values for column, values in TYPES.items() if has_blob or "BLOB" not in column}
     key = "k INT" if case == "avro" else "k VARCHAR(4) COMPOSITE KEY"
     mirror.execute(f"CREATE STABLE `M 1` (ts TIMESTAMP, {key}, {', '.join(types)}) TAGS (info JSON)")
-    mirror.map("STABLE `M 1`", **settings)
+    mirror.map("STABLE `M 1`", on_bad_row="dead_letter", **settings)
     time = T0 * 1000 ** ("ms", "us", "ns").index(precision) + 1
     values = [first for first, _ in types.values()]
     mirror.execute(
@@ -53,10 +59,46 @@ def test_every_type_matches_and_the_least_change_does_not(mirror, request, case)
     mirror.carry(3)
     mirror.execute(f"INSERT INTO d1 VALUES ({time}, '1', {', '.join(other for _, other in types.values())})")
 
-    report = mirror.shows("--append-only", verified=2, different=1)
+    # In `line`, the composite key is a tag, so the row of nulls has no field.
+    counts = {"verified": 1, "dead_letter": 1} if case == "line" else {"verified": 2}
+    report = mirror.shows("--append-only", different=1, **counts)
 
     (example,) = finding(report, "different")["examples"]
     assert len(example["fields"]) == len(types)
+
+
+def test_lines_are_merged_as_their_readers_merge_them(mirror):
+    mirror.meters(format="line")
+    mirror.execute("ALTER STABLE m ADD TAG place VARCHAR(8)")
+    rows = " ".join(f"({T0 + n}, {n}, 'a')" for n in range(3))
+    mirror.execute(
+        f"INSERT INTO d1 USING m TAGS (1, 'un\\nfit') VALUES {rows}",
+        f"INSERT INTO d1 (ts, v) VALUES ({T0}, 7)",
+        f"INSERT INTO d1 VALUES ({T0 + 1}, 7, NULL)",
+    )
+    mirror.carry(5)
+
+    mirror.shows("--append-only", verified=2, null_omitted=1)
+
+
+@pytest.mark.parametrize(("old", "new"), [(b"m,", b"x,"), (b"v=1i", b"v=1"), (b"g=1", b"g=2")])
+def test_a_line_with_another_measurement_type_or_tag_is_different(mirror, old, new):
+    mirror.meters(format="line")
+    mirror.write([1])
+    (record,) = mirror.take(1)
+    mirror.send([record._replace(value=record.value.replace(old, new))])
+
+    mirror.shows("--append-only", different=1)
+
+
+def test_records_that_do_not_tell_their_row_are_refused(mirror):
+    mirror.meters(format="tdengine-json", key="none")
+    assert "Set `key: table`" in mirror.run().stderr
+
+    mirror.tdengine.database(precision="us")
+    mirror.execute("CREATE STABLE m (ts TIMESTAMP, v INT) TAGS (g INT)")
+    mirror.map("STABLE m", timestamp_unit="ms", truncate_timestamps=True)
+    assert "with `truncate_timestamps`" in mirror.run().stderr
 
 
 def test_a_database_topic_is_compared_as_the_mapping_filters_and_renames_it(mirror):

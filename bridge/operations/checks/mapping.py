@@ -1,9 +1,11 @@
 """Tests one mapping: its TMQ topic, schemas, Kafka topics and checkpoints."""
 
 from collections.abc import Collection
+from contextlib import suppress
 
-from bridge.errors import StopError
+from bridge.errors import BridgeError, StopError
 from bridge.history.copier import check_copyable
+from bridge.kafka.other_sites import recent_sites
 from bridge.mirror.acquire import check_belongs
 from bridge.mirror.checkpoint import Checkpoint, Identity
 from bridge.mirror.ports import Topic, WalRange
@@ -15,9 +17,10 @@ from bridge.operations.checks.kafka import KafkaChecks
 from bridge.operations.checks.protection import ProtectionChecks
 from bridge.operations.checks.requirements import mapping_topics, row_topics
 from bridge.operations.coverage import MAX_FAMILIES, Coverage, family_names, virtual_note
+from bridge.operations.positions.extent import count_tables
 from bridge.operations.positions.stored import read_stored_positions
 from bridge.operations.preview.dry_run import DryRun
-from bridge.operations.wording import listed
+from bridge.operations.wording import listed, some_of
 from bridge.service.wiring import Wiring
 from bridge.tdengine.own_topics import OwnTopic
 from bridge.tdengine.sql import identifier
@@ -56,6 +59,9 @@ class MappingChecks:
             rows = row_topics(self._wiring.settings, mapping, topic, self._families)
             for wanted in mapping_topics(self._wiring.settings, mapping, rows):
                 kafka.check_topic(findings, wanted, mapping.topic.allow_compaction)
+            self._check_other_sites(rows)
+        with findings.testing("records", _AGAIN):
+            self._check_record_settings(topic)
         wal: dict[int, WalRange] = {}
         protection = ProtectionChecks(self._wiring.settings, mapping, self._wiring.catalog, topic)
         with findings.testing("privileges", tdengine.REMEDY):
@@ -106,6 +112,37 @@ class MappingChecks:
             names = ", ".join(dict.fromkeys(outline.record for outline in outlines))
             self.findings.add("schemas", "ok", f"No conflict with what is published: {names}.")
 
+    def _check_other_sites(self, rows: list[str]) -> None:
+        settings = self._wiring.settings
+        # The test of each topic has already reported what keeps it from being described.
+        with suppress(BridgeError):
+            found = recent_sites(self._wiring.services.cluster, settings, rows)
+            if shared := {topic: others for topic in found if (others := found[topic] - {settings.name})}:
+                self.findings.add(
+                    "other sites",
+                    "warning",
+                    f"The site {some_of(set().union(*shared.values()))} also writes to {some_of(shared)}, "
+                    "where tables of one name would share a key. Put {name} in `kafka_topic`. If the topic "
+                    "is meant to be shared, add the site to `fields` and to `key`.",
+                )
+
+    def _check_record_settings(self, topic: Topic) -> None:
+        mapping, add = self._mapping, self.findings.add
+        if mapping.written_precision(topic.precision) < topic.precision:
+            effect = (
+                "Two rows of a table can get the same time, and `verify` cannot judge them."
+                if mapping.truncate_timestamps
+                else "A row that uses those digits is a bad row. To drop them, set `truncate_timestamps`."
+            )
+            add("timestamps", "warning", f"The database's times are finer than `timestamp_unit`. {effect}")
+        if mapping.has_table_topics:
+            tables, most = count_tables(self._wiring.catalog, mapping, topic), mapping.max_table_topics
+            text = f"{tables:,} tables each get a Kafka topic, and `max_table_topics` is {most:,}."
+            if tables > most:
+                add("table topics", "failed", f"{text} Raise it, or narrow `tables`.")
+            else:
+                add("table topics", "ok", text)
+
     def _check_privileges(self, topic: Topic, protection: ProtectionChecks) -> dict[int, WalRange]:
         wal = protection.subscribe()
         for table in [topic.table] if topic.table else self._families[:1]:
@@ -132,7 +169,12 @@ class MappingChecks:
             self.findings.add("checkpoints", "warning", text)
         if len(self.findings.all) == before:
             first = f"There are none yet, so `start: {mapping.start}` applies."
-            self.findings.add("checkpoints", "ok", "They fit this database." if positions.vgroups else first)
+            later = "They fit this database." + (
+                f" So `start: history` no longer applies, until `tmq-bridge remove {mapping.name}`."
+            ) * (mapping.start == "history")
+            self.findings.add("checkpoints", "ok", later if positions.vgroups else first)
+        for hint in wiring.selections.hints(mapping) if positions.vgroups else ():
+            self.findings.add("stored rows", "warning", hint)
         if tables := {
             table for stored in positions.latest.values() for table in stored.checkpoint.incomplete
         }:

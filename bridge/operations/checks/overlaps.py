@@ -29,7 +29,7 @@ def check_overlaps(findings: Findings, site: str, coverages: Iterable[Coverage])
 
 def _twice(site: str, one: Coverage, other: Coverage, shared: set[str]) -> str:
     def destinations(family: str) -> set[str]:
-        return {kafka_topic(site, each.mapping, each.topic, family) for each in (one, other)}
+        return {kafka_topic(site, each.mapping, each.topic, family, "TABLE") for each in (one, other)}
 
     mixed = {name for family in shared if len(found := destinations(family)) == 1 for name in found}
     effect = f"so they come twice in {some_of(mixed)}" if mixed else "each to a Kafka topic of its own"

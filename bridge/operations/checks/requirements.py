@@ -34,7 +34,7 @@ _PLAIN = {"cleanup.policy": "delete"}
 @dataclass(frozen=True, slots=True)
 class KafkaTopic:
     name: str
-    holds: Literal["checkpoints", "schemas", "rows", "dead letters", "events", "audit journal"]
+    holds: Literal["checkpoints", "schemas", "rows", "dead letters", "events", "heartbeats", "audit journal"]
     partitions: int | None
     """None leaves it to Kafka's owners, as for `replication_factor`."""
     replication_factor: int | None
@@ -148,12 +148,16 @@ def _add_tdengine(
 def state_topics(settings: Settings) -> list[KafkaTopic]:
     replicas = settings.kafka.replication_factor
     topics = [KafkaTopic(settings.checkpoint_topic, "checkpoints", 1, replicas, STATE_TOPIC_CONFIG)]
-    if settings.schema_registry is None or any(mapping.format == "json" for mapping in settings.mappings):
+    has_json = any(mapping.has_schema and mapping.format != "avro" for mapping in settings.mappings)
+    if settings.schema_registry is None or has_json:
         topics.append(KafkaTopic(settings.schemas_topic, "schemas", 1, replicas, STATE_TOPIC_CONFIG))
     return topics
 
 
 def row_topics(settings: Settings, mapping: MappingSettings, topic: Topic, families: list[str]) -> list[str]:
+    """Those of single tables are too many to list. A prefix stands for them."""
+    if mapping.has_table_topics:
+        return []
     if "{stable}" not in topic_template(mapping, topic):
         families = [""]
     return list(dict.fromkeys(kafka_topic(settings.name, mapping, topic, family) for family in families))
@@ -167,6 +171,8 @@ def mapping_topics(settings: Settings, mapping: MappingSettings, rows: list[str]
         topics.append(KafkaTopic(settings.dead_letter_topic(mapping), "dead letters", 1, replicas, _PLAIN))
     if mapping.meta_topic:
         topics.append(KafkaTopic(mapping.meta_topic, "events", 1, replicas, _PLAIN))
+    if mapping.heartbeat_topic:
+        topics.append(KafkaTopic(mapping.heartbeat_topic, "heartbeats", 1, replicas, _PLAIN))
     return topics
 
 
@@ -190,11 +196,13 @@ def operations_on(topic: KafkaTopic) -> tuple[str, ...]:
 
 
 def _growing(settings: Settings, mapping: MappingSettings, topic: Topic, notes: list[str]) -> list[str]:
-    """The prefix of the topics that later supertables will get."""
-    start, found, _ = topic_template(mapping, topic).partition("{stable}")
-    if topic.kind != "database" or not found:
+    """The prefix of the topics that later supertables or tables will get."""
+    template = topic_template(mapping, topic)
+    start = re.split(r"\{table\}|\{stable\}" if topic.kind == "database" else r"\{table\}", template)[0]
+    if start == template:
         return []
-    notes.append(f"{mapping.name}: each new supertable or normal table will need a topic of its own.")
+    what = "table" if mapping.has_table_topics else "new supertable or normal table"
+    notes.append(f"{mapping.name}: each {what} will need a topic of its own.")
     return [_filled(settings, mapping, start, topic)] if start else []
 
 
@@ -203,7 +211,7 @@ def _guessed(
 ) -> list[str]:
     """Without TDengine. Adds a prefix for the names that it cannot know."""
     template = mapping.kafka_topic or "{topic}.{stable}"
-    start = re.split(r"\{stable\}" if mapping.database else r"\{stable\}|\{database\}", template)[0]
+    start = re.split(r"\{s?table\}" if mapping.database else r"\{s?table\}|\{database\}", template)[0]
     if start == template:
         return [_filled(settings, mapping, template)]
     notes.append(

@@ -1,7 +1,7 @@
 """Asks a mapping's workers to copy stored rows, and follows how far they are."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,6 +15,7 @@ from bridge.mirror.wording import incomplete_advice
 from bridge.offsets.replicas import ReplicaStatuses
 from bridge.operations.coverage import virtual_note
 from bridge.operations.positions.editor import CheckpointEditor
+from bridge.operations.positions.extent import Extent, extent_of
 from bridge.operations.positions.stored import read_kafka
 from bridge.operations.status.live import Live
 
@@ -22,6 +23,8 @@ _CANCEL = "cancel"
 _LOOK_S = 0.5
 # The request makes a stopped worker try again, so a report of a stop counts only after this long.
 _STOP_CONFIRMED_S = 15
+# The request also fences each worker, which is no trouble to report unless it lasts.
+_SETTLED_S = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,19 +35,34 @@ class Progress:
     hindrance: str | None
 
 
-def request(
-    editor: CheckpointEditor,
-    from_time: int | None,
-    to_time: int | None,
-    tables: Sequence[str],
-    rate: float | None,
-) -> dict[int, Committed]:
-    """`rate` is for all vgroups together."""
+def measure(editor: CheckpointEditor, wanted: Backfill) -> Extent:
+    """Raises if the copy cannot work, or if its choice of tables matches none."""
     check_possible(editor)
+    extent = extent_of(editor.catalog, editor.mapping, editor.topic, wanted)
+    if extent.tables or not (wanted.tables or wanted.tags):
+        return extent
+    # An incomplete table may have been dropped since. Naming it still takes it off the list.
+    if any(_repaired(editor, v, wanted, s.checkpoint.incomplete) for v, s in editor.stored.latest.items()):
+        return extent
+    choice = [f"--table {name!r}" for name in wanted.tables] + [f"--tag {'='.join(t)!r}" for t in wanted.tags]
+    raise StopError(
+        f"Nothing is copied: no table that {editor.name} mirrors matches {' '.join(choice)}. Check the "
+        "spelling and its letter case, and the mapping's `stables` and `tables`."
+        + " A tag must be text, a number or a boolean."
+        * bool(wanted.tags)
+    )
+
+
+def request(editor: CheckpointEditor, wanted: Backfill, rate: float | None) -> dict[int, Committed]:
+    """Follows `measure`. `rate` is for all vgroups together."""
     vgroups = editor.topic.vgroups
-    each = rate / len(vgroups) if rate else editor.mapping.history_rows_per_s
-    wanted = Backfill(from_time, to_time, tuple(tables), each)
-    return editor.change("backfill", {v: partial(_with_backfill, editor, v, wanted) for v in vgroups})
+    wanted = replace(wanted, rows_per_s=rate / len(vgroups) if rate else editor.mapping.history_rows_per_s)
+    requested = editor.change("backfill", {v: partial(_with_backfill, editor, v, wanted) for v in vgroups})
+    # The operator has heeded any hint at stored rows that were left out.
+    with suppress(RetryError):
+        editor.selections.forget()
+        editor.selections.note(editor.mapping)
+    return requested
 
 
 def check_possible(editor: CheckpointEditor) -> None:
@@ -80,7 +98,7 @@ def follow(editor: CheckpointEditor, requested: Mapping[int, Committed]) -> Iter
     """Ends when every vgroup has finished, and raises if one will not."""
     copying = {vgroup: stored.checkpoint for vgroup, stored in requested.items()}
     rows = dict.fromkeys(requested, 0)
-    healthy_at = time.monotonic()
+    healthy_at = started = time.monotonic()
     while True:
         for vgroup, stored in _look(editor).items():
             if vgroup in copying and stored.checkpoint.sequence > copying[vgroup].sequence:
@@ -88,7 +106,8 @@ def follow(editor: CheckpointEditor, requested: Mapping[int, Committed]) -> Iter
                 if stored.checkpoint.backfill:
                     copying[vgroup], rows[vgroup] = stored.checkpoint, stored.checkpoint.backfill.rows
         left = sum(1 - checkpoint.backfill.share for checkpoint in copying.values() if checkpoint.backfill)
-        hindrance, is_stop = _hindrance(editor, copying) if copying else (None, False)
+        is_settled = time.monotonic() - started > _SETTLED_S
+        hindrance, is_stop = _hindrance(editor, copying, is_settled) if copying else (None, False)
         if not is_stop:
             healthy_at = time.monotonic()
         elif time.monotonic() - healthy_at > _STOP_CONFIRMED_S:
@@ -127,6 +146,8 @@ def _repaired(
     Nobody knows the times of the missing rows. So a copy of a range of time counts only for tables that the
     operator names: naming them vouches for that range.
     """
+    if wanted.tags:
+        return ()
     if not (wanted.tables and incomplete):
         return incomplete if wanted.from_time is None and wanted.to_time is None else ()
     asked = Patterns(include=wanted.tables)
@@ -152,7 +173,9 @@ def _check_goes_on(editor: CheckpointEditor, vgroup: int, before: Checkpoint, no
         raise StopError(f"Vgroup {vgroup} has stopped, and its copy waits for it. {now.reason}")
 
 
-def _hindrance(editor: CheckpointEditor, copying: Mapping[int, Checkpoint]) -> tuple[str | None, bool]:
+def _hindrance(
+    editor: CheckpointEditor, copying: Mapping[int, Checkpoint], is_settled: bool
+) -> tuple[str | None, bool]:
     """Why the copy stands still, and whether that needs a person."""
     if any(checkpoint.state == "paused" for checkpoint in copying.values()):
         return f"The mapping is paused, until `tmq-bridge resume {editor.name}`.", False
@@ -164,5 +187,5 @@ def _hindrance(editor: CheckpointEditor, copying: Mapping[int, Checkpoint]) -> t
     if not reports:
         return "No bridge runs this mapping. The copy begins when one does.", False
     stops = [report["reason"] for report in reports if report["state"] == "stopped"]
-    reasons = stops or [report["reason"] for report in reports if report["reason"]]
+    reasons = stops or [report["reason"] for report in reports if report["reason"] and is_settled]
     return next(iter(reasons), None), bool(stops)

@@ -35,6 +35,7 @@ class CheckpointEditor:
         self._wiring = wiring = Wiring(services, mapping)
         self.catalog = wiring.catalog
         self.offsets = wiring.offsets
+        self.selections = wiring.selections
         self.topic = wiring.topic()
         self.identity = Identity(self.topic.cluster, self.topic.database, services.cluster.id())
         self.stored = read_stored_positions(services.checkpoints, self.offsets, self.name)

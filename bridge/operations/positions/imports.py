@@ -1,16 +1,19 @@
 """Plans to take positions over: from a TMQ group, a Redis hash, or the bridge's own state in Redis."""
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
-from bridge.config.base import ConfigError
 from bridge.errors import StopError
 from bridge.mirror.acquire import check_belongs
 from bridge.operations.positions.editor import CheckpointEditor
 from bridge.operations.positions.moves import OffsetChanges, plan_moves
-from bridge.operations.wording import listed
+from bridge.operations.wording import listed, some_of
 from bridge.tdengine.connect import open_source
+
+_AT_ONCE = 8
 
 
 def from_own_state(editor: CheckpointEditor) -> OffsetChanges | None:
@@ -53,10 +56,7 @@ def from_group(editor: CheckpointEditor, group: str, topic: str | None) -> Offse
     """Its committed offsets. The catalog shows only how far it has read, which may be further."""
     _check_source(editor)
     if not (topic := topic or editor.mapping.tmq_topic):
-        raise ConfigError(
-            f"{editor.name} mirrors a database, so it does not tell which TMQ topic the group reads. "
-            "Name that topic with --from-topic."
-        )
+        return _from_all_topics(editor, group)
     theirs = editor.catalog.topic(topic)
     if theirs.database != editor.topic.database:
         raise StopError(
@@ -69,13 +69,47 @@ def from_group(editor: CheckpointEditor, group: str, topic: str | None) -> Offse
             f"The topic {topic!r} has no group {group!r}. It has: {', '.join(groups) or 'none'}. "
             "If the group reads another topic, name that with --from-topic."
         )
-    if has_member[group]:
+    _check_idle(group, has_member[group])
+    offsets = _committed(editor, group, topic)
+    return _plan(editor, offsets, f"The group {group!r}", may_be_cut=theirs.kind == "query")
+
+
+def _from_all_topics(editor: CheckpointEditor, group: str) -> OffsetChanges:
+    """A group can read a database through many topics, as TDengine's connector does. The slowest counts."""
+    catalog, database = editor.catalog, editor.topic.database
+    groups = {
+        name: catalog.groups(name)
+        for (name,) in catalog.system("ins_topics", ["topic_name"], db_name=database)
+    }
+    if not (topics := sorted(name for name in groups if group in groups[name])):
+        known = ", ".join(sorted({other for found in groups.values() for other in found})) or "none"
+        raise StopError(f"No TMQ topic of {database!r} has a group {group!r}. They have: {known}.")
+    _check_idle(group, any(groups[topic][group] for topic in topics))
+    # TDengine admits new consumers every two seconds, so they subscribe side by side.
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        found = list(pool.map(partial(_committed, editor, group), topics))
+    # Where the group has committed nothing, any row that the WAL has may be unread.
+    offsets = {v: min(each.get(v, wal.begin) for each in found) for v, wal in editor.wal.ranges.items()}
+    may_be_cut = any(catalog.topic(topic).kind == "query" for topic in topics)
+    plan = _plan(editor, offsets, f"The group {group!r}", may_be_cut)
+    notes = [
+        f"These are its lowest offsets on {some_of(topics)}. Rows that it has read beyond them come again."
+    ]
+    if silent := [topic for topic, each in zip(topics, found, strict=True) if each.keys() != offsets.keys()]:
+        notes.append(f"On {some_of(silent)} it has no offset for some vgroups, so their whole WAL is read.")
+    return replace(plan, notes=notes + plan.notes)
+
+
+def _check_idle(group: str, has_member: bool) -> None:
+    if has_member:
         raise StopError(
             f"The group {group!r} still has a consumer. Stop it, wait for its session to end, and repeat."
         )
+
+
+def _committed(editor: CheckpointEditor, group: str, topic: str) -> dict[int, int]:
     with closing(open_source(editor.services.settings.tdengine, topic, group)) as source:
-        offsets = source.committed(list(source.assignment() or ()))
-    return _plan(editor, offsets, f"The group {group!r}", may_be_cut=theirs.kind == "query")
+        return source.committed(list(source.assignment() or ()))
 
 
 def _check_source(editor: CheckpointEditor) -> None:

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bridge.blocks.columns import Column, Description, Layout
 from bridge.errors import RetryError, StopError
@@ -17,8 +17,9 @@ from bridge.records.families import Family, needed_tags
 from bridge.records.names import kafka_topic, record_name
 from bridge.records.planner import Planner
 from bridge.records.publisher import Publisher
+from bridge.records.table_routes import name_column
 from bridge.service.wiring import Wiring
-from bridge.tdengine.sql import literal
+from bridge.tdengine.sql import identifier, literal
 from bridge.tdengine.topic_sql import TopicSql
 
 
@@ -29,7 +30,8 @@ class Outline:
     kafka_topic: str
     record: str
     published: bool
-    schema: Schema
+    schema: Schema | None
+    """None in a format that has none."""
 
 
 class DryRun:
@@ -62,20 +64,24 @@ class DryRun:
     def outline(self, name: str) -> Outline:
         """For an insert of every column. Raises what would stop a worker at such a row."""
         shared = self.conversion
-        planner = Planner(shared)
-        planner.plan(*(self._query(name) if shared.topic.kind == "query" else self._table(name)))
+        family, layout = self._query(name) if shared.topic.kind == "query" else self._table(name)
+        if shared.mapping.has_table_topics:
+            family = replace(family, table=self._some_table(family, layout))
+        Planner(shared).plan(family, layout)
         place = (
-            kafka_topic(shared.site, shared.mapping, shared.topic, name),
+            kafka_topic(shared.site, shared.mapping, shared.topic, name, family.table),
             record_name(shared.mapping, name),
         )
+        if not shared.mapping.has_schema:
+            return Outline(*place, published=False, schema=None)
         return Outline(*place, not self._unpublished[place], self.history(*place)[-1].schema)
 
     def check_accepted(self, outline: Outline) -> None:
-        registry, arguments = self._store, (outline.kafka_topic, outline.record, outline.schema)
-        if outline.published or not isinstance(registry, Registry):
+        registry = self._store
+        if outline.published or outline.schema is None or not isinstance(registry, Registry):
             return
         subject = registry.subject(outline.kafka_topic, outline.record)
-        if not registry.accepts(*arguments):
+        if not registry.accepts(outline.kafka_topic, outline.record, outline.schema):
             raise StopError(
                 f"The registry would refuse the schema of {outline.record} for the subject {subject}. Choose "
                 "another `kafka_topic` or `subject_strategy`, or set the subject's compatibility to BACKWARD."
@@ -103,6 +109,16 @@ class DryRun:
         self._unpublished[topic, record].append(version := framed(schema))
         self.frames[version.frame] = schema
         return version
+
+    def _some_table(self, family: Family, layout: Layout) -> str:
+        """To stand for all of the family's, where each has a topic of its own."""
+        if family.is_query:
+            name_column(self._topic, layout)
+        name = self._topic.table or family.name
+        if not family.description.tags:
+            return name
+        sql = f"SELECT TAGS tbname FROM {identifier(self._topic.database, name)} LIMIT 1"
+        return next((str(table) for (table,) in self._wiring.catalog.rows(sql)), name)
 
     def _table(self, name: str) -> tuple[Family, Layout]:
         description = self._describe(name)

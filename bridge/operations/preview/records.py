@@ -148,9 +148,14 @@ def _decode(value: bytes, dry_run: DryRun) -> Any:
             plain = json.loads(json.dumps(schema), object_hook=_without_timestamp_type)
             return _printable(fastavro.schemaless_reader(io.BytesIO(value[len(frame) :]), plain, None))
     with suppress(ValueError):
-        return json.loads(value)
-    # A large dead letter is split into parts, and a part is not JSON by itself.
+        return json.loads(value, parse_float=_exact_number)
+    # It is line protocol, or one part of a large dead letter.
     return _text(value)
+
+
+def _exact_number(digits: str) -> float | str:
+    """A decimal with more digits than a float has is shown as text."""
+    return float(digits) if Decimal(repr(float(digits))) == Decimal(digits) else digits
 
 
 def _without_timestamp_type(node: dict[str, Any]) -> dict[str, Any]:

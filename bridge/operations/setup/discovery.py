@@ -108,10 +108,15 @@ class Discovery:
 
     def _free_name(self, wanted: str) -> str:
         """A legal name for a mapping, which no topic and no earlier mapping has."""
-        base = re.sub(r"[^A-Za-z0-9_-]", "_", wanted)[:90]
+        base = legal_name(wanted)
         name = next(n for n in chain([base], (f"{base}_{n}" for n in count(2))) if n not in self._taken)
         self._taken.add(name)
         return name
+
+
+def legal_name(wanted: str) -> str:
+    """For a mapping, with room for a suffix."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", wanted)[:90]
 
 
 def _any_mapping(database: str) -> MappingSettings:

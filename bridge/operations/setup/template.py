@@ -39,8 +39,10 @@ mappings:
 _START = """\
     # start: earliest     # the first start: earliest, latest, none, or history to copy stored rows too
 """
+_FORMAT = """\
+    # format: avro        # or json, connect-json, line, tdengine-json, tdengine-line
+"""
 _OPTIONS = """\
-    # format: avro        # or json
     # on_bad_row: stop    # or dead_letter
     # on_gap: stop        # when the WAL has expired unread: stop, backfill or skip
 """
@@ -49,7 +51,8 @@ _OPTIONS = """\
 def render(settings: Settings, proposals: Sequence[Proposal]) -> str:
     tdengine, registry = settings.tdengine, settings.schema_registry
     mappings = [_mapping(settings, proposal) for proposal in proposals]
-    mappings[0] += _OPTIONS if proposals[0].mapping.start == "history" else _START + _OPTIONS
+    given = proposals[0].mapping.model_fields_set
+    mappings[0] += _START * ("start" not in given) + _FORMAT * ("format" not in given) + _OPTIONS
     file = tdengine.password_file
     return _FILE.format(
         prefix=ENV_PREFIX,
@@ -74,9 +77,10 @@ def _mapping(settings: Settings, proposal: Proposal) -> str:
         "SUPERTABLE", "<supertable>"
     )
     sql = " ".join("".join(c if c.isprintable() else " " for c in topic.sql).split())
+    unless = "" if mapping.kafka_topic else ", unless `kafka_topic` names another"
     lines = [
         f"  # {sql or 'Supertables and normal tables, those made later too.'}",
-        f"  # Its rows go to {destination}, unless `kafka_topic` names another.",
+        f"  # Its rows go to {destination}{unless}.",
         f"  - {'database' if mapping.database else 'tmq_topic'}: {_scalar(mapping.source)}",
     ]
     if mapping.name != mapping.source:
@@ -85,8 +89,10 @@ def _mapping(settings: Settings, proposal: Proposal) -> str:
         if patterns.exclude:
             lines += [f"    {key}:", "      exclude:   # the topics above read these"]
             lines += [f"        - {_scalar(name)}" for name in patterns.exclude]
-    if mapping.start == "history":
-        lines.append("    start: history")
+    for key in ("kafka_topic", "format", "timestamp_unit", "truncate_timestamps", "start"):
+        if key in mapping.model_fields_set:
+            value = getattr(mapping, key)
+            lines.append(f"    {key}: {'true' if value is True else _scalar(value)}")
     return "\n".join(lines) + "\n"
 
 

@@ -1,0 +1,64 @@
+"""Counts the tables and rows that a copy would read now."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from bridge.config.mapping import MappingSettings
+from bridge.errors import RetryError
+from bridge.history.cursor import Cursor
+from bridge.history.listing import Listing
+from bridge.mirror.checkpoint import Backfill
+from bridge.mirror.ports import Topic
+from bridge.tdengine.catalog import Catalog
+from bridge.tdengine.sql import MAX_NAMES, identifier, literal_list
+from bridge.tdengine.topic_sql import TopicSql
+
+
+@dataclass(frozen=True, slots=True)
+class Extent:
+    tables: int
+    rows: int | None
+    """None if TDengine could not count them in time."""
+
+
+def extent_of(catalog: Catalog, mapping: MappingSettings, topic: Topic, wanted: Backfill) -> Extent:
+    groups = list(_groups(catalog, mapping, topic, wanted))
+    try:
+        rows = sum(_count(catalog, topic, stable, tables, wanted) for stable, tables in groups)
+    except RetryError:
+        rows = None
+    return Extent(sum(len(tables) for _, tables in groups), rows)
+
+
+def count_tables(catalog: Catalog, mapping: MappingSettings, topic: Topic) -> int:
+    """Those outside a topic's filter are included."""
+    return sum(len(tables) for _, tables in _groups(catalog, mapping, topic, Backfill()))
+
+
+def _groups(
+    catalog: Catalog, mapping: MappingSettings, topic: Topic, wanted: Backfill
+) -> Iterator[tuple[str | None, list[str]]]:
+    """The copier's own listing, so that both choose the same tables."""
+    for vgroup in topic.vgroups:
+        listing = Listing(mapping, topic, catalog, vgroup, wanted, Cursor.loads(""))
+        while (group := listing.peek(MAX_NAMES))[1]:
+            yield group
+            listing.drop(len(group[1]))
+
+
+def _count(catalog: Catalog, topic: Topic, stable: str | None, tables: list[str], wanted: Backfill) -> int:
+    name, parsed = topic.table or stable or tables[0], TopicSql.parse(topic.sql)
+    if (description := catalog.describe(topic.database, name)) is None:
+        return 0
+    time = identifier(description.columns[0].name)
+    tests = [f"tbname IN {literal_list(tables)}", *([f"({parsed.where})"] if parsed.where else [])]
+    # In nanoseconds, 64 bits span only the years 1677 to 2262.
+    for operator, bound in ((">=", wanted.from_time), ("<", wanted.to_time)):
+        if bound is not None:
+            tests.append(f"{time} {operator} {min(max(bound, 1 - 2**63), 2**63 - 1)}")
+    source = identifier(topic.database, name) + (
+        f" {identifier(parsed.table_alias)}" if parsed.table_alias else ""
+    )
+    return sum(
+        count for (count,) in catalog.rows(f"SELECT COUNT(*) FROM {source} WHERE {' AND '.join(tests)}")
+    )
