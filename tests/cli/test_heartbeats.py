@@ -31,8 +31,7 @@ def test_completeness_follows_the_rows_and_goes_on_in_a_quiet_plant(site, format
         eventually(lambda at=written_ms: complete_until(site, beats()) > at)
         assert len(site.reader.read(site.name)) == site.meters.written
 
-    eventually(lambda: beats()[-1]["audited_until"])
-    last = beats()[-1]
+    *_, last = eventually(lambda: [b for b in beats() if b["audited_until"] and b["complete_until"]])
     assert (last["site"], last["mapping"], last["database"], last["vgroups"]) == (
         site.name,
         "m",

@@ -86,7 +86,8 @@ def test_each_route_answers(routes, status):
     assert fetch(routes.port, "/status") == (200, "application/json", json.dumps(status).encode())
     code, content_type, body = fetch(routes.port, "/metrics")
     assert (code, content_type) == (200, "text/plain; version=0.0.4; charset=utf-8") and b"# TYPE" in body
-    assert fetch(routes.port, "/")[::2] == (404, b"The routes are /healthz, /readyz, /metrics and /status.\n")
+    listed = b"The routes are /, /healthz, /readyz, /metrics and /status.\n"
+    assert fetch(routes.port, "/other")[::2] == (404, listed)
     assert fetch(routes.port, method="POST")[0] == 501
     status["state"] = "stopped"
     assert fetch(routes.port, "/readyz") == (503, text, b"stopped\n")
