@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from bench import audit, growth, latency, release, scale, verify
+from bench import audit, formats, growth, latency, release, scale, verify
 from bench.measure import print_head
 from bench.shapes import SHAPES
 from bench.stage import Stage
@@ -33,6 +33,7 @@ _OTHERS: dict[str, Callable[[Stage], bool | None]] = {
         scale.sharing,
         audit.audit,
         verify.verify,
+        formats.formats,
     )
 }
 """A part that has a target returns whether it was met."""

@@ -105,7 +105,13 @@ class Stage:
         }
         return write_config(self.folder / f"{topic}.yaml", settings)
 
-    def mirror(
+    def mirror(self, database: Database, topic: str, url: str, **options: Any) -> Cost:
+        """For Avro, whose records it also checks."""
+        cost = self.unchecked_mirror(database, topic, url, **options)
+        self.check(database.shape, [topic], database.shape.rows)
+        return cost
+
+    def unchecked_mirror(
         self,
         database: Database,
         topic: str,
@@ -121,7 +127,6 @@ class Stage:
             bridge.process.wait_until(lambda: "has vgroups" in bridge.log.read_text())
             cost = self.drain([bridge], topic, database.shape.rows)
             bridge.terminate()
-        self.check(database.shape, [topic], database.shape.rows)
         return cost
 
     def drain(

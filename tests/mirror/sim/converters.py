@@ -118,6 +118,10 @@ class Converters:
     def copier(self, vgroup):
         return PlainCopier(self._plant, self._process, vgroup)
 
+    def heartbeat(self, beat):
+        self._plant.claims += [beat] * (beat.complete_until is not None)
+        return Output()
+
 
 class _YieldingConverter:
     def __init__(self, converter, process):

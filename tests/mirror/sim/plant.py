@@ -91,6 +91,10 @@ class Plant:
         self.wals = model.database("db").wals
         self.writes = []
         """Those that the topic shows. A write's serial is its place here."""
+        self.written_at = {}
+        """The Unix time of each of them, by vgroup and offset."""
+        self.claims = []
+        """The heartbeats that have claimed to be complete."""
         self.tables = {vgroup: [] for vgroup in self.wals}
         self.tag_changes = Counter()
         self.dropped = set()
@@ -112,6 +116,7 @@ class Plant:
                 note = serial if noted and self.topic.kind != "query" else None
                 self.writes.append(Write(serial, vgroup, None, table, time_ms, note))
         self._insert(values)
+        self.written_at[vgroup, self.wals[vgroup].end - 1] = self._scheduler.time()
         new = slice(-rows * len(chosen), None)
         self.writes[new] = [write._replace(offset=self.wals[vgroup].end - 1) for write in self.writes[new]]
 

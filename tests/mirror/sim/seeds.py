@@ -20,8 +20,10 @@ def run_seed(seed, trace=None, exposed=False):
     with World(seed, trace=trace, **_setting(random.Random(-seed - 1), trace, exposed)) as world:
         tally = _storm(world, changes_tables=exposed or world.plant.protected)
         _calm(world)
+    _judge_heartbeats(world.plant)
     judge = world.judge
     return tally + Counter(
+        claims=len(world.plant.claims),
         rows=len(judge.live),
         commits=judge.commits,
         gaps=len(judge.gaps),
@@ -29,6 +31,14 @@ def run_seed(seed, trace=None, exposed=False):
         stops=len(judge.stops),
         stale_messages=world.plant.model.stale_served,
     )
+
+
+def _judge_heartbeats(plant):
+    """The judge has held each commit to its offset, so a heartbeat is true if its offset is late enough."""
+    for beat in plant.claims:
+        for (vgroup, offset), time in plant.written_at.items():
+            is_claimed = vgroup == beat.vgroup and time < beat.complete_until
+            assert not is_claimed or offset < beat.offset, f"{beat} lacks the write at {offset}"
 
 
 def _setting(chance, trace, exposed):
@@ -52,6 +62,7 @@ def _setting(chance, trace, exposed):
         "commit_interval_s": pick((0, 0.1, 0.5)),
         "commit_bytes": pick((100, 1 << 20)),
         "queue_bytes": pick((500, 1 << 20)),
+        "heartbeat_s": pick((None, 1)),
     }
     if trace is not None:
         trace.append(str(setting))
