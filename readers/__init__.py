@@ -1,0 +1,1 @@
+"""Trials in which the real consumers decode what the bridge wrote."""
