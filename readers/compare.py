@@ -52,6 +52,11 @@ def as_doubles(rows: Iterable[Row], names: Sequence[str]) -> list[Row]:
     return [row | {name: float(row[name]) for name in names if row.get(name) is not None} for row in rows]
 
 
+def seen_in_milliseconds(rows: Iterable[Row]) -> list[Row]:
+    """In `line`, a time in a field is an integer of nanoseconds."""
+    return [row | {"seen": Decimal(row["seen"]) / 10**6} if row.get("seen") else row for row in rows]
+
+
 def judge(title: str, written: Sequence[Row], decoded: Sequence[Row]) -> bool:
     """Prints each difference. Rows are matched by table and time, and a missing field counts as NULL."""
 

@@ -1,12 +1,11 @@
 """A standalone worker of Kafka Connect."""
 
-import json
 import os
+import re
 import signal
 from collections.abc import Mapping, Sequence
-from contextlib import closing
-from http.client import HTTPConnection
 from pathlib import Path
+from typing import Self
 
 import javaproperties
 
@@ -30,10 +29,9 @@ class Worker(Process):
         self, folder: Path, brokers: str, plugins: Sequence[Path], connectors: Sequence[Path]
     ) -> None:
         runtime = maven.jars(f"org.apache.kafka:connect-runtime:{VERSION}", "org.slf4j:slf4j-simple:1.7.36")
-        self._port = free_port()
         settings = {
             "bootstrap.servers": brokers,
-            "listeners": f"http://{LOOPBACK}:{self._port}",
+            "listeners": f"http://{LOOPBACK}:{free_port()}",
             "key.converter": STRINGS,
             "value.converter": STRINGS,
             "offset.storage.file.filename": str(folder / "offsets"),
@@ -45,16 +43,13 @@ class Worker(Process):
         own = write_properties(folder / "worker.properties", settings)
         super().__init__(java(folder, "-cp", path, main, own, *connectors), folder / "connect.log")
 
+    def __enter__(self) -> Self:
+        return self
+
     def failures(self, connector: str) -> list[str]:
-        """The stack trace of each task that has failed."""
-        with closing(HTTPConnection(LOOPBACK, self._port, timeout=30)) as connection:
-            try:
-                connection.request("GET", f"/connectors/{connector}/status")
-                tasks = json.load(connection.getresponse()).get("tasks", [])
-            except (OSError, ValueError):
-                # It is still starting.
-                return []
-        return [task["trace"] for task in tasks if task["state"] == "FAILED"]
+        """An exception for each task that has logged one. A source may log it and stay `RUNNING`."""
+        pattern = rf"^\[task-thread-{re.escape(connector)}-(\d+)\] ERROR .*\n(\S*Exception.*)"
+        return list(dict(re.findall(pattern, self.log.read_text(errors="replace"), re.MULTILINE)).values())
 
     def stop(self) -> None:
         """In good order, so that a source delivers what it has read."""

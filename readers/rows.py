@@ -139,7 +139,7 @@ def _literal(name: str, value: Any, micros: int | None) -> str:
         case "TIMESTAMP" if micros is not None:
             return str(value * 1000 + micros)
         case "VARCHAR" | "NCHAR":
-            return "'" + value.replace("\\", "\\\\").replace("'", "\\'").replace("\n", "\\n") + "'"
+            return "'" + str(value).replace("\\", "\\\\").replace("'", "\\'").replace("\n", "\\n") + "'"
         case "VARBINARY":
             return f"'\\x{value.hex()}'"
         case "GEOMETRY":

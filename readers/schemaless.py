@@ -1,14 +1,13 @@
 """TDengine's schemaless insert, through taosAdapter, of `line` and `tdengine-line`."""
 
 from collections.abc import Callable, Mapping
-from decimal import Decimal
 from urllib.parse import urlsplit
 
 import httpx2
 
 from chaos.rig import TrialError
 from readers import rows
-from readers.compare import as_doubles, exact_json, judge, report
+from readers.compare import as_doubles, exact_json, judge, report, seen_in_milliseconds
 from readers.plant import Plant, topic
 
 _MAPPINGS = {"line": {"format": "line"}, "dialect": {"format": "tdengine-line"}}
@@ -25,10 +24,7 @@ def trial(plant: Plant) -> bool:
         base_url=f"http://{server.netloc}", auth=("root", "taosdata"), trust_env=False
     ) as http:
         stored, refused = _insert(plant, http, lines, {"table_name_key": "tbname"})
-        for row in stored:
-            # A time in a field is an integer of nanoseconds.
-            row["seen"] = row["seen"] and Decimal(row["seen"]) / 10**6
-        verdicts = _judge("line", rows.ROWS, stored, refused, _has_newline)
+        verdicts = _judge("line", rows.ROWS, seen_in_milliseconds(stored), refused, _has_newline)
 
         stored, refused = _insert(plant, http, dialect, {"precision": "ms"})
         # The dialect has no table name, and TDengine keeps the quotes around a VARCHAR tag.
