@@ -51,6 +51,11 @@ def test_the_mapping_has_the_connectors_topics_format_and_times(init, keys, want
     assert {key: getattr(mapping, key) for key in wanted} == wanted
 
 
+def test_it_says_where_the_records_will_differ(init):
+    assert "leaves a NULL out" in init({"out.format": "json"})[1]
+    assert "leaves a NULL out" not in init({})[1]
+
+
 def test_each_way_to_save_the_configuration_gives_the_same_mapping(init):
     def properties(keys):
         lines = ["\ufeff# The plant", *(f"{key} = \\\r\n  {value} " for key, value in keys.items())]

@@ -108,6 +108,8 @@ class Connector:
         is_bare_json = converter == "JsonConverter" and self._format == "json"
         if not converter:
             self.notes.append("It sets no `value.converter`. Compare `tmq-bridge preview` with its records.")
+        elif converter == "StringConverter" and self._format == "json":
+            self.notes.append("Its JSON leaves a NULL out, and the bridge writes null. Check the consumers.")
         elif converter != "StringConverter" and not (
             is_bare_json and self._choice("value.converter.schemas.enable", "true", "false") == "false"
         ):
