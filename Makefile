@@ -8,7 +8,7 @@ COMPILED := $(wildcard bridge/*/*.pyx bridge/*/*.pxd bridge/*/*.pxi)
 # pip reads the first for what it installs. Newer releases read the second for what it builds with.
 PINNED := PIP_CONSTRAINT=constraints.txt PIP_BUILD_CONSTRAINT=constraints.txt
 
-.PHONY: help test lint demo bench chaos install wheel pins services programs system
+.PHONY: help test lint demo bench chaos readers install wheel pins services programs system
 
 help: ## List these commands
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 10
@@ -34,6 +34,9 @@ bench: services ## Run the benchmarks
 
 chaos: services ## Run the fault campaign, or another trial: make chaos ARGS=--help
 	$(BIN)/python -m chaos $(or $(ARGS),campaign)
+
+readers: services ## Have real consumers decode the records: make readers ARGS=--help
+	$(BIN)/python -m readers $(ARGS)
 
 install: $(INSTALLED) ## Build the package into .venv
 
