@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from bridge.config.mapping import MappingSettings
+from bridge.errors import BridgeError
 from bridge.offsets.connection import Connection
 
 _LIFE_S = 7 * 86_400
@@ -36,7 +37,16 @@ class Selections:
             client.delete(self.key)
 
     def hints(self, mapping: MappingSettings) -> list[str]:
-        """On the stored rows that these settings choose, and that those of the last days left out."""
+        """On the stored rows that these settings choose, and that those of the last days left out.
+
+        There are none if Redis fails, or if something else has written to the hash.
+        """
+        try:
+            return self._hints(mapping)
+        except (BridgeError, ValueError, LookupError, TypeError):
+            return []
+
+    def _hints(self, mapping: MappingSettings) -> list[str]:
         with self._connection.client() as client:
             noted = client.hgetall(self.key)
         earlier = [json.loads(text) for text, at in noted.items() if time.time() - int(at) < _LIFE_S]

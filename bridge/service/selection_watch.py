@@ -1,7 +1,6 @@
 """Tells in the log when a mapping's new settings choose stored rows that it will not send by itself."""
 
 import logging
-from contextlib import suppress
 
 from bridge.errors import BridgeError
 from bridge.mirror.loop import Loop
@@ -9,7 +8,8 @@ from bridge.service.wiring import Wiring
 
 log = logging.getLogger(__name__)
 
-_RETRY_S = 1
+_FIRST_CHECKPOINT_S = 1
+_RETRY_S = 60
 _RENEW_S = 3600
 
 
@@ -23,14 +23,16 @@ class SelectionWatch(Loop):
 
     def step(self) -> float:
         wiring, self.done = self._wiring, self.closing
-        # An outage of Redis is not logged here, because the mapping already reports it.
-        with suppress(BridgeError):
+        try:
             # Before its first checkpoint, a mapping has left nothing out.
-            if not self.done and wiring.offsets.load().checkpoints:
-                hints = wiring.selections.hints(wiring.mapping)
-                for hint in set(hints) - self._told:
-                    log.warning("%s: %s", wiring.mapping.name, hint)
-                self._told.update(hints)
-                wiring.selections.note(wiring.mapping)
-                return _RENEW_S
-        return _RETRY_S
+            if self.done or not wiring.offsets.load().checkpoints:
+                return _FIRST_CHECKPOINT_S
+            wiring.selections.note(wiring.mapping)
+        except BridgeError:
+            # An outage of Redis is not logged here, because the mapping already reports it.
+            return _RETRY_S
+        for hint in wiring.selections.hints(wiring.mapping):
+            if hint not in self._told:
+                log.warning("%s: %s", wiring.mapping.name, hint)
+                self._told.add(hint)
+        return _RENEW_S

@@ -39,6 +39,8 @@ class Services:
         self.checkpoints = StateTopic(self.cluster, settings, settings.checkpoint_topic)
         self.schemas = StateTopic(self.cluster, settings, settings.schemas_topic)
         self.redis = Connection(settings.redis)
+        self.redis_for_hints = Connection(settings.redis)
+        """A failure on a connection holds back the checkpoints that share it, and no hint is worth that."""
 
     @cached_property
     def deployment(self) -> str:
@@ -58,7 +60,7 @@ class Wiring:
         self.topics = DataTopics(services.cluster, settings, mapping)
         self.log = KafkaLog(services.cluster, settings, mapping.name, services.checkpoints, self.topics)
         self.offsets = RedisOffsets(services.redis, mapping.source, self.group)
-        self.selections = Selections(services.redis, self.group)
+        self.selections = Selections(services.redis_for_hints, self.group)
         self.upstream = TmqUpstream(settings.tdengine, mapping, self.catalog, self.shared_group)
 
     @property

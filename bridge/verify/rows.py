@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 from decimal import Decimal
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 from bridge.config.mapping import MappingSettings
@@ -33,7 +33,7 @@ class RowDecoder:
             case "line" | "tdengine-line":
                 return self._line(topic, key, data)
             case "tdengine-json":
-                return self._tdengine_json(topic, key, _object(data))
+                return self._tdengine_json(key, _object(data))
             case "connect-json":
                 return self._envelope(topic, _object(data))
         # A mapping may have changed between these two, so each record tells which it is.
@@ -53,11 +53,11 @@ class RowDecoder:
         value["_unset"] = ",".join(name for name in writer.fields if name not in value)
         return writer, value
 
-    def _tdengine_json(self, topic: str, key: bytes | None, members: dict[str, Any]) -> Decoded:
+    def _tdengine_json(self, key: bytes | None, members: dict[str, Any]) -> Decoded:
         tags = members.pop("tags") if isinstance(members.get("tags"), dict) else {}
         value = {_field_name(name): member for name, member in (members | tags).items()}
         value["tbname"] = _table(key)
-        return self._formats.json_writer(topic, value), value
+        return _plain_writer(tuple(value)), value
 
     def _envelope(self, topic: str, envelope: dict[str, Any]) -> Decoded:
         try:
@@ -77,6 +77,11 @@ class RowDecoder:
             wider: dict[str, dict[str, Any]] = fields | {name: {} for name in names}
             known = self._writers[topic, measurement] = Writer(None, wider, measurement=measurement)
         return known
+
+
+@cache
+def _plain_writer(names: tuple[str, ...]) -> Writer:
+    return Writer(None, {name: {} for name in names})
 
 
 def _object(data: bytes) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from bridge.config.mapping import Patterns
-from bridge.errors import RetryError, StopError
+from bridge.errors import BridgeError, RetryError, StopError
 from bridge.history.copier import check_copyable
 from bridge.mirror.acquire import Lease
 from bridge.mirror.checkpoint import ALL_TABLES, Backfill, Checkpoint, Committed
@@ -59,7 +59,7 @@ def request(editor: CheckpointEditor, wanted: Backfill, rate: float | None) -> d
     wanted = replace(wanted, rows_per_s=rate / len(vgroups) if rate else editor.mapping.history_rows_per_s)
     requested = editor.change("backfill", {v: partial(_with_backfill, editor, v, wanted) for v in vgroups})
     # The operator has heeded any hint at stored rows that were left out.
-    with suppress(RetryError):
+    with suppress(BridgeError):
         editor.selections.forget()
         editor.selections.note(editor.mapping)
     return requested
