@@ -56,6 +56,9 @@ def _run(name: str, trial: Callable[[Plant], bool], plant: Plant) -> bool:
         return trial(plant)
     except (TrialError, ServiceError) as error:
         return report(name, [str(error)])
+    except (ValueError, ArithmeticError) as error:
+        # As for a time in the year 58692. The other readers still get their turn.
+        return report(name, [f"A value cannot be read as its type: {error!r}"])
 
 
 # So that a trial which is told to end still drops its database.
