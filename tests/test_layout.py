@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[1]
 TOOLS = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]
 (LAYERS,) = (c["layers"] for c in TOOLS["importlinter"]["contracts"] if c["type"] == "layers")
 HEIGHT = {name.strip(): -line for line, layer in enumerate(LAYERS) for name in layer.split("|")}
-NOT_SHIPPED = {"bench", "chaos", "testbed", "tests"}
+NOT_SHIPPED = {"bench", "chaos", "readers", "testbed", "tests"}
 COMPILED = sorted(path for kind in ("pyx", "pxd", "pxi", "pyi") for path in ROOT.glob(f"bridge/**/*.{kind}"))
 
 
