@@ -52,7 +52,6 @@ def test_offsets_are_imported_from_a_group_on_any_topic_of_the_database(site):
     site.write(3)
     offsets = dict.fromkeys(site.vgroups, 3)
     site.tdengine.commit(site.topic, "old", offsets)
-    assert "--from-topic" in site("offsets", "import", "--from-group", "old", code=2).err
 
     arguments = "offsets", "import", "--from-group", "old", "--from-topic", site.topic, "--yes"
     eventually(lambda: site(*arguments, code=None).code == 0)

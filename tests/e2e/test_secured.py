@@ -295,7 +295,7 @@ def test_a_tdengine_user_of_its_own(site, tmp_path):
         account.user, account.password = site.name, password
     try:
         bridge = site.start()
-        bridge.reaches("stopped", saying="`tdengine.password`")
+        bridge.reaches("stopped", saying="`tdengine.password_file`")
         secret.write_text(password)
         bridge.restart()
         feed.flows()
