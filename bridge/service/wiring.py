@@ -12,7 +12,6 @@ from bridge.history.copier import SqlCopier, check_copyable
 from bridge.kafka.cluster import Cluster
 from bridge.kafka.journal import JournalTopic
 from bridge.kafka.log import KafkaLog
-from bridge.kafka.registry import Registry
 from bridge.kafka.schemas_topic import SchemasTopic
 from bridge.kafka.state_topic import StateTopic
 from bridge.kafka.topics import DataTopics
@@ -21,6 +20,7 @@ from bridge.mirror.ports import Converter, Copier, Heartbeat, Observer, Output, 
 from bridge.offsets.connection import Connection
 from bridge.offsets.selections import Selections
 from bridge.offsets.store import RedisOffsets
+from bridge.output.schemas import SchemaStore
 from bridge.records.conversion import Conversion
 from bridge.records.converter import RowConverter
 from bridge.records.heartbeats import heartbeat_record
@@ -98,11 +98,14 @@ class Wiring:
         """Whoever shares this group shares its vgroups, so the name says where the checkpoints are."""
         return f"{self.group}.{self.services.deployment}"
 
-    def schema_store(self, topic: Topic, read_only: bool = False) -> Registry | SchemasTopic:
+    def schema_store(self, topic: Topic, read_only: bool = False) -> SchemaStore:
         mapping, registry = self.mapping, self.settings.schema_registry
         # JSON has no use for a registry, but its field names must be agreed on too.
         if registry is None or mapping.format != "avro":
             return SchemasTopic(self.settings.kafka, self.services.schemas, read_only)
+        # The client takes a fifth of the start to import, and many sites have no registry.
+        from bridge.kafka.registry import Registry
+
         default = "topic_record_name" if shares_topics(mapping, topic) else "topic_name"
         return Registry(registry, mapping.subject_strategy or default, mapping.auto_register)
 

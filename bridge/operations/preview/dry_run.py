@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from bridge.blocks.columns import Column, Description, Layout
 from bridge.errors import RetryError, StopError
 from bridge.kafka.registry import Registry
-from bridge.kafka.schemas_topic import SchemasTopic, framed
+from bridge.kafka.schemas_topic import framed
 from bridge.kafka.topics import limits_of
 from bridge.mirror.ports import Topic
 from bridge.output.destinations import Limits
-from bridge.output.schemas import Schema, Version
+from bridge.output.schemas import Schema, SchemaStore, Version
 from bridge.records.conversion import Conversion
 from bridge.records.families import Family, needed_tags
 from bridge.records.names import kafka_topic, record_name
@@ -46,7 +46,7 @@ class DryRun:
         self.frames: dict[bytes, Schema] = {}
         self._wiring = wiring
         self._topic = topic
-        self._store: Registry | SchemasTopic | None = None if alone else wiring.schema_store(topic, True)
+        self._store: SchemaStore | None = None if alone else wiring.schema_store(topic, True)
         self._published: dict[tuple[str, str], list[Version]] = {}
         self._unpublished: dict[tuple[str, str], list[Version]] = defaultdict(list)
         settings, mapping = wiring.settings, wiring.mapping
