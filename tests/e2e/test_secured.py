@@ -245,14 +245,14 @@ def test_a_wrong_secret_or_certificate_is_told_from_an_outage(secured, registry,
     secured.feed.flows()
 
     for section, changes, state, remedy in (
-        ("tdengine", wrong, "stopped", "`tdengine.password`"),
+        ("tdengine", wrong, "stopped", "`tdengine.password_file`"),
         ("tdengine", {"token": vault.new()}, "stopped", "`tdengine.token`"),
         ("tdengine", distrustful, "stopped", "`tdengine.tls.ca_file`"),
         ("kafka", {"sasl": sasl | wrong}, "stopped", "`kafka.sasl`"),
         ("kafka", {"sasl": sasl | wrong | {"mechanism": "plain"}}, "stopped", "`kafka.sasl`"),
         ("kafka", distrustful, "stopped", "`kafka.tls`"),
         ("kafka", anonymous, "stopped", "`kafka.tls`"),
-        ("redis", wrong, "degraded", "`redis.password`"),
+        ("redis", wrong, "degraded", "`redis.password_file`"),
         ("redis", distrustful, "degraded", "`redis.tls`"),
         ("redis", anonymous, "degraded", "`redis.tls`"),
     ):
