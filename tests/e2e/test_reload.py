@@ -53,7 +53,9 @@ def test_mappings_are_added_changed_and_removed_while_another_runs_on(site):
     added.flows()
     eventually(lambda: bridge.metric("tmq_bridge_config_valid") == 1)
 
-    lines = [line for line in bridge.output.splitlines() if " steady" in line]
+    lines = [
+        line for line in bridge.output.splitlines() if " steady" in line and "TDengine is 3." not in line
+    ]
     assert [any(word in line for word in ("reads", "has vgroups", "starts")) for line in lines] == [True] * 3
 
 

@@ -73,7 +73,8 @@ def test_what_a_running_bridge_tells(site):
     assert collector.api_keys == {"k1"}
     lines = [json.loads(line) for line in bridge.output.splitlines()]
     assert {tuple(line) for line in lines} == {("time", "level", "logger", "message")}
-    assert {line["level"] for line in lines} == {"info"}
+    # Some versions of TDengine get a warning of their own.
+    assert {line["level"] for line in lines if "TDengine is 3." not in line["message"]} == {"info"}
     assert any(line["message"].startswith("m has vgroups") for line in lines)
 
 

@@ -68,8 +68,9 @@ def test_every_type_matches_and_the_least_change_does_not(mirror, request, case)
 
 
 def test_lines_are_merged_as_their_readers_merge_them(mirror):
-    mirror.meters(format="line")
-    mirror.execute("ALTER STABLE m ADD TAG place VARCHAR(8)")
+    mirror.tdengine.database()
+    mirror.execute("CREATE STABLE m (ts TIMESTAMP, v INT, s VARCHAR(4)) TAGS (g INT, place VARCHAR(8))")
+    mirror.map("STABLE m", format="line")
     rows = " ".join(f"({T0 + n}, {n}, 'a')" for n in range(3))
     mirror.execute(
         f"INSERT INTO d1 USING m TAGS (1, 'un\\nfit') VALUES {rows}",
