@@ -43,9 +43,19 @@ def _campaign(
     vgroups: Annotated[int, typer.Option(min=3, help="At least one for each replica.")] = 4,
     tag_period_s: Annotated[float, typer.Option(help="The mean time between two changes of a tag.")] = 4,
     release: Annotated[Path | None, _RELEASE] = None,
+    drops: Annotated[bool, typer.Option(help="Drop tables too, which can crash TDengine 3.3.6.")] = True,
 ) -> None:
     options = campaign.Options(
-        seed, faults, rows_per_s, minutes, only or [], kind or MAIN_KINDS, vgroups, tag_period_s, release
+        seed,
+        faults,
+        rows_per_s,
+        minutes,
+        only or [],
+        kind or MAIN_KINDS,
+        vgroups,
+        tag_period_s,
+        release,
+        drops,
     )
     sys.exit(not campaign.campaign(url, options))
 

@@ -45,6 +45,7 @@ class Options:
     vgroups: int
     tag_period_s: float
     release: Path | None
+    drops: bool
 
 
 def campaign(url: str, options: Options) -> bool:
@@ -71,7 +72,7 @@ def campaign(url: str, options: Options) -> bool:
             "schema_registry": {"url": registry.url.replace(f":{registry.port}/", f":{registry_port}/")},
         }
         rig.tune(commit_interval_ms=commit_interval_ms(rig))
-        changes = Changes(rig, options.seed, options.tag_period_s)
+        changes = Changes(rig, options.seed, options.tag_period_s, options.drops)
         urls = None, None, os.getenv("TDENGINE_NATIVE_URL")
         bridges = [rig.bridge(each, options.release) for each in urls]
         faults = _chosen(faults_of(rig, bridges, proxies, changes, options.release), options.only)

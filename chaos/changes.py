@@ -30,11 +30,12 @@ _PATIENCE_S = 180
 class Changes:
     """Writers of short-lived tables, a client that sets the meters' tags, and one that alters supertables."""
 
-    def __init__(self, rig: Rig, seed: int, tag_period_s: float) -> None:
+    def __init__(self, rig: Rig, seed: int, tag_period_s: float, drops: bool = True) -> None:
         self.lives = Lives(rig.meters.database)
         self._rig = rig
         self._seed = seed
         self._tag_period_s = tag_period_s
+        self._drops = drops
         self._done: list[str] = []
         self._writer_locks = [threading.Lock() for _ in range(_WRITERS)]
         self._other = Meters(rig.meters.database, 0, stable=STABLES[1])
@@ -52,7 +53,8 @@ class Changes:
             for number, client in enumerate(clients):
                 stack.enter_context(running(partial(client, random.Random(f"{self._seed}/change/{number}"))))
             yield
-        wanted = {"tags set", "supertables altered", "tables created", "tables dropped", "tables made again"}
+        wanted = {"tags set", "supertables altered", "tables created"}
+        wanted |= {"tables dropped", "tables made again"} if self._drops else set()
         if missing := wanted - set(self._done):
             raise TrialError(f"The trial had no {min(missing)}, so it shows nothing about them.")
 
@@ -108,7 +110,7 @@ class Changes:
     def _end(self, life: Life, chance: random.Random) -> list[Life]:
         """Returns the life that takes over its name, if any. Some tables stay, and so owe every row."""
         fate = chance.random()
-        if fate < 0.2:
+        if fate < 0.2 or not self._drops:
             return []
         self._insist(life.drop)
         self._done.append("tables dropped")

@@ -19,6 +19,7 @@ _ASSUMED_LIFE_S = 300
 # However many clients ask, the provider gets at most one request in this time.
 _PAUSE_S = 1
 _RETRY_S = 60
+_LONGEST_WAIT_S = _TIMEOUT_S + 2
 # The errors of RFC 6749 that blame the server. All others blame the request.
 _PASSING = ("server_error", "temporarily_unavailable")
 
@@ -48,12 +49,18 @@ class Tokens:
 
     def get(self) -> Token:
         """Raises StopError if the provider refuses the login, and RetryError if it cannot answer."""
-        with self._lock:
+        # The thread that holds the lock may collect a Kafka client as garbage, and then waits for that
+        # client's threads to end. If one of them waited here for ever, neither would go on.
+        if not self._lock.acquire(timeout=_LONGEST_WAIT_S):
+            raise RetryError("The request for a token has had no answer yet")
+        try:
             if time.time() >= self._renew_at and not 0 <= time.time() - self._asked_at < _PAUSE_S:
                 self._renew()
             if self._failure and time.time() >= self._token.expires:
                 raise type(self._failure)(str(self._failure))
             return self._token
+        finally:
+            self._lock.release()
 
     def refused(self) -> None:
         """A service has refused a token, so the next `get` asks for another."""

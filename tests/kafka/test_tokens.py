@@ -2,6 +2,7 @@
 
 import json
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
@@ -135,3 +136,17 @@ def test_kerberos_names_what_the_wheel_lacks():
     properties = {"security.protocol": "sasl_plaintext", "sasl.mechanism": "GSSAPI"}
     with pytest.raises(StopError, match="built with GSSAPI"):
         Cluster(KafkaSettings(bootstrap_servers=f"127.0.0.1:{free_port()}", properties=properties)).id()
+
+
+def test_a_request_that_waits_for_a_thread_which_wants_the_token_still_ends(monkeypatch):
+    """As when it frees a Kafka client, whose own thread is asking for a token."""
+    monkeypatch.setattr(tokens, "_LONGEST_WAIT_S", 0.01)
+
+    def fetch():
+        with ThreadPoolExecutor() as pool, pytest.raises(RetryError, match="no answer yet"):
+            pool.submit(shared.get).result()
+        return tokens.Token("fresh", 2**40)
+
+    shared = tokens.Tokens(fetch)
+
+    assert shared.get().text == "fresh"
