@@ -14,7 +14,7 @@ from readers.postgres import USER, Postgres
 _SINK = "io.debezium:debezium-connector-jdbc:3.3.1.Final"
 _CONVERTER = "io.apicurio:apicurio-registry-utils-converter:2.6.2.Final"
 # A schemaless insert calls the timestamp `_ts`, and the sink has one key for all its topics.
-_MAPPING = {"on_partial": "fill", "columns": {"rename": {"_ts": "ts"}}}
+_MAPPING = {"on_partial": "fill", "timestamp_name": "ts"}
 _MAPPINGS = {"json": _MAPPING | {"format": "connect-json"}, "avro": _MAPPING}
 _LATE_STABLE = (
     "CREATE STABLE pumps (_ts TIMESTAMP, i32 INT, note VARCHAR(9)) TAGS (unit INT)",

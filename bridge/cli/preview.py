@@ -33,8 +33,8 @@ def preview(
             say(f"{outline.record} in {outline.kafka_topic}, as {chosen.format}", "bold")
             continue
         age = "published" if outline.published else "new"
-        say(f"{outline.record} in {outline.kafka_topic} ({age})", "bold")
-        console().print(table(("Field", "Avro type", "From"), map(_field, outline.schema["fields"])), "")
+        say(f"{outline.record} in {outline.kafka_topic} ({age}), as {chosen.format}", "bold")
+        console().print(table(("Field", "Type", "From"), map(_field, outline.schema["fields"])), "")
     for record in shown.records:
         headers = "".join(f"  {name}={value}" for name, value in record.headers.items())
         say(f"{record.topic}  key={json.dumps(record.key, ensure_ascii=False)}{headers}", "dim")

@@ -41,7 +41,9 @@ class Columns(Patterns):
     @classmethod
     def _distinct(cls, rename: dict[str, str]) -> dict[str, str]:
         if len(set(rename.values())) < len(rename):
-            raise ValueError("two columns get the same name. Give each its own")
+            raise ValueError(
+                "two columns get the same name. Give each its own, or for timestamps set `timestamp_name`"
+            )
         if {"tbname", "_unset"} & set(rename.values()):
             raise ValueError("`tbname` and `_unset` are the bridge's own fields. Choose another name")
         return rename
@@ -149,6 +151,9 @@ class MappingSettings(Section):
     timestamps: Annotated[Literal["logical", "long"], Lowered] = Field(
         "logical", description="`long` gives plain counts."
     )
+    timestamp_name: Text | None = Field(
+        None, description="One field name for the primary timestamp, whatever each table calls it."
+    )
     timestamp_unit: Annotated[Literal["ms", "us", "ns"] | None, Lowered] = Field(
         None, description="Default: the database's precision, and `ns` for `line`."
     )
@@ -235,6 +240,8 @@ class MappingSettings(Section):
     def _fits_format(self) -> Self:
         if self.json_numbers and self.format != "json":
             raise ValueError("`json_numbers` is for `format: json`. Set that, or remove it")
+        if self.timestamp_name in ("tbname", "_unset", *self.fields):
+            raise ValueError("`timestamp_name` is the name of another field. Choose one such as `ts`")
         if self.truncate_timestamps and self.timestamp_unit is None:
             raise ValueError("`truncate_timestamps` needs a `timestamp_unit`. Set one, or remove it")
         if self.heartbeat_topic and self.heartbeat_topic in (self.meta_topic, self.kafka_topic):

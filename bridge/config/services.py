@@ -233,7 +233,7 @@ class RegistrySettings(Login):
 
 
 class HttpSettings(Section):
-    enabled: bool = Field(True, description="Serve `/healthz`, `/readyz`, `/metrics` and `/status`.")
+    enabled: bool = Field(True, description="Serve `/`, `/healthz`, `/readyz`, `/metrics` and `/status`.")
     host: Text = Field("0.0.0.0", description="Address to listen on.")
     port: int = Field(9464, ge=0, le=65535, description="Port; 0 picks a free one and logs it.")
 

@@ -121,7 +121,7 @@ class Slots:
             self._slot("column", column, family, layout, Origin.COLUMN, index)
             for index, column in enumerate(written)
         ]
-        slots[0] = _as_primary(slots[0])
+        slots[0] = self._primary(written[0], family, layout, 0)
         slots += [
             self._slot("column", column, family, layout, Origin.TAG, index)
             for index, column in enumerate(family.filled, len(family.tags))
@@ -155,8 +155,17 @@ class Slots:
                 slot = replace(slot, value=None)
             if genuine and column.name in tags:
                 slot = replace(slot, kind="tag")
-            slots.append(_as_primary(slot) if genuine and column in primary else slot)
+            slots.append(
+                self._primary(column, family, layout, index) if genuine and column in primary else slot
+            )
         return slots
+
+    def _primary(self, column: Column, family: Family, layout: Layout, index: int) -> Slot:
+        """A row means nothing without its time, so no pattern leaves it out."""
+        slot = self._slot(
+            "column", column, family, layout, Origin.COLUMN, index, label=self._mapping.timestamp_name
+        )
+        return replace(slot, field=replace(slot.field, nullable=False), mirrored=True, primary=True)
 
     def _slot(
         self,
@@ -167,9 +176,10 @@ class Slots:
         origin: Origin,
         index: int,
         repeat: int = 1,
+        label: str | None = None,
     ) -> Slot:
         mapping = self._mapping
-        label = mapping.columns.rename.get(column.name, column.name) + (f"_{repeat}" if repeat > 1 else "")
+        label = (label or mapping.columns.rename.get(column.name, column.name)) + f"_{repeat}" * (repeat > 1)
         properties = {"kind": kind, "name": column.name, "type": column.type_text}
         if label != column.name:
             properties["as"] = label
@@ -208,11 +218,6 @@ def _table_slot(step: Step) -> Slot:
     return Slot(
         Field.of("tbname", "string", {"kind": "table"}, step.nullable), step, ("tbname",), kind="table"
     )
-
-
-def _as_primary(slot: Slot) -> Slot:
-    """A row means nothing without its time, so no pattern leaves it out."""
-    return replace(slot, field=replace(slot.field, nullable=False), mirrored=True, primary=True)
 
 
 def written_columns(family: Family, layout: Layout) -> tuple[Column, ...]:

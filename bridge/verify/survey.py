@@ -205,7 +205,7 @@ class Survey:
             source=f"{quoted(self._database, table)} {definition.alias}".strip(),
             condition=definition.condition,
             time_sql=quoted(declared[0].name),
-            time=time,
+            time=replace(time, label=mapping.timestamp_name or time.label),
             key=key,
             columns=tuple(column for column in columns if allows(column.name)),
             tags=tuple(tag for tag in tags if allows(tag.name)),

@@ -82,6 +82,26 @@ def test_topics_for_tables_are_capped_through_restarts_and_verified(site):
     assert site.verify().json["verified"] == site.meters.written
 
 
+def test_tables_that_one_sink_could_not_key_alike_are_named_until_their_times_have_one_name(site):
+    site.configure({"format": "connect-json", "kafka_topic": "{name}.{stable}"})
+    site.map_database()
+    site.tdengine.execute(
+        f"CREATE TABLE {site.database}.pairs (at_time TIMESTAMP, k INT PRIMARY KEY, ts INT)",
+        f"INSERT INTO {site.database}.pairs VALUES (1700000000000, 1, 5)",
+    )
+    before = found(site("check", "--json"), "warning")
+    assert "'at_time', 'ts'" in before["mapping m", "timestamp names"]
+    assert "Rows of 'pairs'" in before["mapping m", "composite keys"]
+
+    site.configure({"timestamp_name": "ts"})
+
+    assert ("mapping m", "timestamp names") not in found(site("check", "--json"), "warning")
+    site.run()
+    (record,) = eventually(lambda: site.reader.read(f"{site.name}.pairs"))
+    assert (record.value["payload"]["ts"], record.value["payload"]["ts_int"]) == (1700000000000, 5)
+    assert site.verify().json["verified"] == 1
+
+
 def test_preview_shows_lines_as_they_are(site):
     site.configure({"format": "tdengine-line"})
     site.write(1)

@@ -135,6 +135,8 @@ class MappingChecks:
                 else "A row that uses those digits is a bad row. To drop them, set `truncate_timestamps`."
             )
             add("timestamps", "warning", f"The database's times are finer than `timestamp_unit`. {effect}")
+        if mapping.format == "connect-json" and topic.kind != "query":
+            self._check_row_keys(topic)
         if mapping.has_table_topics:
             tables, most = count_tables(self._wiring.catalog, mapping, topic), mapping.max_table_topics
             text = f"{tables:,} tables each get a Kafka topic, and `max_table_topics` is {most:,}."
@@ -142,6 +144,26 @@ class MappingChecks:
                 add("table topics", "failed", f"{text} Raise it, or narrow `tables`.")
             else:
                 add("table topics", "ok", text)
+
+    def _check_row_keys(self, topic: Topic) -> None:
+        """A sink has one list of key fields for all its topics, and passes over those that a record lacks."""
+        mapping, describe = self._mapping, self._wiring.catalog.describe
+        keys = {name: found.key for name in self._families if (found := describe(topic.database, name))}
+        times = {mapping.columns.rename.get(key[0].name, key[0].name) for key in keys.values()}
+        if len(times) > 1 and not mapping.timestamp_name:
+            self.findings.add(
+                "timestamp names",
+                "warning",
+                f"The tables call their timestamps {some_of(times)}. A sink that upserts by one of those "
+                "names keeps one row of each other table. Set `timestamp_name`.",
+            )
+        if composite := [name for name, key in keys.items() if len(key) > 1]:
+            self.findings.add(
+                "composite keys",
+                "warning",
+                f"Rows of {some_of(composite)} can share a timestamp. A sink that upserts them must have the "
+                "composite key among its key fields, or it keeps one of them.",
+            )
 
     def _check_privileges(self, topic: Topic, protection: ProtectionChecks) -> dict[int, WalRange]:
         wal = protection.subscribe()
