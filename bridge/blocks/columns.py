@@ -90,6 +90,11 @@ class Description:
     """The second column is part of the primary key."""
     row_bytes: int = field(default=0, compare=False)
     """The most that one row and its tags can take in a block."""
+    places: Mapping[str, int] = field(init=False, compare=False, repr=False)
+    """Each column's index, by its name."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "places", {column.name: at for at, column in enumerate(self.columns)})
 
     @property
     def key(self) -> tuple[Column, ...]:
@@ -102,6 +107,7 @@ class Layout:
 
     columns: tuple[Column, ...]
     ids: tuple[int, ...]
+    """Empty if the columns are not from a TMQ block."""
     precision: int
     stored: bool = False
     """An SQL result: the columns, the family's tags, and the table's name as the block's last column.

@@ -13,6 +13,8 @@ from bridge.blocks.columns import Column, DamagedError, Layout, Type
 cdef enum:
     BLOCK_PREFIX = 18
     MAX_COLUMNS = 32767
+    # Of the cached layouts' keys. A layout takes a few times the bytes of its key.
+    LAYOUT_CACHE_BYTES = 4 << 20
 
 cdef struct Cursor:
     const uint8_t* at
@@ -169,8 +171,29 @@ cdef object column_at(const uint8_t* entry, str name):
     return Column(name, Type(entry[0]))
 
 
-@lru_cache(maxsize=4096)
-def _layout(bytes key):
+@lru_cache(maxsize=16384)
+def _column(bytes entry, bytes name):
+    return column_at(entry, name.decode(errors="backslashreplace"))
+
+
+cdef dict known_layouts = {}
+cdef size_t known_bytes = 0
+
+
+cdef object layout_of(bytes key):
+    """The cache is bounded in bytes, because layouts differ a thousandfold in size."""
+    global known_bytes
+    layout = known_layouts.get(key)
+    if layout is None:
+        if known_bytes > LAYOUT_CACHE_BYTES:
+            known_layouts.clear()
+            known_bytes = 0
+        layout = known_layouts[key] = parse_layout(key)
+        known_bytes += len(key) + 128
+    return layout
+
+
+cdef object parse_layout(bytes key):
     """`key` is the precision, the column count, the block's types and the schema."""
     cdef const uint8_t* data = key
     cdef int i, count = i32(data + 1)
@@ -182,8 +205,7 @@ def _layout(bytes key):
         schema_entry(&cursor, &entry)
         if entry.type != data[5 + 5 * i] and data[5 + 5 * i] != T_NULL:
             damaged("a block and its schema differ in types")
-        name = to_bytes(entry.name).decode(errors="backslashreplace")
-        columns.append(column_at(data + 5 + 5 * i, name))
+        columns.append(_column(to_bytes(Cell(data + 5 + 5 * i, 3)), to_bytes(entry.name)))
         ids.append(entry.id)
     return Layout(tuple(columns), tuple(ids), data[0])
 
@@ -304,7 +326,7 @@ def scan_payload(bytes payload not None):
     with nogil:
         read_blocks(&cursor, &scan.blocks, &layouts)
     scan.payload, scan.packed_json = payload, True
-    scan.layouts = [_layout(layouts[i].data()[: layouts[i].size()]) for i in range(layouts.size())]
+    scan.layouts = [layout_of(layouts[i].data()[: layouts[i].size()]) for i in range(layouts.size())]
     for i in range(scan.blocks.size()):
         scan.rows += scan.blocks[i].rows
     return scan

@@ -12,8 +12,8 @@ from bridge.blocks.columns import PRECISIONS, Column, Type
 from bridge.blocks.scan import Scan
 from bridge.mirror.ports import Batch
 from bridge.records import json_tag
+from bridge.records.declared import written_columns
 from bridge.records.encode import Table
-from bridge.records.slots import written_columns
 from bridge.records.steps import Fault, Recipe
 
 Headers = list[tuple[str, str | bytes | None]]
@@ -73,7 +73,7 @@ class BadRow:
         return None if name is None else name.decode(errors="backslashreplace")
 
     def document(self) -> dict[str, Any]:
-        family, layout = self.table.family, self.recipe.layout
+        family, layout = self.table.family, self.scan.layout(self.block)
         columns = layout.columns if family.is_query else written_columns(family, layout)
         (cells,) = self.scan.cells(self.block, self.row, 1)
         for index, (column, cell) in enumerate(zip(layout.columns, cells, strict=False)):

@@ -7,6 +7,7 @@ computes the same numbers from blocks.
 
 import zlib
 from enum import IntEnum
+from functools import lru_cache
 
 from bridge.blocks.columns import Column, Description, Layout, Type
 from bridge.records import events
@@ -83,14 +84,19 @@ def digester(family: Family, layout: Layout) -> Digester | None:
             return None
         return Digester(kind, 0, key[0], key[1] if key[1:] else None, places["tbname"], {})
     weights = {
-        places[column.name]: weight(column)
-        for column in digested_columns(description)
-        if column.name in places and layout.columns[places[column.name]].type is column.type
+        places[name]: factor
+        for name, type_, factor in _weights(family)
+        if name in places and layout.columns[places[name]].type is type_
     }
     key_column = 1 if description.composite_key and len(layout.columns) > 1 else None
     # Two inserts that wrote the same digested columns get the same number here.
     written = sum(weights.values()) % 0xFFFF
     return Digester(kind, written, 0, key_column, -1 if layout.stored else None, weights)
+
+
+@lru_cache(maxsize=256)
+def _weights(family: Family) -> list[tuple[str, Type, int]]:
+    return [(column.name, column.type, weight(column)) for column in digested_columns(family.description)]
 
 
 def note_change(writer: Writer, change: events.Change | None) -> None:

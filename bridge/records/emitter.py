@@ -2,8 +2,6 @@
 
 import logging
 import time
-from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from typing import Any
 
@@ -14,26 +12,23 @@ from bridge.mirror.ports import Batch, Output
 from bridge.records.conversion import Conversion
 from bridge.records.dead_letters import BadRow, Headers, letters
 from bridge.records.digest import digester
-from bridge.records.encode import Plan, Table, encode, pairs
+from bridge.records.encode import Table, encode, pairs
 from bridge.records.families import Family
 from bridge.records.journal import Writer
-from bridge.records.planner import Planner
+from bridge.records.plans import Plans
 from bridge.records.table_routes import TableRoutes
 
 log = logging.getLogger(__name__)
 
 _MAX_PLANS = 2048
+_MAX_DIGESTERS = 512
 _SHARE_WINDOW_ROWS = 10_000
-# A new family waits for Kafka to make its topic and take its schema, so many are planned side by side.
-_MANY_FAMILIES = 16
-_PLANNING_THREADS_A_MAPPING = 32
 
 
 class Emitter:
     """Gives each row of a mirrored family as one record or one dead letter, or raises.
 
-    It belongs to one converter or copier, and so to that vgroup's worker thread. Plans are cached by a
-    family's identity, so a table that is looked up again never gets the plan of an earlier one.
+    It belongs to one converter or copier, and so to that vgroup's worker thread.
     """
 
     def __init__(self, shared: Conversion, marks: Headers | None = None) -> None:
@@ -41,12 +36,10 @@ class Emitter:
         self._shared = shared
         self._mapping = shared.mapping
         self._marks = marks or []
-        self._planner = Planner(shared)
-        self._plans: dict[tuple[Family, Layout], Plan | None] = {}
         table_topics = shared.mapping.max_table_topics if shared.mapping.has_table_topics else 0
-        self._max_plans = _MAX_PLANS + table_topics
-        self._routes = TableRoutes(shared.topic, self._max_plans) if table_topics else None
-        self._digester = lru_cache(_MAX_PLANS)(digester)
+        self._plans = Plans(shared, _MAX_PLANS + table_topics)
+        self._routes = TableRoutes(shared.topic, _MAX_PLANS + table_topics) if table_topics else None
+        self._digester = lru_cache(_MAX_DIGESTERS)(digester)
         self._window_rows = self._window_bad = 0
 
     def emit(self, scan: Scan, tables: list[Table], source: str, place: str | None = None) -> Output:
@@ -56,12 +49,12 @@ class Emitter:
         if self._routes:
             scan, tables = self._routes.routed(scan, tables)
             needed = pairs(scan, tables)
-        plans = self._plans_for(needed)
+        plans = self._plans.of(needed)
         records = encode(scan, tables, plans, time.time_ns() // 1_000_000)
         bad_rows = [
-            BadRow(scan, block, row, tables[block], plan.recipe, fault, detail)
+            BadRow(scan, block, row, tables[block], fitted.plan.recipe, fault, detail)
             for block, row, fault, detail in records.bad_rows
-            if (plan := plans[tables[block].family, scan.layout(block)])
+            if (fitted := plans[tables[block].family, scan.layout(block)])
         ]
         if bad_rows:
             self._check_tolerated(bad_rows, len(records), source)
@@ -94,26 +87,6 @@ class Emitter:
         writer = Writer()
         writer.rows(scan, tables, {pair: self._digester(*pair) for pair in needed})
         return writer.chunks()
-
-    def _plans_for(self, needed: list[tuple[Family, Layout]]) -> dict[tuple[Family, Layout], Plan | None]:
-        if len(self._plans) > self._max_plans:
-            self._plans = {pair: self._plans[pair] for pair in needed if pair in self._plans}
-        missing = defaultdict(list)
-        for family, layout in needed:
-            if (family, layout) not in self._plans:
-                missing[family].append(layout)
-        threads = _PLANNING_THREADS_A_MAPPING // max(len(self._shared.topic.vgroups), 1)
-        if len(missing) >= _MANY_FAMILIES and threads > 1:
-            with ThreadPoolExecutor(threads, "planner") as pool:
-                made = list(pool.map(self._plan, missing, missing.values()))
-        else:
-            made = list(map(self._plan, missing, missing.values()))
-        for plans in made:
-            self._plans |= plans
-        return {pair: self._plans[pair] for pair in needed}
-
-    def _plan(self, family: Family, layouts: list[Layout]) -> dict[tuple[Family, Layout], Plan | None]:
-        return {(family, layout): self._planner.plan(family, layout) for layout in layouts}
 
     def _check_tolerated(self, bad_rows: list[BadRow], good: int, source: str) -> None:
         first = bad_rows[0]

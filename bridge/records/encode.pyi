@@ -1,3 +1,5 @@
+from collections.abc import Sequence
+
 from bridge.blocks.columns import Layout
 from bridge.blocks.scan import Scan
 from bridge.output.records import Records
@@ -16,7 +18,7 @@ class Table:
     def cells(self) -> list[bytes | None]: ...
 
 class Plan:
-    """A recipe in the form that `encode` runs: the steps that turn one row of one layout into a record.
+    """A recipe in the form that `encode` runs: the steps that turn one row into a record.
 
     It never changes, so any thread may use it.
     """
@@ -24,6 +26,13 @@ class Plan:
     recipe: Recipe
 
     def __init__(self, recipe: Recipe) -> None: ...
+
+class Fitted:
+    """A plan for the blocks of one layout. `places` says which of the plan's columns each of theirs is."""
+
+    plan: Plan
+
+    def __init__(self, plan: Plan, layout: Layout, places: Sequence[int]) -> None: ...
 
 class Encoded(Records):
     """The records that `encode` made, and the rows of which it could make none."""
@@ -39,7 +48,7 @@ def pairs(scan: Scan, tables: list[Table]) -> list[tuple[Family, Layout]]:
     """What `encode` needs plans for, in order of appearance. `tables` has one entry for each block."""
 
 def encode(
-    scan: Scan, tables: list[Table], plans: dict[tuple[Family, Layout], Plan | None], now_ms: int
+    scan: Scan, tables: list[Table], plans: dict[tuple[Family, Layout], Fitted | None], now_ms: int
 ) -> Encoded:
     """Turns each row into a record or into an entry of `bad_rows`, in the order of the blocks.
 

@@ -10,6 +10,7 @@ from libc.stdio cimport snprintf
 from libc.stdlib cimport atoi, free, realloc
 from libc.string cimport memchr, memcpy, strchr, strlen
 from libc.time cimport gmtime_r, time_t, tm
+from libcpp.string cimport string
 from libcpp.vector cimport vector
 
 from bridge.blocks.scan cimport *
@@ -20,7 +21,7 @@ from bridge.records.steps import Fault
 
 # These must have the same values as the enums in steps.py.
 cdef enum:
-    COLUMN, TAG, TABLE, LITERAL, FIELDS_BEGIN, FIELDS_END
+    COLUMN, TAG, TABLE, LITERAL, UNSET, FIELDS_BEGIN, FIELDS_END
 cdef enum:
     AVRO, PLAIN, JSON, JSON_NUMBERS, CONNECT, TDENGINE_JSON
     INFLUX_TAG, INFLUX_UNFIT_TAG, INFLUX_FIELD, TDENGINE_TAG, TDENGINE_UNFIT_TAG, TDENGINE_FIELD
@@ -53,9 +54,15 @@ cdef struct Code:
     size_t count
     size_t quick_room
 
+cdef struct Listed:
+    Cell name
+    int column
+
 cdef struct Route:
     Code key
     Code value
+    size_t columns
+    const vector[Listed]* listed
     int64_t max_bytes
     int time_column
     int precision
@@ -68,9 +75,11 @@ cdef struct Row:
     bint packed_json
     Cell table
     const uint8_t* tags
+    Cell unset
 
 cdef struct Task:
     const Route* route
+    const vector[int]* places
     const uint8_t* tags
     int topic
 
@@ -130,6 +139,7 @@ cdef inline Cell tag_cell(const uint8_t* tags, int index) noexcept nogil:
 cdef class Plan:
     cdef readonly object recipe
     cdef vector[Op] key_ops, value_ops
+    cdef vector[Listed] listed
     cdef Route route
     cdef int tag_count
 
@@ -138,6 +148,7 @@ cdef class Plan:
         self.recipe = recipe
         self.route.value = self.compile(recipe.value, &self.value_ops)
         self.route.key = self.compile(recipe.key, &self.key_ops)
+        self.route.columns, self.route.listed = len(recipe.layout.columns), &self.listed
         self.route.max_bytes = min(recipe.max_bytes, 2**31 - 1)
         self.route.time_column = -1 if recipe.time_column is None else recipe.time_column
         self.route.precision = recipe.layout.precision
@@ -145,7 +156,7 @@ cdef class Plan:
 
     cdef Code compile(self, program, vector[Op]* ops) except *:
         cdef Op op
-        cdef bytes literal
+        cdef bytes literal, name
         cdef size_t room = 1
         cdef bint is_avro = any([step.spelling == AVRO for step in program])
         for step in program:
@@ -164,11 +175,30 @@ cdef class Plan:
                 raise DamagedError("a decimal's scale is impossible")
             if op.origin == TAG:
                 self.tag_count = max(self.tag_count, op.index + 1)
+            for name, column in step.listed:
+                if column is not None and not 0 <= column < len(self.recipe.layout.columns):
+                    raise ValueError("`_unset` lists a column that the layout lacks")
+                self.listed.push_back(Listed(Cell(name, len(name)), -1 if column is None else column))
             if is_avro:
                 op.quick = quick_kind(&op)
                 room += quick_room(&op)
             ops.push_back(op)
         return Code(ops.data(), ops.size(), room)
+
+
+@cython.final
+@cython.no_gc
+cdef class Fitted:
+    cdef readonly Plan plan
+    cdef object layout
+    cdef vector[int] places
+
+    def __cinit__(self, Plan plan not None, layout, places):
+        planned = plan.recipe.layout.columns
+        self.plan, self.layout, self.places = plan, layout, places
+        for column, place in zip(layout.columns, places, strict=True):
+            if place < 0 or planned[place].type is not column.type:
+                raise ValueError("a plan reads a column as another type")
 
 
 cdef int call_to_utf8(const Op* op, Cell* cell, Buffer* scratch) except -1 with gil:
@@ -217,6 +247,8 @@ cdef int put_value(const Op* op, const Row* row, Buffer* out, Buffer* scratch) e
         cell = tag_cell(row.tags, op.index)
     elif op.origin == TABLE:
         cell = row.table
+    elif op.origin == UNSET:
+        cell = row.unset
     elif not read_cell(&row.columns[op.index], row.number, row.packed_json, &cell):
         with gil:
             raise DamagedError("a value leaves its column")
@@ -296,6 +328,19 @@ cdef inline int64_t row_time_ms(const Route* route, const Row* row, int64_t now_
     return ms if ms > 0 and now_ms - ms <= route.max_age_ms and ms - now_ms <= route.max_lead_ms else 0
 
 
+cdef Cell unset_text(const Route* route, const Vector* columns, string* text) noexcept nogil:
+    """It lasts until `text` is used again."""
+    cdef const Listed* field
+    cdef size_t i
+    text.clear()
+    for i in range(route.listed.size()):
+        field = &route.listed[0][i]
+        if field.column < 0 or columns[field.column].index == NULL:
+            text.append(<const char*>field.name.data, field.name.size)
+            text.push_back(b",")
+    return Cell(<const uint8_t*>text.data(), text.size() - 1) if text.size() else Cell(NULL, 0)
+
+
 @cython.final
 cdef class Encoded(Records):
     cdef readonly list bad_rows
@@ -304,12 +349,14 @@ cdef class Encoded(Records):
 cdef int fill(
     Records records, Scan scan, const Task* tasks, int64_t now_ms, Buffer* scratch, vector[Bad]* bad
 ) except -1 nogil:
-    cdef vector[Vector] columns
+    cdef vector[Vector] written, columns
+    cdef const vector[int]* places = NULL
+    cdef string unset
     cdef const Route* route
     cdef Buffer* out = &records.out
     cdef Row row
     cdef Entry entry
-    cdef size_t block, key_end
+    cdef size_t block, key_end, i
     cdef int64_t number, fetched, detail = 0
     cdef int fault
     row.packed_json = scan.packed_json
@@ -317,14 +364,21 @@ cdef int fill(
         route = tasks[block].route
         if route == NULL:
             continue
-        columns.resize(scan.blocks[block].columns)
-        locate(&scan.blocks[block], columns.data())
+        written.resize(scan.blocks[block].columns)
+        locate(&scan.blocks[block], written.data())
+        if tasks[block].places != places:
+            # A column of no width reads as NULL, which is what those that the block lacks must do.
+            columns.assign(route.columns, Vector(NULL, NULL, 0, T_NULL, 0))
+        for i in range(tasks[block].places.size()):
+            columns[tasks[block].places[0][i]] = written[i]
+        if tasks[block].places != places:
+            places, row.unset = tasks[block].places, unset_text(route, columns.data(), &unset)
         row.columns, row.table, row.tags = columns.data(), scan.blocks[block].table, tasks[block].tags
         entry.topic, fetched = tasks[block].topic, 0
         for number in range(scan.blocks[block].count):
             row.number, entry.start = scan.blocks[block].first + number, out.size
             if row.number >= fetched:
-                fetched = prefetch_rows(&scan.blocks[block], row.columns, row.number)
+                fetched = prefetch_rows(&scan.blocks[block], written.data(), row.number)
             fault = run(&route.key, &row, out, scratch, &detail)
             key_end = out.size
             if fault == FINE:
@@ -368,6 +422,7 @@ def encode(Scan scan not None, list tables not None, dict plans not None, int64_
     cdef vector[Bad] bad
     cdef Buffer scratch = Buffer(NULL, 0, 0)
     cdef Table table
+    cdef Fitted fitted = None
     cdef Plan plan = None
     cdef size_t i
     cdef int layout = -1, topic = 0
@@ -379,16 +434,17 @@ def encode(Scan scan not None, list tables not None, dict plans not None, int64_
         table = <Table?>tables[i]
         if table.family is not family or scan.blocks[i].layout != layout:
             family, layout = table.family, scan.blocks[i].layout
-            plan = plans[family, scan.layouts[layout]]
+            fitted = plans[family, scan.layouts[layout]]
+            plan = None if fitted is None else fitted.plan
             if plan is not None:
-                if plan.recipe.layout is not scan.layouts[layout]:
+                if fitted.layout is not scan.layouts[layout]:
                     raise ValueError("a plan is for another layout")
                 topic = topics.setdefault(plan.recipe.topic, len(topics))
                 records.keyless |= not plan.route.key.count
         if plan is not None:
             if table.count < plan.tag_count:
                 raise ValueError("a plan reads a tag that its table lacks")
-            tasks[i] = Task(&plan.route, table.tags, topic)
+            tasks[i] = Task(&plan.route, &fitted.places, table.tags, topic)
     records.topics = list(topics)
     records.entries.reserve(scan.rows)
     try:

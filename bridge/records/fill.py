@@ -7,10 +7,10 @@ from functools import lru_cache
 
 from bridge.blocks.columns import Column, Layout
 from bridge.blocks.scan import Scan
+from bridge.records.declared import written_columns
 from bridge.records.encode import Table, pairs
 from bridge.records.families import Family
 from bridge.records.ports import TableCatalog
-from bridge.records.slots import written_columns
 
 # A look-up names tables and times, and its answer may hold every combination of them.
 _MAX_COMBINATIONS = 20_000

@@ -9,7 +9,7 @@ from bridge.errors import StopError
 from bridge.records.fields import Field, match
 from bridge.records.publisher import Published
 from bridge.records.slots import Slot
-from bridge.records.steps import Program, Spelling, Step, program_of
+from bridge.records.steps import Origin, Program, Spelling, Step, program_of
 
 Value = Step | str | None
 Parts = Iterator[Step | bytes]
@@ -70,11 +70,17 @@ def _values(published: Published, slots: Sequence[Slot]) -> Iterator[tuple[Field
     """For each published field. One that no slot fills is null."""
     held = match(published.fields, [slot.field for slot in slots])
     values = {held[slot.field]: slot.value for slot in slots}
-    unset = {held[slot.field] for slot in slots if slot.unset}
+    unset_without: dict[Field, int | None] = {
+        held[slot.field]: slot.value.index
+        for slot in slots
+        if isinstance(slot.value, Step) and slot.value.origin is Origin.COLUMN
+    }
+    unset_without |= {held[slot.field]: None for slot in slots if slot.unset}
     for field in published.fields:
         value = values.get(field)
         if field in values and field.name == "_unset":
-            value = ",".join(f.name for f in published.fields if f in unset) or None
+            listed = [(f.name.encode(), unset_without[f]) for f in published.fields if f in unset_without]
+            value = Step(Origin.UNSET, listed=tuple(listed))
         yield field, replace(value, nullable=field.nullable) if isinstance(value, Step) else value
 
 

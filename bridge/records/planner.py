@@ -30,9 +30,7 @@ class Planner:
         self._publisher = shared.publisher
         self._slots = shared.slots
 
-    def plan(self, family: Family, layout: Layout) -> Plan | None:
-        if not family.mirrored:
-            return None
+    def plan(self, family: Family, layout: Layout) -> Plan:
         slots = self._slots.of(family, layout)
         key, time_column = self._key(family, slots), self._time_column(slots)
         topic = kafka_topic(self._site, self._mapping, self._topic, family.name, family.table)

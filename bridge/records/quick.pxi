@@ -75,6 +75,8 @@ cdef const Op* put_quick(const Op* op, const Op* last, const Row* row, Buffer* o
             cell = tag_cell(row.tags, op.index)
         elif op.origin == TABLE:
             cell = row.table
+        elif op.origin == UNSET:
+            cell = row.unset
         else:
             memcpy(at, op.literal.data, op.literal.size)
             at += op.literal.size

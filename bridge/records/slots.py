@@ -13,6 +13,7 @@ from bridge.blocks.columns import PRECISIONS, Column, DamagedError, Layout, Type
 from bridge.config.mapping import MappingSettings
 from bridge.mirror.ports import Topic
 from bridge.records import json_tag
+from bridge.records.declared import written_columns
 from bridge.records.families import Family
 from bridge.records.fields import Field
 from bridge.records.names import avro_name
@@ -218,25 +219,6 @@ def _table_slot(step: Step) -> Slot:
     return Slot(
         Field.of("tbname", "string", {"kind": "table"}, step.nullable), step, ("tbname",), kind="table"
     )
-
-
-def written_columns(family: Family, layout: Layout) -> tuple[Column, ...]:
-    """Those of a supertable or database topic's block, with each decimal's true scale."""
-    if layout.stored:
-        return layout.columns[: -1 - len(family.tags)]
-    return tuple(_with_scale(family, *pair) for pair in zip(layout.columns, layout.ids, strict=True))
-
-
-def _with_scale(family: Family, column: Column, id_: int) -> Column:
-    if not column.is_decimal:
-        return column
-    known = family.decimals.get(id_)
-    if known is not None and known.type is column.type:
-        known = replace(known, name=column.name)
-        # Where the block can be believed and disagrees, it was written to an earlier table of this name.
-        if id_ > family.unmoved_columns or known == column:
-            return known
-    return Column(column.name, column.type)
 
 
 @cache

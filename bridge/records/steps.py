@@ -14,8 +14,10 @@ class Origin(IntEnum):
     TAG = 1
     TABLE = 2
     LITERAL = 3
-    FIELDS_BEGIN = 4
-    FIELDS_END = 5
+    UNSET = 4
+    """The text of `_unset`, which depends on the columns that a block has."""
+    FIELDS_BEGIN = 5
+    FIELDS_END = 6
     """These two surround a line's fields. Only the row tells which is the first, and if there is any."""
 
 
@@ -70,6 +72,8 @@ class Step:
     """A timestamp is multiplied by 1,000 so many times, or divided if this is negative."""
     truncates: bool = False
     """That division may drop digits."""
+    listed: tuple[tuple[bytes, int | None], ...] = ()
+    """For `_unset`: each field's name, and the column without which it is listed. None lists it always."""
 
     def spelled(self, spelling: Spelling) -> "Step":
         return replace(self, spelling=spelling)
@@ -96,9 +100,10 @@ def program_of(parts: Iterable[Step | bytes]) -> Program:
 
 @dataclass(frozen=True, slots=True)
 class Recipe:
-    """How the rows of one layout and family become records."""
+    """How the rows of one family become records."""
 
     layout: Layout
+    """The columns that its steps read. A block may lack some, which then count as NULL and as unset."""
     topic: str
     key: Program
     """Empty for no key."""

@@ -17,6 +17,7 @@ from bridge.errors import RetryError
 from bridge.records import json_tag
 from bridge.records.conversion import Conversion
 from bridge.records.decimal_names import match_decimals
+from bridge.records.declared import declared_places
 from bridge.records.directory import Directory
 from bridge.records.encode import Table, pairs
 from bridge.records.families import Family, needed_tags
@@ -81,7 +82,7 @@ class Tables:
         if len(scan) and scan.table(0) is None:
             raise DamagedError("its blocks name no table")
         tables = self._find(scan, counts)
-        if unchecked := [pair for pair in pairs(scan, tables) if pair not in self._checked]:
+        if unchecked := self._unchecked(scan, tables):
             if self._forget_outdated(scan, tables, unchecked):
                 tables = self._find(scan, counts)
             if self._match_decimals(scan, tables):
@@ -89,7 +90,7 @@ class Tables:
                 tables = self._find(scan, counts)
             if len(self._checked) > _MAX_CHECKED:
                 self._checked.clear()
-            self._checked.update(pairs(scan, tables))
+            self._checked.update(self._unchecked(scan, tables))
         return tables
 
     def description(self, name: str) -> Description:
@@ -131,6 +132,16 @@ class Tables:
         blocks = {names[block]: block for block in unknown if tables[block] is None}
         found = self._look_up({name: scan.layout(block) for name, block in blocks.items()})
         return [table or found[name] for table, name in zip(tables, names, strict=True)]
+
+    def _unchecked(self, scan: Scan, tables: list[Table]) -> list[tuple[Family, Layout]]:
+        """Where events report every ALTER, a new choice among a family's columns is no sign of a change."""
+        has_events = self._shared.has_events
+        return [
+            (family, layout)
+            for family, layout in pairs(scan, tables)
+            if (family, layout) not in self._checked
+            if not has_events or family.lacks_ids or (family.mirrored and not declared_places(family, layout))
+        ]
 
     def _forget_outdated(self, scan: Scan, tables: list[Table], new: list[tuple[Family, Layout]]) -> bool:
         """Checks the cache against the catalog when a family's blocks have columns not seen before."""
@@ -319,8 +330,8 @@ class Tables:
 
 
 def _fits(family: Family, layout: Layout) -> bool:
-    described = {(column.name, column.type) for column in family.description.columns}
-    return all((column.name, column.type) in described for column in layout.columns)
+    declared, places = family.description.columns, family.description.places
+    return all(c.name in places and declared[places[c.name]].type is c.type for c in layout.columns)
 
 
 def _has_types(scan: Scan, tags: tuple[Column, ...]) -> bool:
