@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from bench import audit, formats, growth, latency, release, scale, verify
+from bench import audit, connector, formats, growth, latency, partial, release, scale, verify
 from bench.measure import print_head
 from bench.shapes import SHAPES
 from bench.stage import Stage
@@ -19,12 +19,16 @@ from bridge.devstack.process import ServiceError
 _OTHERS: dict[str, Callable[[Stage], bool | None]] = {
     part.__name__: part
     for part in (
+        connector.connector,
         latency.latency,
         latency.idle,
         growth.scaling,
         growth.stalled,
         growth.replicas,
-        growth.distance,
+        growth.memory,
+        release.distance,
+        release.start,
+        partial.partial,
         growth.history,
         scale.tables,
         scale.supertables,
@@ -40,7 +44,8 @@ _OTHERS: dict[str, Callable[[Stage], bool | None]] = {
 _PARTS = [*SHAPES, *_OTHERS]
 _NEEDS = {
     "--server-pid": {"tables", "steady", "backlog", "sharing", "audit"},
-    "--release": {"verify", "steady", "backlog"},
+    "--release": {"verify", "steady", "backlog", "distance", "start"},
+    "--connector": {"connector"},
 }
 
 
@@ -54,6 +59,15 @@ def main(
     ] = None,
     checkout: Annotated[
         Path | None, typer.Option("--release", help="A built checkout of the release to compare with.")
+    ] = None,
+    jars: Annotated[
+        Path | None,
+        typer.Option(
+            "--connector",
+            exists=True,
+            file_okay=False,
+            help="A folder with the jars of TDengine's Kafka connector and of its dependencies.",
+        ),
     ] = None,
 ) -> None:
     """Needs a real TDengine: TDENGINE_URL as ws://, TDENGINE_NATIVE_URL as taos://, or both.
@@ -73,9 +87,9 @@ def main(
     for pid in server_pid or ():
         if not Path(f"/proc/{pid}").exists():
             raise typer.BadParameter(f"--server-pid: no process on this machine has the id {pid}.")
-    chosen = _runnable(parts, {"--server-pid": server_pid, "--release": checkout})
+    chosen = _runnable(parts, {"--server-pid": server_pid, "--release": checkout, "--connector": jars})
     with ExitStack() as stack:
-        stage = Stage(stack, urls, repeats, factor, server_pid or [], checkout)
+        stage = Stage(stack, urls, repeats, factor, server_pid or [], checkout, jars)
         if shapes := [SHAPES[name] for name in chosen if name in SHAPES]:
             throughput(stage, shapes, vgroups or [1, 8])
         if others := [_OTHERS[name] for name in chosen if name in _OTHERS]:

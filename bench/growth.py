@@ -1,14 +1,16 @@
-"""How cost and memory answer to size, replicas, distance and a stalled Kafka."""
+"""How cost and memory answer to size, replicas and a stalled Kafka."""
 
 import time
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from bench.measure import Cost, memory_mb, print_row, spread
+from bench.measure import Cost, against, memory_mb, print_row, print_target, ratios, spread
 from bench.shapes import BULK, FLEET, WIDE, Shape
 from bench.stage import Database, Stage, await_running
 from bridge.devstack.bridge_process import BridgeProcess, command
+
+_MOST_MEMORY = 1.1
 
 
 def _cost(stage: Stage, database: Database, **options: Any) -> Cost:
@@ -19,7 +21,6 @@ def _cost(stage: Stage, database: Database, **options: Any) -> Cost:
 def scaling(stage: Stage) -> None:
     """Each pair's larger half is ten times the smaller in one respect."""
     for what, large in (
-        ("rows", BULK.scaled(rows=5)),
         ("tables", FLEET.scaled(tables=10)),
         ("columns", WIDE),
     ):
@@ -32,6 +33,17 @@ def scaling(stage: Stage) -> None:
         peaks = f"peak {small.peak_mb:.0f} MB, then {big.peak_mb:.0f} MB"
         figure = f"{big.cpu_s / small.cpu_s:.1f} times the CPU; {peaks}"
         print_row([f"Ten times the {what}, to {getattr(large, what):,}; 8 vgroups", figure])
+
+
+def memory(stage: Stage) -> bool:
+    met = []
+    for vgroups in (1, 8):
+        large = BULK.scaled(rows=5 * stage.scale)
+        with stage.database(large, vgroups) as big, stage.database(large.scaled(rows=0.1), vgroups) as small:
+            pairs = [[_cost(stage, one).peak_mb for one in (big, small)] for _ in range(stage.repeats)]
+        case = f"Peak memory, a backlog of {large.rows:,} rows against a tenth, vgroups: {vgroups}"
+        met.append(print_target(case, ratios(pairs), _MOST_MEMORY, "times", f"{against(pairs, '.0f')} MB"))
+    return all(met)
 
 
 def stalled(stage: Stage) -> None:
@@ -80,18 +92,6 @@ def _split(stage: Stage, database: Database, count: int) -> Cost:
 
 def _order(config: Path, verb: str) -> None:
     command(config, verb, "m").check_returncode()
-
-
-def distance(stage: Stage) -> None:
-    for vgroups in (1, 8):
-        with stage.database(BULK.scaled(rows=2 * stage.scale), vgroups) as database:
-            rates = []
-            for delay_s in (0, 0.1):
-                stage.proxy.delay_s = delay_s
-                rates.append(_cost(stage, database, far=True).rows_per_s)
-            stage.proxy.delay_s = 0
-        figure = f"{rates[1]:,.0f} rows/s, against {rates[0]:,.0f} through the same proxy with no delay"
-        print_row([f"Kafka at a round trip of 200 ms, bulk, {vgroups} vgroup{'s' * (vgroups > 1)}", figure])
 
 
 def history(stage: Stage) -> None:

@@ -58,10 +58,33 @@ def spread(values: Iterable[float], form: str = ".2f") -> str:
 
 
 def print_target(measure: str, values: Sequence[float], most: float, unit: str, detail: str) -> bool:
-    """Returns whether the median meets the target."""
-    is_met = statistics.median(values) <= most
+    """Returns whether the median is at most the target."""
+    return _print_verdict(measure, values, most, statistics.median(values) <= most, unit, detail)
+
+
+def print_gain(measure: str, values: Sequence[float], least: float, unit: str, detail: str) -> bool:
+    """Returns whether the median is at least the target."""
+    return _print_verdict(measure, values, least, statistics.median(values) >= least, unit, detail)
+
+
+def figures(turns: Sequence[Sequence[Cost]], name: str) -> list[list[float]]:
+    return [[getattr(cost, name) for cost in turn] for turn in turns]
+
+
+def against(pairs: Sequence[Sequence[float]], form: str) -> str:
+    """The medians of each turn's first and second figures."""
+    return " against ".join(format(statistics.median(side), form) for side in zip(*pairs, strict=True))
+
+
+def ratios(pairs: Sequence[Sequence[float]]) -> list[float]:
+    return [first / second for first, second in pairs]
+
+
+def _print_verdict(
+    measure: str, values: Sequence[float], target: float, is_met: bool, unit: str, detail: str
+) -> bool:
     figure = spread(values, ".0f" if unit == "ms" else ".2f")
-    print_row([measure, f"{figure} {unit}; target {most:g}: {'met' if is_met else 'MISSED'}; {detail}"])
+    print_row([measure, f"{figure} {unit}; target {target:.3g}: {'met' if is_met else 'MISSED'}; {detail}"])
     return is_met
 
 

@@ -1,14 +1,21 @@
 """This code against another release. They take turns, so that a change in the machine's load meets both."""
 
+import time
+from pathlib import Path
 from statistics import median
 
-from bench.measure import Cost, print_row, print_target, spread
+from bench.measure import Cost, against, figures, print_gain, print_row, print_target, ratios, spread
 from bench.shapes import BULK, FLEET
 from bench.stage import Database, Stage
 from bench.steady import RATES, VGROUPS, Load, steady_loads
+from bridge.devstack.bridge_process import BridgeProcess, release_env
 
 _MOST_CPU = 1.25
 _MOST_P99_MS = 500
+_MOST_QUIET_CPU = 1 / 3
+_ONE_WAY_S = 0.1
+_LEAST_FAR_RATE = 3
+_MOST_START = 0.5
 
 
 def steady(stage: Stage) -> bool:
@@ -16,16 +23,64 @@ def steady(stage: Stage) -> bool:
     met = []
     for rate in RATES:
         ours, theirs = [run[0][rate] for run in runs], [run[1][rate] for run in runs]
-        ratios = [a.total / b.total for a, b in zip(ours, theirs, strict=True)]
+        totals = [a.total / b.total for a, b in zip(ours, theirs, strict=True)]
         case, shares = f"{rate}, {VGROUPS} vgroups", f"{_shares(ours)}, against {_shares(theirs)}"
         delays = f"the release has {median(load.p99_ms for load in theirs):.0f} ms"
         met += [
             print_target(
-                f"CPU of server plus bridge, {case}", ratios, _MOST_CPU, "times the release", shares
+                f"CPU of server plus bridge, {case}", totals, _MOST_CPU, "times the release", shares
             ),
             print_target(f"p99 latency, {case}", [load.p99_ms for load in ours], _MOST_P99_MS, "ms", delays),
         ]
+    rate = next(iter(RATES))
+    for measure, field, most, form in (
+        ("The bridge's CPU", "bridge", _MOST_QUIET_CPU, ".1%"),
+        ("p99 latency", "p99_ms", 1, ".0f"),
+    ):
+        pairs = [[getattr(loads[rate], field) for loads in run] for run in runs]
+        met.append(
+            print_target(f"{measure}, {rate}", ratios(pairs), most, "times the release", against(pairs, form))
+        )
     return all(met)
+
+
+def distance(stage: Stage) -> bool:
+    with stage.database(BULK.scaled(rows=2 * stage.scale), 1) as database:
+        stage.proxy.delay_s = _ONE_WAY_S
+        turns = [[_far(stage, database, one) for one in (None, stage.release)] for _ in range(stage.repeats)]
+        stage.proxy.delay_s = 0
+    rates, peaks = (figures(turns, name) for name in ("rows_per_s", "peak_mb"))
+    case = f"Rows/s with Kafka at a round trip of {2000 * _ONE_WAY_S:.0f} ms, bulk, 1 vgroup"
+    detail = f"{against(rates, ',.0f')}; peak {against(peaks, '.0f')} MB"
+    return print_gain(case, ratios(rates), _LEAST_FAR_RATE, "times the release", detail)
+
+
+def _far(stage: Stage, database: Database, release: Path | None) -> Cost:
+    with stage.topic() as topic:
+        cost = stage.flowing_mirror(database, topic, far=True, release=release)
+        stage.check(database.shape, [topic], database.shape.rows)
+        return cost
+
+
+def start(stage: Stage) -> bool:
+    with stage.database(BULK.scaled(rows=0.01), 1) as database:
+        # The first turn only warms the broker and the registry, which would otherwise count against one side.
+        _, *pairs = [
+            [_first_row_s(stage, database, one) for one in (None, stage.release)]
+            for _ in range(1 + 3 * stage.repeats)
+        ]
+    case, detail = "From the command to the first row, at a first start", f"{against(pairs, '.1f')} s"
+    return print_target(case, ratios(pairs), _MOST_START, "times the release", detail)
+
+
+def _first_row_s(stage: Stage, database: Database, release: Path | None) -> float:
+    with stage.topic() as topic:
+        config, started = stage.config(database, topic, stage.url), time.monotonic()
+        with BridgeProcess(config, env=release_env(release)) as bridge:
+            bridge.process.wait_until(lambda: stage.offsets(topic) > 0)
+            seconds = time.monotonic() - started
+            bridge.terminate()
+        return seconds
 
 
 def _shares(loads: list[Load]) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 FIRST_MS = 1_700_000_000_000
 _STATEMENT_BYTES = 900_000
@@ -34,7 +34,7 @@ class Shape:
     whole_database: bool = False
     """It is mirrored by a `database` mapping, and has no TMQ topic."""
 
-    def scaled(self, **factors: float) -> "Shape":
+    def scaled(self, **factors: float) -> Self:
         changes: dict[str, Any] = {key: max(round(getattr(self, key) * f), 1) for key, f in factors.items()}
         shape = replace(self, **changes)
         # Each table gets as many rows as the next.
@@ -44,8 +44,10 @@ class Shape:
         return {f"c{i}": _KINDS[i % len(_KINDS)][1] for i in range(self.columns)}
 
     def values(self, table: int, number: int) -> list[Any]:
-        seed = table * 7919 + number * 31
-        return [_KINDS[i % len(_KINDS)][2](seed + i * 131) for i in range(self.columns)]
+        return [self.value(table, number, column) for column in range(self.columns)]
+
+    def value(self, table: int, number: int, column: int) -> Any:
+        return _KINDS[column % len(_KINDS)][2](table * 7919 + number * 31 + column * 131)
 
     def record(self, table: int, number: int) -> dict[str, Any]:
         columns = {f"c{i}": value for i, value in enumerate(self.values(table, number))}

@@ -10,13 +10,14 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from confluent_kafka import TopicPartition
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
 
 from bench.measure import Cost, cpu_s, memory_mb
 from bench.shapes import FIRST_MS, Shape
 from bridge.devstack.admin import Admin
 from bridge.devstack.bridge_process import BridgeProcess, release_env, write_config
+from bridge.devstack.process import Process
 from bridge.devstack.reader import Reader
 from bridge.devstack.redis import Redis
 from testbed.kafka import Kafka
@@ -48,6 +49,7 @@ class Stage:
         scale: float,
         server_pids: list[int],
         release: Path | None,
+        connector: Path | None,
     ) -> None:
         self.urls = urls
         """By transport."""
@@ -55,6 +57,7 @@ class Stage:
         self.repeats = repeats
         self.scale = scale
         self.release = release
+        self.connector = connector
         self._server_pids = server_pids
         self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tmq-bridge-bench-")))
         self.proxy = stack.enter_context(Proxy())
@@ -84,9 +87,9 @@ class Stage:
         return sum(map(cpu_s, self._server_pids))
 
     @contextmanager
-    def topic(self) -> Iterator[str]:
+    def topic(self, name: str | None = None) -> Iterator[str]:
         """A new Kafka topic, whose name also serves as that of a site or a group."""
-        name = f"b{uuid.uuid4().hex[:8]}"
+        name = name or f"b{uuid.uuid4().hex[:8]}"
         self.kafka.create_topic(name, PARTITIONS)
         yield name
         self._admin.delete_topics([name])[name].result()
@@ -136,10 +139,30 @@ class Stage:
         started, before_s, server_s = time.monotonic(), sum(map(cpu_s, pids)), self.server_cpu_s()
         start()
         # Asking the bridge costs it time, so it is asked only near the end.
-        bridges[0].process.wait_until(lambda: self._offsets(topic) >= rows, 1800)
+        bridges[0].process.wait_until(lambda: self.offsets(topic) >= rows, 1800)
         bridges[0].process.wait_until(lambda: sum(b.metric("tmq_bridge_rows_total") for b in bridges) >= rows)
         used_s, server_s = sum(map(cpu_s, pids)) - before_s, self.server_cpu_s() - server_s
         return Cost(rows, time.monotonic() - started, used_s, max(map(memory_mb, pids)), server_s)
+
+    def flow(self, process: Process, topic: str, rows: int) -> Cost:
+        """From the first rows in the topic to the last, which leaves out how a contender starts."""
+        process.wait_until(lambda: self.offsets(topic) > 0, 600)
+        early, started = self.offsets(topic), time.monotonic()
+        before_s, server_s = cpu_s(process.pid), self.server_cpu_s()
+        process.wait_until(lambda: self.offsets(topic) >= rows, 1800)
+        if early > rows / 2:
+            raise WrongOutputError("Most rows came at once, so nothing was measured. Raise --scale.")
+        used_s, server_s = cpu_s(process.pid) - before_s, self.server_cpu_s() - server_s
+        return Cost(rows - early, time.monotonic() - started, used_s, memory_mb(process.pid), server_s)
+
+    def flowing_mirror(self, database: Database, topic: str, **options: Any) -> Cost:
+        """A `flow` of the bridge, which has committed every row when this returns."""
+        rows, env = database.shape.rows, release_env(options.pop("release", None))
+        with BridgeProcess(self.config(database, topic, self.url, **options), env=env) as bridge:
+            cost = self.flow(bridge.process, topic, rows)
+            bridge.process.wait_until(lambda: bridge.metric("tmq_bridge_rows_total") >= rows)
+            bridge.terminate()
+        return cost
 
     def check(self, shape: Shape, topics: list[str], rows: int) -> None:
         """The count of all records, and the values of the first ones."""
@@ -151,9 +174,16 @@ class Stage:
             if not wanted.items() <= record.value.items() or record.key != wanted["tbname"].encode():
                 raise WrongOutputError(f"{record.value} in place of {wanted}")
 
-    def _offsets(self, topic: str) -> int:
+    def offsets(self, topic: str) -> int:
+        """The topic's records, committed or not, and a few markers of transactions."""
         wanted = {TopicPartition(topic, p): OffsetSpec.latest() for p in range(PARTITIONS)}  # type: ignore[no-untyped-call]
-        return sum(future.result().offset for future in self._admin.list_offsets(wanted).values())
+        try:
+            return sum(future.result().offset for future in self._admin.list_offsets(wanted).values())
+        except KafkaException as error:
+            # A new topic's partitions have no leader for a moment.
+            if error.args[0].code() != KafkaError.NOT_LEADER_FOR_PARTITION:
+                raise
+            return 0
 
 
 def await_running(bridges: list[BridgeProcess], vgroups: int, state: str = "running") -> None:

@@ -23,10 +23,15 @@ def write_properties(path: Path, keys: Mapping[str, str]) -> Path:
 
 
 class Worker(Process):
-    """`plugins` are folders of jars, and `connectors` are files of properties."""
+    """`plugins` are folders of jars, and `connectors` are files of properties. `options` are the JVM's."""
 
     def __init__(
-        self, folder: Path, brokers: str, plugins: Sequence[Path], connectors: Sequence[Path]
+        self,
+        folder: Path,
+        brokers: str,
+        plugins: Sequence[Path],
+        connectors: Sequence[Path],
+        options: Sequence[str] = (),
     ) -> None:
         runtime = maven.jars(f"org.apache.kafka:connect-runtime:{VERSION}", "org.slf4j:slf4j-simple:1.7.36")
         settings = {
@@ -41,7 +46,7 @@ class Worker(Process):
         path = os.pathsep.join(str(jars.resolve() / "*") for jars in (runtime, *plugins))
         main = "org.apache.kafka.connect.cli.ConnectStandalone"
         own = write_properties(folder / "worker.properties", settings)
-        super().__init__(java(folder, "-cp", path, main, own, *connectors), folder / "connect.log")
+        super().__init__(java(folder, *options, "-cp", path, main, own, *connectors), folder / "connect.log")
 
     def __enter__(self) -> Self:
         return self

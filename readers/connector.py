@@ -101,7 +101,7 @@ def _theirs(plant: Plant, plugin: Path, database: str, name: str) -> _Records:
         return {stable: plant.values(source_topic(database, name, stable)) for stable in _COUNTS}
 
     with (
-        configured(plant, database, name, list(_COUNTS), keys) as source,
+        configured(plant.url, plant.folder("source"), database, name, list(_COUNTS), keys) as source,
         connect.Worker(plant.folder("connector"), plant.brokers, [plugin], [source]) as worker,
     ):
 

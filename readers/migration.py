@@ -26,7 +26,10 @@ def trial(plant: Plant, plugin: Path) -> bool:
     read: list[bytes] = []
     folder = plant.folder("migration")
     config = folder / "bridge.yaml"
-    with plant.database(vgroups=2) as database, configured(plant, database, "line", _STABLES) as source:
+    with (
+        plant.database(vgroups=2) as database,
+        configured(plant.url, plant.folder("source"), database, "line", _STABLES) as source,
+    ):
         shape = "(ts TIMESTAMP, v FLOAT, n BIGINT) TAGS (unit VARCHAR(9), rated INT)"
         plant.execute(database, *(f"CREATE STABLE {stable} {shape}" for stable in _STABLES))
         topics = [source_topic(database, "line", stable) for stable in _STABLES]

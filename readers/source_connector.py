@@ -7,7 +7,6 @@ from urllib.parse import urlsplit
 
 from bridge.devstack.admin import Admin
 from readers import connect
-from readers.plant import Plant
 
 
 def source_topic(database: str, name: str, stable: str) -> str:
@@ -17,10 +16,15 @@ def source_topic(database: str, name: str, stable: str) -> str:
 
 @contextmanager
 def configured(
-    plant: Plant, database: str, name: str, stables: Sequence[str], extra: Mapping[str, str] | None = None
+    url: str,
+    folder: Path,
+    database: str,
+    name: str,
+    stables: Sequence[str],
+    extra: Mapping[str, str] | None = None,
 ) -> Iterator[Path]:
     """Gives the properties of a connector whose group and topics are named after it. Drops its TMQ topics."""
-    server = urlsplit(plant.url)
+    server = urlsplit(url)
     keys = {
         "name": name,
         "connector.class": "com.taosdata.kafka.connect.source.TDengineSourceConnector",
@@ -39,8 +43,8 @@ def configured(
         **(extra or {}),
     }
     try:
-        yield connect.write_properties(plant.folder("source") / "source.properties", keys)
+        yield connect.write_properties(folder / "source.properties", keys)
     finally:
-        with Admin(plant.url) as admin:
+        with Admin(url) as admin:
             for stable in stables:
                 admin.drop_topic(source_topic(database, name, stable))
