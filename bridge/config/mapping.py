@@ -14,6 +14,7 @@ MAPPING_NAME = re.compile(r"[A-Za-z0-9_-]{1,100}")
 _PLACEHOLDER = re.compile(r"\{(topic|stable|table|name|database)\}")
 _UNITS = ("ms", "us", "ns")
 _AVRO_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
+DISTANT_COMMIT_BYTES = 32 << 20
 
 
 class Patterns(Section):
@@ -216,7 +217,10 @@ class MappingSettings(Section):
         100, ge=0, le=60_000, description="Least time between small transactions."
     )
     commit_bytes: ByteSize = Field(
-        ByteSize(4 << 20), ge=1, description="Size at which a transaction is committed at once."
+        ByteSize(4 << 20),
+        ge=1,
+        description="Size at which a transaction is committed at once. Unless you set it, it grows while "
+        f"Kafka is distant, up to {DISTANT_COMMIT_BYTES >> 20} MiB for all vgroups together.",
     )
     queue_bytes: ByteSize = Field(ByteSize(4 << 20), ge=1, description="Payload read ahead for one vgroup.")
 

@@ -14,6 +14,7 @@ Part = tuple[Batch, range]
 
 _NO_LIMIT = 2**40
 _HEADER_FRAME = 4
+_KEY_AND_HEADERS = 256
 # A limit below these is ignored, because waiting for each of many tiny waves would cost more than it saves.
 _LEAST_BYTES = 1 << 16
 _LEAST_RECORDS = 1000
@@ -39,19 +40,41 @@ class Schedule:
 
     def waves(self, batches: Sequence[Batch]) -> list[list[Part]]:
         """The caller delivers each wave before it produces the next. Sorts encoded records in place."""
-        limits = (_NO_LIMIT,) * 3 if _share_a_topic(batches) else self._limits
-        waves, parts = Waves(self._partitions_of, *limits), defaultdict(list)
+        batch_bytes, most, queue_bytes = (_NO_LIMIT,) * 3 if _share_a_topic(batches) else self._limits
+        # The records that are no rows need places in the queue too.
+        others = sum(len(batch.records) for batch in batches if not isinstance(batch.records, Records))
+        waves = Waves(self._partitions_of, batch_bytes, most - min(others, most // 10), queue_bytes)
+        parts = defaultdict(list)
+        filling: dict[str, tuple[int, int]] = {}
         for batch in batches:
-            ends = [len(batch.records)]
             if isinstance(batch.records, Records):
                 header_bytes = sum(
                     _HEADER_FRAME + len(name) + len(text or "") for name, text in batch.headers
                 )
                 ends = waves.arrange(batch.records, header_bytes)
+            else:
+                ends = _spread(batch, filling, batch_bytes)
             for wave, (start, end) in enumerate(pairwise([0, *ends])):
                 if start < end:
                     parts[wave].append((batch, range(start, end)))
         return [parts[wave] for wave in sorted(parts)]
+
+
+def _spread(batch: Batch, filling: dict[str, tuple[int, int]], batch_bytes: int) -> list[int]:
+    """Where each wave ends among records that are no rows. `filling` has each topic's last wave and bytes.
+
+    A large transaction's journal fills several batches of one partition. Beside the rows' waves, those take
+    no round trips of their own.
+    """
+    ends: list[int] = []
+    for index, (topic, _, value, _) in enumerate(batch.records):
+        wave, size = filling.get(topic, (0, 0))
+        own = len(value) + _KEY_AND_HEADERS
+        if size and size + own > batch_bytes:
+            wave, size = wave + 1, 0
+        filling[topic] = wave, size + own
+        ends += [index] * (wave - len(ends))
+    return [*ends, len(batch.records)]
 
 
 def _limit(value: object, unit: int, least: int) -> int:
@@ -62,8 +85,8 @@ def _limit(value: object, unit: int, least: int) -> int:
 def _share_a_topic(batches: Sequence[Batch]) -> bool:
     """Whether an event or a dead letter goes to a topic that also gets rows.
 
-    They are always put in the first wave, where they would overtake the rows of later waves. So such a
-    transaction is sent as one wave.
+    They are divided into waves apart from the rows, and could overtake some. So such a transaction is sent
+    as one wave.
     """
     rows = {topic for b in batches if isinstance(b.records, Records) for topic in b.records.topics}
     others = (record[0] for b in batches if not isinstance(b.records, Records) for record in b.records)

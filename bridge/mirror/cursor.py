@@ -42,6 +42,8 @@ from bridge.mirror.topic_rules import Advance, ReadAgain, Reply, StopWorker, Top
 # many rebalances, each in the moment between a seek and a reply.
 _SIGHTINGS = 3
 _OVERRUN_SEEKS = 5
+# A reply states a WAL end that includes the entries which the vnode is still applying.
+_ENTRIES_IN_FLIGHT = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,6 +129,18 @@ class VgroupCursor:
         return None
 
     @property
+    def is_behind(self) -> bool:
+        """It has to seek, or the last reply has left more to read."""
+        if self._request is not self.queue.request or self.wal is None:
+            return True
+        match self.state:
+            case Following(offset) | Unconfirmed(offset):
+                return offset + _ENTRIES_IN_FLIGHT < self.wal.end
+            case Parked(None) | Parking(None):
+                return False
+        return True
+
+    @property
     def has_jumped(self) -> bool:
         """It is to go on beyond entries that were written since it began, and that it has not read."""
         offset = self.reading_at
@@ -141,6 +155,11 @@ class VgroupCursor:
     def awaits_request(self) -> bool:
         """That seek waits only for the client to send a request, which it does at the start of a poll."""
         return self._rules.awaits_request and self.needs_seek
+
+    @property
+    def is_outrun(self) -> bool:
+        """No seek holds in this consumer group, for as long as the inserts go on like this."""
+        return self._rules.is_outrun
 
     def before_poll(self, now: float) -> None:
         """Moves the client to where the worker wants it."""

@@ -15,6 +15,10 @@ class Policy:
     history_rows_per_s: float | None = None
     commit_interval_s: float = 0.1
     commit_bytes: int = 4 << 20
+    distant_commit_bytes: int = 0
+    """What all vgroups' transactions together may grow to while Kafka is distant."""
+    distant_commit_s: float = 5
+    """How long such a transaction should take. Consumers wait for it, and so does a rebalance."""
     queue_bytes: int = 4 << 20
     heartbeat_s: float | None = None
 

@@ -43,15 +43,20 @@ class Subscription:
         assigned: Callable[[VgroupQueue], None],
         rebalanced: Callable[[list[int]], None],
         allows_jumps: bool = True,
+        is_new_group: bool = False,
     ) -> None:
         self.topic = topic
         self.established = False
         """TMQ has said which vgroups are ours."""
+        self.sender: int | None = None
+        """The vgroup of the last poll's message."""
         self._source = source
         self._policy = policy
         self._clock = clock
         self._rebalanced = rebalanced
         self._allows_jumps = allows_jumps
+        self._is_new_group = is_new_group
+        self._created_at = clock.monotonic()
         self._wake = wake
         self._assigned = assigned
         self._cursors: dict[int, VgroupCursor] = {}
@@ -65,6 +70,14 @@ class Subscription:
         """The cursor whose queue the last message has filled, and when."""
         self._leaders = topic.leaders
         self._ping_at = math.inf
+
+    @property
+    def is_behind(self) -> bool:
+        return any(cursor.is_behind for cursor in self._cursors.values())
+
+    @property
+    def is_outrun(self) -> bool:
+        return any(cursor.is_outrun for cursor in self._cursors.values())
 
     def step(self, longest_poll_s: float = math.inf, look: bool = False) -> float:
         """Polls once, and returns the seconds to wait before the next step.
@@ -90,7 +103,7 @@ class Subscription:
         if not self._allows_jumps and any(cursor.has_jumped for cursor in self._cursors.values()):
             raise JumpError("Its position has jumped forward, so it needs a new consumer group")
         message = self._source.poll(min(self._poll_s(now), longest_poll_s))
-        now = self._clock.monotonic()
+        now, self.sender = self._clock.monotonic(), message.vgroup if message else None
         if message:
             self._last_message_at = now
         for cursor in self._cursors.values():
@@ -203,7 +216,8 @@ class Subscription:
         source, policy = self._source, self._policy
         queue = VgroupQueue(vgroup, policy.queue_bytes, self._wake, Timeline(self._opened_at))
         if self.topic.kind == "query":
-            cursor = VgroupCursor(queue, source, policy, QueryRules(source, vgroup, len(self.topic.vgroups)))
+            rules = QueryRules(source, vgroup, len(self.topic.vgroups), self._is_new_group, self._created_at)
+            cursor = VgroupCursor(queue, source, policy, rules)
             self._held_requests[vgroup] = HeldRequest(cursor, source, self._release_period_s, now)
         else:
             cursor = VgroupCursor(queue, source, policy, WholeEntryRules(source, vgroup))

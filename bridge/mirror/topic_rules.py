@@ -46,6 +46,10 @@ class TopicRules(Protocol):
     def awaits_request(self) -> bool:
         """`may_seek` waits only for the client to send a request, which it does at the start of a poll."""
 
+    @property
+    def is_outrun(self) -> bool:
+        """A seek needs the WAL's end, which moves away faster than the client reads."""
+
     def start(self, request: ReadRequest) -> StopWorker | None:
         """The worker wants to read from another place."""
 
@@ -86,7 +90,7 @@ class WholeEntryRules:
     An offset alone is then a position, and there is nothing to remember between two messages.
     """
 
-    awaits_request = False
+    awaits_request = is_outrun = False
 
     def __init__(self, source: Source, vgroup: int) -> None:
         self._source = source

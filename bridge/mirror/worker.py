@@ -118,7 +118,7 @@ class Worker(Loop):
         self._topic = topic
         self._converters = converters
         self._audit = audit
-        self._commit_policy = CommitPolicy(policy, topic.wal_retention_s)
+        self._commit_policy = CommitPolicy(policy, topic.wal_retention_s, len(topic.vgroups))
         self._announced = 0
         """The highest sequence number that a watch has found in a store."""
         self._heeded = 0
@@ -353,6 +353,7 @@ class Worker(Loop):
         except RetryError as error:
             # The transaction may have been committed all the same. Only acquiring again can tell.
             raise ReacquireError(str(error)) from None
+        self._commit_policy.committed(self._ports.clock.monotonic(), output.size)
         self._timeouts = 0
         self.rows += output.rows
         return stored

@@ -12,6 +12,9 @@ _SETTINGS = (
     # the next message would take a page fault for each page that it fills.
     (-3, "MALLOC_MMAP_THRESHOLD_", 16 << 20),
     (-1, "MALLOC_TRIM_THRESHOLD_", 16 << 20),
+    # No fast bins. librdkafka frees several small blocks for each record. Fast bins put off merging them
+    # until they have left the processor's cache, which costs a fifth of a narrow row's CPU.
+    (1, "GLIBC_TUNABLES", 0),
 )
 
 

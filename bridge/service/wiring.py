@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from typing import cast
 
 from bridge.audit.auditor import Auditor
-from bridge.config.mapping import MappingSettings
+from bridge.config.mapping import DISTANT_COMMIT_BYTES, MappingSettings
 from bridge.config.settings import Settings
 from bridge.history.copier import SqlCopier, check_copyable
 from bridge.kafka.cluster import Cluster
@@ -74,6 +74,8 @@ class Wiring:
             history_rows_per_s=mapping.history_rows_per_s,
             commit_interval_s=mapping.commit_interval_ms / 1000,
             commit_bytes=mapping.commit_bytes,
+            distant_commit_bytes=0 if "commit_bytes" in mapping.model_fields_set else DISTANT_COMMIT_BYTES,
+            distant_commit_s=self.settings.kafka.transaction_timeout_s / 6,
             queue_bytes=mapping.queue_bytes,
             heartbeat_s=mapping.heartbeat_interval_s if mapping.heartbeat_topic else None,
         )

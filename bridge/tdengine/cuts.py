@@ -19,7 +19,7 @@ from typing import Self
 from bridge.blocks.columns import DamagedError, Type
 from bridge.blocks.scan import scan_payload
 from bridge.blocks.trimming import without_first_rows
-from bridge.mirror.ports import Message, Source, Topic
+from bridge.mirror.ports import Message, Source, Topic, WalRange
 from bridge.tdengine.source_wrapper import SourceWrapper
 from bridge.tdengine.topic_sql import SelectItem, TopicSql
 from bridge.tdengine.topics import QueryTopic
@@ -177,6 +177,7 @@ class QuerySource(SourceWrapper):
         self._message_rows = message_rows
         self._misleading = misleading
         self._is_merged = is_merged
+        self._has_polled = False
         self._vgroups: set[int] = set()
         self._disturbed: set[int] = set()
         """The vgroups that may have lost a reply since their last message."""
@@ -184,7 +185,15 @@ class QuerySource(SourceWrapper):
         """By vgroup, the messages of the entry that is cut, where blocks do not name their tables."""
         self._pause_s = _SHORTEST_PAUSE_S
 
+    def assignment(self) -> dict[int, WalRange | None] | None:
+        assignment = self._source.assignment()
+        if assignment is not None and not self._has_polled:
+            # No request has been sent, so gaining these vgroups has lost no reply.
+            self._vgroups = set(assignment)
+        return assignment
+
     def poll(self, timeout_s: float) -> Message | None:
+        self._has_polled = True
         deadline = time.monotonic() + timeout_s
         while (message := self._round()) is None:
             if time.monotonic() >= deadline:

@@ -110,3 +110,17 @@ def test_an_event_passes_no_row_of_its_own_topic(convert, topic, is_last):
 
     assert sent.count(event) == 1
     assert (sent[-1] == event) is is_last
+
+
+def test_a_long_journal_goes_beside_the_rows_waves_in_its_order(convert):
+    journal = [("journal", None, bytes([n]) * 30_000, 0) for n in range(8)]
+    batches = [convert(rows(200)), Batch(journal[:2], []), Batch(journal[2:], [])]
+
+    waves = waves_of(batches, lambda _: 50, messages="1000")
+
+    assert [[r for r in wave if r[0] == "journal"] for wave in waves] == [
+        journal[:3],
+        journal[3:6],
+        journal[6:],
+    ]
+    assert max(map(len, waves)) < 1000

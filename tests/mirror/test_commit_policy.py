@@ -83,3 +83,44 @@ def test_nothing_joins_a_full_transaction():
     assert not commits.should_commit(100, ROWS, more_is_ready=True)
 
     assert commits.should_commit(100, FULL, more_is_ready=True)
+
+
+def full_sizes(seconds_for, policy, vgroups=1):
+    """Those of a backlog's transactions, when one of `size` bytes takes `seconds_for(size)`."""
+    commits, now, sizes = CommitPolicy(policy, 3600, vgroups), 0, []
+    for _ in range(6):
+        size = next(n for n in range(0, 10**5, 100) if commits.due_at(Uncommitted(size=n)) == -math.inf)
+        commits.committing(now)
+        now += seconds_for(size)
+        commits.committed(now, size)
+        sizes.append(size)
+    return sizes
+
+
+GROWING = replace(POLICY, distant_commit_bytes=8000, distant_commit_s=5)
+
+
+@pytest.mark.parametrize(
+    ("seconds_for", "policy", "vgroups", "sizes"),
+    [
+        (lambda size: size / 10_000, GROWING, 1, [1000] * 6),
+        (lambda size: 0.5 + size / 2000, GROWING, 1, [1000, 2000, 4000, 8000, 8000, 8000]),
+        (lambda size: 0.5 + size / 2000, GROWING, 4, [1000, *[2000] * 5]),
+        (lambda size: 0.5 + size / 2000, POLICY, 1, [1000] * 6),
+        (lambda size: size / 500, GROWING, 1, [1000, 2000, *[2500] * 4]),
+        (lambda size: size / 100, GROWING, 1, [1000] * 6),
+    ],
+    ids=["nearby", "distant", "vgroups share the memory", "a chosen size", "a narrow link", "a narrower one"],
+)
+def test_transactions_grow_only_where_that_saves_round_trips(seconds_for, policy, vgroups, sizes):
+    assert full_sizes(seconds_for, policy, vgroups) == sizes
+
+
+def test_a_grown_transaction_gets_time_to_fill_and_a_failed_one_is_tried_smaller():
+    commits = committed_at_100(GROWING)
+    commits.committed(102, 1000)
+    assert commits.due_at(replace(FULL, is_backlog=True)) == 107
+
+    commits.committing(107)
+
+    assert commits.due_at(replace(FULL, is_backlog=True)) == -math.inf

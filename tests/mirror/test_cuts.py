@@ -241,3 +241,33 @@ def test_a_reply_that_a_rebalance_discards_repeats_nothing(make_world):
     world.plant.write(VGROUP, rows=2, tables=2)
 
     assert_exact(world)
+
+
+def test_a_topic_that_is_written_faster_than_it_is_read_falls_behind_and_keeps_going(make_world):
+    world = make_world(kind="query", model={"protected": True, "max_rows": 1})
+
+    def outrun(_process):
+        world.plant.write(VGROUP, tables=2)
+        world.plant.write(VGROUP, tables=2)
+        world.traps["tmq.message"] = outrun
+
+    running(world)
+    outrun(None)
+    # A command makes the worker ask for its position again.
+    world.command(VGROUP)
+    spring(world, "kafka.has_read", lambda _process: None)
+    world.run(2)
+    before = len(world.judge.live)
+    world.until(lambda: len(world.judge.live) > before + 20, step_s=0.05)
+
+    del world.traps["tmq.message"]
+    assert_exact(world)
+
+
+def test_a_reply_from_before_a_request_to_read_again_is_not_taken_for_the_new_reading(before_cut):
+    before_cut.queue.read_from(6)
+
+    # After a rebalance, the old reply moves the position like any other.
+    before_cut.step(6, 7, position=7)
+
+    assert (before_cut.items(), before_cut.seeks[-1]) == ([], 6)

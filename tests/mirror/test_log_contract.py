@@ -79,6 +79,10 @@ def test_read_waits_for_a_neighbours_open_transaction_and_peek_does_not(broker):
 
 def test_a_transaction_that_times_out_leaves_nothing(broker):
     class Stalling(UserList):
+        def __iter__(self):
+            # The real sink measures the records first, and then takes each by its index.
+            return iter(self.data) if isinstance(broker, RealKafka) else super().__iter__()
+
         def __getitem__(self, index):
             if index == 1:
                 broker.outlast_transaction()

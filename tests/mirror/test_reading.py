@@ -33,6 +33,9 @@ class Script:
     def follow(self, offset):
         """Leaves the reader at `offset`, with no request in flight."""
         self.queue.read_from(offset - 1)
+        if self.subscription.topic.kind == "query":
+            # Its first message after a request is dropped, and read again.
+            self.step(offset - 1, offset, position=offset)
         self.step(offset - 1, offset, position=offset)
         assert self.items() == [Message(VGROUP, offset - 1, offset)]
         self.seeks.clear()

@@ -1,8 +1,10 @@
 """The work for many tables and supertables, counted in questions to the servers."""
 
 import threading
+from itertools import combinations
 
 from bridge.output.sharing import SharedAnswers
+from bridge.records.planner import Planner
 from tests.records.support import METERS, Kafka, insert, meters
 
 DATABASE = "DATABASE {database}"
@@ -57,3 +59,18 @@ def test_an_answer_is_shared_only_with_those_who_were_there_before_the_question(
     assert answers.get("m", answers.now(), lambda: "first") == "first"
     assert answers.get("m", early, lambda: "unasked") == "first"
     assert answers.get("m", answers.now(), lambda: "second") == "second"
+
+
+def test_inserts_that_each_name_other_columns_share_one_plan_and_one_description(tdengine, monkeypatch):
+    names, plans, plan = [f"c{n}" for n in range(6)], [], Planner.plan
+    monkeypatch.setattr(Planner, "plan", lambda *arguments: plans.append(arguments) or plan(*arguments))
+    table = f"CREATE STABLE m (ts TIMESTAMP, {', '.join(f'{n} INT' for n in names)}) TAGS (g INT)"
+    mirror = meters(tdengine, "CREATE TABLE d USING m TAGS (1)", table=table, reads_database=True)
+
+    for at, (first, second) in enumerate(combinations(names, 2)):
+        tdengine.execute(insert("d", (at, f"{at}, NULL"), columns=f"{second}, {first}", stable=None))
+        (value,) = mirror.values(1)
+        assert {name: value[name] for name in names} == dict.fromkeys(names) | {second: at}
+        assert value["_unset"] == ",".join(name for name in names if name not in (first, second))
+
+    assert (len(plans), mirror.catalog.calls["describe"]) == (1, 1)

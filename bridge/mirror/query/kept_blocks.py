@@ -3,11 +3,12 @@
 When a query topic's message ends inside a WAL entry, the vnode keeps the entry's other blocks. It puts them
 in front of its next reply, whatever offset that is asked for. After a seek they would pass for rows of the
 new offset. So the client first sends a request near the WAL's end, whose reply carries them off and is
-dropped.
+dropped. A vnode that is written faster than it is read cuts those replies too, and only a new consumer group
+is then free of kept blocks.
 
 | State                | Event                                   | Next state                    |
 |----------------------|-----------------------------------------|-------------------------------|
-| any                  | A message that is cut; also at first    | MaybeKept                     |
+| any                  | A message that is cut                   | MaybeKept                     |
 | any                  | A message that is not cut               | NoneKept                      |
 | MaybeKept            | The client is moved to the WAL's end    | CarryingOff                   |
 | MaybeKept            | The client asks for the rest by itself  | NoneKept                      |
@@ -52,9 +53,11 @@ class CarriedOff:
 class KeptBlocks:
     """Knows whether one vgroup's vnode may have kept blocks. It is used on the reader's thread."""
 
-    def __init__(self, source: Source, vgroup: int, vgroups: int) -> None:
-        """`vgroups` is the number that the database has."""
-        self.state: NoneKept | MaybeKept | CarryingOff | CarriedOff = MaybeKept()
+    def __init__(self, source: Source, vgroup: int, vgroups: int, is_new_group: bool) -> None:
+        """`vgroups` is the number that the database has. A new group has had no other member."""
+        self.state: NoneKept | MaybeKept | CarryingOff | CarriedOff = (
+            NoneKept() if is_new_group else MaybeKept()
+        )
         self._source = source
         self._vgroup = vgroup
         self._vgroups = vgroups

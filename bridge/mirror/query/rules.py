@@ -5,6 +5,7 @@ kept (`KeptBlocks`), read the cut entry again, and drop its blocks up to the mar
 """
 
 from collections import deque
+from enum import Enum, auto
 
 from bridge.mirror.ports import Message, Source, WalRange
 from bridge.mirror.query.cut_entry import CutEntry
@@ -12,33 +13,48 @@ from bridge.mirror.query.kept_blocks import CarryingOff, KeptBlocks
 from bridge.mirror.queue import ReadRequest
 from bridge.mirror.topic_rules import Reply, Verdict
 
+_MOST_DROPPED = 10
+
 
 class QueryRules:
     """Hands each of a cursor's events to the part that it concerns. It is used on the reader's thread."""
 
-    def __init__(self, source: Source, vgroup: int, vgroups: int) -> None:
-        """`vgroups` is the number that the database has."""
-        self._kept = KeptBlocks(source, vgroup, vgroups)
+    def __init__(self, source: Source, vgroup: int, vgroups: int, is_new_group: bool, since: float) -> None:
+        """The first arguments are those of `KeptBlocks`. The client sent no request before `since`."""
+        self._kept = KeptBlocks(source, vgroup, vgroups, is_new_group)
         self._entry = CutEntry()
-        self._age = _ReplyAge(vgroups)
+        self._age = _ReplyAge(vgroups, since)
+        self._next = _NextReply.UNASKED
+        self._dropped = 0
+        """The messages in a row that were dropped while a seek was wanted."""
 
     @property
     def awaits_request(self) -> bool:
         return isinstance(self._kept.state, CarryingOff)
 
+    @property
+    def is_outrun(self) -> bool:
+        return self._dropped >= _MOST_DROPPED
+
     def start(self, request: ReadRequest) -> None:
+        if self._next is _NextReply.CURRENT:
+            self._next = _NextReply.MAYBE_OLD
         self._entry.start(request)
 
     def park(self, wal: WalRange, reply: Reply | None) -> bool:
+        self._dropped = 0
         return self._kept.go_to_end(wal, reply)
 
     def may_seek(self, wal: WalRange, reply: Reply | None) -> bool:
+        self._dropped += reply is not None
         return self._kept.clear(wal, reply)
 
     def seek_target(self, offset: int) -> int:
         return self._entry.seek_target(offset)
 
     def polled(self, now: float, is_empty: bool, is_placed: bool) -> None:
+        if self._next is _NextReply.UNASKED:
+            self._next = _NextReply.CURRENT
         self._age.polled(now, is_empty)
         self._kept.polled(is_empty, is_placed)
 
@@ -51,12 +67,15 @@ class QueryRules:
         has_stray_blocks = after_seek and self._kept.may_be_in(message, wal)
         self._kept.on_message(message)
         self._age.on_message(now)
-        return not (follows_loss or has_stray_blocks)
+        may_be_old, self._next = self._next is _NextReply.MAYBE_OLD, _NextReply.CURRENT
+        return not (follows_loss or has_stray_blocks or may_be_old)
 
     def on_message(self, message: Message) -> Verdict:
+        self._dropped = 0
         return self._entry.on_message(message, self._age.made_after)
 
     def on_idle(self, offset: int) -> Verdict:
+        self._dropped = 0
         return self._entry.on_idle(offset)
 
     def on_gap(self, offset: int) -> int:
@@ -64,6 +83,18 @@ class QueryRules:
 
     def on_rebalance(self) -> None:
         self._entry.on_rebalance()
+
+
+class _NextReply(Enum):
+    """A reply from before a request to read again may lack the rows that a tag change hid.
+
+    A rebalance makes the client forget the seek, and such a reply would then pass for the new reading. A
+    vgroup has one request in flight at most, so it is enough to drop the first message.
+    """
+
+    UNASKED = auto()
+    CURRENT = auto()
+    MAYBE_OLD = auto()
 
 
 class _ReplyAge:
@@ -74,11 +105,11 @@ class _ReplyAge:
     client hands replies over in turn, so it has waited for at most one poll for each vgroup.
     """
 
-    def __init__(self, vgroups: int) -> None:
-        self.made_after = 0.0
+    def __init__(self, vgroups: int, since: float) -> None:
+        self.made_after = since
         """The vnode made the latest message after this time."""
         self._vgroups = vgroups
-        self._polled_at = deque([0.0])
+        self._polled_at = deque([since])
         """When each poll ended, back to the last one that the next message cannot be older than."""
 
     def polled(self, now: float, is_empty: bool) -> None:

@@ -13,6 +13,7 @@ from bridge.mirror.queue import DroppedUnread, ReadRequest, VgroupQueue
 from bridge.mirror.safe.database_gate import DatabaseGate
 from bridge.mirror.safe.gate import Gate, Need
 from bridge.mirror.safe.query_gate import QueryGate
+from bridge.mirror.safe.rounds import Resting, Rounds, Waiting
 from bridge.mirror.safe.tag_watch import PastDrops, TagWatch
 from bridge.mirror.subscription import Subscription
 from bridge.mirror.wording import HELD_UP
@@ -109,6 +110,7 @@ class SafeReading:
         self._watched_at = self._watch_due_at = -math.inf
         self._owned: dict[int, _Owned] = {}
         self._group: _PrivateGroup | None = None
+        self._rounds = Rounds(policy)
         self._refusals = 0
         self._made_after = dict(first.made_after) if first else {}
         """Until the first vgroups are assigned: where their watches must start to cover the first group."""
@@ -133,9 +135,8 @@ class SafeReading:
         """Reads rows, or changes when they are due. Returns the seconds to wait before the next step."""
         watch_in_s = self._watch_due_at - self._clock.monotonic()
         if self._group is not None and watch_in_s > 0:
-            wait_s = min(self._group.subscription.step(watch_in_s), watch_in_s)
-            self._step_gates([owned for owned in self._owned.values() if owned.has_news])
-            return wait_s
+            wait_s = self._read_rows(self._group.subscription, watch_in_s)
+            return min(wait_s, max(self._watch_due_at - self._clock.monotonic(), 0))
         # A subscription's first step only learns its vgroups.
         is_polled = self._changes.established
         self._watch_tags()
@@ -156,6 +157,24 @@ class SafeReading:
         # The shared group first, so that another replica need not wait for the private one's drop.
         self._changes.close()
         self._close_group()
+
+    def _read_rows(self, rows: Subscription, longest_poll_s: float) -> float:
+        rounds = self._rounds
+        wait_s = rounds.rest_s(self._clock.monotonic(), rows.is_behind)
+        was_waiting = isinstance(rounds.state, Waiting)
+        if not wait_s:
+            wait_s = rows.step(min(longest_poll_s, rounds.longest_poll_s))
+            # A query topic's vnode holds requests back, and the rules for that depend on prompt polls.
+            if self.topic.kind != "query":
+                rounds.polled(self._clock.monotonic(), rows.sender, self._owned.keys(), rows.is_behind)
+        self._step_gates([owned for owned in self._owned.values() if owned.has_news])
+        # A round's first message is followed by the watch, which gives the other vgroups time to answer and
+        # confirms most of their replies. What it does not confirm should not wait for the next round.
+        has_begun = was_waiting and not isinstance(rounds.state, Waiting)
+        is_left = isinstance(rounds.state, Resting) and any(owned.waiting for owned in self._owned.values())
+        if has_begun or is_left:
+            self._watch_due_at = min(self._watch_due_at, self._watched_at + _SOONEST_S)
+        return wait_s
 
     def _own(self, changes: VgroupQueue) -> None:
         self._disown_lost()
@@ -235,6 +254,8 @@ class SafeReading:
         if any(v.waiting and self._watched_at - v.waiting[1] > self._policy.confirm_timeout_s for v in owned):
             return True
         needs = {vgroup.gate.need(now) for vgroup in owned}
+        if group.subscription.is_outrun:
+            needs.add(Need.NEW_GROUP)
         if group.entry_by_entry:
             if any(vgroup.gate.holds_ranges for vgroup in owned):
                 group.needed_at = now
@@ -287,7 +308,7 @@ class SafeReading:
         # The gates hold what is read ahead, so the subscription's own queues need room for just one item.
         policy = replace(self._policy, queue_bytes=1)
         subscription = Subscription(
-            source, self.topic, policy, self._clock, self._wake, attach, lambda _: None
+            source, self.topic, policy, self._clock, self._wake, attach, lambda _: None, is_new_group=True
         )
         now = self._clock.monotonic()
         self._group = _PrivateGroup(subscription, entry_by_entry, queues, now, now)
