@@ -77,13 +77,17 @@ def test_what_the_vnode_has_kept_does_not_follow_a_rewind(after_cut):
 def test_what_the_vnode_has_kept_is_not_taken_when_its_carrier_is_answered_from_a_later_entry(after_cut):
     after_cut.queue.read_from(100)
     after_cut.step()
-    assert after_cut.seeks == [99]
+    # The first message after a request to read again is dropped in any case.
+    bring_cut(after_cut)
+    after_cut.step()
+    assert after_cut.seeks[-1] == 99
+    after_cut.seeks.clear()
     after_cut.wal = WalRange(100, 102)
 
     # The reply to the request for 99, after a rebalance has made the client forget the next seek.
     after_cut.step(100, 102, position=102)
 
-    assert after_cut.seeks == [99, 100, 100]
+    assert after_cut.seeks == [100, 100]
     assert after_cut.items() == []
     after_cut.step(100, 102, position=102)
     assert [item.end for item in after_cut.items()] == [102]
@@ -107,7 +111,8 @@ def test_a_cut_is_as_old_as_its_wait_in_the_client(before_cut):
 
 def test_reading_a_cut_for_a_new_owner_does_not_show_that_its_insert_has_ended(after_cut):
     after_cut.queue.read_from(7, "mark")
-    for _ in range(3):
+    # The first of these messages is dropped, since it may be older than the request.
+    for _ in range(4):
         after_cut.step(after_s=0.1)
         after_cut.step(after_s=0.1)
         bring_cut(after_cut)
