@@ -139,6 +139,9 @@ class Kafka(Service):
             "broker.heartbeat.interval.ms": 500,
             "broker.session.timeout.ms": 5000,
             "log.cleaner.dedupe.buffer.size": 8 << 20,
+            # Kafka counts retention from a record's timestamp. It would delete records with the time
+            # of an old row at its next check, which can come before they are read.
+            "log.retention.ms": -1,
         }
 
     def _java(self, main_class: str, *arguments: str | Path) -> list[str | Path]:

@@ -2,7 +2,6 @@
 
 import gc
 import time
-from collections import UserList
 from contextlib import closing
 
 import pytest
@@ -101,11 +100,11 @@ def test_a_foreign_record_under_our_key_stops(log, kafka, settings):
 
 
 def test_a_fenced_producer_is_freed(log, name):
-    class Slow(UserList):
+    class Slow(list):
         def __getitem__(self, index):
             # So that `produce` meets the failure, and not the commit.
             time.sleep(0.01)
-            return name, b"key", b"value", 0
+            return super().__getitem__(index)
 
     def producers():
         gc.collect()
@@ -115,6 +114,6 @@ def test_a_fenced_producer_is_freed(log, name):
     log.open_sink(2).close()
 
     with pytest.raises(ReacquireError), closing(sink):
-        sink.commit([Batch(Slow(range(3000)), [])], FIRST)
+        sink.commit([Batch(Slow([(name, b"key", b"value", 0)] * 3000), [])], FIRST)
 
     assert producers() <= before
