@@ -26,6 +26,12 @@ from testbed.registry import Registry
 
 PARTITIONS = 4
 _CHECKED_ROWS = 2000
+# What Kafka answers for a moment after a topic is made.
+_NO_LEADER_YET = {
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.UNKNOWN_LEADER_EPOCH,
+    KafkaError.LEADER_NOT_AVAILABLE,
+}
 
 
 class WrongOutputError(Exception):
@@ -180,8 +186,7 @@ class Stage:
         try:
             return sum(future.result().offset for future in self._admin.list_offsets(wanted).values())
         except KafkaException as error:
-            # A new topic's partitions have no leader for a moment.
-            if error.args[0].code() != KafkaError.NOT_LEADER_FOR_PARTITION:
+            if error.args[0].code() not in _NO_LEADER_YET:
                 raise
             return 0
 
