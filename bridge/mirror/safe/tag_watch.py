@@ -48,7 +48,8 @@ class TagWatch:
         """Begins to find out which tables were dropped before the worker's look-ups so far."""
         if self._refresh is None and self.position is not None and look_ups > self.confirmed_look_ups:
             self._refresh = _Refresh(look_ups)
-            self.queue.read_from(self.position - 1)
+            # A new database's watch starts at 0. TDengine's client accepts a seek to -1, and then fails.
+            self.queue.read_from(max(self.position - 1, 0))
 
     def start_at(self, offset: int) -> None:
         self.position = offset
