@@ -56,6 +56,6 @@ def _theirs(stage: Stage, database: Database) -> Cost:
     ):
         cost = stage.flow(worker, topic, database.shape.rows)
         worker.stop()
-        if (count := stage.offsets(topic)) != database.shape.rows:
+        if (count := stage.reader.count_offsets(topic)) != database.shape.rows:
             raise WrongOutputError(f"The connector sent {count:,} records for {database.shape.rows:,} rows")
         return cost

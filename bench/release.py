@@ -77,7 +77,7 @@ def _first_row_s(stage: Stage, database: Database, release: Path | None) -> floa
     with stage.topic() as topic:
         config, started = stage.config(database, topic, stage.url), time.monotonic()
         with BridgeProcess(config, env=release_env(release)) as bridge:
-            bridge.process.wait_until(lambda: stage.offsets(topic) > 0)
+            bridge.process.wait_until(lambda: stage.reader.count_offsets(topic) > 0)
             seconds = time.monotonic() - started
             bridge.terminate()
         return seconds

@@ -10,9 +10,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from confluent_kafka import KafkaError, KafkaException, TopicPartition
-from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
-
 from bench.measure import Cost, cpu_s, memory_mb
 from bench.shapes import FIRST_MS, Shape
 from bridge.devstack.admin import Admin
@@ -26,12 +23,6 @@ from testbed.registry import Registry
 
 PARTITIONS = 4
 _CHECKED_ROWS = 2000
-# What Kafka answers for a moment after a topic is made.
-_NO_LEADER_YET = {
-    KafkaError.NOT_LEADER_FOR_PARTITION,
-    KafkaError.UNKNOWN_LEADER_EPOCH,
-    KafkaError.LEADER_NOT_AVAILABLE,
-}
 
 
 class WrongOutputError(Exception):
@@ -145,17 +136,17 @@ class Stage:
         started, before_s, server_s = time.monotonic(), sum(map(cpu_s, pids)), self.server_cpu_s()
         start()
         # Asking the bridge costs it time, so it is asked only near the end.
-        bridges[0].process.wait_until(lambda: self.offsets(topic) >= rows, 1800)
+        bridges[0].process.wait_until(lambda: self.reader.count_offsets(topic) >= rows, 1800)
         bridges[0].process.wait_until(lambda: sum(b.metric("tmq_bridge_rows_total") for b in bridges) >= rows)
         used_s, server_s = sum(map(cpu_s, pids)) - before_s, self.server_cpu_s() - server_s
         return Cost(rows, time.monotonic() - started, used_s, max(map(memory_mb, pids)), server_s)
 
     def flow(self, process: Process, topic: str, rows: int) -> Cost:
         """From the first rows in the topic to the last, which leaves out how a contender starts."""
-        process.wait_until(lambda: self.offsets(topic) > 0, 600)
-        early, started = self.offsets(topic), time.monotonic()
+        process.wait_until(lambda: self.reader.count_offsets(topic) > 0, 600)
+        early, started = self.reader.count_offsets(topic), time.monotonic()
         before_s, server_s = cpu_s(process.pid), self.server_cpu_s()
-        process.wait_until(lambda: self.offsets(topic) >= rows, 1800)
+        process.wait_until(lambda: self.reader.count_offsets(topic) >= rows, 1800)
         if early > rows / 2:
             raise WrongOutputError("Most rows came at once, so nothing was measured. Raise --scale.")
         used_s, server_s = cpu_s(process.pid) - before_s, self.server_cpu_s() - server_s
@@ -179,16 +170,6 @@ class Stage:
             wanted = shape.record(int(record.value["tbname"][1:]), record.value["ts"] - FIRST_MS)
             if not wanted.items() <= record.value.items() or record.key != wanted["tbname"].encode():
                 raise WrongOutputError(f"{record.value} in place of {wanted}")
-
-    def offsets(self, topic: str) -> int:
-        """The topic's records, committed or not, and a few markers of transactions."""
-        wanted = {TopicPartition(topic, p): OffsetSpec.latest() for p in range(PARTITIONS)}  # type: ignore[no-untyped-call]
-        try:
-            return sum(future.result().offset for future in self._admin.list_offsets(wanted).values())
-        except KafkaException as error:
-            if error.args[0].code() not in _NO_LEADER_YET:
-                raise
-            return 0
 
 
 def await_running(bridges: list[BridgeProcess], vgroups: int, state: str = "running") -> None:

@@ -108,6 +108,10 @@ class Reader:
                 if ends and time.monotonic() > deadline:
                     raise ReadError(f"These ends were not reached; is a transaction still open? {ends}")
 
+    def count_offsets(self, topic: str) -> int:
+        """The topic's records, committed or not, and the markers of its transactions."""
+        return sum(self._ends((topic,), IsolationLevel.READ_UNCOMMITTED).values())
+
     def _ends(self, topics: tuple[str, ...], isolation: IsolationLevel) -> dict[tuple[str, int], int]:
         deadline = time.monotonic() + self._timeout_s
         while True:
