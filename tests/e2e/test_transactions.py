@@ -92,11 +92,15 @@ def test_a_transaction_that_the_broker_ends_under_a_frozen_bridge(site, kafka, k
     feed = site.feed()
     bridge = site.start()
     feed.flows()
+    audit_has_begun(bridge)
 
+    before = written(kafka, feed.topic)
     kafka_proxy.swallow_replies(after=produces_to(feed.topic))
     feed.write()
     assert kafka_proxy.swallowed.wait(60)
     bridge.signal(signal.SIGSTOP)
+    # The swallowed reply may be another connection's, and healing would cut off rows still on their way.
+    eventually(lambda: written(kafka, feed.topic) > before)
     kafka_proxy.heal()
     assert feed.meters.judge(site.reader.read(feed.topic, settled=True)).lost == 20
     bridge.signal(signal.SIGCONT)
