@@ -1,6 +1,6 @@
-#   docker build -t tmq-kafka-bridge:0.1.0 .
-#   docker build -t tmq-kafka-bridge:0.1.0-native --target native .
-#   docker build -t tmq-kafka-bridge:0.1.0-msk --build-arg EXTRAS=msk .
+#   docker build -t tmq-kafka-bridge:0.3.0 .
+#   docker build -t tmq-kafka-bridge:0.3.0-native --target native .
+#   docker build -t tmq-kafka-bridge:0.3.0-msk --build-arg EXTRAS=msk .
 
 # Any Debian-based image whose `python` is 3.11 or newer and has its headers.
 ARG PYTHON_IMAGE=python:3.11-slim-bookworm

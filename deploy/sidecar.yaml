@@ -53,7 +53,7 @@ spec:
         # No probes: each kind would hold up TDengine, or take it out of its Service.
         - name: tmq-bridge
           restartPolicy: Always
-          image: tmq-kafka-bridge:0.1.0
+          image: tmq-kafka-bridge:0.3.0
           imagePullPolicy: IfNotPresent
           args: [run, --wait-for-config]
           env:

@@ -2,7 +2,6 @@
 
 import json
 import re
-from importlib.metadata import version
 
 import pytest
 
@@ -20,6 +19,7 @@ from tests.deploy.chart import (
     render,
 )
 from tests.deploy.container import Container
+from tests.deploy.version import VERSION
 
 
 @pytest.fixture
@@ -208,7 +208,7 @@ def test_the_image_is_this_release_unless_it_is_named():
         for image in ({}, {"tag": "1.10"}, {"tag": "1.10", "digest": digest})
     ]
 
-    assert images == [f":{version('tmq-kafka-bridge')}", ":1.10", f"@{digest}"]
+    assert images == [f":{VERSION}", ":1.10", f"@{digest}"]
 
 
 def test_monitoring_leads_to_the_pods_whatever_labels_are_added():
