@@ -1,8 +1,10 @@
-"""constraints.txt pins all that the build, the bridge and its tests install, by name and version only."""
+"""pyproject.toml declares all that the bridge imports, and constraints.txt pins all that gets installed."""
 
+import ast
 import re
+import sys
 import tomllib
-from importlib.metadata import requires
+from importlib.metadata import distributions, requires
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -40,3 +42,39 @@ def test_each_requirement_has_a_pin_that_meets_it():
         return pin and requirement.specifier.contains(pin, prereleases=True)
 
     assert sorted(str(each) for each in needed() if not is_met(each)) == [], "Run `make pins`."
+
+
+def imported_modules():
+    for path in ROOT.glob("bridge/**/*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                yield node.module
+
+
+def test_each_package_that_the_bridge_imports_is_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    texts = project["dependencies"] + project["optional-dependencies"]["msk"]
+    declared = {canonicalize_name(Requirement(text).name) for text in texts}
+    # By file, since several packages share the folder `opentelemetry`.
+    owners = {
+        re.sub(r"(/__init__)?\.py$", "", str(file)).replace("/", "."): name
+        for package in distributions()
+        for name in [canonicalize_name(package.name)]
+        for file in package.files or ()
+    }
+    own = {"bridge", *sys.stdlib_module_names}
+    imported = {owners.get(name, name) for name in imported_modules() if name.split(".")[0] not in own}
+
+    assert {"prometheus-client", "opentelemetry-sdk", "taospy"} <= imported
+    assert imported - declared == set()
+
+
+def test_packages_whose_undocumented_parts_are_used_have_an_upper_bound():
+    declared = map(
+        Requirement, tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    )
+    bounded = {each.name for each in declared if any(bound.operator == "<" for bound in each.specifier)}
+
+    assert bounded >= {"confluent-kafka", "redis", "taospy", "tornado"}
