@@ -25,6 +25,8 @@ ENV PATH=/opt/tmq-bridge/bin:${PATH} \
     PYTHONDONTWRITEBYTECODE=1 \
     PYTHONUNBUFFERED=1 \
     TMQ_BRIDGE_CONFIG=/etc/tmq-bridge/config
+# A published port does not reach the container's loopback. The configuration's `http.host` still wins.
+ENV TMQ_BRIDGE_DEFAULT_HTTP_HOST=0.0.0.0
 # A number, so that Kubernetes can tell that it is not root.
 USER 10001:10001
 # Fails the build if the base lacks a library that the converter or librdkafka needs.

@@ -1,5 +1,6 @@
 """Settings of the systems that the bridge talks to."""
 
+import os
 import re
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import SplitResult, urlsplit
@@ -234,7 +235,11 @@ class RegistrySettings(Login):
 
 class HttpSettings(Section):
     enabled: bool = Field(True, description="Serve `/`, `/healthz`, `/readyz`, `/metrics` and `/status`.")
-    host: Text = Field("0.0.0.0", description="Address to listen on.")
+    # The image sets this variable. TMQ_BRIDGE_HTTP__HOST would overrule a file that keeps the port closed.
+    host: Text = Field(
+        os.getenv("TMQ_BRIDGE_DEFAULT_HTTP_HOST") or "127.0.0.1",
+        description="Address to listen on. `0.0.0.0`, the image's default, lets other machines in.",
+    )
     port: int = Field(9464, ge=0, le=65535, description="Port; 0 picks a free one and logs it.")
 
 
