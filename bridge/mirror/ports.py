@@ -97,6 +97,8 @@ class Message:
 
     dropped_later: frozenset[str] = frozenset()
     """Tables that were dropped after this message. The catalog may have other tables under their names."""
+    raw_delete: bytes = b""
+    """The WAL entry of a delete, which tells more than its JSON."""
 
     def counts(self, table: str) -> bool:
         """Whether to mirror this table's blocks, and the event of an insert here that created it."""

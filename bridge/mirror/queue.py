@@ -75,7 +75,9 @@ def cut_of(item: WalItem) -> str | None:
 def size_of(item: QueueItem) -> int:
     if isinstance(item, Stitched):
         return sum(map(size_of, item.parts))
-    return _ITEM_BYTES + (len(item.payload) + len(item.meta) if isinstance(item, Message) else 0)
+    if isinstance(item, Message):
+        return _ITEM_BYTES + len(item.payload) + len(item.meta) + len(item.raw_delete)
+    return _ITEM_BYTES
 
 
 @dataclass(frozen=True, slots=True, eq=False)

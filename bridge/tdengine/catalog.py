@@ -32,6 +32,7 @@ _BLOB_BYTES = 1 << 18
 _LISTED_A_PLAN = 5
 _MANY_PLANS = 200
 _MAX_LISTED = 50_000
+_MAX_UIDS = 20_000
 
 
 class Catalog:
@@ -195,6 +196,27 @@ class Catalog:
         stables = scan.column(1)
         decoded = {stable: _text(stable) if stable else None for stable in set(stables)}
         return {_text(name): decoded[stable] for name, stable in zip(scan.column(0), stables, strict=True)}
+
+    def stable_names(self, database: str) -> dict[int, str]:
+        return dict(self.system("ins_stables", ["uid", "stable_name"], db_name=database))
+
+    def child_names(self, database: str, vgroup: int, stable: str, limit: int) -> dict[int, str]:
+        return self._names_by_uid(database, vgroup, f"`stable_name` = {literal(stable)} LIMIT {limit}")
+
+    def table_names(self, database: str, vgroup: int, uids: list[int]) -> dict[int, str]:
+        found: dict[int, str] = {}
+        for first in range(0, len(uids), _MAX_UIDS):
+            listed = ", ".join(map(str, uids[first : first + _MAX_UIDS]))
+            found |= self._names_by_uid(database, vgroup, f"`uid` IN ({listed})")
+        return found
+
+    def _names_by_uid(self, database: str, vgroup: int, condition: str) -> dict[int, str]:
+        scan = self.scan(
+            "SELECT `uid`, `table_name` FROM information_schema.ins_tables "
+            f"WHERE `db_name` = {literal(database)} AND `vgroup_id` = {vgroup} AND {condition}"
+        )
+        uids = (int.from_bytes(uid or b"", "little", signed=True) for uid in scan.column(0))
+        return dict(zip(uids, map(_text, scan.column(1)), strict=True))
 
     def children(self, database: str, stable: str, tables: list[str], where: str | None = None) -> set[str]:
         select = f"SELECT TAGS tbname FROM {identifier(database, stable)} WHERE tbname IN"

@@ -1,6 +1,8 @@
 """What the two TMQ transports share."""
 
+import re
 import struct
+from collections.abc import Callable
 
 from bridge.config.tdengine import TDengineSettings
 from bridge.errors import StopError
@@ -11,6 +13,7 @@ DATA, META = 1, 2
 
 _OFFSETS = struct.Struct("<BiBqBq")
 _WAL_OFFSET = 0x11
+_DELETE = re.compile(rb'\{\s*"type":\s*"delete"')
 
 
 def consumer_config(settings: TDengineSettings, group: str) -> dict[str, str]:
@@ -38,6 +41,11 @@ def data_message(vgroup: int, start: int, payload: bytes, meta: bytes) -> Messag
         f"The payload of vgroup {vgroup} at offset {start} is damaged: it states no WAL range. "
         f"Check the network, and that TDengine is {OLDEST} or later."
     )
+
+
+def meta_message(vgroup: int, end: int, meta: bytes, raw: Callable[[], bytes]) -> Message:
+    """The one WAL entry before `end`. Fetching its raw form takes a round trip, which only a delete needs."""
+    return Message(vgroup, end - 1, end, meta=meta, raw_delete=raw() if _DELETE.match(meta) else b"")
 
 
 def wal_range(begin: int, end: int) -> WalRange | None:

@@ -10,7 +10,7 @@ from bridge.mirror.ports import Message, WalRange
 from bridge.tdengine.errors import EMPTY_POLL, NOT_NOW, VGROUP_MOVED, of_poll, translate
 from bridge.tdengine.logins import Credentials
 from bridge.tdengine.socket import Socket, checked
-from bridge.tdengine.tmq import DATA, META, data_message, wal_range
+from bridge.tdengine.tmq import DATA, META, data_message, meta_message, wal_range
 
 _REBALANCE_TIMEOUT_S = 130
 
@@ -51,10 +51,13 @@ class WebSocketSource:
             events = self._socket.call("fetch_json_meta", message_id=reply["message_id"])["data"]
             meta = json.dumps(events).encode() if events else b""
         if kind == META:
-            return Message(vgroup, offset - 1, offset, meta=meta)
-        frame = self._socket.fetch("fetch_raw", message_id=reply["message_id"])
+            return meta_message(vgroup, offset, meta, lambda: self._raw(reply["message_id"]))
+        return data_message(vgroup, offset, self._raw(reply["message_id"]), meta)
+
+    def _raw(self, message_id: int) -> bytes:
+        frame = self._socket.fetch("fetch_raw", message_id=message_id)
         (length,) = self._socket.unpack("<I", frame, 32)
-        return data_message(vgroup, offset, frame[38 : 38 + length], meta)
+        return frame[38 : 38 + length]
 
     def assignment(self) -> dict[int, WalRange | None] | None:
         reply = self._socket.ask("assignment", topic=self._topic)

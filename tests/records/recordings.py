@@ -11,6 +11,7 @@ from tests.records.support import Mirror
 from tests.support.tdengine import TDengine
 
 FOLDER = Path(__file__).parents[1] / "recordings"
+DELETE = 579
 NAMES = sorted(path.stem for path in FOLDER.glob("*.json"))
 
 
@@ -29,6 +30,7 @@ class Recording:
                 recorded["position_after"],
                 b64decode(recorded["payload_base64"]) if "blocks" in recorded else b"",
                 json.dumps(recorded["json_meta"]).encode() if recorded.get("json_meta") else b"",
+                raw_delete=b64decode(recorded["payload_base64"]) if recorded["raw_type"] == DELETE else b"",
             )
             for recorded in self.document["messages"]
         ]

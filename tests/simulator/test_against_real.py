@@ -77,6 +77,8 @@ SCRIPTS = {
         f"INSERT INTO d2 USING m TAGS (1, 'a') VALUES ({T0 + 1}, 1, 'a') ({T0 + 7}, 1, 'a')",
         f"DELETE FROM d1 WHERE ts > {T0 + 100}",
         f"DELETE FROM m WHERE ts > {T0} AND ts < {T0 + 6}",
+        "DELETE FROM m WHERE g = 5",
+        f"DELETE FROM m WHERE g = 1 AND ts = {T0 + 7}",
         "DELETE FROM d1",
         "CREATE STABLE gone (ts TIMESTAMP, v INT) TAGS (g INT)",
         f"INSERT INTO g1 USING gone TAGS (1) VALUES ({T0}, 1)",

@@ -6,7 +6,7 @@ from typing import Any
 from bridge.devstack.simulator.blocks import json_text, plain_number
 from bridge.devstack.simulator.columns import DECIMALS, SIZED, Column, Type
 from bridge.devstack.simulator.encoding import counted, internal_json, signed, string, tag_entry, tag_object
-from bridge.devstack.simulator.storage import Creation, Schema, Table
+from bridge.devstack.simulator.storage import Change, Creation, Schema, Table
 
 Event = dict[str, Any]
 
@@ -99,6 +99,25 @@ def creation(table: Table, now_ms: int) -> Creation:
         ]
     )
     return Creation(child_created(table), struct.pack("<i", len(body)) + body)
+
+
+def deletion(
+    schema: Schema, name: str, tables: list[Table], times: list[int], rows: int, now_ms: int
+) -> Change:
+    """Of one vgroup's `tables`, by a statement that names `name`. Its range is that of `times`."""
+    first, last = min(times), max(times)
+    time = schema.columns[0].name
+    sql = f"delete from `{name}` where `{time}` >= {first} and `{time}` <= {last}"
+    body = b"".join(
+        [
+            struct.pack("<q", schema.uid if schema.tags else 0) + signed(len(tables)),
+            *(struct.pack("<q", table.uid) for table in tables),
+            struct.pack("<qq", first, last) + signed(rows) + string(name) + string(time),
+            struct.pack("<qb", now_ms, 0),
+        ]
+    )
+    head = struct.pack("<ii", 8 + len(body), 0)
+    return Change(schema, {"type": "delete", "sql": sql[:255]}, raw=head + body)
 
 
 def _declared(column: Column) -> Event:

@@ -37,7 +37,7 @@ class ModelSource:
             return None
         meta = json.dumps(reply.event).encode() if reply.event else b""
         if reply.kind == META:
-            return Message(reply.vgroup, reply.start, reply.end, meta=meta)
+            return Message(reply.vgroup, reply.start, reply.end, meta=meta, raw_delete=reply.raw_delete)
         return data_message(reply.vgroup, reply.start, reply.payload, meta)
 
     def assignment(self) -> dict[int, WalRange | None] | None:

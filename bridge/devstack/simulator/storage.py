@@ -97,6 +97,8 @@ class Change:
     schema: Schema
     event: dict[str, Any]
     retagged: Table | None = None
+    raw: bytes = b""
+    """Only a delete has one."""
 
 
 Entry = list[Write] | list[Change] | None

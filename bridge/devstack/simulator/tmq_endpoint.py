@@ -12,6 +12,7 @@ from bridge.devstack.simulator.model import Model
 from bridge.devstack.simulator.topics import DATA, META, Reply
 
 _NOTHING_COMMITTED = -2147467247
+_RAW_TYPES = {DATA: 2, META: 579, DATA + META: 4}
 _NAMED_KEYS = {
     "group_id": "group.id",
     "offset_reset": "auto.offset.reset",
@@ -121,13 +122,11 @@ class TmqEndpoint(Endpoint):
 
     def _fetch_raw(self, args: Args) -> Answer:
         message = self._held(args)
-        if message.kind == META:
-            raise adapter_error("the simulator has meta only as JSON")
-        raw_type = 2 if message.kind == DATA else 4
-        head = struct.pack(
-            "<QQQQIH", 0, args.get("req_id", 0), self._message_id, 3, len(message.payload), raw_type
-        )
-        return head + message.payload
+        raw = message.payload or message.raw_delete
+        if not raw:
+            raise adapter_error("the simulator has DDL only as JSON")
+        raw_type = _RAW_TYPES[message.kind]
+        return struct.pack("<QQQQIH", 0, args.get("req_id", 0), self._message_id, 3, len(raw), raw_type) + raw
 
     def _fetch_json_meta(self, args: Args) -> Answer:
         message = self._held(args)

@@ -26,6 +26,7 @@ class Reply:
     wal: tuple[int, int]
     payload: bytes = b""
     event: dict[str, Any] | None = None
+    raw_delete: bytes = b""
 
     @property
     def kind(self) -> int:
@@ -74,7 +75,8 @@ class Topic:
                 end = offset
                 break
             if changes:
-                return Reply(wal.vgroup, offset, offset + 1, span, event=merged(changes))
+                raw = b"".join(item.raw for item in entry or () if isinstance(item, Change))
+                return Reply(wal.vgroup, offset, offset + 1, span, event=merged(changes), raw_delete=raw)
             found = [part for part in map(self._part, writes) if part.rows]
             parts += found
             created += [write.creation for write in writes if write.creation and self.with_meta]

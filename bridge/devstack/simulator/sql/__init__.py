@@ -3,12 +3,12 @@
 from collections.abc import Callable
 
 from bridge.devstack.simulator.cluster import Cluster
-from bridge.devstack.simulator.sql import alter, databases, rows, select, tables, topics
+from bridge.devstack.simulator.sql import alter, databases, deletes, rows, select, tables, topics
 from bridge.devstack.simulator.sql.statement import Result, Statement
 
 _STATEMENTS: dict[str, Callable[[Statement], Result | None]] = {
     "insert into": rows.insert,
-    "delete from": rows.delete,
+    "delete from": deletes.delete,
     "select": select.select,
     "describe": select.describe,
     "show variables": databases.variables,

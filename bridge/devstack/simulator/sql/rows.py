@@ -1,4 +1,4 @@
-"""INSERT, of values or of a query's result, and DELETE."""
+"""INSERT, of values or of a query's result."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -10,11 +10,10 @@ from typing import Any
 from bridge.devstack.simulator import events
 from bridge.devstack.simulator.codes import Code
 from bridge.devstack.simulator.columns import Column, Type
-from bridge.devstack.simulator.expressions import Expressions
 from bridge.devstack.simulator.sql.select import select
 from bridge.devstack.simulator.sql.statement import Result, Statement
 from bridge.devstack.simulator.sql.tables import parse_child
-from bridge.devstack.simulator.storage import Change, Creation, Database, Schema, Table, Wal, Write
+from bridge.devstack.simulator.storage import Creation, Database, Schema, Table, Wal, Write
 from bridge.devstack.simulator.values import Row
 
 Columns = tuple[Column, ...]
@@ -206,37 +205,3 @@ def _insert_selected(statement: Statement, database: Database, name: str, names:
 
 def _column_list(statement: Statement) -> tuple[str, ...]:
     return tuple(statement.bracketed(statement.name)) if statement.peek() == "(" else ()
-
-
-def delete(statement: Statement) -> Result:
-    database, name = statement.table_name()
-    schema = database.schema(name)
-    time = schema.columns[0]
-    parser, start = Expressions(statement, schema), statement.at
-    where = parser.where()
-    statement.end()
-    if parser.used - {time.id}:
-        raise Code.SYNTAX("a delete can only test the timestamp")
-    removed: dict[Wal, list[int]] = defaultdict(list)
-    for table in database.tables_under(name):
-        keys = [key for key in table.rows if where({time.id: key[0]})]
-        for key in keys:
-            del table.rows[key]
-        removed[table.wal] += [key[0] for key in keys]
-    asked = [edge for edge in _edges(statement, start) if where({time.id: edge})]
-    for wal, found in removed.items():
-        # The event has the range of the rows that were found, and else the range that was asked for.
-        if times := found or asked:
-            span = f"`{time.name}` >= {min(times)} and `{time.name}` <= {max(times)}"
-            wal.append([Change(schema, {"type": "delete", "sql": f"delete from `{name}` where {span}"})])
-        else:
-            wal.append()
-    return Result(affected=sum(map(len, removed.values())))
-
-
-def _edges(statement: Statement, start: int) -> list[int]:
-    """The timestamps at which the condition from token `start` on can begin or cease to hold."""
-    statement.at = start
-    tokens = [statement.next() for _ in iter(statement.peek, "")]
-    numbers = [int(token) for token in tokens if token.lstrip("+-").isdigit()]
-    return [-(2**63), 2**63 - 1, *(number + step for number in numbers for step in (-1, 0, 1))]

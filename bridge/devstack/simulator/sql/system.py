@@ -48,14 +48,16 @@ def _vgroups(cluster: Cluster) -> Iterator[Row]:
 def _stables(cluster: Cluster) -> Iterator[Row]:
     for database in cluster.databases.values():
         # The two times tell only whether its columns were ever altered.
-        yield from ((name, database.name, s.virtual, 1, s.version) for name, s in database.stables.items())
+        yield from (
+            (s.name, database.name, s.virtual, 1, s.version, s.uid) for s in database.stables.values()
+        )
 
 
 def _tables(cluster: Cluster) -> Iterator[Row]:
     for database in cluster.databases.values():
         for table in database.tables.values():
             kind = "CHILD_TABLE" if table.stable else "NORMAL_TABLE"
-            yield table.name, database.name, table.stable, table.wal.vgroup, kind, table.created_ms
+            yield table.name, database.name, table.stable, table.wal.vgroup, kind, table.created_ms, table.uid
 
 
 def _columns(cluster: Cluster) -> Iterator[Row]:
@@ -94,14 +96,16 @@ SYSTEM_TABLES = {
     ),
     "ins_stables": _table(
         _stables,
-        "stable_name db_name isvirtual create_time last_update",
+        "stable_name db_name isvirtual create_time last_update uid",
+        uid=Type.BIGINT,
         isvirtual=Type.BOOL,
         create_time=Type.TIMESTAMP,
         last_update=Type.TIMESTAMP,
     ),
     "ins_tables": _table(
         _tables,
-        "table_name db_name stable_name vgroup_id type create_time",
+        "table_name db_name stable_name vgroup_id type create_time uid",
+        uid=Type.BIGINT,
         vgroup_id=Type.INT,
         create_time=Type.TIMESTAMP,
     ),
