@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from typing import Any, Self, TypeVar
 
@@ -113,14 +113,21 @@ class Proxy:
             return
         try:
             await asyncio.gather(
-                self._pump(requests, server, self._passes_request),
-                self._pump(replies, client, self._passes_reply),
+                self._pump(lambda: self._next_request(requests, port), server, self._passes_request),
+                self._pump(lambda: replies.read(_CHUNK_BYTES), client, self._passes_reply),
             )
         finally:
             server.close()
 
+    async def _next_request(self, client: asyncio.StreamReader, port: int) -> bytes:
+        """The client's next bytes for the server at `port`. None at all end the connection."""
+        return await client.read(_CHUNK_BYTES)
+
     async def _pump(
-        self, source: asyncio.StreamReader, sink: asyncio.StreamWriter, passes: Callable[[bytes], bool]
+        self,
+        read: Callable[[], Awaitable[bytes]],
+        sink: asyncio.StreamWriter,
+        passes: Callable[[bytes], bool],
     ) -> None:
         # Reading goes on while earlier bytes wait, so the delay does not cap throughput.
         in_flight: asyncio.Queue[tuple[float, bytes] | None] = asyncio.Queue()
@@ -137,7 +144,7 @@ class Proxy:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(deliver())
             with suppress(OSError):
-                while data := await source.read(_CHUNK_BYTES):
+                while data := await read():
                     if passes(data):
                         in_flight.put_nowait((self._loop.time() + self.delay_s, data))
             in_flight.put_nowait(None)

@@ -41,6 +41,9 @@ class Feed:
     """False if there is an `OBSTACLE`. `send` then takes nothing, and the caller must use `producer`."""
 
     def __init__(self, make: Callable[[dict[str, Any]], Producer], properties: dict[str, Any]) -> None: ...
+    def take_end_txns(self) -> int | None:
+        """How many EndTxn requests were sent since the last call, repeats included. None unless `direct`."""
+
     def send(
         self,
         records: Records,

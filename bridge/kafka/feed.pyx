@@ -4,6 +4,7 @@
 
 The C API needs the address of the client, which confluent-kafka does not reveal. So this module is also a
 librdkafka plug-in: it registers an interceptor, and librdkafka tells that the address when it makes a client.
+A second interceptor counts the client's EndTxn requests, which `epochs.py` needs.
 """
 
 cimport cython
@@ -19,13 +20,43 @@ from confluent_kafka import KafkaException, Producer, cimpl
 
 cdef extern from *:
     """
+    #include <map>
+    #include <mutex>
+    #include <utility>
+
     typedef int (*on_new_t)(void*, const void*, void*, char*, size_t);
+    typedef int (*on_sent_t)(void*, int, const char*, int32_t, int16_t, int16_t, int32_t, size_t, void*);
     static int (*add_on_new)(void*, const char*, on_new_t, void*);
+    static int (*add_on_sent)(void*, const char*, on_sent_t, void*);
     static thread_local void* made;
+
+    // By client. These are never freed, because librdkafka's threads may outlast a Feed, and even `main`.
+    static auto& end_txns = *new std::map<void*, size_t>;
+    static auto& end_txns_lock = *new std::mutex;
+    static const int16_t END_TXN = 26;
+
+    // librdkafka calls this each time that it has written a whole request, before it reads the reply.
+    static int note_request(void* client, int, const char*, int32_t, int16_t api, int16_t, int32_t, size_t, void*) {
+        if (api == END_TXN) {
+            std::lock_guard locked(end_txns_lock);
+            if (auto found = end_txns.find(client); found != end_txns.end()) found->second++;
+        }
+        return 0;
+    }
+
+    static size_t take_end_txns(void* client) {
+        std::lock_guard locked(end_txns_lock);
+        return std::exchange(end_txns[client], 0);
+    }
+
+    static void forget_end_txns(void* client) {
+        std::lock_guard locked(end_txns_lock);
+        end_txns.erase(client);
+    }
 
     static int note_client(void* client, const void*, void*, char*, size_t) {
         made = client;
-        return 0;
+        return add_on_sent(client, "tmq-bridge", note_request, NULL);
     }
 
     extern "C" __attribute__((visibility("default"))) int conf_init(void* conf, void**, char*, size_t) {
@@ -34,7 +65,10 @@ cdef extern from *:
     """
     ctypedef int (*on_new_t)(void*, const void*, void*, char*, size_t) noexcept
     int (*add_on_new)(void*, const char*, on_new_t, void*) noexcept
+    void* add_on_sent
     void* made
+    size_t take_end_txns(void* client) except +
+    void forget_end_txns(void* client)
 
 # The values are those of rdkafka.h, whose ABI is stable. Repeating them lets the build do without that header.
 cdef enum:
@@ -78,6 +112,7 @@ cdef str bind():
     if not (
         library != NULL
         and find(library, b"rd_kafka_conf_interceptor_add_on_new", &add_on_new)
+        and find(library, b"rd_kafka_interceptor_add_on_request_sent", &add_on_sent)
         and find(library, b"rd_kafka_producev", &api.producev)
         and find(library, b"rd_kafka_topic_new", &api.topic_new)
         and find(library, b"rd_kafka_topic_destroy", &api.topic_destroy)
@@ -129,6 +164,8 @@ cdef bint produce(
     return False
 
 
+# The producer must live until `__dealloc__`, or another client could get its address.
+@cython.no_gc_clear
 @cython.final
 cdef class Feed:
     cdef readonly object producer
@@ -142,6 +179,14 @@ cdef class Feed:
             properties = properties | {_PLUG_INS: ";".join(paths)}
         self.producer = make(properties)
         self.client = made
+        # The first call begins the count.
+        self.take_end_txns()
+
+    def __dealloc__(self):
+        forget_end_txns(self.client)
+
+    def take_end_txns(self):
+        return take_end_txns(self.client) if self.client != NULL else None
 
     @property
     def direct(self):

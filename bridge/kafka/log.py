@@ -1,9 +1,11 @@
 """One mapping's checkpoints in Kafka, and the producers that write them."""
 
 from collections import Counter
+from functools import partial
 
 from bridge.config.settings import Settings
 from bridge.kafka.cluster import Cluster
+from bridge.kafka.epochs import RenewingSink
 from bridge.kafka.sink import KafkaSink
 from bridge.kafka.state_topic import StateTopic
 from bridge.kafka.topics import DataTopics
@@ -35,9 +37,10 @@ class KafkaLog:
     def open_sink(self, vgroup: int) -> Sink:
         # A topic's limits may be what stopped the last producer, and may have been raised since.
         self._topics.forget()
-        return KafkaSink(
-            self._settings, self._mapping, vgroup, self._key(vgroup), self._topics, self._refusals
+        open_epoch = partial(
+            KafkaSink, self._settings, self._mapping, vgroup, self._key(vgroup), self._topics, self._refusals
         )
+        return RenewingSink(f"{self._mapping}/{vgroup}", open_epoch, partial(self.read, vgroup))
 
     def peek(self) -> dict[int, Committed]:
         """Each vgroup's checkpoint, without waiting for open transactions. It may be out of date."""

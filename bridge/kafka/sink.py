@@ -41,6 +41,8 @@ class KafkaSink:
     `key` is the checkpoint's key. `refusals` counts, for each vgroup, the transactions in a row that failed
     on a topic's limits. The caller keeps it, because each such failure ends a sink.
 
+    It is an `Epoch` of a `RenewingSink`, without which a late request could end the wrong transaction.
+
     Thread: the one that made it, which is the vgroup's worker or an operator's command.
     """
 
@@ -53,6 +55,7 @@ class KafkaSink:
         topics: DataTopics,
         refusals: Counter[int],
     ) -> None:
+        self.ended_once = False
         self._kafka = settings.kafka
         self._checkpoint_topic = settings.checkpoint_topic
         self._vgroup = vgroup
@@ -129,6 +132,7 @@ class KafkaSink:
             failed = error.args[0]
         else:
             self._open = False
+            self.ended_once = feed.take_end_txns() == 1
             self._refusals[self._vgroup] = 0
             return max([0, *locations])
         # `_failure` can make confluent-kafka raise again. Inside the `except` block, that would leak the

@@ -17,7 +17,7 @@ def slow_path_warning() -> str | None:
         return None
     return (
         f"Records go to Kafka by the slow path, since {feed.OBSTACLE}. Nothing is lost, but each row costs "
-        "more CPU. Install confluent-kafka from its wheel: "
+        "more CPU, and each commit a new producer. Install confluent-kafka from its wheel: "
         "pip install --force-reinstall --only-binary confluent-kafka confluent-kafka"
     )
 

@@ -11,6 +11,7 @@ from bridge.devstack.reader import Reader
 from bridge.devstack.redis import Redis
 from testbed.certificates import Certificates
 from testbed.kafka import Kafka
+from testbed.late_requests import KafkaProxy
 from testbed.proxy import Proxy
 from testbed.redis import SecuredRedis
 from testbed.registry import Registry
@@ -30,7 +31,7 @@ def certificates(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def _kafka_proxy():
-    with Proxy() as proxy:
+    with KafkaProxy() as proxy:
         yield proxy
 
 

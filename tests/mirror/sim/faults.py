@@ -2,7 +2,7 @@
 
 from bridge.errors import RetryError
 from bridge.mirror.checkpoint import Backfill
-from tests.mirror.sim.kafka import COMMIT_STEPS
+from tests.mirror.sim.kafka import COMMIT_STEPS, LATE_STEPS
 
 _FALLIBLE = (
     *(
@@ -128,6 +128,14 @@ class Faults:
 
     def unknown_outcome(self):
         self._world.kafka.unanswered.append(self._chance.choice((None, 0, self._span())))
+
+    def late_commit(self):
+        self._world.kafka.repeated.append(self._chance.choice(LATE_STEPS))
+
+    def late_init(self):
+        """An InitProducerId request names no epoch, so a late one fences whoever owns the vgroup by then."""
+        vgroup = self._vgroup()
+        self._trap(COMMIT_STEPS, lambda _: self._world.kafka.fence(vgroup))
 
     def lose_checkpoints(self):
         world = self._world

@@ -49,6 +49,9 @@ class Judge(logging.Handler):
 
     def committed(self, transaction):
         vgroup, new = transaction.vgroup, transaction.checkpoint
+        if new is None:
+            self._require(not transaction.batches, f"vgroup {vgroup} commits rows without their checkpoint")
+            return
         old = self.checkpoints.get(vgroup)
         self.checkpoints[vgroup] = new
         self.commits += 1

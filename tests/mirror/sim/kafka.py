@@ -1,12 +1,16 @@
-"""A fake of Kafka: epochs, open transactions, the last stable offset, time-outs and unknown outcomes."""
+"""A fake of Kafka: epochs, open transactions, the last stable offset, time-outs and late requests."""
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import partial
 
 from bridge.errors import ReacquireError, RetryError, TimedOutError
+from bridge.kafka.epochs import RenewingSink
 from bridge.mirror.checkpoint import Committed
 
 COMMIT_STEPS = ("kafka.begin", "kafka.rows", "kafka.checkpoint", "kafka.commit", "kafka.committed")
+LATE_STEPS = ("kafka.rows", "kafka.checkpoint", "kafka.commit")
+"""Those at which a transaction is open, so that a late request can end it."""
 
 
 @dataclass(eq=False, slots=True)
@@ -33,6 +37,10 @@ class Broker:
         self.on_time_out = lambda: None
         self.unanswered = []
         """For the next commits: None, or after how long each completes though its client has given up."""
+        self.repeated = []
+        """For the next commits, which are sent twice: the later step at which the first copy arrives."""
+        self.late = {}
+        """The epoch of each such copy that is on its way, by vgroup and step."""
         self._on_commit = on_commit
 
     def require_up(self):
@@ -60,6 +68,11 @@ class Broker:
         if last := self.pending.get(vgroup):
             self.end(last, "committed" if last.state == "prepared" else "aborted")
         return self.epochs[vgroup]
+
+    def deliver_late_commit(self, vgroup, step):
+        """Like a real broker, it checks the request's epoch, and cannot tell which transaction was meant."""
+        if self.late.pop((vgroup, step), None) == self.epochs[vgroup] and vgroup in self.pending:
+            self.end(self.pending[vgroup], "committed")
 
     def expire(self):
         for transaction in list(self.pending.values()):
@@ -92,8 +105,7 @@ class FakeLog:
         return self._broker.id
 
     def open_sink(self, vgroup):
-        self._call("kafka.open", vgroup)
-        return FakeSink(self._broker, self._process, vgroup)
+        return RenewingSink(str(vgroup), partial(self._open_epoch, vgroup), partial(self.read, vgroup))
 
     def peek(self):
         self._call("kafka.peek")
@@ -111,6 +123,10 @@ class FakeLog:
         self._call("kafka.has_read", stored)
         return stored
 
+    def _open_epoch(self, vgroup):
+        self._call("kafka.open", vgroup)
+        return FakeSink(self._broker, self._process, vgroup)
+
     def _call(self, point, detail=""):
         self._process.at(point, detail)
         self._broker.require_up()
@@ -118,6 +134,7 @@ class FakeLog:
 
 class FakeSink:
     def __init__(self, broker, process, vgroup):
+        self.ended_once = False
         self._broker = broker
         self._process = process
         self._vgroup = vgroup
@@ -141,6 +158,9 @@ class FakeSink:
             # A client cannot abort once it has asked to commit.
             self._transaction = None
             self._time_out()
+        self.ended_once = not broker.repeated
+        if broker.repeated:
+            broker.late[self._vgroup, broker.repeated.pop(0)] = self._epoch
         broker.end(transaction, "committed")
         self._transaction = None
         self._process.at("kafka.committed")
@@ -159,6 +179,7 @@ class FakeSink:
         broker = self._broker
         self._process.at(point, detail)
         broker.expire()
+        broker.deliver_late_commit(self._vgroup, point)
         now = broker.scheduler.now
         if now < broker.down_until or (self._transaction and now > self._transaction.deadline):
             self._time_out()
