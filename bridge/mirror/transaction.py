@@ -50,6 +50,8 @@ class PendingTransaction:
         self._copier: Copier | None = None
         self._parts: list[Output] = []
         """What `output` is the sum of. The converter may still rewrite them."""
+        self._stitched: list[Output] = []
+        """Those of the first parts of a stitched item, while a later part waits for a retry."""
         self._dropped: frozenset[str] = frozenset()
 
     @property
@@ -128,7 +130,11 @@ class PendingTransaction:
                 message = replace(item, dropped_later=dropped_later) if dropped_later else item
                 return [self._converter.convert(message)]
             case Stitched():
-                return [self._converter.convert(replace(p, dropped_later=dropped_later)) for p in item.parts]
+                # After an error it goes on, since the caches have followed the parts that were converted.
+                for part in item.parts[len(self._stitched) :]:
+                    self._stitched.append(self._converter.convert(replace(part, dropped_later=dropped_later)))
+                outputs, self._stitched = self._stitched, []
+                return outputs
             case Gap():
                 return [self._pass_gap(item, unread_since)]
             case Idle():

@@ -1,30 +1,21 @@
 """Turns one vgroup's messages into records: scan, resolve, encode."""
 
-import logging
 import math
-from collections.abc import Callable, Collection, Sequence, Set
+from collections.abc import Callable, Collection, Set
 from dataclasses import dataclass, field
-from functools import partial
-from itertools import groupby
 
-from bridge.blocks.columns import Column, DamagedError
 from bridge.blocks.scan import Scan, scan_payload
 from bridge.errors import RetryError
 from bridge.mirror.ports import Message, Output
-from bridge.records import events
 from bridge.records.conversion import Conversion
-from bridge.records.digest import note_change
 from bridge.records.directory import Directory
 from bridge.records.emitter import Emitter
 from bridge.records.encode import Table
-from bridge.records.event_records import event_records
 from bridge.records.fill import Filler
-from bridge.records.journal import Writer
+from bridge.records.following import Follower
 from bridge.records.membership import Membership
 from bridge.records.rejected import RejectedInserts
 from bridge.records.tables import Tables
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
@@ -39,6 +30,8 @@ class _Converted:
     source: str
     events: Output
     output: Output = field(default_factory=Output)
+    left_out: set[str] = field(default_factory=set)
+    """The dropped tables whose rows it leaves out, because they could no longer be judged."""
 
 
 class RowConverter:
@@ -58,6 +51,9 @@ class RowConverter:
         self._emitter = Emitter(shared)
         self._filler = Filler(shared.topic.database, shared.catalog)
         self._rejected = RejectedInserts()
+        self._follower = Follower(
+            shared, vgroup, self._directory, self._membership, self._tables, self._rejected
+        )
         self.look_ups = 0
         self._looked_up: set[str] = set()
         self._unconfirmed: list[_Converted] = []
@@ -68,13 +64,16 @@ class RowConverter:
             self._directory.list_tables()
 
     def convert(self, message: Message) -> Output:
-        output = Output()
+        output = self._convert(message)
+        self._follower.done()
+        return output
+
+    def _convert(self, message: Message) -> Output:
         source = self._source(message.start, message.end)
         self._directory.dropped_later = message.dropped_later
         if self._mapping.meta_topic:
             self._membership.seed()
-        if message.meta:
-            self._follow_changes(output, message, source)
+        output = self._follower.follow(message, source) if message.meta else Output()
         if not message.payload:
             return output
         scan = scan_payload(message.payload)
@@ -106,7 +105,7 @@ class RowConverter:
 
     def gap(self, start: int, end: int) -> Output:
         # The skipped range may have changed any table.
-        self._forget_everything()
+        self._follower.forget_everything()
         source = self._source(start, end)
         document = {"kind": "gap", "reason": "the WAL expired unread", "start": start, "end": end}
         return Output(self._emitter.letters(source, source, document), gaps=1)
@@ -126,17 +125,19 @@ class RowConverter:
                 self._looked_up.update(self._tables.looked_up)
                 self._tables.looked_up.clear()
 
-    def _output_of(self, converted: _Converted) -> Output:
+    def _output_of(self, converted: _Converted, again: bool = False) -> Output:
         output = Output()
         output.extend(converted.events)
-        output.extend(self._rows(converted))
-        output.unread_drops, self._membership.left_out = self._membership.left_out, 0
+        output.extend(self._rows(converted, again))
+        converted.left_out |= self._membership.left_out
+        self._membership.left_out.clear()
+        output.unread_drops = len(converted.left_out)
         return output
 
-    def _rows(self, converted: _Converted) -> Output:
+    def _rows(self, converted: _Converted, again: bool) -> Output:
         scan, tables = self._filled(converted)
         tables = self._rejected.without(scan, tables, converted.start, converted.source)
-        return self._emitter.emit(scan, tables, converted.source)
+        return self._emitter.emit(scan, tables, converted.source, again=again)
 
     def _filled(self, converted: _Converted) -> tuple[Scan, list[Table]]:
         scan = converted.scan
@@ -160,84 +161,4 @@ class RowConverter:
             converted.tables = [
                 new if name in stale else old for (name, old), new in zip(pairs, again, strict=True)
             ]
-            converted.output.become(self._output_of(converted))
-
-    def _forget_everything(self) -> None:
-        self._tables.reset()
-        self._directory.clear()
-        self._membership.clear()
-        self._rejected.clear()
-
-    def _follow_changes(self, output: Output, message: Message, source: str) -> None:
-        try:
-            changes = events.changes_of(message.meta)
-        except DamagedError:
-            if self._mapping.meta_topic:
-                raise
-            log.warning("An event in %s cannot be read, so all tables are looked up again", source)
-            self._forget_everything()
-            self._journal(output, [None])
-            return
-        self._journal(output, changes)
-        for change in changes:
-            self._rejected.follow(change, message.start)
-        # Events that come with rows are those of the tables that the inserts made.
-        by_insert = bool(message.payload)
-        if not self._mapping.meta_topic:
-            for change in changes:
-                self._apply(change, by_insert)
-            return
-        wanted = []
-        for run in _runs(changes):
-            counted = [change for change in run if not by_insert or message.counts(change.table or "")]
-            # A table is judged while it is known: after its creation, and before its drop. A SET TAG is
-            # sent if the table meets the tag filter on either side of it.
-            kind = run[0].kind
-            before = set() if kind == "create" else self._membership.in_topic(counted)
-            for change in run:
-                self._apply(change, by_insert)
-            after = self._membership.in_topic(counted) if kind in ("create", "set_tag") else set()
-            wanted += [counted[index] for index in sorted(before | after)]
-        if wanted:
-            found = [events.event_of(change, partial(self._declared_tags, change)) for change in wanted]
-            topic = self._mapping.meta_topic
-            output.extend(event_records(self._shared, topic, found, self._vgroup, message.start, source))
-
-    def _journal(self, output: Output, changes: Sequence[events.Change | None]) -> None:
-        if self._shared.keeps_journal:
-            writer = Writer()
-            for change in changes:
-                note_change(writer, change)
-            output.journal += writer.chunks()
-
-    def _apply(self, change: events.Change, by_insert: bool) -> None:
-        """Ends whatever is cached about the thing that had this name."""
-        kind, table = change.kind, change.table
-        if kind == "delete":
-            return
-        if table is None:
-            # TMQ names no table when its client fails to decode a statement.
-            self._forget_everything()
-            return
-        self._tables.forget(table, dropped=kind == "drop")
-        self._membership.forget(table)
-        if change.table_type == "super":
-            if kind == "set_tag":
-                self._membership.clear()
-            self._directory.stable_changed(table, dropped=kind == "drop")
-        elif kind == "drop":
-            self._directory.forget(table)
-        elif kind == "create" and self._shared.has_all_tables:
-            (self._directory.inserted if by_insert else self._directory.created)(table, change.stable)
-
-    def _declared_tags(self, change: events.Change) -> tuple[Column, ...]:
-        table = change.table or ""
-        if change.table_type == "super":
-            return self._tables.description(table).tags
-        stable = change.stable or self._membership.stables_of([table]).get(table)
-        return self._tables.description(stable).tags if stable else ()
-
-
-def _runs(changes: list[events.Change]) -> list[list[events.Change]]:
-    """Neighbours of one kind, which one look-up can judge together."""
-    return [list(run) for _, run in groupby(changes, lambda change: change.kind)]
+            converted.output.become(self._output_of(converted, again=True))

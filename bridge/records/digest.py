@@ -101,11 +101,13 @@ def _weights(family: Family) -> list[tuple[str, Type, int]]:
 
 def note_change(writer: Writer, change: events.Change | None) -> None:
     """Adds the entries for one event. None stands for an event that cannot be read."""
-    if change is None or change.table is None:
+    if change and change.is_delete:
+        # Tables without a name have been dropped since, which their own entries tell.
+        if change.table is not None:
+            _note_delete(writer, change.table.encode(), *change.times)
+    elif change is None or change.table is None:
         writer.entry(Kind.ALTERED, ANY_TABLE)
         _note_delete(writer, ANY_TABLE, None, None)
-    elif change.kind == "delete":
-        _note_delete(writer, change.table.encode(), *events.deleted_times(change))
     elif change.kind in ("create", "drop"):
         writer.entry(Kind.CREATED if change.kind == "create" else Kind.DROPPED, change.table.encode())
     elif change.kind == "alter" and events.alteration(change) in ("drop_column", "rename_column", "other"):

@@ -42,8 +42,13 @@ class Emitter:
         self._digester = lru_cache(_MAX_DIGESTERS)(digester)
         self._window_rows = self._window_bad = 0
 
-    def emit(self, scan: Scan, tables: list[Table], source: str, place: str | None = None) -> Output:
-        """`place` tells this scan's dead letters from all others, where `source` does not."""
+    def emit(
+        self, scan: Scan, tables: list[Table], source: str, place: str | None = None, again: bool = False
+    ) -> Output:
+        """`place` tells this scan's dead letters from all others, where `source` does not.
+
+        With `again`, these rows have been counted towards `max_dead_letter_share` already.
+        """
         needed = pairs(scan, tables)
         journal = self._journal(scan, tables, needed) if self._shared.keeps_journal else []
         if self._routes:
@@ -57,7 +62,7 @@ class Emitter:
             if (fitted := plans[tables[block].family, scan.layout(block)])
         ]
         if bad_rows:
-            self._check_tolerated(bad_rows, len(records), source)
+            self._check_tolerated(bad_rows, len(records), source, again)
         output = Output(rows=len(records), size=records.size, dead_letters=len(bad_rows), journal=journal)
         for bad in bad_rows:
             parts = self.letters(f"{place or source}/{bad.block}/{bad.row}", source, bad.document())
@@ -66,8 +71,9 @@ class Emitter:
         if records:
             named: Headers = [("tmq.source", source.encode())] if self._mapping.source_header else []
             output.batches.append(Batch(records, named + self._marks))
-        self._window_rows += len(records) + len(bad_rows)
-        self._window_bad += len(bad_rows)
+        if not again:
+            self._window_rows += len(records) + len(bad_rows)
+            self._window_bad += len(bad_rows)
         if self._window_rows >= _SHARE_WINDOW_ROWS:
             self._window_rows = self._window_bad = 0
         return output
@@ -88,12 +94,14 @@ class Emitter:
         writer.rows(scan, tables, {pair: self._digester(*pair) for pair in needed})
         return writer.chunks()
 
-    def _check_tolerated(self, bad_rows: list[BadRow], good: int, source: str) -> None:
+    def _check_tolerated(self, bad_rows: list[BadRow], good: int, source: str, again: bool) -> None:
         first = bad_rows[0]
         where = f"A row of table {first.table_name!r}" if first.table_name else "A row"
         what = f"{where} in {source} cannot be mirrored: {first.reason}. {first.remedy}"
         if self._mapping.on_bad_row == "stop":
             raise StopError(f"{what}, or set `on_bad_row: dead_letter`.")
+        if again:
+            return
         bad, rows = self._window_bad + len(bad_rows), self._window_rows + good + len(bad_rows)
         if bad > self._mapping.max_dead_letter_share * max(rows, _SHARE_WINDOW_ROWS):
             raise StopError(f"{bad:,} of {rows:,} rows are bad. {what}, or raise `max_dead_letter_share`.")

@@ -2,6 +2,7 @@
 
 import io
 import json
+from collections.abc import Iterable
 
 import fastavro
 
@@ -14,7 +15,7 @@ _SCHEMA = fastavro.parse_schema(events.SCHEMA)
 
 
 def event_records(
-    shared: Conversion, topic: str, found: list[events.Event], vgroup: int, offset: int, source: str
+    shared: Conversion, topic: str, found: Iterable[events.Event], vgroup: int, offset: int, source: str
 ) -> Output:
     shared.destinations.for_notes(topic)
     place = {

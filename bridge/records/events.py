@@ -13,6 +13,9 @@ from bridge.records import event_tags
 Event = dict[str, Any]
 
 RECORD = "tmq.Event"
+DELETE = "delete"
+INEXACT_DELETE = "inexact_delete"
+"""Some rows of the range were deleted. A kind of its own, so that no consumer takes it for all of them."""
 
 
 def _optional(name: str, type_: Any, doc: str) -> dict[str, Any]:
@@ -42,10 +45,14 @@ SCHEMA: Schema = {
             "type": "long",
             "doc": "Rows of this vgroup whose range ends here or before came first.",
         },
-        {"name": "kind", "type": "string", "doc": "create, alter, set_tag, drop or delete."},
-        _optional("table", "string", "Null if TMQ did not name it."),
+        {
+            "name": "kind",
+            "type": "string",
+            "doc": "create, alter, set_tag, drop, delete, inexact_delete or surplus.",
+        },
+        _optional("table", "string", "Null if its name is unknown."),
         _optional("table_type", "string", "super, child or normal."),
-        _optional("stable", "string", "Of a created child table."),
+        _optional("stable", "string", "Of a child table that was created or lost rows."),
         _optional("change", "string", "What an alter did, such as add_column."),
         _optional("new_name", "string", "After a rename."),
         {"name": "columns", "type": {"type": "array", "items": _COLUMN}, "default": []},
@@ -94,6 +101,17 @@ class Change(NamedTuple):
     stable: str | None
     entry: dict[str, Any]
     """TMQ's own description."""
+    times: tuple[int | None, int | None] = (None, None)
+    """The first and the last timestamp of a delete, where they are known."""
+
+    @property
+    def is_delete(self) -> bool:
+        return self.kind in (DELETE, INEXACT_DELETE)
+
+    @property
+    def tells_stable(self) -> bool:
+        """Whether `stable` is that of the table. For other changes, None only means that it is not given."""
+        return self.kind == "create" or (self.is_delete and self.table_type is not None)
 
 
 @contextmanager
@@ -125,8 +143,8 @@ def _change(entry: dict[str, Any]) -> Change:
     kind, table = entry.get("type", "unknown"), entry.get("tableName") or None
     if kind == "alter" and _CHANGES.get(entry.get("alterType", 0)) == "set_tag":
         kind = "set_tag"
-    elif kind == "delete" and (found := _DELETE.match(entry["sql"])):
-        table = found[1]
+    elif kind == DELETE:
+        return _described_delete(entry)
     return Change(kind, table, entry.get("tableType") or None, entry.get("using"), entry)
 
 
@@ -150,18 +168,17 @@ def event_of(change: Change, declared: event_tags.Declared) -> Event:
         }
         if change.kind in ("alter", "set_tag"):
             event |= _alter(entry)
-        elif change.kind == "delete":
-            event["from_time"], event["to_time"] = deleted_times(change)
+        event["from_time"], event["to_time"] = change.times
         return event
 
 
-def deleted_times(change: Change) -> tuple[int | None, int | None]:
-    """The first and the last timestamp of a delete, where TMQ tells them."""
-    sql = change.entry["sql"]
+def _described_delete(entry: dict[str, Any]) -> Change:
+    sql = entry["sql"]
     if not (found := _DELETE.match(sql)):
-        return None, None
+        raise ValueError(sql)
     whole = len(sql.encode()) < _MAX_DELETE_BYTES
-    return int(found[2]) if found[2] else None, int(found[3]) if found[3] and whole else None
+    times = int(found[2]) if found[2] else None, int(found[3]) if found[3] and whole else None
+    return Change(DELETE, found[1], None, None, entry, times)
 
 
 def alteration(change: Change) -> str:

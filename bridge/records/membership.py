@@ -28,8 +28,8 @@ class Membership:
         self._filter = shared.catalog.tag_filter(shared.topic) if shared.topic.kind == "stable" else None
         self._verdicts: dict[str, bool] = {}
         self._is_seeded = False
-        self.left_out = 0
-        """Counts the dropped tables whose rows were left out because they could no longer be judged."""
+        self.left_out: set[str] = set()
+        """The dropped tables whose rows were left out because they could no longer be judged."""
 
     def stables_of(self, tables: Collection[str]) -> dict[str, str | None]:
         """As `Directory.stables_of`, for tables that the messages name."""
@@ -49,7 +49,7 @@ class Membership:
             return tables
         self._judge([table for table in tables if table not in self._directory.dropped_later])
         if unjudged := [table for table in tables if table not in self._verdicts]:
-            self.left_out += len(unjudged)
+            self.left_out.update(unjudged)
             log.warning(
                 "Rows of %d tables, such as %r, are left out: the tables were dropped before their tags "
                 "could be compared with the filter of the topic %s",
@@ -65,15 +65,12 @@ class Membership:
         if self._topic.kind != "stable":
             return set(range(len(changes)))
         supertables = {self._stable} | {c.table for c in changes if c.table_type == "super"}
-        if self._shared.reads_database and any(change.kind == "delete" for change in changes):
-            # A delete may name a supertable, and does not say so.
-            supertables.update(self._catalog.stables(self._topic.database))
         own = {index for index, change in enumerate(changes) if change.table == self._stable}
         tables = {index: c.table or "" for index, c in enumerate(changes) if c.table not in supertables}
-        stables = self.stables_of({t for index, t in tables.items() if t and changes[index].kind != "create"})
+        stables = self.stables_of({t for at, t in tables.items() if t and not changes[at].tells_stable})
 
         def is_child(change: Change) -> bool:
-            if change.kind == "create":
+            if change.tells_stable:
                 return change.stable == self._stable
             return stables.get(change.table or "", self._stable) == self._stable
 
@@ -82,7 +79,13 @@ class Membership:
             return own | children.keys()
         if unjudged := {table for table in children.values() if table and table not in self._verdicts}:
             self._judge(list(unjudged))
-        return own | {index for index, table in children.items() if self._verdicts.get(table)}
+
+        def may_pass(index: int) -> bool:
+            # A table that is gone cannot be judged, but an earlier reading may have sent its rows.
+            removes_rows = changes[index].kind == "drop" or changes[index].is_delete
+            return self._verdicts.get(children[index], removes_rows)
+
+        return own | set(filter(may_pass, children))
 
     def possibly_mirrored(self, tables: Collection[str], dropped_after: float) -> list[str]:
         """As `Converter.mirrored`."""

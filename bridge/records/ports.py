@@ -25,6 +25,15 @@ class TableCatalog(Protocol):
     def stables_of(self, database: str, vgroup: int, tables: list[str]) -> dict[str, str | None]:
         """The same for these tables, at the same cost to the server. One that does not exist is left out."""
 
+    def stable_names(self, database: str) -> dict[int, str]:
+        """Each supertable's name, by its uid."""
+
+    def child_names(self, database: str, vgroup: int, stable: str, limit: int) -> dict[int, str]:
+        """The names of a supertable's tables in one vgroup, by uid."""
+
+    def table_names(self, database: str, vgroup: int, uids: list[int]) -> dict[int, str]:
+        """The same for these tables. One that does not exist is left out."""
+
     def children(self, database: str, stable: str, tables: list[str], where: str | None = None) -> set[str]:
         """Those of these tables that are under the supertable, and whose tags meet the SQL condition."""
 

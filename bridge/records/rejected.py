@@ -25,7 +25,7 @@ class RejectedInserts:
         """By supertable: the columns that it has dropped, each with the offset of that event."""
 
     def follow(self, change: events.Change, offset: int) -> None:
-        if change.table is None or change.table_type != "super":
+        if change.table is None or change.table_type != "super" or change.is_delete:
             return
         what = events.alteration(change) if change.kind == "alter" else "other"
         column = change.entry.get("colName")
@@ -33,7 +33,7 @@ class RejectedInserts:
             self._dropped[change.table][column] = offset
         elif what == "add_column" and column:
             self._dropped.get(change.table, {}).pop(column, None)
-        elif what in ("add_column", "other"):
+        elif what in ("add_column", "rename_column", "other"):
             self._dropped.pop(change.table, None)
 
     def clear(self) -> None:

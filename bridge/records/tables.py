@@ -257,7 +257,7 @@ class Tables:
         if len(fitting) == 1:
             return fitting[0]
         if not self._membership.has_family(table) and any(map(self._membership.has_family, fitting)):
-            self._membership.left_out += 1
+            self._membership.left_out.add(table)
             log.warning(
                 "Rows of the table %r are left out: it was dropped before its supertable was looked up, and "
                 "several supertables have its columns",

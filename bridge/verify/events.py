@@ -60,7 +60,8 @@ class Events:
         # A table that is dropped can return with other tags.
         if kind in ("set_tag", "drop") or "tag" in (event["change"] or ""):
             self._retagged.add(table)
-        if kind not in ("delete", "drop"):
+        # The rows that an inexact delete has left are sent again. One without a table is of dropped tables.
+        if kind not in ("delete", "drop") and not (kind == "inexact_delete" and table):
             return
         first, last = event["from_time"], event["to_time"]
         span = Span(

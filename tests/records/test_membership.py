@@ -124,12 +124,12 @@ def test_events_of_tables_made_before_the_reading_began(tdengine):
     assert brief(until_end(mirror)) == [("drop", "a")]
 
 
-@pytest.mark.parametrize(("definition", "events"), [("STABLE m", [("drop", "x")]), (FILTERED, [])])
-def test_the_drop_of_a_table_that_was_never_known(tdengine, definition, events):
+@pytest.mark.parametrize("definition", ["STABLE m", FILTERED])
+def test_the_drop_of_a_table_that_was_never_known_is_sent(tdengine, definition):
     mirror = meters(tdengine, definition=definition, with_meta=True, meta_topic="events", reads_database=True)
     meta = json.dumps({"metas": [{"type": "drop", "tableNameList": ["x"]}]}).encode()
 
-    assert brief(mirror.convert(Message(mirror.topic.vgroups[0], 5, 6, meta=meta))) == events
+    assert brief(mirror.convert(Message(mirror.topic.vgroups[0], 5, 6, meta=meta))) == [("drop", "x")]
 
 
 def test_patterns_choose_rows_and_not_events(tdengine):

@@ -67,6 +67,21 @@ def test_events_explain_deletes_and_changed_tags_and_nothing_else(mirror, name, 
     mirror.shows(verified=2, deleted=6, tags_differ=4, extra=1, different=1)
 
 
+def test_a_delete_by_tag_excuses_no_row_of_another_table(mirror, name):
+    mirror.meters("DATABASE {database}", with_meta=True, meta_topic=f"{name}.events")
+    mirror.execute("CREATE TABLE south USING m TAGS (2)")
+    for table in ("north", "south"):
+        mirror.write(range(3), table)
+    mirror.carry(6)
+    mirror.execute("DELETE FROM m WHERE g = 2")
+    mirror.write([9], "north")
+    mirror.carry(1)
+    # This event never reaches Kafka.
+    mirror.execute(f"DELETE FROM north WHERE ts = {T0}")
+
+    mirror.shows(verified=3, deleted=3, extra=1)
+
+
 @pytest.mark.parametrize("format", ["avro", "json"])
 def test_schema_changes(mirror, format):
     mirror.meters("DATABASE {database}", kafka_topic="{name}.{stable}", format=format)

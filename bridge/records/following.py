@@ -1,0 +1,161 @@
+"""Follows one vgroup's table changes, for its caches, its events and the audit's journal."""
+
+import logging
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import groupby
+
+from bridge.blocks.columns import Column, DamagedError
+from bridge.mirror.ports import Message, Output
+from bridge.records import events
+from bridge.records.conversion import Conversion
+from bridge.records.deletes import Deletes
+from bridge.records.digest import note_change
+from bridge.records.directory import Directory
+from bridge.records.event_records import event_records
+from bridge.records.events import Change
+from bridge.records.journal import Writer
+from bridge.records.membership import Membership
+from bridge.records.rejected import RejectedInserts
+from bridge.records.tables import Tables
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class _Progress:
+    """How far the changes of one message have been followed."""
+
+    message: Message
+    changes: list[Change]
+    runs: deque[list[Change]]
+    """Those still to be judged. A run holds neighbours of one kind, which one look-up can judge together."""
+    judged_before: set[int] | None = None
+    """Set once the first run is applied: the indexes of its changes that were the topic's until then."""
+    wanted: list[Change] = field(default_factory=list)
+
+
+class Follower:
+    """Takes messages in the WAL's order, on the vgroup's worker thread.
+
+    Applying a change erases what it was judged by. So when a message comes again after an error, the
+    follower goes on from where it was, until `done` is called.
+    """
+
+    def __init__(
+        self,
+        shared: Conversion,
+        vgroup: int,
+        directory: Directory,
+        membership: Membership,
+        tables: Tables,
+        rejected: RejectedInserts,
+    ) -> None:
+        self._shared = shared
+        self._meta_topic = shared.mapping.meta_topic
+        self._vgroup = vgroup
+        self._directory = directory
+        self._membership = membership
+        self._tables = tables
+        self._rejected = rejected
+        self._deletes = Deletes(shared, vgroup, membership, directory.capacity)
+        self._progress: _Progress | None = None
+
+    def follow(self, message: Message, source: str) -> Output:
+        message = replace(message, dropped_later=frozenset())
+        if self._progress is None or self._progress.message != message:
+            try:
+                self._progress = self._begin(message)
+            except DamagedError:
+                if self._meta_topic:
+                    raise
+                log.warning("An event in %s cannot be read, so all tables are looked up again", source)
+                self.forget_everything()
+                return self._journal([None])
+        progress = self._progress
+        while progress.runs:
+            self._follow_run(progress)
+        output = self._journal(progress.changes)
+        if self._meta_topic and progress.wanted:
+            found = (events.event_of(c, partial(self._declared_tags, c)) for c in progress.wanted)
+            output.extend(
+                event_records(self._shared, self._meta_topic, found, self._vgroup, message.start, source)
+            )
+        return output
+
+    def done(self) -> None:
+        """The last message has been converted, rows and all."""
+        self._progress = None
+
+    def forget_everything(self) -> None:
+        self._tables.reset()
+        self._directory.clear()
+        self._membership.clear()
+        self._rejected.clear()
+
+    def _begin(self, message: Message) -> _Progress:
+        changes = []
+        for change in events.changes_of(message.meta):
+            if change.kind != events.DELETE:
+                changes.append(change)
+            elif self._meta_topic or self._shared.keeps_journal:
+                changes += self._deletes.by_table(change, message.raw_delete)
+        runs = deque(list(run) for _, run in groupby(changes, lambda change: change.kind))
+        return _Progress(message, changes, runs)
+
+    def _follow_run(self, progress: _Progress) -> None:
+        """A table is judged while it is known: after its creation, and before its drop.
+
+        A SET TAG is sent if the table meets the tag filter on either side of it.
+        """
+        message, run = progress.message, progress.runs[0]
+        kind = run[0].kind
+        # Events that come with rows are those of the tables that the inserts made.
+        by_insert = bool(message.payload)
+        counted = [c for c in run if self._meta_topic and (not by_insert or message.counts(c.table or ""))]
+        if progress.judged_before is None:
+            progress.judged_before = set() if kind == "create" else self._membership.in_topic(counted)
+            for change in run:
+                self._rejected.follow(change, message.start)
+                self._apply(change, by_insert)
+        after = self._membership.in_topic(counted) if kind in ("create", "set_tag") else set()
+        progress.wanted += [counted[index] for index in sorted(progress.judged_before | after)]
+        progress.judged_before = None
+        progress.runs.popleft()
+
+    def _journal(self, changes: Sequence[Change | None]) -> Output:
+        if not self._shared.keeps_journal:
+            return Output()
+        writer = Writer()
+        for change in changes:
+            note_change(writer, change)
+        return Output(journal=writer.chunks())
+
+    def _apply(self, change: Change, by_insert: bool) -> None:
+        """Ends whatever is cached about the thing that had this name. It cannot fail: it asks no server."""
+        kind, table = change.kind, change.table
+        if change.is_delete:
+            return
+        if table is None:
+            # TMQ names no table when its client fails to decode a statement.
+            self.forget_everything()
+            return
+        self._tables.forget(table, dropped=kind == "drop")
+        self._membership.forget(table)
+        if change.table_type == "super":
+            if kind == "set_tag":
+                self._membership.clear()
+            self._directory.stable_changed(table, dropped=kind == "drop")
+        elif kind == "drop":
+            self._directory.forget(table)
+        elif kind == "create" and self._shared.has_all_tables:
+            (self._directory.inserted if by_insert else self._directory.created)(table, change.stable)
+
+    def _declared_tags(self, change: Change) -> tuple[Column, ...]:
+        table = change.table or ""
+        if change.table_type == "super":
+            return self._tables.description(table).tags
+        stable = change.stable or self._membership.stables_of([table]).get(table)
+        return self._tables.description(stable).tags if stable else ()
