@@ -31,3 +31,7 @@ class StopError(BridgeError):
 
 class RefusedError(StopError):
     """TDengine denies the user a right, or has as many topics as it allows."""
+
+
+class NoOwnTopicsError(StopError):
+    """The bridge can neither create nor read the TMQ topics through which it reads a database."""

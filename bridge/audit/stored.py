@@ -27,8 +27,6 @@ _KEEP_MARGIN_S = 3600
 def obstacle(shared: Conversion, catalog: Catalog) -> str | None:
     """Why the mapping's records cannot be compared with stored rows, if they cannot."""
     topic = shared.topic
-    if not shared.keeps_journal:
-        return "The mapping is unprotected, so it cannot tell which rows are still on their way. Protect it."
     if topic.kind != "query":
         return None
     remedy = "Create the topic again without that, or use a `database` mapping."

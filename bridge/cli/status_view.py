@@ -103,7 +103,5 @@ def _notes(mapping: MappingState) -> Iterator[Text]:
         yield Text.assemble((f"{mapping.name} is {mapping.state}: ", style), mapping.reason)
     for reason, vgroups in reasons.items():
         yield Text.assemble((f"{mapping.name}, {listed(vgroups)}: ", style), reason)
-    if mapping.unprotected and mapping.unprotected != mapping.reason:
-        yield Text.assemble((f"{mapping.name}: ", STYLES["degraded"]), mapping.unprotected)
     if mapping.advice:
         yield Text(f"{mapping.name}: {mapping.advice}")

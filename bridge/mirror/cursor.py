@@ -118,8 +118,6 @@ class VgroupCursor:
         self._policy = policy
         self._rules = rules
         self._request = queue.request
-        self._reached: int | None = None
-        """The furthest offset that it has read up to, or the WAL's end when it first saw that."""
 
     @property
     def reading_at(self) -> int | None:
@@ -139,12 +137,6 @@ class VgroupCursor:
             case Parked(None) | Parking(None):
                 return False
         return True
-
-    @property
-    def has_jumped(self) -> bool:
-        """It is to go on beyond entries that were written since it began, and that it has not read."""
-        offset = self.reading_at
-        return offset is not None and self._reached is not None and offset > self._reached
 
     @property
     def needs_seek(self) -> bool:
@@ -186,8 +178,6 @@ class VgroupCursor:
         if wal is None:
             return
         self.queue.saw(wal, unix_time)
-        if self._reached is None:
-            self._reached = wal.end
         offset = self.state.offset
         if offset is not None and offset < wal.begin:
             self.queue.put(self._request, Gap(self._rules.on_gap(offset), wal.begin))
@@ -249,7 +239,6 @@ class VgroupCursor:
                 if item is not None:
                     self.queue.put(self._request, item)
                 self.state = Following(offset)
-                self._reached = max(self._reached or 0, offset)
             case ReadAgain():
                 self._lose_place()
             case StopWorker(item):

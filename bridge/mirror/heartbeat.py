@@ -5,8 +5,6 @@
 | none       | A heartbeat is nearly due                           | Asking the vnode for the WAL's end  |
 | Asking     | The tag watch has the answer                        | CatchingUp                          |
 | CatchingUp | The worker has converted the WAL up to there        | none; complete as of the question   |
-
-An unprotected mapping has no tag watch. Its question stays open, so it never claims to be complete.
 """
 
 import math

@@ -4,10 +4,11 @@ import logging
 from collections import deque
 from collections.abc import Callable
 
+from bridge.errors import NoOwnTopicsError
 from bridge.mirror.audit import Audit
 from bridge.mirror.loop import Loop
 from bridge.mirror.policy import Policy
-from bridge.mirror.ports import Converters, Ports, Topic, Unprotected
+from bridge.mirror.ports import Converters, Ports, Topic
 from bridge.mirror.queue import VgroupQueue
 from bridge.mirror.reader import Reader
 from bridge.mirror.status import STATES, MappingStatus, State, VgroupStatus, state_of, vgroup_status
@@ -80,10 +81,6 @@ class Mirror:
         errors = [loop.backoff.error for loop in (self._reader, *self._watches)]
         states: list[tuple[State, str | None]] = [(state_of(error), str(error)) for error in errors if error]
         states += [(v.state, v.reason and f"Vgroup {v.vgroup}: {v.reason}") for v in vgroups.values()]
-        route = self._reader.route
-        unprotected = route.reason if isinstance(route, Unprotected) else None
-        if unprotected and {status.state for status in vgroups.values()} != {"paused"}:
-            states.append(("degraded", unprotected))
         if not (reading and reading.established):
             states.append(("starting", None))
         elif not states:
@@ -95,7 +92,7 @@ class Mirror:
             reason,
             tuple(sorted(vgroups.values(), key=lambda v: v.vgroup)),
             database_vgroups=len(self._topic.vgroups) if self._topic else None,
-            unprotected=unprotected,
+            unprotected=str(errors[0]) if isinstance(errors[0], NoOwnTopicsError) else None,
         )
 
     def _assign(self, queue: VgroupQueue, topic: Topic, converters: Converters) -> None:

@@ -39,26 +39,12 @@ class Topic:
 
 
 @dataclass(frozen=True, slots=True)
-class Protected:
+class Route:
     """The TMQ topics through which a mapping is read, so that no change of tables can hide a row."""
 
     rows: str
     changes: str
     """An ONLY META topic on the database, which reports each change of a tag."""
-
-
-@dataclass(frozen=True, slots=True)
-class Unprotected:
-    """The bridge lacks a topic that it needs for a safe reading, and has to take TMQ's word."""
-
-    rows: str
-    reason: str
-    """For the user, with the statements that would mend it."""
-    allows_jumps: bool = True
-    """False if its group would never show a table whose creation it has not read."""
-
-
-Route = Protected | Unprotected
 
 
 class Blocks(Protocol):
@@ -332,24 +318,21 @@ class Upstream(Protocol):
     def topic(self) -> Topic: ...
 
     def route(self, topic: Topic) -> Route:
-        """Creates the TMQ topics that a safe reading needs, if they are missing and that is allowed."""
+        """Creates the TMQ topics that a safe reading needs, or raises `NoOwnTopicsError`."""
 
     def join(self, topic: Topic, route: Route) -> Source:
-        """A member of the group that the mapping's replicas share, and that decides who owns which vgroup.
-
-        It reads `changes` on a protected route, and `rows` on an unprotected one.
-        """
+        """A member of the replicas' shared group on `changes`, which decides who owns which vgroup."""
 
     def drop_group(self, topic: Topic, route: Route) -> None:
         """The shared one, with its members, which subscribe again. It holds no position."""
 
-    def open_private(self, topic: Topic, route: Protected, entry_by_entry: bool) -> Source:
+    def open_private(self, topic: Topic, route: Route, entry_by_entry: bool) -> Source:
         """The only member of a new group on `rows`, which is dropped when the source is closed.
 
         With `entry_by_entry`, all rows of a message are from its last WAL entry.
         """
 
-    def begin_first_group(self, topic: Topic, route: Protected) -> Callable[[], FirstGroup | None]:
+    def begin_first_group(self, topic: Topic, route: Route) -> Callable[[], FirstGroup | None]:
         """Begins an `open_private`, and returns a function that waits for it. Neither raises.
 
         TDengine admits new consumers every two seconds, so two subscriptions in a row take that much longer
@@ -377,7 +360,7 @@ class Observer(Protocol):
 @dataclass(frozen=True, slots=True)
 class Ports:
     upstream: Upstream
-    converters: Callable[[Topic, Route], Converters]
+    converters: Callable[[Topic], Converters]
     kafka: CheckpointStore
     redis: OffsetStore
     observer: Observer

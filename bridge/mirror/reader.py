@@ -7,23 +7,19 @@ from dataclasses import replace
 from bridge.errors import BridgeError, ResubscribeError, StopError, UnreachableError
 from bridge.mirror.loop import Backoff, Loop, unexpected
 from bridge.mirror.policy import Policy
-from bridge.mirror.ports import Converters, FirstGroup, Ports, Protected, Route, Source, Topic, Unprotected
+from bridge.mirror.ports import Converters, FirstGroup, Ports, Route, Source, Topic
 from bridge.mirror.queue import VgroupQueue
 from bridge.mirror.safe.reading import SafeReading
 from bridge.mirror.shared_group import SharedGroup
-from bridge.mirror.subscription import JumpError, Subscription
 
 log = logging.getLogger(__name__)
-
-Reading = SafeReading | Subscription
-"""Fills the workers' queues: with what is proven complete, or on an unprotected route with what TMQ sends."""
 
 
 class Reader(Loop):
     """Subscribes, steps the reading, and after any error closes it and subscribes again.
 
     Closing a reading closes its queues, which ends their workers. `step` runs on the reader's own thread.
-    Other threads may look at `reading` and `route`, and call `reconsider`.
+    Other threads may look at `reading`, and call `reconsider`.
     """
 
     def __init__(
@@ -31,16 +27,14 @@ class Reader(Loop):
     ) -> None:
         super().__init__(f"{policy.name}/reader")
         self.backoff = Backoff(policy.name, ports.clock)
-        self.reading: Reading | None = None
-        self.route: Route | None = None
-        """That of the last subscription."""
+        self.reading: SafeReading | None = None
         self._policy = policy
         self._ports = ports
         self._assigned = assigned
-        self._outdated: Reading | None = None
+        self._outdated: SafeReading | None = None
         self._shared_group = SharedGroup(policy, ports)
 
-    def reconsider(self, reading: Reading, topic: Topic | None) -> None:
+    def reconsider(self, reading: SafeReading, topic: Topic | None) -> None:
         """Takes what the catalog said while `reading` was open. None ends the reading in any case."""
         if topic is None or not _is_same(topic, reading.topic):
             self._outdated = reading
@@ -66,16 +60,13 @@ class Reader(Loop):
                 cause, self._policy.retry_stop_s if isinstance(cause, StopError) else None
             )
 
-    def _read(self, reading: Reading) -> float:
+    def _read(self, reading: SafeReading) -> float:
         if reading is self._outdated:
-            raise ResubscribeError(f"The topic {reading.topic.name!r}, or the way to read it, has changed")
+            raise ResubscribeError(f"The topic {reading.topic.name!r} has changed")
         try:
             wait_s = reading.step()
         except UnreachableError:
             self._shared_group.renew_addresses()
-            raise
-        except JumpError:
-            self._shared_group.drop(reading.topic)
             raise
         if reading.established:
             self.backoff.clear()
@@ -85,40 +76,19 @@ class Reader(Loop):
         ports, upstream = self._ports, self._ports.upstream
         topic = upstream.topic()
         route = upstream.route(topic)
-        if isinstance(route, Unprotected) and route != self.route:
-            log.warning("%s: %s", self._policy.name, route.reason)
-        elif isinstance(route, Protected) and isinstance(self.route, Unprotected):
-            log.warning(
-                "%s is protected from now on. `tmq-bridge verify` finds what TMQ has left out so far.",
-                self._policy.name,
-            )
-        self.route = route
-        converters = ports.converters(topic, route)
+        converters = ports.converters(topic)
 
         def assigned(queue: VgroupQueue) -> None:
             self._assigned(queue, topic, converters)
 
-        if isinstance(route, Protected):
-            source, first = self._join_both(topic, route)
-            self.reading = SafeReading(
-                source, first, topic, route, self._policy, ports, self.wake, assigned, self._rebalanced
-            )
-        else:
-            source = self._shared_group.join(topic, route)
-            self.reading = Subscription(
-                source,
-                topic,
-                self._policy,
-                ports.clock,
-                self.wake,
-                assigned,
-                self._rebalanced,
-                route.allows_jumps,
-            )
+        source, first = self._join_both(topic, route)
+        self.reading = SafeReading(
+            source, first, topic, route, self._policy, ports, self.wake, assigned, self._rebalanced
+        )
         # The identity in a checkpoint must be that of the server that the consumer has reached.
         self.reconsider(self.reading, upstream.topic())
 
-    def _join_both(self, topic: Topic, route: Protected) -> tuple[Source, FirstGroup | None]:
+    def _join_both(self, topic: Topic, route: Route) -> tuple[Source, FirstGroup | None]:
         first_group = self._ports.upstream.begin_first_group(topic, route)
         try:
             source = self._shared_group.join(topic, route)

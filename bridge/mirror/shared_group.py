@@ -35,11 +35,6 @@ class SharedGroup:
         self._member = source, route
         return source
 
-    def drop(self, topic: Topic) -> None:
-        """Before the source from `join` is closed. The other replicas then subscribe again too."""
-        if self._member is not None:
-            self._upstream.drop_group(topic, self._member[1])
-
     def renew_addresses(self) -> None:
         """Called when TMQ has failed to reach a vnode, and before the source from `join` is closed."""
         quiet_s = self._clock.monotonic() - self._dropped_at

@@ -41,7 +41,7 @@ class MappingStatus:
     database_vgroups: int | None = None
     """How many the database has. None until TDengine has said."""
     unprotected: str | None = None
-    """Why the mapping has no safe reading, with the statements that would give it one."""
+    """The reason again, if the mapping has stopped for lack of the bridge's own TMQ topics."""
 
 
 def state_of(error: BridgeError) -> State:

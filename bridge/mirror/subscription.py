@@ -21,10 +21,6 @@ _BRIEF_S = 0.005
 _REDIRECT_S = 2
 
 
-class JumpError(ResubscribeError):
-    """The consumer group may never show the tables that were created in a skipped range."""
-
-
 class Subscription:
     """Gives each assigned vgroup a queue and a cursor, and tells the cursors what each poll has shown.
 
@@ -42,8 +38,6 @@ class Subscription:
         wake: threading.Event,
         assigned: Callable[[VgroupQueue], None],
         rebalanced: Callable[[list[int]], None],
-        allows_jumps: bool = True,
-        is_new_group: bool = False,
     ) -> None:
         self.topic = topic
         self.established = False
@@ -54,8 +48,6 @@ class Subscription:
         self._policy = policy
         self._clock = clock
         self._rebalanced = rebalanced
-        self._allows_jumps = allows_jumps
-        self._is_new_group = is_new_group
         self._created_at = clock.monotonic()
         self._wake = wake
         self._assigned = assigned
@@ -100,8 +92,6 @@ class Subscription:
             held.before_poll(now)
         for cursor in self._cursors.values():
             cursor.before_poll(now)
-        if not self._allows_jumps and any(cursor.has_jumped for cursor in self._cursors.values()):
-            raise JumpError("Its position has jumped forward, so it needs a new consumer group")
         message = self._source.poll(min(self._poll_s(now), longest_poll_s))
         now, self.sender = self._clock.monotonic(), message.vgroup if message else None
         if message:
@@ -216,7 +206,7 @@ class Subscription:
         source, policy = self._source, self._policy
         queue = VgroupQueue(vgroup, policy.queue_bytes, self._wake, Timeline(self._opened_at))
         if self.topic.kind == "query":
-            rules = QueryRules(source, vgroup, len(self.topic.vgroups), self._is_new_group, self._created_at)
+            rules = QueryRules(source, vgroup, len(self.topic.vgroups), self._created_at)
             cursor = VgroupCursor(queue, source, policy, rules)
             self._held_requests[vgroup] = HeldRequest(cursor, source, self._release_period_s, now)
         else:

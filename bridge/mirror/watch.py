@@ -6,7 +6,7 @@ from bridge.errors import BridgeError, RetryError, StopError
 from bridge.mirror.checkpoint import Committed
 from bridge.mirror.loop import Backoff, Loop
 from bridge.mirror.policy import Policy
-from bridge.mirror.ports import Ports, Protected, Unprotected
+from bridge.mirror.ports import Ports
 from bridge.mirror.reader import Reader
 from bridge.mirror.worker import Worker
 
@@ -72,7 +72,7 @@ class KafkaWatch(Loop):
 class Probe(Loop):
     """Asks TDengine's catalog about the topic, since polls just stay empty while the server is down.
 
-    It also tells the reader when the topic is gone or has changed, and when a safe route has become possible.
+    It also tells the reader when the topic is gone or has changed.
     """
 
     def __init__(self, policy: Policy, ports: Ports, reader: Reader) -> None:
@@ -90,11 +90,7 @@ class Probe(Loop):
             self.backoff.clear()
             return self._policy.probe_s
         try:
-            topic = self._upstream.topic()
-            self._reader.reconsider(reading, topic)
-            is_unprotected = isinstance(self._reader.route, Unprotected)
-            if is_unprotected and isinstance(self._upstream.route(topic), Protected):
-                self._reader.reconsider(reading, None)
+            self._reader.reconsider(reading, self._upstream.topic())
         except StopError:
             self._reader.reconsider(reading, None)
         except BridgeError as error:

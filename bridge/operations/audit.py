@@ -1,22 +1,19 @@
 """Foresees whether `run` can audit a mapping. It creates nothing."""
 
-from dataclasses import replace
-
 from bridge.audit.stored import obstacle
 from bridge.errors import StopError
 from bridge.mirror.ports import Topic
 from bridge.operations.preview.dry_run import DryRun
-from bridge.operations.protection import Protection
 from bridge.service.wiring import Wiring
 
 UNAUDITED = "It cannot be audited, so rows that TMQ never delivers go unnoticed."
 
 
-def audit_obstacle(wiring: Wiring, topic: Topic, protection: Protection) -> str | None:
+def audit_obstacle(wiring: Wiring, topic: Topic) -> str | None:
     """What TDengine shows to be in the audit's way, with the remedy. Kafka is not asked."""
     try:
         conversion = DryRun(wiring, topic, alone=True).conversion
     except StopError:
         # The mapping's settings do not fit its topic, which stops it and is reported as that.
         return None
-    return obstacle(replace(conversion, keeps_journal=not protection.is_lacking), wiring.catalog)
+    return obstacle(conversion, wiring.catalog)

@@ -33,6 +33,7 @@ class Mirrors:
             self.services = services = Services(settings)
         else:
             services = old
+            services.settings = settings
         wanted = {mapping.name: mapping for mapping in settings.mappings}
         for name, (wiring, _) in list(self._running.items()):
             if services is not old or wanted.get(name) != wiring.mapping:

@@ -3,6 +3,7 @@
 import hashlib
 import time
 from functools import cached_property, partial
+from itertools import takewhile
 from typing import cast
 
 from bridge.audit.auditor import Auditor
@@ -16,7 +17,7 @@ from bridge.kafka.schemas_topic import SchemasTopic
 from bridge.kafka.state_topic import StateTopic
 from bridge.kafka.topics import DataTopics
 from bridge.mirror.policy import Policy
-from bridge.mirror.ports import Converter, Copier, Heartbeat, Observer, Output, Ports, Protected, Route, Topic
+from bridge.mirror.ports import Converter, Copier, Heartbeat, Observer, Output, Ports, Topic
 from bridge.offsets.connection import Connection
 from bridge.offsets.selections import Selections
 from bridge.offsets.store import RedisOffsets
@@ -61,7 +62,7 @@ class Wiring:
         self.log = KafkaLog(services.cluster, settings, mapping.name, services.checkpoints, self.topics)
         self.offsets = RedisOffsets(services.redis, mapping.source, self.group)
         self.selections = Selections(services.redis_for_hints, self.group)
-        self.upstream = TmqUpstream(settings.tdengine, mapping, self.catalog, self.shared_group)
+        self.upstream = TmqUpstream(settings.tdengine, mapping, self.catalog, self.shared_group, self.ahead)
 
     @property
     def policy(self) -> Policy:
@@ -96,6 +97,10 @@ class Wiring:
     def topic(self) -> Topic:
         return self.upstream.topic()
 
+    def ahead(self) -> list[MappingSettings]:
+        """The mappings before this one in the present configuration, which get their TMQ topics first."""
+        return list(takewhile(lambda other: other.name != self.mapping.name, self.services.settings.mappings))
+
     def shared_group(self) -> str:
         """Whoever shares this group shares its vgroups, so the name says where the checkpoints are."""
         return f"{self.group}.{self.services.deployment}"
@@ -116,7 +121,7 @@ class Wiring:
 
 
 class _Converters:
-    def __init__(self, wiring: Wiring, topic: Topic, route: Route) -> None:
+    def __init__(self, wiring: Wiring, topic: Topic) -> None:
         settings, mapping = wiring.settings, wiring.mapping
         if mapping.start == "history" or mapping.on_gap == "backfill":
             check_copyable(topic)
@@ -129,8 +134,8 @@ class _Converters:
             catalog=wiring.catalog,
             destinations=wiring.topics,
             publisher=Publisher(wiring.schema_store(topic)),
-            reads_database=isinstance(route, Protected) and topic.kind != "query",
-            keeps_journal=isinstance(route, Protected) and mapping.audit.mode != "off",
+            reads_database=topic.kind != "query",
+            keeps_journal=mapping.audit.mode != "off",
         )
 
     def converter(self, vgroup: int) -> Converter:

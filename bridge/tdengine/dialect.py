@@ -75,11 +75,6 @@ class Dialect:
         return (3, 3, 6) <= self.numbers < (3, 3, 7, 5)
 
     @property
-    def may_miss_skipped_tables(self) -> bool:
-        """A supertable topic's group may know a new table only if it has read the entry that created it."""
-        return not self._is_3_3
-
-    @property
     def may_lock_accounts(self) -> bool:
         """A few logins with a wrong password may lock the user out."""
         return not self._is_3_3

@@ -35,6 +35,7 @@ class WrongPasswordError(LoginError):
     """The only refusal that counts towards locking the account."""
 
 
+MORE_TOPICS = "Drop topics that are not in use, or raise the server's tmqMaxTopicNum."
 _LOGIN = "Correct `tdengine.user` and `tdengine.password`."
 _TOKEN = "Correct `tdengine.bearer_token`, or make a new one with CREATE TOKEN."
 _ONE_TIME_CODE = "The bridge cannot give a one-time code. Log in with `tdengine.bearer_token`."
@@ -61,8 +62,7 @@ _MEANINGS: dict[int, tuple[type[BridgeError], str]] = {
     **dict.fromkeys((0x023E, 0x0349, 0x034D, 0x034E), (LoginError, _TOKEN)),
     **dict.fromkeys((0x0238, 0x035B), (LoginError, _ONE_TIME_CODE)),
     **dict.fromkeys((0x0303, 0x2644), (RefusedError, _GRANT)),
-    0x4004: (RefusedError, "Drop a topic that is not in use, or raise the server's tmqMaxTopicNum."),
-    # A lack of room for a consumer group passes, so it is no refusal, which would end the safe reading.
+    0x4004: (RefusedError, MORE_TOPICS),
     0x4005: (StopError, "Drop the topic's unused groups with DROP CONSUMER GROUP."),
     0x011E: (StopError, "Install the client library of the server's version, or use a ws:// URL."),
     0x0140: (StopError, "Install the client library of the server's edition, or use a ws:// URL."),

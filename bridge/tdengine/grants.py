@@ -1,5 +1,8 @@
 """The statements that give a user the rights which the bridge needs. 3.4 has a new grammar for them."""
 
+from collections.abc import Mapping
+
+from bridge.errors import RefusedError
 from bridge.tdengine.dialect import Dialect
 from bridge.tdengine.sql import identifier
 
@@ -17,3 +20,10 @@ def to_subscribe(dialect: Dialect, user: str, database: str, topic: str) -> str:
     else:
         rights = f"SUBSCRIBE ON {identifier(topic)}"
     return f"GRANT {rights} TO {identifier(user)}"
+
+
+def refusal_advice(dialect: Dialect, user: str, database: str, refusals: Mapping[str, RefusedError]) -> str:
+    """Says which TMQ topics the user could not subscribe to, with the statements that allow it."""
+    causes = " ".join(f"It cannot subscribe to {topic}. {error}" for topic, error in refusals.items())
+    grants = " ".join(f"{to_subscribe(dialect, user, database, topic)};" for topic in refusals)
+    return f"{causes} If a right is lacking, run in TDengine: {grants}"

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from bridge.errors import StopError
@@ -62,9 +63,22 @@ def changes_topic(database: str) -> OwnTopic:
 
 
 def needed_by(topic: Topic) -> list[OwnTopic]:
-    """A query topic's rows exist nowhere else, so they are read from the user's topic."""
-    changes = changes_topic(topic.database)
-    return [changes] if topic.kind == "query" else [rows_topic(topic.database), changes]
+    return needed_for(topic.database, is_query=topic.kind == "query")
+
+
+def needed_for(database: str, is_query: bool) -> list[OwnTopic]:
+    """The own topics of a mapping. A query topic's rows exist nowhere else, so it needs none for them."""
+    return [changes_topic(database)] if is_query else [rows_topic(database), changes_topic(database)]
+
+
+def missing_topics(catalog: Catalog, topics: Iterable[Topic]) -> list[OwnTopic]:
+    """The bridge's own topics that these need and the server lacks, each once."""
+    needed = dict.fromkeys(own for topic in topics for own in needed_by(topic))
+    return [own for own in needed if not own.exists(catalog)]
+
+
+def names_of(topics: Iterable[OwnTopic]) -> str:
+    return " and ".join(own.name for own in topics)
 
 
 def _plain(database: str) -> str:

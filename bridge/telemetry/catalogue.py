@@ -62,7 +62,7 @@ METRICS = (
         "mapping.protected",
         "gauge",
         ("mapping",),
-        "0 while the mapping lacks the TMQ topics that keep changes of tables from hiding rows.",
+        "0 while the mapping is stopped for lack of the bridge's own TMQ topics.",
     ),
     Metric(
         "incomplete_tables", "gauge", _VGROUP, "Tables that may lack rows in Kafka until they are repaired."

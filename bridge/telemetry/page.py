@@ -61,8 +61,8 @@ def _notes(mapping: Report) -> list[tuple[str, str]]:
         trouble = audit.get("reason") and f"The audit is {audit['state']}: {audit['reason']}"
         for reason in filter(None, [vgroup["reason"], trouble]):
             vgroups[reason].append(str(vgroup["vgroup"]))
-    own = dict.fromkeys(filter(None, [mapping["reason"], mapping["unprotected"]]))
-    notes = [("", reason) for reason in own if not reason.endswith(tuple(vgroups))]
+    own = mapping["reason"]
+    notes = [("", own)] if own and not own.endswith(tuple(vgroups)) else []
     for reason, ids in vgroups.items():
         is_all = len(ids) == len(mapping["vgroups"]) > 1
         notes.append(

@@ -97,13 +97,9 @@ def test_both_say_why_a_mapping_cannot_be_audited_before_it_runs(site):
     assert set(audits(site).values()) == {None}
 
     query = site.tdengine.topic(f"SELECT ts, voltage FROM {site.database}.meters")
-    for changes, sections, reason in (
-        ({}, {"tdengine": site.config["tdengine"] | {"create_topics": False}}, "is unprotected"),
-        ({"tmq_topic": query}, {"tdengine": dict(site.config["tdengine"])}, "does not select tbname"),
-    ):
-        site.configure(changes, **sections)
-        assert reason in found(site("check", "--json"), "warning")["mapping m", "audit"]
-        assert re.search(f"cannot be audited.*{reason}", site("status", code=1).out)
+    site.configure({"tmq_topic": query})
+    assert "does not select tbname" in found(site("check", "--json"), "warning")["mapping m", "audit"]
+    assert re.search("cannot be audited.*does not select tbname", site("status", code=1).out)
 
     site.configure({"audit": "off"})
     assert "It is off" in found(site("check", "--json"), "ok")["mapping m", "audit"]

@@ -49,13 +49,3 @@ def test_nothing_is_claimed_during_a_copy(site):
     eventually(lambda: len(beats()) >= 6)
 
     assert {beat["complete_until"] for beat in beats()} == {None}
-
-
-def test_an_unprotected_mapping_shows_that_it_lives_and_claims_nothing(site):
-    beats = beating(site)
-    site.configure(tdengine=site.config["tdengine"] | {"create_topics": False})
-    site.run()
-
-    eventually(lambda: len(beats()) >= 6)
-
-    assert {beat["complete_until"] for beat in beats()} == {None}

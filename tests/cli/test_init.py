@@ -1,7 +1,7 @@
 import pytest
 
 from bridge.config.load import load_settings
-from bridge.operations import protection
+from bridge.tdengine import topic_room
 from bridge.tdengine.sql import identifier
 from tests.cli.site import nowhere, own_topics
 from tests.support.waiting import eventually
@@ -99,7 +99,7 @@ def test_what_has_no_rows_is_named_as_left_out(init, tdengine, tmp_path):
 @pytest.mark.parametrize("limit_is_known", [True, False])
 def test_nothing_is_made_that_cannot_be_finished(terminal, simulator, tmp_path, monkeypatch, limit_is_known):
     if not limit_is_known:
-        monkeypatch.setattr(protection, "_topic_limit", lambda _: None)
+        monkeypatch.setattr(topic_room, "_topic_limit", lambda _: None)
     simulator.database()
     without_wal = simulator.sim.databases[simulator.database(wal_retention_period=0)]
     simulator.sim.max_topics = 3

@@ -2,10 +2,7 @@
 
 import re
 
-from bridge.config.load import load_settings
 from bridge.errors import RefusedError
-from bridge.offsets.connection import Connection
-from bridge.offsets.replicas import ReplicaStatuses
 from bridge.operations.positions import wal
 from tests.cli.site import found
 from tests.support.waiting import eventually
@@ -15,13 +12,13 @@ def statements_in(text):
     return re.findall(r"\s*([^;]+);", text.partition("in TDengine:")[2])
 
 
-def test_with_creation_off_it_is_unprotected_until_the_statements_are_run(site):
+def test_with_creation_off_it_is_stopped_until_the_statements_are_run(site):
     site("pause", "m")
     site.configure(tdengine=site.config["tdengine"] | {"create_topics": False})
-    warning = found(site("check", "--json"), "warning")["mapping m", "protection"]
+    warning = found(site("check", "--json", code=1), "failed")["mapping m", "protection"]
     assert "`tdengine.create_topics` is off" in warning
     (mapping,) = site("status", "--json", code=1).json["mappings"]
-    assert (mapping["state"], mapping["unprotected"]) == ("degraded", warning)
+    assert (mapping["state"], mapping["unprotected"]) == ("stopped", warning)
     assert site("status", code=1).out.count(warning) == 1
     assert site.own_topics() == []
 
@@ -33,16 +30,15 @@ def test_with_creation_off_it_is_unprotected_until_the_statements_are_run(site):
 
 def test_the_topic_limit_counts_the_topics_of_all_mappings_once(simulated_site):
     site = simulated_site
-    whole = {"name": "whole", "database": site.database}
-    site.configure(mappings=[*site.config["mappings"], whole, {"database": site.tdengine.database()}])
+    last = {"name": "last", "database": site.tdengine.database()}
+    site.configure(mappings=[*site.config["mappings"], {"name": "whole", "database": site.database}, last])
     site.tdengine.sim.max_topics = 5
     site("check")
 
     site.tdengine.sim.max_topics = 4
-    outcome = site("check", "--json", code=1)
-    lack = "allows 4 topics and has 1, and the bridge needs 4 more"
-    assert lack in found(outcome, "warning")["mapping m", "protection"]
-    assert lack in found(outcome, "failed")["mapping whole", "protection"]
+    failed = found(site("check", "--json", code=1), "failed")
+    assert list(failed) == [("mapping last", "protection")]
+    assert "allows 4 topics. 3 exist or go to earlier mappings" in failed["mapping last", "protection"]
 
 
 def test_a_refused_subscription_is_told_with_its_grant(site, monkeypatch):
@@ -56,7 +52,7 @@ def test_a_refused_subscription_is_told_with_its_grant(site, monkeypatch):
         return open_source(settings, topic, *arguments, **options)
 
     monkeypatch.setattr(wal, "open_source", refusing)
-    warning = found(site("check", "--json"), "warning")["mapping m", "protection"]
+    warning = found(site("check", "--json", code=1), "failed")["mapping m", "protection"]
     (grant,) = statements_in(warning)
     assert grant.startswith("GRANT SUBSCRIBE") and grant.endswith(f"`{rows}` TO `root`")
     assert all(vgroup["wal_end"] for vgroup in site.shown().values())
@@ -96,21 +92,3 @@ def test_preview_shows_the_topic_s_own_rows_through_the_bridge_s_topic(site, mon
     assert (record["key"], record["value"]["v"], list(record["headers"])) == ("a", 1, ["tmq.source"])
     assert record["headers"]["tmq.source"].startswith(f"{site.name}/{topic}/")
     assert subscribed == [f"tmq_bridge_rows_{site.database}"]
-
-
-def test_status_reads_a_replica_of_the_last_release(site):
-    vgroup = dict.fromkeys(("reason", "wal_headroom_s", "backfill")) | {
-        "offset": 5,
-        "lag": 0,
-        "rows_per_s": 0,
-    }
-    vgroups = [vgroup | {"vgroup": number, "state": "running"} for number in site.vgroups]
-    mapping = {"name": "m", "state": "running", "reason": None, "vgroups": vgroups}
-    report = {"owner": "old/1", "version": "0.1.0", "time": 0, "state": "running", "config_error": None}
-    statuses = ReplicaStatuses(Connection(load_settings(site.path).redis), site.name)
-    statuses.post("old/1", report | {"mappings": [mapping]})
-
-    (shown,) = site("status", "--json").json["mappings"]
-
-    assert [(v["owner"], v["incomplete"]) for v in shown["vgroups"]] == [("old/1", [])] * 2
-    assert "old/1 runs a release that has no safe reading" in shown["unprotected"]

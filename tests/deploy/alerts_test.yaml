@@ -24,7 +24,6 @@ tests:
       - {series: 'tmq_bridge_gaps_total{job="tmq-bridge", mapping="m", vgroup="2"}', values: 0x30}
       - {series: 'tmq_bridge_unread_drops_total{job="tmq-bridge", mapping="m", vgroup="2"}', values: 0x30}
       - {series: 'tmq_bridge_incomplete_tables{job="tmq-bridge", mapping="m", vgroup="2"}', values: 0x30}
-      - {series: 'tmq_bridge_mapping_protected{job="tmq-bridge", mapping="m"}', values: 1x30}
       - {series: 'tmq_bridge_database_vgroups{job="tmq-bridge", mapping="m"}', values: 3x30}
       - {series: 'tmq_bridge_worker_state{job="tmq-bridge", mapping="m", vgroup="2", state="running"}', values: _ _ 1x28}
       - {series: 'tmq_bridge_worker_state{job="tmq-bridge", mapping="m", vgroup="3", state="running"}', values: _ _ 1x28}
@@ -124,18 +123,12 @@ tests:
       - {expr: *firing, eval_time: 31m, exp_samples: *all}
       - {expr: *firing, eval_time: 50m}
 
-  - name: one replica of two is unprotected, and a table is incomplete until a backfill
+  - name: a table is incomplete until a backfill
     interval: 1m
     input_series:
       - *up
-      - {series: 'tmq_bridge_mapping_protected{job="tmq-bridge", instance="a", mapping="m"}', values: 0x9 1x10}
-      - {series: 'tmq_bridge_mapping_protected{job="tmq-bridge", instance="b", mapping="m"}', values: 1x20}
       - {series: 'tmq_bridge_incomplete_tables{job="tmq-bridge", mapping="m", vgroup="2"}', values: 0x11 2x11 0x5}
     promql_expr_test:
-      - {expr: *firing, eval_time: 2m}
-      - expr: *firing
-        eval_time: 3m
-        exp_samples: [{labels: '{alertname="TmqBridgeUnprotected", job="tmq-bridge", mapping="m"}', value: 1}]
       - {expr: *firing, eval_time: 21m}
       - expr: *firing
         eval_time: 22m

@@ -71,7 +71,7 @@ def test_every_query_has_data_and_a_stopped_mapping_alone_raises_an_alert(
             "Replicas": [1],
             "Stopped mappings": [1],
             "Degraded mappings": [0],
-            "Unprotected mappings": [0],
+            "Mappings without TMQ topics": [0],
             "Incomplete tables": [0],
             "Unowned vgroups": [0],
             "Unaudited vgroups": [0],

@@ -77,13 +77,13 @@ def test_a_database_mapping_takes_in_tables_of_every_kind_that_are_made_later(si
     assert (child.value["v"], child.value["g"], normal.value["v"]) == (1, 7, 2)
 
 
-def test_a_mapping_that_may_not_create_topics_goes_on_and_says_so_until_they_are_there(site):
+def test_a_mapping_that_may_not_create_topics_stops_and_loses_nothing_until_they_are_there(site):
     topic = mapped(site, "supertable topic")
     site.config["tdengine"]["create_topics"] = False
     insert(site, 0)
     bridge = site.start()
-    site.records(4, topic)
-    statements = bridge.reaches("degraded", saying="unprotected")["unprotected"].split("Run in TDengine: ")[1]
+    statements = bridge.reaches("stopped", saying="create_topics")["reason"].split("Run in TDengine: ")[1]
+    site.tdengine.execute("ALTER TABLE d0 SET TAG g = 9")
 
     site.tdengine.execute(*statements.rstrip(";").split(";"))
 

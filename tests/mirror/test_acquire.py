@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from tests.mirror.scenes import VGROUP, assert_exact, await_stop, running, spring
-from tests.mirror.sim.plant import GROUP
+from tests.mirror.sim.plant import GROUP, SHARED_TOPIC
 
 LACKS = "Kafka's checkpoint topic lacks"
 
@@ -14,11 +14,11 @@ def test_the_last_owner_is_fenced_before_its_checkpoint_is_read(make_world):
     world = make_world(idle_checkpoint_s=60)
     old = running(world)
     world.plant.write(VGROUP)
-    spring(world, "convert", lambda _: old.freeze(4))
+    spring(world, "kafka.begin", lambda _: old.freeze(8))
     world.run(2)
     world.start()
     # The old owner wakes, with its row in hand, while the new one holds the checkpoint that it has read.
-    spring(world, "kafka.has_read", lambda _: world.scheduler.sleep(3))
+    spring(world, "kafka.has_read", lambda _: world.scheduler.sleep(8))
     assert_exact(world)
 
 
@@ -131,7 +131,7 @@ def test_a_fenced_worker_waits_until_tmq_confirms_its_vgroup(world):
 
 def test_a_group_with_a_committed_offset_is_refused(world):
     world.plant.write(VGROUP)
-    world.plant.model.commit("readings", GROUP, VGROUP, world.plant.wals[VGROUP].end)
+    world.plant.model.commit(SHARED_TOPIC, GROUP, VGROUP, world.plant.wals[VGROUP].end)
     world.start()
     await_stop(world, "has committed offsets")
     assert not world.kafka.epochs

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from bridge.mirror.ports import WalRange
-from bridge.mirror.queue import CutNotFound, Idle
+from bridge.mirror.queue import CutNotFound, Gap, Idle
 from bridge.tdengine.catalog import Catalog
 from tests.mirror.scenes import VGROUP, assert_exact, await_stop, running, spring
 from tests.mirror.test_reading import TOPIC, Script
@@ -182,8 +182,6 @@ def test_a_cut_at_the_end_of_an_insert_is_forgotten_before_its_wal_expires(world
 def test_a_cut_whose_table_was_dropped_stops_it(world):
     crash_inside_an_insert(world)
     world.plant.model.execute(f"DROP TABLE db.{world.plant.writes[world.judge.live[-1]].table}")
-    # A group that is older than the drop would fall silent at that table's block. A safe reading renews it.
-    world.plant.drop_group()
 
     world.plant.write(VGROUP, over=world.plant.writes[-1])
 
@@ -223,14 +221,25 @@ def test_a_query_topic_that_is_made_again_as_a_supertable_topic_stops_at_its_cut
     assert world.judge.live == [0, 1, 1, 2, 3]
 
 
+def test_a_gap_begins_at_the_cut_entry(after_cut):
+    after_cut.wal = WalRange(50, 100)
+
+    after_cut.step()
+
+    assert after_cut.items() == [Gap(6, 50)]
+
+
 def test_a_gap_takes_in_the_rest_of_a_cut_insert(make_world):
-    world = make_world(kind="query", on_gap="skip", model={"max_rows": 1, "vary": False})
+    world = make_world(kind="query", on_gap="skip", model={"max_rows": 1, "vary": False}, commit_bytes=1)
     running(world)
     world.run(15)
     world.plant.write(VGROUP, tables=2)
     world.plant.write(VGROUP)
+    spring(world, "kafka.committed", world.kill)
+    assert world.judge.rest(VGROUP, world.kafka.last(VGROUP).checkpoint)
 
-    spring(world, "tmq.message", lambda _: world.plant.expire(VGROUP))
+    world.plant.expire(VGROUP)
+    world.start()
     world.catch_up()
 
     assert world.judge.live == [0, 1]
@@ -249,7 +258,7 @@ def test_a_reply_that_a_rebalance_discards_repeats_nothing(make_world):
 
 
 def test_a_topic_that_is_written_faster_than_it_is_read_falls_behind_and_keeps_going(make_world):
-    world = make_world(kind="query", model={"protected": True, "max_rows": 1})
+    world = make_world(kind="query", model={"max_rows": 1})
 
     def outrun(_process):
         world.plant.write(VGROUP, tables=2)

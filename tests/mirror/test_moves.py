@@ -6,11 +6,11 @@ import pytest
 
 from bridge.errors import UnreachableError
 from tests.mirror.scenes import VGROUP, assert_exact, running, spring
-from tests.mirror.sim.plant import GROUP
+from tests.mirror.sim.plant import GROUP, SHARED_TOPIC
 
 
 def group(world):
-    return world.plant.model.groups["readings", GROUP]
+    return world.plant.model.groups[SHARED_TOPIC, GROUP]
 
 
 def unreachable(_):

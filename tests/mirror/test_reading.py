@@ -199,6 +199,14 @@ def test_a_tiny_queue_that_is_emptied_after_each_step_costs_no_seek_and_no_wait(
     assert tmq.seeks == []
 
 
+def test_a_queue_that_stays_full_gets_no_more():
+    tmq = Script(queue_bytes=1)
+    tmq.follow(6)
+    tmq.step(6, 7, position=7)
+    tmq.step(7, 8, position=8)
+    assert (tmq.items(), tmq.seeks[0]) == ([Message(VGROUP, 6, 7)], tmq.wal.end)
+
+
 def test_polls_are_long_only_while_nothing_comes(tmq):
     tmq.follow(6)
     tmq.step(6, 10, position=10, after_s=10)

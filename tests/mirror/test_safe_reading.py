@@ -16,7 +16,7 @@ from bridge.mirror.safe.gate import Need
 from bridge.mirror.safe.holding import Read
 from bridge.mirror.safe.stitching import HeldRange
 from bridge.mirror.timeline import Timeline
-from tests.mirror.scenes import VGROUP, assert_exact, running, spring
+from tests.mirror.scenes import VGROUP, assert_exact, await_stop, running, spring
 from tests.mirror.sim.converters import PlainConverter
 
 KINDS = ["stable", "meta", "database", "query"]
@@ -25,9 +25,7 @@ KINDS = ["stable", "meta", "database", "query"]
 @pytest.fixture
 def safe_world(make_world):
     def make(kind="stable", vgroups=1, model=None, **policy):
-        return make_world(
-            kind=kind, vgroups=vgroups, model={"protected": True, "races": 1} | (model or {}), **policy
-        )
+        return make_world(kind=kind, vgroups=vgroups, model={"races": 1} | (model or {}), **policy)
 
     return make
 
@@ -93,21 +91,13 @@ def test_a_tag_that_is_set_far_ahead_of_the_reading_hides_no_row(safe_world, kin
     assert not world.judge.checkpoints[VGROUP].incomplete
 
 
-@pytest.mark.parametrize("protected", [True, False])
-def test_new_tables_of_another_supertable_hide_rows_only_on_an_unprotected_route(safe_world, protected):
-    world = safe_world(model={"protected": protected})
+def test_new_tables_of_another_supertable_hide_no_rows(safe_world):
+    world = safe_world()
     running(world)
 
-    def mirror():
-        keep(world, lambda: (world.plant.write(VGROUP), world.plant.create_other_table()), 3)
-        assert_exact(world)
+    keep(world, lambda: (world.plant.write(VGROUP), world.plant.create_other_table()), 3)
 
-    if protected:
-        mirror()
-    else:
-        assert (status(world).state, status(world).unprotected) == ("degraded", "It is unprotected.")
-        with pytest.raises(AssertionError, match="has the rows"):
-            mirror()
+    assert_exact(world)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -204,7 +194,7 @@ def test_a_gained_vgroup_is_not_read_by_a_group_from_before_its_watch(safe_world
 @pytest.mark.parametrize("kind", ["stable", "meta"])
 @pytest.mark.parametrize("avro", [False, True])
 def test_a_storm_of_tag_changes_on_ever_other_tables_holds_up_none_and_loses_nothing(make_world, kind, avro):
-    world = make_world(kind=kind, avro=avro, model={"protected": True}, patch_tries=10)
+    world = make_world(kind=kind, avro=avro, patch_tries=10)
     running(world)
     names = [world.plant.add_table() for _ in range(200)]
     tagged = iter(names)
@@ -286,7 +276,7 @@ def test_a_worker_that_is_behind_is_told_of_the_drops_ahead_of_it(safe_world, mo
 
 @pytest.mark.parametrize("is_dropped", [True, False])
 def test_no_look_up_is_committed_before_the_drops_that_preceded_it_are_known(make_world, is_dropped):
-    world = make_world(kind="stable", avro=True, model={"protected": True, "races": 1})
+    world = make_world(kind="stable", avro=True, model={"races": 1})
     running(world)
     table, plant = "late", world.plant
 
@@ -445,17 +435,21 @@ def test_a_drop_is_reported_if_rows_before_it_may_have_been_unread(safe_world, c
     assert (f"the drop of {table!r}" in caplog.text) == (unread != "none")
 
 
-def test_a_safe_route_is_taken_as_soon_as_there_is_one(safe_world):
+def test_without_its_own_topics_a_mapping_stops_and_loses_nothing_once_it_has_them(safe_world):
     world = safe_world()
-    world.plant.may_protect = False
-    running(world)
-    assert status(world).unprotected
-    world.plant.may_protect = True
-    world.until(lambda: status(world).state == "running")
+    world.plant.has_own_topics = False
+    world.start()
     table = world.plant.tables[VGROUP][0]
     write(world, table)
     world.plant.set_tag(table)
+
+    await_stop(world, "without its own topics")
+    assert status(world).unprotected == status(world).reason
+    assert not world.judge.live
+
+    world.plant.has_own_topics = True
     assert_exact(world)
+    assert status(world).unprotected is None
 
 
 def assert_exact_but_for_drops(world):

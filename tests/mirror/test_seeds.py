@@ -19,13 +19,3 @@ def test_a_seed_replays_exactly():
     for seed, trace in (7, first), (8, other), (7, again):
         run_seed(seed, trace)
     assert first == again != other
-
-
-def test_a_reading_that_takes_tmqs_word_loses_rows_in_the_same_seeds():
-    lossy = 0
-    for seed in range(20):
-        try:
-            run_seed(seed, exposed=True)
-        except AssertionError as error:
-            lossy += "has the rows" in str(error)
-    assert lossy >= 3

@@ -2,7 +2,7 @@
 
 from bridge.errors import UnreachableError
 from tests.mirror.scenes import VGROUP, await_stop, running
-from tests.mirror.sim.plant import GROUP
+from tests.mirror.sim.plant import GROUP, SHARED_TOPIC
 
 
 def test_a_replica_that_cannot_reach_a_node_drops_the_group_ever_more_rarely(world):
@@ -18,8 +18,8 @@ def test_a_replica_that_cannot_reach_a_node_drops_the_group_ever_more_rarely(wor
 
 def test_another_programs_offsets_are_looked_for_before_the_group_is_dropped(make_world):
     world = make_world(vgroups=2)
-    world.plant.model.commit("readings", GROUP, VGROUP + 1, 1)
+    world.plant.model.commit(SHARED_TOPIC, GROUP, VGROUP + 1, 1)
     world.plant.move(VGROUP)
     world.start()
     await_stop(world, "another program uses it")
-    assert world.plant.model.groups["readings", GROUP].committed == {VGROUP + 1: 1}
+    assert world.plant.model.groups[SHARED_TOPIC, GROUP].committed == {VGROUP + 1: 1}

@@ -113,7 +113,7 @@ def test_a_full_queue_does_not_hold_up_the_other_vgroups(make_world):
 
 def test_a_query_topics_position_passes_rejected_rows_while_tags_keep_changing(make_world):
     # As on a real server, tags change more often than a held request is released.
-    world = make_world(kind="filter", model={"protected": True}, short_reading_s=0.1)
+    world = make_world(kind="filter", short_reading_s=0.1)
     running(world)
     world.plant.write_unseen(VGROUP)
     end = world.plant.wals[VGROUP].end

@@ -9,7 +9,7 @@ import pytest
 
 from bridge.config.mapping import MappingSettings
 from bridge.mirror.policy import Policy
-from bridge.mirror.ports import Protected, Unprotected
+from bridge.mirror.ports import Route
 from bridge.mirror.queue import CutNotFound, Idle
 from bridge.mirror.subscription import Subscription
 from bridge.tdengine.cuts import MESSAGE_ROWS, QueryBlocks, QuerySource, misleading_names
@@ -205,19 +205,15 @@ def test_a_mark_is_found_under_another_select_list_only_by_table_and_timestamp(s
     assert QueryBlocks(message.payload, MESSAGE_ROWS).after(mark) == (b"" if is_found else None)
 
 
-@pytest.mark.parametrize("is_private", [False, True], ids=["shared group", "private group"])
 @pytest.mark.parametrize(("name", "is_named"), [("tbname", True), ("g AS `tbname`", False)])
-def test_a_mappings_source_knows_its_topics_aliases(tdengine, is_private, name, is_named):
+def test_a_mappings_source_knows_its_topics_aliases(tdengine, name, is_named):
     _, topic_name = meters(tdengine, f"SELECT ts AS t, v, {name} FROM m")
     write(tdengine, [1])
     mapping = MappingSettings(tmq_topic=topic_name)
     upstream = TmqUpstream(tdengine.settings(), mapping, tdengine.catalog(), lambda: "g")
     topic = upstream.topic()
 
-    if is_private:
-        source = upstream.open_private(topic, Protected(topic_name, "unused"), entry_by_entry=False)
-    else:
-        source = upstream.join(topic, Unprotected(topic_name, ""))
+    source = upstream.open_private(topic, Route(topic_name, "unused"), entry_by_entry=False)
 
     with closing(source):
         assert next_message(source).blocks.is_named is is_named
@@ -228,7 +224,7 @@ def first_item(tdengine, topic_name, offset, cut=None):
     mapping, queues = MappingSettings(tmq_topic=topic_name), []
     upstream = TmqUpstream(tdengine.settings(), mapping, tdengine.catalog(), lambda: "owners")
     topic, deadline = upstream.topic(), time.monotonic() + 60
-    source = upstream.join(topic, Unprotected(topic_name, ""))
+    source = upstream.open_private(topic, Route(topic_name, "unused"), entry_by_entry=False)
     reading = Subscription(source, topic, Policy("m"), time, threading.Event(), queues.append, lambda _: None)
     with closing(reading):
         while time.monotonic() < deadline:

@@ -32,7 +32,6 @@ def test_the_bridge_expects_of_each_version_what_it_does(server):
     assert expected.merges_blocks == actual.merges_blocks
     assert expected.has_reload_topic == actual.reloads_topics
     assert expected.may_lock_accounts == expected.has_login_tokens == actual.guards_logins
-    assert expected.may_miss_skipped_tables >= actual.follows_tables_by_reading
 
 
 @pytest.mark.parametrize("version", ["3.3.9.0", "3.5.0.0", "4.0.0.0", "nightly"])
@@ -40,7 +39,7 @@ def test_an_unknown_version_gets_the_safe_answers(version):
     dialect = Dialect.of(version)
 
     assert (dialect.evidence, dialect.merges_blocks) == ("unknown", False)
-    assert dialect.may_lock_accounts and dialect.may_miss_skipped_tables
+    assert dialect.may_lock_accounts
 
 
 @pytest.mark.parametrize(
@@ -153,24 +152,6 @@ def test_a_scan_that_runs_out_of_time_is_an_empty_poll(simulated):
 
     assert source.poll(POLL_S) is None
     assert values(next_message(source)) == [1]
-
-
-@pytest.mark.dialect(follows_tables_by_reading=True)
-def test_an_unprotected_supertable_topic_gets_a_new_group_after_a_time_without_members(tdengine):
-    _, name = meters(tdengine)
-    settings, mapping = tdengine.settings(create_topics=False), MappingSettings(tmq_topic=name)
-    upstream = TmqUpstream(settings, mapping, tdengine.catalog(), lambda: "g")
-    topic = upstream.topic()
-    route = upstream.route(topic)
-    upstream.join(topic, route).close()
-    write(tdengine, [1], "skipped")
-
-    with closing(upstream.join(topic, route)) as source:
-        vgroup, wal = only_vgroup(source)
-        assert source.seek(vgroup, wal.end)
-        write(tdengine, [2], "skipped")
-
-        assert values(next_message(source)) == [2]
 
 
 @pytest.mark.dialect(forces_all_consumers_out=True)

@@ -6,7 +6,7 @@ import pytest
 
 from bridge.config.mapping import MappingSettings
 from bridge.errors import StopError
-from bridge.mirror.ports import Protected, Unprotected
+from bridge.mirror.ports import Route
 from bridge.mirror.safe.changes import table_changes
 from bridge.tdengine.own_topics import changes_topic, rows_topic
 from bridge.tdengine.upstream import TmqUpstream
@@ -107,27 +107,21 @@ def test_all_mappings_of_a_database_share_two_topics(tdengine, upstream_of, capl
     upstreams = upstream_of(tmq_topic=query), upstream_of(tmq_topic=stable), upstream_of(database=database)
     routes = [upstream.route(upstream.topic()) for upstream in upstreams]
 
-    assert routes == [Protected(query, changes), Protected(rows, changes), Protected(rows, changes)]
+    assert routes == [Route(query, changes), Route(rows, changes), Route(rows, changes)]
     assert len(tdengine.catalog().system("ins_topics", ["topic_name"], db_name=database)) == 4
     assert [line.split()[4] for line in caplog.messages if "Created" in line] == [f"{changes}:", f"{rows}:"]
 
 
-def test_without_leave_to_create_topics_the_printed_statements_protect_it(tdengine, upstream_of):
-    _, stable = meters(tdengine)
-    upstream = upstream_of(create_topics=False, tmq_topic=stable)
-    route = upstream.route(upstream.topic())
-    assert isinstance(route, Unprotected) and route.rows == stable
-
-    tdengine.execute(*route.reason.split("Run in TDengine: ")[1].rstrip(";").split(";"))
-
-    assert isinstance(upstream.route(upstream.topic()), Protected)
-
-
-def test_a_database_mapping_with_no_topic_to_read_stops_and_gives_the_statements(tdengine, upstream_of):
-    database, _ = meters(tdengine)
-    upstream = upstream_of(create_topics=False, database=database)
-    with pytest.raises(StopError, match=f"CREATE TOPIC IF NOT EXISTS `tmq_bridge_rows_{database}` WITH META"):
+@pytest.mark.parametrize("source", ["tmq_topic", "database"])
+def test_without_leave_to_create_topics_it_stops_until_its_statements_have_run(tdengine, upstream_of, source):
+    database, stable = meters(tdengine)
+    upstream = upstream_of(create_topics=False, **{source: stable if source == "tmq_topic" else database})
+    with pytest.raises(StopError, match="create_topics` is off") as stop:
         upstream.route(upstream.topic())
+
+    tdengine.execute(*str(stop.value).split("Run in TDengine: ")[1].rstrip(";").split(";"))
+
+    assert upstream.route(upstream.topic()).rows == rows_topic(database).name
 
 
 def test_a_topic_that_only_has_the_name_of_the_bridges_own_is_refused(tdengine, upstream_of):
@@ -136,19 +130,6 @@ def test_a_topic_that_only_has_the_name_of_the_bridges_own_is_refused(tdengine, 
     upstream = upstream_of(database=database)
     with pytest.raises(StopError, match="is not the one that the bridge needs"):
         upstream.route(upstream.topic())
-
-
-def test_a_server_at_its_limit_of_topics_leaves_the_mapping_unprotected(simulator):
-    _, stable = meters(simulator)
-    simulator.sim.max_topics = 2
-    upstream = TmqUpstream(simulator.settings(), MappingSettings(tmq_topic=stable), simulator.catalog(), str)
-
-    route = upstream.route(upstream.topic())
-
-    assert route.rows == stable
-    assert (
-        "tmqMaxTopicNum" in route.reason and "ONLY META" in route.reason and "WITH META" not in route.reason
-    )
 
 
 def test_databases_whose_names_differ_get_topics_whose_names_differ():

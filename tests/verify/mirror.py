@@ -8,7 +8,6 @@ from confluent_kafka import Producer
 from bridge.config.load import load_settings
 from bridge.devstack.bridge_process import command, write_config
 from bridge.mirror.checkpoint import Backfill
-from bridge.mirror.ports import Unprotected
 from bridge.records.emitter import Emitter
 from bridge.records.event_records import event_records
 from bridge.records.events import surplus_details, surplus_event
@@ -55,8 +54,7 @@ class Mirror:
         loaded = load_settings(write_config(self.path, self.config))
         self._wiring = Wiring(Services(loaded), loaded.mappings[0])
         self._topic = self._wiring.topic()
-        route = Unprotected(self._topic.name, "The test reads the topic itself.")
-        self._converters = self._wiring.ports(observer=None).converters(self._topic, route)
+        self._converters = self._wiring.ports(observer=None).converters(self._topic)
         self._by_vgroup = {vgroup: self._converters.converter(vgroup) for vgroup in self._topic.vgroups}
 
     def write(self, numbers, table="d1", value="{n}, 's{n}'"):
@@ -65,7 +63,7 @@ class Mirror:
 
     def take(self, rows):
         """The records of the next rows, which are not sent."""
-        self._source = self._source or self.tdengine.source(self._topic.name)
+        self._source = self._source or self.tdengine.source(self._wiring.upstream.route(self._topic).rows)
         records = []
         while rows > 0:
             message = next_message(self._source)

@@ -29,7 +29,7 @@ class NoneKept:
 
 @dataclass(frozen=True, slots=True)
 class MaybeKept:
-    """The last message was cut, or an earlier owner's may have been."""
+    """The last message was cut."""
 
     polls: int = 0
     """Those since then in which the client could have asked for the rest."""
@@ -53,11 +53,9 @@ class CarriedOff:
 class KeptBlocks:
     """Knows whether one vgroup's vnode may have kept blocks. It is used on the reader's thread."""
 
-    def __init__(self, source: Source, vgroup: int, vgroups: int, is_new_group: bool) -> None:
-        """`vgroups` is the number that the database has. A new group has had no other member."""
-        self.state: NoneKept | MaybeKept | CarryingOff | CarriedOff = (
-            NoneKept() if is_new_group else MaybeKept()
-        )
+    def __init__(self, source: Source, vgroup: int, vgroups: int) -> None:
+        """`vgroups` is the number that the database has. The consumer group must be a new one."""
+        self.state: NoneKept | MaybeKept | CarryingOff | CarriedOff = NoneKept()
         self._source = source
         self._vgroup = vgroup
         self._vgroups = vgroups

@@ -19,9 +19,9 @@ _MOST_DROPPED = 10
 class QueryRules:
     """Hands each of a cursor's events to the part that it concerns. It is used on the reader's thread."""
 
-    def __init__(self, source: Source, vgroup: int, vgroups: int, is_new_group: bool, since: float) -> None:
+    def __init__(self, source: Source, vgroup: int, vgroups: int, since: float) -> None:
         """The first arguments are those of `KeptBlocks`. The client sent no request before `since`."""
-        self._kept = KeptBlocks(source, vgroup, vgroups, is_new_group)
+        self._kept = KeptBlocks(source, vgroup, vgroups)
         self._entry = CutEntry()
         self._age = _ReplyAge(vgroups, since)
         self._next = _NextReply.UNASKED

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from bridge.errors import ResubscribeError, RetryError, UnreachableError
 from bridge.mirror.policy import Policy
-from bridge.mirror.ports import FirstGroup, Ports, Protected, Source, Topic
+from bridge.mirror.ports import FirstGroup, Ports, Route, Source, Topic
 from bridge.mirror.queue import DroppedUnread, ReadRequest, VgroupQueue
 from bridge.mirror.safe.database_gate import DatabaseGate
 from bridge.mirror.safe.gate import Gate, Need
@@ -90,7 +90,7 @@ class SafeReading:
         source: Source,
         first: FirstGroup | None,
         topic: Topic,
-        route: Protected,
+        route: Route,
         policy: Policy,
         ports: Ports,
         wake: threading.Event,
@@ -308,7 +308,7 @@ class SafeReading:
         # The gates hold what is read ahead, so the subscription's own queues need room for just one item.
         policy = replace(self._policy, queue_bytes=1)
         subscription = Subscription(
-            source, self.topic, policy, self._clock, self._wake, attach, lambda _: None, is_new_group=True
+            source, self.topic, policy, self._clock, self._wake, attach, lambda _: None
         )
         now = self._clock.monotonic()
         self._group = _PrivateGroup(subscription, entry_by_entry, queues, now, now)

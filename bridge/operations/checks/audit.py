@@ -6,18 +6,15 @@ from bridge.operations.audit import UNAUDITED, audit_obstacle
 from bridge.operations.checks.findings import Findings
 from bridge.operations.checks.kafka import KafkaChecks
 from bridge.operations.checks.requirements import KafkaTopic, audit_topics
-from bridge.operations.protection import Protection
 from bridge.service.wiring import Wiring
 
 
-def check_audit(
-    findings: Findings, wiring: Wiring, topic: Topic, protection: Protection, kafka: KafkaChecks
-) -> None:
+def check_audit(findings: Findings, wiring: Wiring, topic: Topic, kafka: KafkaChecks) -> None:
     mode = wiring.mapping.audit.mode
     if mode == "off":
         findings.add("audit", "ok", "It is off, so only `tmq-bridge verify` finds rows that TMQ leaves out.")
         return
-    if reason := audit_obstacle(wiring, topic, protection):
+    if reason := audit_obstacle(wiring, topic):
         findings.add("audit", "warning", f"{UNAUDITED} {reason}")
         return
     if kafka.cluster_id is None:

@@ -1,6 +1,5 @@
 """Tests one mapping: its TMQ topic, schemas, Kafka topics and checkpoints."""
 
-from collections.abc import Collection
 from contextlib import suppress
 
 from bridge.errors import BridgeError, StopError
@@ -22,7 +21,6 @@ from bridge.operations.positions.stored import read_stored_positions
 from bridge.operations.preview.dry_run import DryRun
 from bridge.operations.wording import listed, some_of
 from bridge.service.wiring import Wiring
-from bridge.tdengine.own_topics import OwnTopic
 from bridge.tdengine.sql import identifier
 from bridge.tdengine.topics import outdated_star
 
@@ -43,13 +41,8 @@ class MappingChecks:
         with self.findings.testing("TMQ topic", tdengine.REMEDY):
             self.coverage = Coverage.of(self._wiring.catalog, self._mapping, self._check_topic())
 
-    def run(
-        self, kafka: KafkaChecks, has_redis: bool, has_registry: bool, wanted_topics: Collection[OwnTopic]
-    ) -> None:
-        """Follows `describe`, and leaves out what needs a service that has failed its own test.
-
-        `wanted_topics` are the TMQ topics that the site's mappings together will have to create.
-        """
+    def run(self, kafka: KafkaChecks, has_redis: bool, has_registry: bool) -> None:
+        """Follows `describe`, and leaves out what needs a service that has failed its own test."""
         if self.coverage is None:
             return
         findings, mapping, topic = self.findings, self._mapping, self.coverage.topic
@@ -63,13 +56,13 @@ class MappingChecks:
         with findings.testing("records", _AGAIN):
             self._check_record_settings(topic)
         wal: dict[int, WalRange] = {}
-        protection = ProtectionChecks(self._wiring.settings, mapping, self._wiring.catalog, topic)
+        protection = ProtectionChecks(self._wiring, topic)
         with findings.testing("privileges", tdengine.REMEDY):
             wal = self._check_privileges(topic, protection)
         with findings.testing("protection", tdengine.REMEDY):
-            foreseen = protection.report(findings, wanted_topics)
-            with findings.testing("audit", _AGAIN):
-                check_audit(findings, self._wiring, topic, foreseen, kafka)
+            protection.report(findings)
+        with findings.testing("audit", _AGAIN):
+            check_audit(findings, self._wiring, topic, kafka)
         if kafka.cluster_id and has_redis:
             with findings.testing("checkpoints", _AGAIN):
                 self._check_checkpoints(topic, Identity(topic.cluster, topic.database, kafka.cluster_id), wal)

@@ -1,10 +1,9 @@
 """Runs the tests that need services, side by side, so that an outage costs one time-out."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 
 from bridge.config.settings import Settings
-from bridge.errors import BridgeError
 from bridge.operations.checks.findings import Finding, Findings
 from bridge.operations.checks.kafka import KafkaChecks
 from bridge.operations.checks.mapping import MappingChecks
@@ -13,10 +12,8 @@ from bridge.operations.checks.redis import check_redis
 from bridge.operations.checks.registry import check_registry
 from bridge.operations.checks.tdengine import check_retention, check_server
 from bridge.operations.positions.stored import read_kafka
-from bridge.operations.protection import missing_topics
 from bridge.service.wiring import Services, Wiring
 from bridge.tdengine.connect import open_catalog
-from bridge.tdengine.own_topics import OwnTopic
 
 _AT_ONCE = 8
 
@@ -39,11 +36,7 @@ def check_services(settings: Settings) -> list[Finding]:
         list(pool.map(MappingChecks.describe, mappings))
         coverages = [checks.coverage for checks in mappings if checks.coverage]
         topics = [coverage.topic for coverage in coverages]
-        wanted: list[OwnTopic] = []
-        # The mapping concerned meets the same error in its own tests, and reports it there.
-        with suppress(BridgeError):
-            wanted = missing_topics(catalog, topics)
-        list(pool.map(lambda m: m.run(kafka, has_redis.result(), has_registry.result(), wanted), mappings))
+        list(pool.map(lambda m: m.run(kafka, has_redis.result(), has_registry.result()), mappings))
         check_retention(of["tdengine"], catalog, topics)
         check_overlaps(of["mappings"], settings.name, coverages)
         for future in (has_tdengine, has_redis, has_registry):

@@ -13,9 +13,9 @@ from bridge.mirror.checkpoint import Checkpoint, Committed, Identity
 from bridge.mirror.commands import Change, amend, forget
 from bridge.operations.positions.stored import read_stored_positions
 from bridge.operations.positions.wal import Wal, WalInspector
-from bridge.operations.protection import missing_topics
 from bridge.operations.wording import listed
 from bridge.service.wiring import Services, Wiring
+from bridge.tdengine.own_topics import missing_topics
 
 _AT_ONCE = 8
 

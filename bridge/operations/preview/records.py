@@ -61,7 +61,7 @@ def preview(wiring: Wiring, rows: int) -> Preview:
     names = family_names(wiring.catalog, wiring.mapping, topic)
     if len(names) > MAX_FAMILIES:
         notes.append(f"These are the schemas of the first {MAX_FAMILIES} of {len(names):,} tables.")
-    protection = foresee(wiring.catalog, wiring.settings.tdengine, wiring.mapping, topic)
+    protection = foresee(wiring, topic)
     tmq_topic = _rows_source(wiring.catalog, wiring.mapping, topic, protection)
     reads_database = tmq_topic != wiring.mapping.tmq_topic
     try:
@@ -78,7 +78,7 @@ def preview(wiring: Wiring, rows: int) -> Preview:
         records = _first(rows, _from_storage(wiring.catalog, topic, dry_run), dry_run)
         then = ", so these are stored ones, which only `start: history` or `backfill` copies" * bool(records)
         notes.append(f"No rows were found in the WAL{then}." if tmq_topic else _NO_TOPIC)
-    if protection.is_lacking or not tmq_topic:
+    if protection.state == "cannot run" or not tmq_topic:
         notes.append(protection.text)
     return Preview(outlines, records, notes)
 

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from bridge.errors import BridgeError, StopError
 from bridge.mirror.ports import Topic
-from bridge.operations.protection import lack_of_room, missing_topics
 from bridge.tdengine.catalog import Catalog
+from bridge.tdengine.own_topics import missing_topics
 from bridge.tdengine.sql import identifier
+from bridge.tdengine.topic_room import lack_of_room
 
 _DAY_S = 86400
 _FEWER = "Or choose fewer databases with --database."
@@ -26,11 +27,9 @@ class Preparation:
         alters = (f"ALTER DATABASE {identifier(database)} WAL_RETENTION_PERIOD" for database in without_wal)
         self.retentions = [Step(f"{alter} {_DAY_S}", f"{alter} 0") for alter in alters]
         """TDengine refuses a topic on a database that keeps no WAL, and `run` never changes a database."""
-        self.topics = [
-            Step(own.statement, f"DROP TOPIC IF EXISTS {identifier(own.name)}")
-            for own in missing_topics(catalog, topics)
-        ]
-        lack = lack_of_room(catalog, len(self.topics)) if self.topics else None
+        missing = missing_topics(catalog, topics)
+        self.topics = [Step(own.statement, f"DROP TOPIC IF EXISTS {identifier(own.name)}") for own in missing]
+        lack = lack_of_room(catalog, missing) if missing else None
         self.obstacle = lack and f"{lack} {_FEWER}"
 
     @property

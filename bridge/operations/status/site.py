@@ -19,7 +19,6 @@ from bridge.mirror.ports import Topic
 from bridge.mirror.status import headroom_s
 from bridge.mirror.wording import incomplete_advice
 from bridge.offsets.replicas import ReplicaStatuses
-from bridge.operations.protection import UNPROTECTED
 from bridge.operations.status.live import Live, Report
 from bridge.operations.status.snapshots import MappingSnapshot, take_snapshots
 from bridge.service.wiring import Services
@@ -57,7 +56,7 @@ class MappingState:
     """If nothing reads the WAL: how long it lasts, or what the first run will create."""
     vgroups: list[VgroupState]
     unprotected: str | None
-    """Why the mapping has no safe reading, with the remedy."""
+    """The reason again, if the mapping has stopped for lack of the bridge's own TMQ topics."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,21 +133,15 @@ def _mapping(snapshot: MappingSnapshot, live: Live | None, unix_time: float) -> 
     # Rows that may be missing make a mapping degraded, also while it is paused or no replica runs it.
     states += [("degraded", f"Vgroup {v.vgroup}: {v.reason}") for v in vgroups if v.incomplete]
     protection = None if reports else snapshot.protection
-    foreseen = protection.text if protection and protection.is_lacking else None
+    foreseen = protection.text if protection and protection.state == "cannot run" else None
     if foreseen:
-        states.append(("degraded", foreseen))
+        states.append(("stopped", foreseen))
     state, reason = min(states, key=lambda pair: STATES.index(pair[0]))
     halted = [v for v in vgroups if v.state in ("stopped", "paused", "unowned") and v.offset is not None]
     upcoming = protection.text if protection and protection.state == "at first run" else None
     advice = _advice(snapshot.topic, halted) or upcoming
-    return MappingState(name, state, reason, advice, vgroups, foreseen or _reported_unprotected(reports))
-
-
-def _reported_unprotected(reports: list[Report]) -> str | None:
-    for report in reports:
-        if "unprotected" not in report:
-            return f"{UNPROTECTED} {report['owner']} runs a release that has no safe reading. Upgrade it."
-    return next((report["unprotected"] for report in reports if report["unprotected"]), None)
+    unprotected = foreseen or next(filter(None, (report.get("unprotected") for report in reports)), None)
+    return MappingState(name, state, reason, advice, vgroups, unprotected)
 
 
 def _claimed(claim: Report, stored: VgroupState) -> VgroupState:

@@ -51,10 +51,10 @@ def take_snapshots(
         mapping = snapshot.mapping
         with closing(Wiring(services, mapping)) as wiring:
             snapshot.topic = topic = wiring.topic()
-            snapshot.protection = foresee(wiring.catalog, settings.tdengine, mapping, topic)
+            snapshot.protection = foresee(wiring, topic)
             if needs_wal(mapping.name, topic):
                 snapshot.wal = WalInspector(settings, mapping, wiring.catalog, topic).read()
-                snapshot.audit_obstacle = audit_obstacle(wiring, topic, snapshot.protection)
+                snapshot.audit_obstacle = audit_obstacle(wiring, topic)
 
     snapshots = [MappingSnapshot(mapping) for mapping in mappings]
     with ThreadPoolExecutor(_AT_ONCE) as pool:

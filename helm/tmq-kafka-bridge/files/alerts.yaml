@@ -93,16 +93,6 @@ groups:
           summary: WAL of {{ $labels.mapping }} expired unread, and was skipped or backfilled.
           runbook_url: docs/runbook.md#tmqbridgegap
 
-      - alert: TmqBridgeUnprotected
-        expr: |
-          min by (namespace, job, mapping) (tmq_bridge_mapping_protected{job=~"tmq-bridge.*"}) == 0
-        for: 3m
-        labels:
-          severity: warning
-        annotations:
-          summary: The mapping {{ $labels.mapping }} can lose rows when tables are created or tags are set.
-          runbook_url: docs/runbook.md#tmqbridgeunprotected
-
       # The wait leaves the audit time to repair them.
       - alert: TmqBridgeIncompleteTables
         expr: |

@@ -108,7 +108,7 @@ class Converters:
             catalog=Catalog(plant.model.connect),
             destinations=schemas,
             publisher=Publisher(schemas),
-            reads_database=plant.protected and plant.topic.kind != "query",
+            reads_database=plant.topic.kind != "query",
         )
 
     def converter(self, vgroup):

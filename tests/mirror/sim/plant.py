@@ -11,6 +11,7 @@ from bridge.devstack.simulator.groups import Group
 from bridge.tdengine.catalog import Catalog
 
 GROUP = "site.readings"
+SHARED_TOPIC = "changes"
 RETENTION_S = 20
 TOPICS = {
     "stable": "AS STABLE db.meters",
@@ -66,27 +67,21 @@ class _PacedGroup(Group):
 
 
 class Plant:
-    def __init__(
-        self, scheduler, kind, vgroups, protected=False, new_group_s=0.4, tells_offsets=True, **model_options
-    ):
+    def __init__(self, scheduler, kind, vgroups, new_group_s=0.4, tells_offsets=True, **model_options):
         self.kind = kind
-        self.protected = protected
-        """Whether the bridge has the two topics of a safe reading."""
-        self.may_protect = True
+        self.has_own_topics = True
         self.tells_offsets = tells_offsets
         self.new_group_s = new_group_s
         self.private_groups = count()
-        self.shared_topic = "changes" if protected else "readings"
         self.model = model = _UnlockedModel(
             scheduler.chance.getrandbits(32), scheduler.monotonic, **model_options
         )
         model.execute(f"CREATE DATABASE db VGROUPS {vgroups} WAL_RETENTION_PERIOD {RETENTION_S}")
         model.execute("CREATE STABLE db.meters (ts TIMESTAMP, mark VARCHAR(16), wanted INT) TAGS (site INT)")
         model.execute(f"CREATE TOPIC readings {TOPICS[kind]}")
-        if protected:
-            model.execute("CREATE TOPIC all_rows WITH META AS DATABASE db")
-            model.execute("CREATE TOPIC changes ONLY META AS DATABASE db")
-        model.groups[self.shared_topic, GROUP] = _PacedGroup(model, self.shared_topic, scheduler)
+        model.execute("CREATE TOPIC all_rows WITH META AS DATABASE db")
+        model.execute("CREATE TOPIC changes ONLY META AS DATABASE db")
+        model.groups[SHARED_TOPIC, GROUP] = _PacedGroup(model, SHARED_TOPIC, scheduler)
         self.topic = Catalog(model.connect).topic("readings")
         self.wals = model.database("db").wals
         self.writes = []
@@ -166,10 +161,8 @@ class Plant:
         self._scheduler.note("tdengine", f"moves {vgroup} to another node")
 
     def drop_group(self):
-        Catalog(self.model.connect).drop_group(self.shared_topic, GROUP, force=True)
-        self.model.groups[self.shared_topic, GROUP] = _PacedGroup(
-            self.model, self.shared_topic, self._scheduler
-        )
+        Catalog(self.model.connect).drop_group(SHARED_TOPIC, GROUP, force=True)
+        self.model.groups[SHARED_TOPIC, GROUP] = _PacedGroup(self.model, SHARED_TOPIC, self._scheduler)
 
     def row_ends(self):
         """The offset after each vgroup's last row."""

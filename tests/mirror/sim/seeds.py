@@ -12,13 +12,10 @@ _STORM_S = 5
 _LONGEST_FAULT_S = 3
 
 
-def run_seed(seed, trace=None, exposed=False):
-    """Raises `AssertionError` if the promise is broken, and else counts what happened.
-
-    With `exposed`, tables change under a bridge that takes TMQ's word, which should break the promise.
-    """
-    with World(seed, trace=trace, **_setting(random.Random(-seed - 1), trace, exposed)) as world:
-        tally = _storm(world, changes_tables=exposed or world.plant.protected)
+def run_seed(seed, trace=None):
+    """Raises `AssertionError` if the promise is broken, and else counts what happened."""
+    with World(seed, trace=trace, **_setting(random.Random(-seed - 1), trace)) as world:
+        tally = _storm(world)
         _calm(world)
     _judge_heartbeats(world.plant)
     judge = world.judge
@@ -41,9 +38,8 @@ def _judge_heartbeats(plant):
             assert not is_claimed or offset < beat.offset, f"{beat} lacks the write at {offset}"
 
 
-def _setting(chance, trace, exposed):
+def _setting(chance, trace):
     pick = chance.choice
-    protected = chance.random() < 0.6 and not exposed
     setting = {
         "kind": pick(list(TOPICS)),
         "vgroups": pick((1, 1, 2, 2, 3)),
@@ -51,10 +47,9 @@ def _setting(chance, trace, exposed):
         "model": {
             "max_rows": pick((1, 3, 4096)),
             "stale": pick((None, None, True, False)),
-            "protected": protected,
             "new_group_s": pick((0, 0.4, 2)),
             "tells_offsets": pick((True, False)),
-            "races": 0.5 * (protected or exposed),
+            "races": 0.5,
         },
         "start": pick(("earliest", "earliest", "latest", "history")),
         "on_gap": pick(("stop", "skip", "backfill")),
@@ -69,12 +64,11 @@ def _setting(chance, trace, exposed):
     return setting
 
 
-def _storm(world, changes_tables):
+def _storm(world):
     chance, scheduler, faults = world.chance, world.scheduler, Faults(world)
     # A few kinds a seed, so that each meets the others, and itself, often.
     kinds = chance.sample([kind for kind in KINDS if kind not in TABLE_CHANGES], chance.randint(2, 6))
-    if changes_tables:
-        kinds += chance.sample(TABLE_CHANGES, chance.randint(1, 3))
+    kinds += chance.sample(TABLE_CHANGES, chance.randint(1, 3))
     if "lose_checkpoints" in kinds and "flush_redis" in kinds:
         kinds.remove("flush_redis")
     chosen = chance.choices(kinds, k=chance.randint(4, 12))

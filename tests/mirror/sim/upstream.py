@@ -1,7 +1,7 @@
 """One process's view of the simulated TDengine."""
 
-from bridge.errors import RetryError
-from bridge.mirror.ports import FirstGroup, Protected, Unprotected
+from bridge.errors import NoOwnTopicsError, RetryError
+from bridge.mirror.ports import FirstGroup, Route
 from bridge.tdengine.cuts import QuerySource
 from tests.mirror.sim.plant import GROUP
 
@@ -20,19 +20,14 @@ class FakeUpstream:
         return self._plant.topic
 
     def route(self, topic):
-        if not (self._plant.protected and self._plant.may_protect):
-            return Unprotected("readings", "It is unprotected.")
-        return Protected("readings" if topic.kind == "query" else "all_rows", "changes")
+        if not self._plant.has_own_topics:
+            raise NoOwnTopicsError("It cannot read without its own topics.")
+        return Route("readings" if topic.kind == "query" else "all_rows", "changes")
 
     def join(self, topic, route):
         self._process.at("tmq.subscribe")
-        is_protected = isinstance(route, Protected)
-        name, is_query = (
-            route.changes if is_protected else route.rows,
-            topic.kind == "query" and not is_protected,
-        )
-        self._process.source = source = self._subscribe(name, GROUP)
-        return self._yielding(source, is_query, lambda: setattr(self._process, "source", None))
+        self._process.source = source = self._subscribe(route.changes, GROUP)
+        return self._yielding(source, False, lambda: setattr(self._process, "source", None))
 
     def open_private(self, topic, route, entry_by_entry):
         plant, process = self._plant, self._process

@@ -144,11 +144,8 @@ class World:
         return all(map(self._is_well, self.statuses()))
 
     def _is_well(self, status):
-        """Degraded only by what the scene itself has caused: no safe route, or tables that were given up."""
-        causes = {
-            status.unprotected,
-            *(f"Vgroup {v.vgroup}: {v.reason}" for v in status.vgroups if v.incomplete),
-        }
+        """Degraded only by what the scene itself has caused: tables that were given up."""
+        causes = {f"Vgroup {v.vgroup}: {v.reason}" for v in status.vgroups if v.incomplete}
         has_started = status.database_vgroups and all(
             v.state == "running" or v.incomplete for v in status.vgroups
         )
