@@ -17,7 +17,7 @@ def repeat_a_commit(world, step):
 
 @pytest.mark.parametrize("step", LATE_STEPS)
 def test_the_next_transaction_has_a_new_epoch_and_the_mapping_keeps_running(make_world, step):
-    world = make_world(idle_checkpoint_s=60, model={"protected": True})
+    world = make_world(idle_checkpoint_s=60)
     running(world)
     repeat_a_commit(world, step)
     for rows in range(3, 6):
