@@ -44,6 +44,9 @@ def _campaign(
     tag_period_s: Annotated[float, typer.Option(help="The mean time between two changes of a tag.")] = 4,
     release: Annotated[Path | None, _RELEASE] = None,
     drops: Annotated[bool, typer.Option(help="Drop tables too, which can crash TDengine 3.3.6.")] = True,
+    late_share: Annotated[
+        float, typer.Option(min=0, max=1, help="Of the faults, those that are late requests to Kafka.")
+    ] = 1 / 3,
 ) -> None:
     options = campaign.Options(
         seed,
@@ -56,6 +59,7 @@ def _campaign(
         tag_period_s,
         release,
         drops,
+        late_share,
     )
     sys.exit(not campaign.campaign(url, options))
 

@@ -4,6 +4,7 @@ All kinds of mapping mirror one database at once. Meanwhile its tables are creat
 tags are set and supertables are altered. A table that is dropped may lack its last rows, if the bridge warns.
 """
 
+import math
 import os
 import random
 import re
@@ -22,16 +23,20 @@ from bridge.devstack.bridge_process import BridgeProcess
 from bridge.devstack.process import LOOPBACK
 from bridge.devstack.reader import Reader, Record
 from chaos.changes import Changes
-from chaos.faults import MISSED, RESTART_VARIABLES, Fault, Proxies, commit_interval_ms, faults_of
+from chaos.faults import MISSED, RESTART_VARIABLES, Fault, Proxies, commit_interval_ms, faults_of, late_faults
 from chaos.kinds import Kind, runnable
+from chaos.late import LateRequests
 from chaos.lives import PREFIX, STABLES
 from chaos.rig import NAME, Rig, TrialError, outcome, say, wait_for
 from testbed.kafka import Kafka
+from testbed.late_requests import KafkaProxy
 from testbed.proxy import Proxy
 from testbed.registry import Registry
 
 _FAULTS_A_ROUND = 50
 _LONGEST_PAUSE_S = 2
+_TAKEOVERS = signal.SIGKILL, signal.SIGTERM
+"""Each round ends with these, which count as faults too."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +51,7 @@ class Options:
     tag_period_s: float
     release: Path | None
     drops: bool
+    late_share: float
 
 
 def campaign(url: str, options: Options) -> bool:
@@ -59,7 +65,8 @@ def campaign(url: str, options: Options) -> bool:
             say(f"Left out: {name}. Set {variable} to a command that does it.")
     kinds = runnable(options.kinds, by_release=options.release is not None)
     with ExitStack() as stack:
-        proxies = Proxies(*(stack.enter_context(Proxy()) for _ in range(3)))
+        kafka_proxy = stack.enter_context(KafkaProxy())
+        proxies = Proxies(kafka_proxy, stack.enter_context(Proxy()), stack.enter_context(Proxy()))
         kafka = Kafka(brokers=3, proxy=proxies.kafka, properties={"log.cleaner.backoff.ms": 1000})
         rig = Rig(stack, url, kafka, options.vgroups, tables=1000, kinds=kinds)
         # Apicurio's in-memory database locks up when a dozen workers register schemas at the same moment.
@@ -75,8 +82,9 @@ def campaign(url: str, options: Options) -> bool:
         changes = Changes(rig, options.seed, options.tag_period_s, options.drops)
         urls = None, None, os.getenv("TDENGINE_NATIVE_URL")
         bridges = [rig.bridge(each, options.release) for each in urls]
-        faults = _chosen(faults_of(rig, bridges, proxies, changes, options.release), options.only)
-        trial = _Trial(rig, bridges, faults, random.Random(options.seed))
+        late = LateRequests(kafka, kafka_proxy)
+        faults = faults_of(rig, bridges, proxies, changes, options.release) + late_faults(late)
+        trial = _Trial(rig, bridges, _chosen(faults, options.only), options)
         with rig.writing(options.seed, options.rows_per_s):
             rig.settle(bridges)
             with changes.running():
@@ -86,11 +94,15 @@ def campaign(url: str, options: Options) -> bool:
         offsets = [message.offset() or 0 for message in reader.messages(f"tmq-bridge.{NAME}.checkpoints")]
         say(f"The checkpoint topic keeps {len(offsets):,} records of {offsets[-1]:,} offsets")
         trial.report()
+        say(str(late))
         say(", ".join(f"{name} {count}" for name, count in sorted(changes.done.items())))
         extra = rig.extra_copies()
         count = trial.struck.total()
         failed = [kind for kind in rig.kinds if not _judge(rig, changes, kind, reader, extra)]
-        say(f"{outcome(not failed)}: seed {options.seed}, Kafka {kafka.version}, {count} faults")
+        say(
+            f"{outcome(not failed)}: seed {options.seed}, Kafka {kafka.version}, {count} faults, "
+            f"{trial.late_struck} of them late requests"
+        )
         return not failed
 
 
@@ -138,21 +150,24 @@ def _chosen(faults: list[Fault], only: list[str]) -> list[Fault]:
 
 
 class _Trial:
-    def __init__(
-        self, rig: Rig, bridges: list[BridgeProcess], faults: list[Fault], chance: random.Random
-    ) -> None:
+    def __init__(self, rig: Rig, bridges: list[BridgeProcess], faults: list[Fault], options: Options) -> None:
         self.struck: Counter[str] = Counter()
         self._rig = rig
         self._bridges = bridges
         self._faults = faults
-        self._chance = chance
+        self._chance = random.Random(options.seed)
+        self._late_share = options.late_share
         self._series: dict[str, list[float]] = defaultdict(list)
+
+    @property
+    def late_struck(self) -> int:
+        return sum(self.struck[fault.name] for fault in self._faults if fault.is_late_request)
 
     def run(self, count: int, deadline: float) -> None:
         while self.struck.total() < count and time.monotonic() < deadline:
             self._storm(min(count - self.struck.total(), _FAULTS_A_ROUND))
             self._rig.settle(self._bridges)
-            for number in (signal.SIGKILL, signal.SIGTERM):
+            for number in _TAKEOVERS:
                 self._time_takeover(self._chance.choice(self._bridges[1:]), number)
             self._sample()
             say(f"{self.struck.total()} faults, {self._rig.meters.written:,} rows")
@@ -168,13 +183,26 @@ class _Trial:
         chance, futures = self._chance, list[Future[object]]()
         with ExitStack() as stack:
             pools = {f.target: stack.enter_context(ThreadPoolExecutor(1)) for f in self._faults}
-            for fault in chance.choices(self._faults, [f.weight for f in self._faults], k=count):
+            for fault in self._draw(count):
                 futures.append(
                     pools[fault.target].submit(self._strike, fault, random.Random(chance.random()))
                 )
                 time.sleep(chance.uniform(0, _LONGEST_PAUSE_S))
         for future in futures:
             future.result()
+
+    def _draw(self, count: int) -> list[Fault]:
+        """Draws as many late requests as bring their share, by the round's end, up to the one asked for."""
+        late = [fault for fault in self._faults if fault.is_late_request]
+        others = [fault for fault in self._faults if not fault.is_late_request]
+        due = math.ceil(self._late_share * (self.struck.total() + count + len(_TAKEOVERS)))
+        late_count = min(max(due - self.late_struck, 0), count)
+        drawn = []
+        # `--only` can leave one of the two lists empty.
+        for faults, wanted in (late or others, late_count), (others or late, count - late_count):
+            drawn += self._chance.choices(faults, [fault.weight for fault in faults], k=wanted)
+        self._chance.shuffle(drawn)
+        return drawn
 
     def _strike(self, fault: Fault, chance: random.Random) -> None:
         say(f"  {fault.name} ({fault.target})")

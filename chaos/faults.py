@@ -20,6 +20,7 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
 
 from bridge.devstack.bridge_process import BridgeProcess, release_env
 from chaos.changes import Changes
+from chaos.late import LateRequests
 from chaos.rig import NAME, Rig, TrialError, wait_for
 from testbed.kafka import ends_transaction
 from testbed.proxy import Proxy
@@ -39,6 +40,7 @@ class Fault:
     weight: float
     strike: Callable[[random.Random], object]
     """Returns `MISSED` if it found nothing to break."""
+    is_late_request: bool = False
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,18 @@ def faults_of(
         if command := os.getenv(variable):
             faults.append(Fault(name, "tdengine", 1, partial(_restart, command, changes)))
     return faults + _service_faults(rig, proxies, release)
+
+
+def late_faults(late: LateRequests) -> list[Fault]:
+    """A late commit is the one that Kafka cannot tell from a timely one, so it is drawn most."""
+
+    def strike(deliver: Callable[[], bool], _: random.Random) -> object:
+        return None if deliver() else MISSED
+
+    return [
+        Fault(name, "kafka link", 4 if name == "late commit" else 1, partial(strike, deliver), True)
+        for name, deliver in late.strikes.items()
+    ]
 
 
 def run(command: str, *arguments: str) -> None:
