@@ -23,7 +23,9 @@ from bridge.kafka.clients import connection_properties
 from bridge.kafka.errors import create, describe, outage, refusal, translate
 
 _TIMEOUT_S = 10
+_BRIEF_TIMEOUT_S = 2
 _LEADER_TRIES = 30
+_LISTING_TRIES = 50
 _REFUSED = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG, KafkaError.INVALID_REQUEST)
 _NO_LEADER = (KafkaError.NOT_LEADER_FOR_PARTITION, KafkaError.LEADER_NOT_AVAILABLE)
 # A refused login makes a call wait and not fail, so the client's errors are checked this often meanwhile.
@@ -67,6 +69,27 @@ class Cluster:
                     return None
                 raise
         return TopicInfo(str(found.topic_id), len(found.partitions), {k: e.value for k, e in entries.items()})
+
+    def await_topic(self, name: str) -> TopicInfo | None:
+        """Like `topic`, with five seconds of patience, since each broker learns of a new one by itself."""
+        for _ in range(_LISTING_TRIES):
+            if info := self.topic(name):
+                return info
+            time.sleep(0.1)
+        return None
+
+    def topic_ids(self, names: list[str]) -> dict[str, str]:
+        """Of those that exist, in one request. It gives up soon, because a commit waits for it."""
+        ids = {}
+        with self._admin("describing the topics of rows") as (admin, wait):
+            answers = admin.describe_topics(TopicCollection(names), request_timeout=_BRIEF_TIMEOUT_S)
+            for name, described in answers.items():
+                try:
+                    ids[name] = str(wait(described).topic_id)
+                except KafkaException as error:
+                    if error.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
+                        raise
+        return ids
 
     def topic_names(self) -> list[str]:
         """Those that the user may describe."""

@@ -28,6 +28,8 @@ class KafkaLog:
         self._checkpoints = checkpoints
         self._topics = topics
         self._refusals: Counter[int] = Counter()
+        self._commands: dict[int, str | None] = {}
+        """Each vgroup's last command, as of the last `read`."""
 
     def cluster(self) -> str:
         cluster_id = self._cluster.id()
@@ -55,6 +57,14 @@ class KafkaLog:
 
         It waits for open transactions. `hint` is Redis's copy, and says where in the topic to begin.
         """
+        stored = self._find(vgroup, hint)
+        command = stored.checkpoint.command if stored else None
+        if stored and self._commands.get(vgroup, command) != command:
+            self._topics.deletions.heed_command(copies_rows=stored.checkpoint.backfill is not None)
+        self._commands[vgroup] = command
+        return stored
+
+    def _find(self, vgroup: int, hint: Committed | None) -> Committed | None:
         key, end = self._key(vgroup), self._checkpoints.settled_end()
         # A wrong hint does no harm. A record of this key that is found between the hint and the end is the
         # latest one, and if none is found, the whole topic is consulted.

@@ -111,6 +111,7 @@ class KafkaSink:
         feed = self._feed
         if feed is None:
             raise ReacquireError("The producer is closed")
+        self._stop_at_deleted_topic(batches, fresh=False)
         producer = feed.producer
         locations: list[int] = []
         self._started = time.monotonic()
@@ -137,7 +138,10 @@ class KafkaSink:
             return max([0, *locations])
         # `_failure` can make confluent-kafka raise again. Inside the `except` block, that would leak the
         # producer, as the comment in `close` explains.
-        raise self._failure(failed)
+        failure = self._failure(failed)
+        # For a deleted topic, Kafka's error is often a time-out, and names another topic of the transaction.
+        self._stop_at_deleted_topic(batches, fresh=True)
+        raise failure
 
     def _send(self, feed: Feed, batch: Batch, span: range) -> None:
         records, headers = batch.records, batch.headers or None
@@ -180,6 +184,13 @@ class KafkaSink:
 
     def _left_s(self) -> float:
         return self._started + self._kafka.transaction_timeout_s - time.monotonic()
+
+    def _stop_at_deleted_topic(self, batches: Sequence[Batch], fresh: bool) -> None:
+        deletions = self._topics.deletions
+        if suspects := deletions.suspects(fresh):
+            rows = (batch.records for batch in batches if isinstance(batch.records, Records))
+            for topic in sorted(suspects.intersection(topic for records in rows for topic in records.topics)):
+                deletions.confirm(topic)
 
     def _failure(self, error: KafkaError) -> BridgeError:
         self._topics.forget()

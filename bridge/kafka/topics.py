@@ -2,7 +2,6 @@
 
 import logging
 import threading
-import time
 
 from cachetools import TTLCache
 
@@ -12,6 +11,8 @@ from bridge.errors import RetryError, StopError
 from bridge.kafka.clients import max_record_bytes
 from bridge.kafka.cluster import Cluster, TopicInfo
 from bridge.kafka.creation import TopicRequest, create_topic, notes_request, rows_request, state_request
+from bridge.kafka.deletions import Deletions
+from bridge.kafka.retention import max_kept_age_ms
 from bridge.kafka.table_topics import TableTopicCap
 from bridge.output.destinations import Limits
 from bridge.output.sharing import NamedLocks
@@ -60,10 +61,8 @@ def ensure(cluster: Cluster, settings: Settings, request: TopicRequest) -> Topic
     if (refused := create_topic(cluster, request)) is not None:
         without = f", without {', '.join(refused)}, which the broker refuses" if refused else ""
         log.info("Created the Kafka topic %s%s", name, without)
-    for _ in range(50):
-        if info := cluster.topic(name):
-            return info
-        time.sleep(0.1)
+    if info := cluster.await_topic(name):
+        return info
     raise RetryError(f"Kafka does not list the new topic {name} yet")
 
 
@@ -74,9 +73,12 @@ class DataTopics:
     """
 
     def __init__(self, cluster: Cluster, settings: Settings, mapping: MappingSettings) -> None:
+        self.deletions = Deletions(cluster, mapping.name)
         self._cluster = cluster
         self._settings = settings
         self._wanted = mapping.topic
+        self._has_row_times = mapping.kafka_timestamp == "row"
+        self._logged_ages: set[int] = set()
         self._cap = TableTopicCap(cluster, settings.name, mapping) if mapping.has_table_topics else None
         self._known: TTLCache[str, TopicInfo] = TTLCache(10_000, 60)
         self._max_bytes: dict[str, int] = {}
@@ -98,7 +100,12 @@ class DataTopics:
         check_is_no_journal(topic, self._settings)
         if self._cap:
             self._cap.admit(topic)
-        return self._limits(topic, self._info(topic, rows=True), self._wanted.allow_compaction)
+        info = self._info(topic, rows=True)
+        limits = self._limits(topic, info, self._wanted.allow_compaction)
+        self.deletions.remember(topic, info)
+        if self._has_row_times:
+            self._log_max_age(topic, info)
+        return limits
 
     def for_notes(self, topic: str) -> Limits:
         return self._limits(topic, self._info(topic, rows=False), allow_compaction=False)
@@ -121,11 +128,22 @@ class DataTopics:
             with self._lock:
                 info = self._known.get(topic)
             if info is None:
-                info = ensure(self._cluster, self._settings, self._request(topic, rows))
+                request = self._request(topic, rows)
+                info = self.deletions.confirm(topic) or ensure(self._cluster, self._settings, request)
                 with self._lock:
                     self._known[topic] = info
                     self._partitions[topic] = info.partitions
         return info
+
+    def _log_max_age(self, topic: str, info: TopicInfo) -> None:
+        """Once for each retention, since a mapping can have thousands of topics."""
+        if (age_ms := max_kept_age_ms(info.config)) is not None and age_ms not in self._logged_ages:
+            self._logged_ages.add(age_ms)
+            log.info(
+                "Rows that are over %g hours old get the time of producing as their Kafka timestamp, or the "
+                "topic %s would soon delete them. Raise its retention.ms to keep their own.",
+                *(age_ms / 3_600_000, topic),
+            )
 
     def _request(self, topic: str, rows: bool) -> TopicRequest:
         wanted = self._wanted
@@ -148,8 +166,11 @@ def limits_of(info: TopicInfo, settings: Settings) -> Limits:
     def number(*keys: str) -> int:
         return min([2**62, *(int(info.config[key]) for key in keys if info.config.get(key))])
 
+    max_age_ms = number("message.timestamp.before.max.ms", "message.timestamp.difference.max.ms")
+    if (kept_age_ms := max_kept_age_ms(info.config)) is not None:
+        max_age_ms = min(max_age_ms, kept_age_ms)
     return Limits(
         min(number("max.message.bytes"), max_record_bytes(settings.kafka)),
-        number("message.timestamp.before.max.ms", "message.timestamp.difference.max.ms"),
+        max_age_ms,
         number("message.timestamp.after.max.ms", "message.timestamp.difference.max.ms"),
     )

@@ -10,6 +10,7 @@ class Limits:
 
     max_bytes: int = 1_000_000
     max_age_ms: int = 2**62
+    """A record with an older timestamp would be refused, or deleted before consumers can read it."""
     max_lead_ms: int = 2**62
 
 
