@@ -5,6 +5,7 @@ from itertools import groupby
 from operator import itemgetter
 
 from bridge.config.mapping import MappingSettings, Patterns
+from bridge.config.table_names import exclusion, name_in_patterns
 from bridge.errors import StopError
 from bridge.history.cursor import Cursor
 from bridge.history.tag_choice import with_tags
@@ -120,18 +121,22 @@ class Listing:
         filters = [self._mapping.tables]
         if stable is None:
             filters += [self._mapping.stables, self._asked]
-        elif not self._mapping.stables.allows(stable):
+        elif not self._mapping.stables.allows(_in_patterns(stable)):
             return []
         elif not self._asked.allows(stable):
             filters.append(self._asked)
         for patterns in filters:
             if not patterns.allows_all:
-                tables = list(filter(patterns.allows, tables))
+                tables = [table for table in tables if patterns.allows(_in_patterns(table))]
         return tables
 
 
 def _decoded(name: bytes) -> str:
     return name.decode(errors="surrogateescape")
+
+
+def _in_patterns(name: str) -> str:
+    return name_in_patterns(name.encode(errors="surrogateescape"))
 
 
 def _require_text(names: list[str]) -> None:
@@ -141,5 +146,5 @@ def _require_text(names: list[str]) -> None:
         name = next(name for name in names if name != name.encode(errors="replace").decode())
         raise StopError(
             f"The name of table {name.encode(errors='surrogateescape')!r} is not UTF-8, so no statement can "
-            "ask for its rows. Leave it out with `tables.exclude` or `stables.exclude`."
+            f"ask for its rows. {exclusion(_in_patterns(name), 'stables' if name == names[0] else 'tables')}."
         ) from None

@@ -10,6 +10,7 @@ from typing import Any
 from bridge.blocks.cells import value_of
 from bridge.blocks.columns import PRECISIONS, Column, Type
 from bridge.blocks.scan import Scan
+from bridge.config.table_names import exclusion, name_in_patterns
 from bridge.mirror.ports import Batch
 from bridge.records import json_tag
 from bridge.records.declared import written_columns
@@ -53,6 +54,8 @@ class BadRow:
                 f"its record has {self.detail:,} bytes, and the Kafka topic {self.recipe.topic} "
                 f"takes {self.recipe.max_bytes:,}"
             )
+        if self._has_cut_name:
+            return "the table's name is not UTF-8"
         step = self.recipe.step(self.detail)
         return _REASONS[self.fault].format(name=step.name, type=step.type.name)
 
@@ -60,17 +63,32 @@ class BadRow:
     def remedy(self) -> str:
         if self.fault is Fault.TOO_LARGE:
             return "Raise the topic's max.message.bytes and `message.max.bytes` in `kafka.properties`"
+        if self._has_cut_name:
+            return exclusion(name_in_patterns(self._raw_name or b""))
         if self.fault is Fault.NOT_TEXT and self.recipe.step(self.detail).type is Type.VARCHAR:
             return "Set the mapping's `charset` to the text's encoding or to `bytes`"
         return _REMEDIES.get(self.fault, "Leave the column out with `columns.exclude`")
 
     @property
     def table_name(self) -> str | None:
-        if self.recipe.layout.stored:
-            name = self.scan.cells(self.block, self.row, 1)[0][-1]
-        else:
-            name = self.scan.table(self.block)
+        name = self._raw_name
         return None if name is None else name.decode(errors="backslashreplace")
+
+    @property
+    def _raw_name(self) -> bytes | None:
+        if self.recipe.layout.stored:
+            return self.scan.cells(self.block, self.row, 1)[0][-1]
+        name = self.scan.table(self.block)
+        if name is None and self.fault is Fault.NOT_TEXT:
+            # A query topic has the name only as a column.
+            step = self.recipe.step(self.detail)
+            return self.scan.cells(self.block, self.row, 1)[0][step.index] if step.name == "tbname" else None
+        return name
+
+    @property
+    def _has_cut_name(self) -> bool:
+        name = self._raw_name or b""
+        return self.fault is Fault.NOT_TEXT and name_in_patterns(name).encode() != name
 
     def document(self) -> dict[str, Any]:
         family, layout = self.table.family, self.scan.layout(self.block)

@@ -13,6 +13,7 @@ from typing import Any, Protocol, TypeVar
 
 from bridge.config.mapping import MappingSettings
 from bridge.config.settings import Settings
+from bridge.config.table_names import exclusion
 from bridge.errors import StopError
 from bridge.verify.catch_up import CatchUp, Flow
 from bridge.verify.connector import Connector
@@ -243,6 +244,10 @@ class Comparison:
             )
         if report.count(Outcome.MAYBE_REPEATED) and not mapping.source_header:
             yield "Only `source_header: true` tells a repeat from a row that was written again."
+        if cut := sorted(
+            {t for finding in report.findings.values() for t in finding.tables if "\ufffd" in t}
+        ):
+            yield f"The name of table {cut[0]!r} is not UTF-8, so no record has it. {exclusion(cut[0])}."
         yield from coverage_notes(mapping, self._scope)
 
     def _counted(self, items: Iterable[T]) -> Iterator[T]:

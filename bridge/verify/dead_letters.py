@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -14,6 +15,8 @@ from bridge.verify import values
 from bridge.verify.intake import Converter
 from bridge.verify.row_store import RowStore
 from bridge.verify.scope import Column, Scope, Span
+
+_ESCAPED_BYTES = re.compile(r"(?:\\x[89a-f][0-9a-f])+")
 
 
 class DeadLetters:
@@ -48,7 +51,7 @@ class DeadLetters:
             return
         family = self._families[letter["stable"]]
         cells = {cell["name"]: cell for cell in reversed(letter["columns"])}
-        table = letter["table"] or cells["tbname"]["value"]
+        table = _table_name(letter["table"]) if letter["table"] else cells["tbname"]["value"]
         ticks = int(cells[family.time.name]["value"])
         if letter["topic"] == family.topic_of(table) and self._span.start <= ticks < self._span.end:
             key = family.key and self._key(family.key, cells[family.key.name])
@@ -60,3 +63,10 @@ class DeadLetters:
             return int(cell["value"])
         data = base64.b64decode(cell["base64"]) if "base64" in cell else cell["value"].encode()
         return Converter([values.from_sql(column, self._mapping)])([data])[0]
+
+
+def _table_name(shown: str) -> str:
+    """As a query gives it. A letter escapes the bytes of a name that are not UTF-8."""
+    return _ESCAPED_BYTES.sub(
+        lambda run: bytes.fromhex(run[0].replace("\\x", "")).decode(errors="replace"), shown
+    )
