@@ -24,6 +24,10 @@ def check_copyable(topic: Topic) -> None:
     """A reader must be able to tell which stored row a record stands for, since it can come twice."""
     if topic.kind != "query":
         return
+    if isinstance(topic, QueryTopic) and topic.zone_problem:
+        raise StopError(
+            f"The history of the query topic {topic.name!r} cannot be copied: {topic.zone_problem}."
+        )
     selected = {item.column for item in TopicSql.parse(topic.sql).items}
     time = (topic.time_column if isinstance(topic, QueryTopic) else None) or "_rowts"
     missing = []

@@ -4,13 +4,15 @@ from collections.abc import Mapping
 from contextlib import closing
 
 from bridge.config.tdengine import TDengineSettings
+from bridge.errors import BridgeError
 from bridge.mirror.ports import Source
 from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.cuts import QUERY_CONFIG, QuerySource
-from bridge.tdengine.failover import connect
+from bridge.tdengine.failover import Session, connect
 from bridge.tdengine.native_source import NativeSource
 from bridge.tdengine.tmq import consumer_config
 from bridge.tdengine.ws_source import WebSocketSource
+from bridge.tdengine.zones import adopt_server_zone
 
 
 def open_source(
@@ -39,4 +41,15 @@ def open_source(
 
 
 def open_catalog(settings: TDengineSettings) -> Catalog:
-    return Catalog(lambda: connect(settings))
+    return Catalog(lambda: open_session(settings))
+
+
+def open_session(settings: TDengineSettings) -> Session:
+    """A connection for SQL, which reads a topic's filter in the same time zone as TMQ does."""
+    session = connect(settings)
+    try:
+        adopt_server_zone(session)
+    except BridgeError:
+        session.close()
+        raise
+    return session

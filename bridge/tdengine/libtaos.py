@@ -31,6 +31,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "taos_field_count": (c_int, c_void_p),
     "taos_free_result": (None, c_void_p),
     "taos_get_client_info": (c_char_p,),
+    "taos_options_connection": (c_int, c_void_p, c_int, c_char_p),
     "taos_query": (c_void_p, c_void_p, c_char_p),
     "taos_result_precision": (c_int, c_void_p),
     "tmq_committed": (c_int64, c_void_p, c_char_p, c_int32),

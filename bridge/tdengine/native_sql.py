@@ -1,5 +1,6 @@
 """SQL through the native client."""
 
+from collections.abc import Iterator
 from ctypes import byref, c_int, c_void_p, string_at
 from urllib.parse import urlsplit
 
@@ -9,7 +10,7 @@ from bridge.tdengine.dialect import Dialect
 from bridge.tdengine.errors import translate
 from bridge.tdengine.libtaos import library
 from bridge.tdengine.logins import Credentials, log_in
-from bridge.tdengine.sql import Block
+from bridge.tdengine.sql import TIME_ZONE_OPTION, Block
 
 
 class NativeSql:
@@ -35,11 +36,20 @@ class NativeSql:
                 raise RetryError(f"TDengine at {self.url} is unreachable. {error}")
             raise error
 
+    def set_zone(self, name: str | None) -> None:
+        """With None, the session has the client library's time zone again."""
+        value = None if name is None else name.encode()
+        if code := self._lib.taos_options_connection(self._connection, TIME_ZONE_OPTION, value):
+            raise self._lib.error(code)
+
     def query(self, sql: str) -> list[Block]:
+        return list(self.stream(sql))
+
+    def stream(self, sql: str, timeout_s: float | None = None) -> Iterator[Block]:
+        """Fetches each block when it is wanted. The library has deadlines of its own, not `timeout_s`."""
         lib = self._lib
         result = lib.taos_query(self._connection, sql.encode())
         try:
-            blocks = []
             rows, data = c_int(), c_void_p()
             code = lib.taos_errno(result)
             while not code and lib.taos_field_count(result):
@@ -47,10 +57,9 @@ class NativeSql:
                 if code or not rows.value:
                     break
                 length = int.from_bytes(string_at(data, 8)[4:], "little")
-                blocks.append(Block(string_at(data, length), lib.taos_result_precision(result)))
+                yield Block(string_at(data, length), lib.taos_result_precision(result))
             if code:
                 raise translate(code, lib.taos_errstr(result).decode(errors="replace"))
-            return blocks
         finally:
             lib.taos_free_result(result)
 

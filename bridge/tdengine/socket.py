@@ -63,8 +63,8 @@ class Socket:
     def fetch(self, action: str, **args: Any) -> bytes:
         return self._binary(self._request(action, args, None))
 
-    def send_binary(self, frame: bytes) -> bytes:
-        return self._binary(self._exchange(frame, None))
+    def send_binary(self, frame: bytes, timeout_s: float | None = None) -> bytes:
+        return self._binary(self._exchange(frame, timeout_s))
 
     def unpack(self, layout: str, frame: bytes, at: int) -> tuple[Any, ...]:
         try:

@@ -4,6 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
+TIME_ZONE_OPTION = 1
+"""TSDB_OPTION_CONNECTION_TIMEZONE, in the client library and in taosAdapter."""
+
 MAX_NAMES = 2000
 """This many of the longest table names, escaped, stay under TDengine's 1 MB limit on a statement."""
 

@@ -46,7 +46,7 @@ class TopicSql:
 
     @classmethod
     def parse(cls, sql: str) -> Self:
-        tokens = [t for t in _TOKEN.finditer(sql) if not t[0].startswith(("--", "/*", ";"))]
+        tokens = _tokens(sql)
         head, where = _cut(tokens, "where")
         before, source = _cut(head, "from")
         if not source:
@@ -66,6 +66,23 @@ class TopicSql:
     @property
     def aliases(self) -> frozenset[str]:
         return frozenset(item.alias for item in self.items if item.alias)
+
+
+def words(sql: str) -> list[str]:
+    """Its tokens in lower case. Quoted text and names keep their quotes."""
+    return [token[0].lower() for token in _tokens(sql)]
+
+
+def calls(sql: str, function: str) -> Iterator[list[str]]:
+    """The arguments of each call of a function, in lower case."""
+    tokens = _tokens(sql)
+    for at, token in enumerate(tokens[:-1]):
+        if token[0].lower() == function and tokens[at + 1][0] == "(":
+            yield [_text(argument).lower() for argument in _listed(_cut(tokens[at + 2 :], ")")[0])]
+
+
+def _tokens(sql: str) -> Tokens:
+    return [token for token in _TOKEN.finditer(sql) if not token[0].startswith(("--", "/*", ";"))]
 
 
 def _item(tokens: Tokens) -> SelectItem:

@@ -11,6 +11,7 @@ from bridge.mirror.ports import Topic
 from bridge.tdengine.dialect import Dialect
 from bridge.tdengine.errors import NotInCatalogError
 from bridge.tdengine.topic_sql import Kind, TopicSql
+from bridge.tdengine.zones import zone_problem
 
 # A vgroup has up to three vnodes, and a fourth while it moves.
 _VNODES = [f"v{number}_{part}" for number in (1, 2, 3, 4) for part in ("dnode", "status")]
@@ -21,6 +22,8 @@ class SystemTables(Protocol):
     """The part of `Catalog` that this module needs."""
 
     def system(self, table: str, columns: Sequence[str], **equal: str) -> list[tuple[Any, ...]]: ...
+
+    def rows(self, sql: str) -> list[tuple[Any, ...]]: ...
 
     def describe(self, database: str, table: str) -> Description | None: ...
 
@@ -37,6 +40,8 @@ class QueryTopic(Topic):
     """The primary timestamp of the table that it reads."""
     schema: str = ""
     """Its columns, as the catalog lists them. RELOAD TOPIC can change them and leave the statement alike."""
+    zone_problem: str | None = None
+    """Why its SQL may give other rows or values in a query than in TMQ, with the remedy."""
 
 
 def describe_database(catalog: SystemTables, database: str) -> Topic:
@@ -105,7 +110,8 @@ def describe_topic(catalog: SystemTables, name: str) -> Topic:
         shared: dict[str, Any] = asdict(replace(topic, kind="query"))
         listed = catalog.system("ins_topics", ["schema"], topic_name=name)
         time_column = source.columns[0].name if source else None
-        return QueryTopic(**shared, time_column=time_column, schema=listed[0][0] if listed else "")
+        schema, problem = listed[0][0] if listed else "", zone_problem(sql, catalog.rows)
+        return QueryTopic(**shared, time_column=time_column, schema=schema, zone_problem=problem)
     # The catalog's copy of the statement garbles a name that holds a backtick, so such a name is checked.
     if (
         parsed.table is None
@@ -121,6 +127,9 @@ def describe_topic(catalog: SystemTables, name: str) -> Topic:
             f"The TMQ topic {name!r} reads the virtual supertable {parsed.table!r}, which stores no rows, so "
             "TMQ gives none. Mirror the tables that it refers to, with `database`."
         )
+    # The bridge applies a tag filter itself, by SQL.
+    if problem := zone_problem(parsed.where or "", catalog.rows):
+        raise StopError(f"The filter of the TMQ topic {name!r} cannot be applied: {problem}.")
     return replace(topic, kind="stable")
 
 

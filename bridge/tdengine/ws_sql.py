@@ -1,6 +1,7 @@
 """SQL over taosAdapter's `/ws`, which keeps NaN and reports a failed fetch. REST does neither."""
 
 import struct
+from collections.abc import Iterator
 
 from bridge.config.tdengine import TDengineSettings
 from bridge.errors import BridgeError
@@ -8,7 +9,7 @@ from bridge.tdengine.dialect import Dialect
 from bridge.tdengine.errors import translate
 from bridge.tdengine.logins import Credentials, log_in
 from bridge.tdengine.socket import Socket
-from bridge.tdengine.sql import Block
+from bridge.tdengine.sql import TIME_ZONE_OPTION, Block
 
 _FETCH_BLOCK = 7
 
@@ -27,16 +28,24 @@ class WebSocketSql:
         token = {"bearer_token": credentials.token} if credentials.token else {}
         self._socket.call("conn", user=credentials.user, password=credentials.password, db="", **token)
 
-    def query(self, sql: str) -> list[Block]:
-        result = self._socket.call("query", sql=sql)
-        blocks = []
-        while not result["is_update"] and (data := self._fetch(result["id"])) is not None:
-            blocks.append(Block(data, result["precision"]))
-        return blocks
+    def set_zone(self, name: str | None) -> None:
+        """With None, the session has taosAdapter's time zone again."""
+        self._socket.call("options_connection", options=[{"option": TIME_ZONE_OPTION, "value": name}])
 
-    def _fetch(self, result_id: int) -> bytes | None:
+    def query(self, sql: str) -> list[Block]:
+        return list(self.stream(sql))
+
+    def stream(self, sql: str, timeout_s: float | None = None) -> Iterator[Block]:
+        """Fetches each block when it is wanted. `timeout_s` takes the place of `request_timeout_s`."""
+        result = self._socket.call("query", sql=sql, timeout_s=timeout_s)
+        while not result["is_update"] and (data := self._fetch(result["id"], timeout_s)) is not None:
+            yield Block(data, result["precision"])
+
+    def _fetch(self, result_id: int, timeout_s: float | None) -> bytes | None:
         socket = self._socket
-        frame = socket.send_binary(struct.pack("<QQQH", socket.next_id(), result_id, _FETCH_BLOCK, 1))
+        frame = socket.send_binary(
+            struct.pack("<QQQH", socket.next_id(), result_id, _FETCH_BLOCK, 1), timeout_s
+        )
         code, text_length = socket.unpack("<II", frame, 34)
         if code:
             raise translate(code, frame[42 : 42 + text_length].decode(errors="replace"))

@@ -55,10 +55,10 @@ class StoredRows:
         while count := add_stored(store.ledger, islice(rows, _REPORT_ROWS), convert, ids):
             seen += count
             advance(count)
-        # After a panic in its reading thread, taos-ws-py ends a result as if it were complete.
+        # A result that ended early would make the records of its other rows look extra.
         if seen < self._counts[family] and seen < (count := self._count(family)):
             raise RetryError(
-                f"TDengine's connector gave {seen:,} of the {count:,} rows of {family.name!r}. "
+                f"TDengine gave {seen:,} of the {count:,} rows of {family.name!r}. "
                 "Verify again, or over the other transport."
             )
 

@@ -93,6 +93,10 @@ class Survey:
             definition = Definition.parse(self._sql)
         except ValueError:
             raise self._refusal("TDengine's copy of its SQL names no table") from None
+        if problem := self._connector.zone_problem(definition.condition):
+            raise StopError(
+                f"The filter of the topic {self._mapping.source!r} cannot be verified: {problem}."
+            )
         if scope.kind == "query":
             scope.families.append(self._query(definition, scope))
         elif self._mapping.stables.allows(definition.table):
@@ -150,6 +154,8 @@ class Survey:
                 own[plain] = column
             elif _VOLATILE.search(column.sql):
                 scope.unchecked.append(f"`{column.label}`, whose value depends on when it is read")
+            elif problem := self._connector.zone_problem(column.sql):
+                scope.unchecked.append(f"`{column.label}`, since {problem}")
             else:
                 (tags if names & tag_names else columns).append(column)
         if absent := [name for name in identity if name not in own]:
@@ -213,10 +219,8 @@ class Survey:
 
     def _column(self, declared: _Declared, sql: str) -> Column:
         kind = "VARCHAR" if declared.type in ("BINARY", "NULL") else declared.type.replace(", ", ",")
-        # The connectors round timestamps or turn them into text, and fail on a VARCHAR that is not UTF-8.
-        if kind == "TIMESTAMP":
-            sql = f"CAST({sql} AS BIGINT)"
-        elif kind == "VARCHAR":
+        # As bytes, since the text need not be UTF-8.
+        if kind == "VARCHAR":
             sql = f"CAST({sql} AS VARBINARY({min(max(declared.length, 1), _LONGEST_VARBINARY)}))"
         return Column(
             declared.name, self._mapping.columns.rename.get(declared.name, declared.name), kind, sql

@@ -32,7 +32,7 @@ def test_a_cloud_token_is_sent_escaped_and_a_wrong_one_stops():
         with pytest.raises(StopError, match="HTTP 401") as caught:
             probe(url=server.url, password="secret", token="wrong-token")
         assert "wrong-token" not in str(caught.value)
-        assert len(server.statements) == 1
+        assert "ins_cluster" in server.statements[-1]
 
 
 def test_tls_needs_a_trusted_certificate(certificates):
@@ -42,7 +42,7 @@ def test_tls_needs_a_trusted_certificate(certificates):
         probe(url=server.url, tls=tls)
         with pytest.raises(StopError, match="untrusted certificate"):
             probe(url=server.url)
-        assert len(server.statements) == 1
+        assert "ins_cluster" in server.statements[-1]
 
 
 def test_an_adapter_restart_ends_the_source_and_the_catalog_reconnects(simulator):

@@ -4,16 +4,12 @@ import ssl
 from itertools import islice
 
 import pytest
-from websockets.exceptions import InvalidStatus
-from websockets.sync.client import connect
 
-from bridge.config.tdengine import TDengineSettings
 from bridge.devstack.bridge_process import command, write_config
 from bridge.devstack.process import free_port
 from bridge.devstack.simulator import Simulator
 from bridge.devstack.simulator.sql.statement import Result
 from bridge.devstack.simulator.sql_endpoint import SqlEndpoint
-from bridge.verify.tunnel import tunnel
 from tests.source.reading import meters, write
 from tests.verify.mirror import T0
 
@@ -91,7 +87,7 @@ def test_a_result_that_ends_early_without_an_error_is_refused(verify, simulator,
     assert code == 1 and "gave 100 of the 300 rows" in output
 
 
-def test_tls_and_a_token_reach_the_official_connector(verify, certificates):
+def test_tls_and_a_token_are_used(verify, certificates):
     context = certificates.server_context()
     context.verify_mode = ssl.CERT_NONE
     with Simulator(tls=context, token="a&b c") as server:
@@ -127,12 +123,6 @@ def test_a_client_certificate_is_presented(verify, certificates):
         ]:
             code, output = verify(settings | wrong, "t")
             assert code == 1 and text in output and "Wrong" not in output
-
-        with tunnel(TDengineSettings(**settings)) as (url, token):
-            with connect(f"{url}/ws?token={token}", proxy=None):
-                pass
-            with pytest.raises(InvalidStatus, match="401"):
-                connect(f"{url}/ws", proxy=None)
 
 
 def test_a_password_needs_no_escapes(verify):

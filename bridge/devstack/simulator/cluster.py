@@ -35,6 +35,10 @@ class Cluster:
     max_topics: int = 20
     """The server's tmqMaxTopicNum."""
     dialect: Dialect = DEFAULT
+    zone: str = "UTC"
+    """The server's time zone, in which TMQ reads a topic's filter. taosAdapter's is UTC."""
+    client_has_tzdata: bool = True
+    """Without it, taosAdapter takes each zone that a session asks for to be UTC."""
 
     stale_served: int = field(default=0, init=False)
     running: bool = field(default=True, init=False)

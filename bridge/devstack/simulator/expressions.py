@@ -233,7 +233,12 @@ class Expressions:
             return lambda cells: left.comparable(cells) in allowed
         if tokens.peek() not in _COMPARISONS:
             raise tokens.refusal()
-        compare, right = _COMPARISONS[tokens.next()], self._arithmetic()
+        compare = _COMPARISONS[tokens.next()]
+        if left.column.type == Type.TIMESTAMP and is_text(tokens.peek()):
+            ticks = tokens.time()
+            right = Expression(left.column, lambda _: ticks)
+        else:
+            right = self._arithmetic()
         types = {left.column.type, right.column.type}
         # The real server would cast one side.
         if Type.JSON not in types and len({t in PACKED or t in DECIMALS for t in types}) > 1:

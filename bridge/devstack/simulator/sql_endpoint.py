@@ -11,6 +11,7 @@ from bridge.devstack.simulator.columns import SIZED
 from bridge.devstack.simulator.endpoint import Answer, Args, Endpoint
 from bridge.devstack.simulator.model import Model
 from bridge.devstack.simulator.sql import Connection
+from bridge.devstack.simulator.zones import Zone
 
 _FETCH = struct.Struct("<QQQH")
 _QUERY, _FETCH_BLOCK = 6, 7
@@ -28,7 +29,12 @@ class SqlEndpoint(Endpoint):
 
     def _actions(self) -> Mapping[str, Callable[[Args], Answer]]:
         queries = dict.fromkeys(("query", "binary_query"), self._query)
-        return {"conn": self._connect, "free_result": self._free, **queries}
+        return {
+            "conn": self._connect,
+            "options_connection": self._set_zone,
+            "free_result": self._free,
+            **queries,
+        }
 
     def _connect(self, args: Args) -> Answer:
         self._log_in(args, args.get("bearer_token"))
@@ -36,6 +42,14 @@ class SqlEndpoint(Endpoint):
         if args.get("db"):
             connection.database = self._model.database(args["db"]).name
         self._connection = connection
+        return {}
+
+    def _set_zone(self, args: Args) -> Answer:
+        """The time zone is the only option that the bridge sets."""
+        if self._connection is None:
+            raise adapter_error("server not connected")
+        (option,) = args["options"]
+        self._connection.zone = Zone(option["value"] or "UTC", self._model.client_has_tzdata)
         return {}
 
     def _query(self, args: Args) -> Answer:

@@ -128,6 +128,10 @@ class Tokens:
         spans = [found.span() for found in _TOKEN.finditer(self.sql)]
         return self.sql[spans[start][0] : spans[self.at - 1][1]]
 
+    def time(self) -> int:
+        """Reads a time in quotes. Only a whole statement knows its zone and precision."""
+        raise self.refusal()
+
     def refusal(self) -> StatementError:
         rest = " ".join(self._all[self.at : self.at + 6])[:80]
         return Code.SYNTAX(f'near "{rest}"' if rest else "the statement ends early")

@@ -7,7 +7,7 @@ import json
 import re
 import struct
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 from decimal import ROUND_HALF_UP, Context, Decimal
 from functools import lru_cache
 from typing import Any
@@ -47,7 +47,7 @@ def reader(column: Column, precision: int, now_ns: int) -> Callable[[str], Any]:
 def _converter(column: Column, precision: int, now_ns: int) -> Callable[[str], Any]:
     kind = column.type
     if kind == Type.TIMESTAMP:
-        return lambda token: _timestamp(token, precision, now_ns)
+        return lambda token: timestamp(token, precision, now_ns)
     if kind == Type.BOOL:
         return _boolean
     if kind == Type.DOUBLE:
@@ -83,7 +83,7 @@ def _boolean(token: str) -> bool:
     return word == "true" if word in ("true", "false") else float(word) != 0
 
 
-def _timestamp(token: str, precision: int, now_ns: int) -> int:
+def timestamp(token: str, precision: int, now_ns: int, zone: tzinfo = UTC) -> int:
     text = unquote(token)
     if text.lstrip("+-").isdigit():
         return _within(int(text), -(2**63), 2**63)
@@ -94,7 +94,7 @@ def _timestamp(token: str, precision: int, now_ns: int) -> int:
         # `datetime` would drop the digits after the sixth.
         fraction = re.search(r"\.(\d+)", text)
         moment = datetime.fromisoformat(text.replace(fraction[0], "") if fraction else text)
-        since = moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.fromtimestamp(0, UTC)
+        since = moment.replace(tzinfo=moment.tzinfo or zone) - datetime.fromtimestamp(0, UTC)
         nanoseconds = since // timedelta(seconds=1) * 10**9
         nanoseconds += int(fraction[1].ljust(9, "0")[:9]) if fraction else 0
     return nanoseconds // (10**6, 10**3, 1)[precision]

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from bridge.devstack.simulator.cluster import Cluster
 from bridge.devstack.simulator.sql import alter, databases, deletes, rows, select, tables, topics
 from bridge.devstack.simulator.sql.statement import Result, Statement
+from bridge.devstack.simulator.zones import Zone
 
 _STATEMENTS: dict[str, Callable[[Statement], Result | None]] = {
     "insert into": rows.insert,
@@ -34,6 +35,7 @@ class Connection:
         self._cluster = cluster
         self._log = log
         self.database: str | None = None
+        self.zone = Zone()
 
     def execute(self, sql: str) -> Result:
         statement = Statement(sql, self._cluster, self.database)
@@ -47,5 +49,6 @@ class Connection:
                 return Result()
             for opening, run in _STATEMENTS.items():
                 if statement.take(opening):
+                    statement.zone = Zone(self._cluster.zone) if opening.endswith("topic") else self.zone
                     return run(statement) or Result()
             raise statement.refusal()

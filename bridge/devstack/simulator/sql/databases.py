@@ -7,6 +7,7 @@ from bridge.devstack.simulator.columns import Column, Type
 from bridge.devstack.simulator.sql.statement import Result, Statement
 from bridge.devstack.simulator.storage import PRECISIONS, Database, Wal
 from bridge.devstack.simulator.tokens import unquote
+from bridge.devstack.simulator.zones import Zone
 
 # These tune storage, which the simulator does not have.
 _IGNORED = {"buffer", "cachemodel", "duration", "pages", "replica", "wal_fsync_period", "wal_level"}
@@ -70,7 +71,8 @@ def flush(statement: Statement) -> None:
 
 
 def variables(statement: Statement) -> Result:
-    """Only the setting that the bridge asks for."""
+    """Only the settings that the bridge asks for."""
     statement.end()
     columns = [Column(name, Type.VARCHAR, 64, id=at) for at, name in enumerate(("name", "value"))]
-    return Result(columns, [(b"tmqMaxTopicNum", b"%d" % statement.cluster.max_topics)])
+    settings = {"tmqMaxTopicNum": statement.cluster.max_topics, "timezone": Zone(statement.cluster.zone)}
+    return Result(columns, [(name.encode(), str(value).encode()) for name, value in settings.items()])

@@ -45,6 +45,9 @@ def select(statement: Statement) -> Result:
         return Result(
             [Column("server_version()", Type.VARCHAR, 32)], [_stored((statement.cluster.dialect.version,))]
         )
+    if statement.take("timezone ( )"):
+        statement.end()
+        return Result([Column("timezone()", Type.VARCHAR, 64)], [_stored((str(statement.zone),))])
     of_tags = statement.take("tags")
     start = statement.at
     statement.skip_to("from")

@@ -10,7 +10,8 @@ from bridge.devstack.simulator.codes import Code
 from bridge.devstack.simulator.columns import Column
 from bridge.devstack.simulator.storage import Database
 from bridge.devstack.simulator.tokens import Tokens
-from bridge.devstack.simulator.values import Row, reader
+from bridge.devstack.simulator.values import Row, reader, timestamp
+from bridge.devstack.simulator.zones import Zone
 
 # Far below the real server's, so that small tests meet results of several blocks.
 _BLOCK_ROWS = 100
@@ -34,15 +35,23 @@ class Statement(Tokens):
         super().__init__(sql)
         self.cluster = cluster
         self.now_ns = cluster.wall_ns()
+        self.zone = Zone()
         self._database = database
+        self._precision = 0
 
     def table_name(self) -> tuple[Database, str]:
         name = self.name()
         if self.take("."):
-            return self.cluster.database(name), self.name()
-        if self._database is None:
+            database, name = self.cluster.database(name), self.name()
+        elif self._database is None:
             raise Code.NO_DATABASE_CHOSEN()
-        return self.cluster.database(self._database), name
+        else:
+            database = self.cluster.database(self._database)
+        self._precision = database.precision
+        return database, name
+
+    def time(self) -> int:
+        return timestamp(self.next(), self._precision, self.now_ns, self.zone.rules)
 
     def reader(self, database: Database, column: Column) -> Callable[[str], Any]:
         return reader(column, database.precision, self.now_ns)
