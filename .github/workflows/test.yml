@@ -33,6 +33,8 @@ jobs:
           - tdengine/tdengine:3.3.6.13
           - tdengine/tsdb:3.3.8.8
           - tdengine/tsdb:3.4.1.13
+          - tdengine/tsdb:3.4.2.8
+          - tdengine/tsdb:3.4.3.9
     services:
       tdengine:
         image: ${{ matrix.image }}

@@ -42,7 +42,7 @@ def check(
     if not offline:
         from bridge.operations.checks.online import check_services
 
-        findings += check_services(settings)
+        findings += check_services(settings, config)
     passed = all(finding.result != "failed" for finding in findings)
     if as_json:
         shown = settings.model_dump(mode="json")

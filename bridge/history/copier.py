@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import replace
 
-from bridge.blocks.columns import DamagedError
+from bridge.blocks.columns import DamagedError, Description
 from bridge.blocks.scan import Scan
 from bridge.errors import RetryError
 from bridge.history.cursor import Cursor, Rest
@@ -123,7 +123,7 @@ class SqlCopier:
         topic = self._shared.topic
         name = topic.table or stable or table
         description = self._catalog.describe(topic.database, name)
-        if description is None or (topic.table is None and bool(description.tags) != bool(stable)):
+        if description is None or (topic.table is None and self._is_other_kind(stable, table, description)):
             return None
         last = self._selection
         # Descriptions that differ only in widths are equal, but the widths decide how many rows fit a chunk.
@@ -136,6 +136,15 @@ class SqlCopier:
         self._sizes.start_family()
         self._selection = Selection(self._shared, self._catalog, name, description, self._names)
         return self._selection
+
+    def _is_other_kind(self, stable: str | None, table: str, description: Description) -> bool:
+        """Whether the listed supertable or normal table has given its name to a table of another kind."""
+        if stable:
+            return not description.tags
+        if not description.tags:
+            return False
+        # From 3.4.2 on a normal table can have tags too.
+        return self._catalog.stables_of(self._shared.topic.database, self._vgroup, [table]) != {table: None}
 
     def _encode(self, selection: Selection, scan: Scan) -> Output:
         tables = [Table(selection.family, [])] * len(scan)

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Collection
+from functools import cached_property
 
 from bridge.records.conversion import Conversion
 from bridge.records.directory import Directory
@@ -91,6 +92,9 @@ class Membership:
         """As `Converter.mirrored`."""
         mapping, source = self._shared.mapping, self._topic.table
         names = [table for table in tables if mapping.tables.allows(table)]
+        if dropped_after < math.inf and self._loses_no_childs_rows:
+            parents = self._directory.possible_families(names, are_dropped=True)
+            names = [table for table in names if not parents[table] or table in parents[table]]
         if source is None and mapping.stables.allows_all:
             return names
         families = self._directory.possible_families(names, are_dropped=dropped_after < math.inf)
@@ -120,6 +124,11 @@ class Membership:
     def clear(self) -> None:
         self._verdicts.clear()
         self._is_seeded = False
+
+    @cached_property
+    def _loses_no_childs_rows(self) -> bool:
+        """Whether the drop of a child table leaves its unread rows in the stream."""
+        return self._shared.reads_database and self._catalog.dialect().shows_dropped_children
 
     def _ended_outside_filter(self, table: str) -> bool:
         # A table that still exists may have had other tags since its verdict.

@@ -8,7 +8,19 @@ from bridge.blocks.scan import Scan
 from bridge.mirror.ports import Topic
 
 
+class Dialect(Protocol):
+    """What the server's version tells."""
+
+    @property
+    def shows_dropped_children(self) -> bool: ...
+
+    @property
+    def may_rename_stable_columns(self) -> bool: ...
+
+
 class TableCatalog(Protocol):
+    def dialect(self) -> Dialect: ...
+
     def tag_filter(self, topic: Topic) -> str | None:
         """The WHERE condition of a supertable topic, as SQL."""
 
@@ -42,6 +54,7 @@ class TableCatalog(Protocol):
     ) -> list[Scan] | None:
         """Rows of a name and these tags, of more tables perhaps. None if the supertable or a tag is gone.
 
+        A normal table that has tags stands for its own supertable.
         `vgroups` is how many the database has, which decides the cheapest way to ask.
         """
 

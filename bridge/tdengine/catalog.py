@@ -240,6 +240,8 @@ class Catalog:
         self, database: str, stable: str, tags: Sequence[str], tables: list[str], vgroups: int = 1
     ) -> list[Scan] | None:
         columns = ", ".join(["tbname", *map(identifier, tags)])
+        if tables == [stable]:
+            return self._own_tags(f"SELECT {columns} FROM {identifier(database, stable)} LIMIT 1")
         select, scans = f"SELECT TAGS {columns} FROM {identifier(database, stable)}", []
         try:
             idle_plans = len(tables) * (vgroups - 1)
@@ -255,6 +257,13 @@ class Catalog:
         except MissingError:
             return None
         return scans
+
+    def _own_tags(self, sql: str) -> list[Scan] | None:
+        """Of a normal table. TDengine promises them only beside a row, so an empty table shows none."""
+        try:
+            return self._each_block(sql)
+        except MissingError:
+            return None
 
     def stored(
         self, database: str, table: str, columns: Sequence[str], tables: list[str], times: list[int]

@@ -13,7 +13,7 @@ Evidence = Literal["run", "series run", "older", "read", "unknown", "too old"]
 OLDEST = "3.3.6.13"
 
 _RUN = ((3, 3, 6, 13), (3, 3, 7, 5))
-_READ = ((3, 3, 8), (3, 4))
+_READ = ((3, 3, 8), (3, 4, 0), (3, 4, 1), (3, 4, 2), (3, 4, 3))
 _ADVICE: dict[Evidence, str] = {
     "run": "The bridge was tested on this version.",
     "series run": "The bridge was tested on {tested}, of the same series.",
@@ -23,7 +23,7 @@ _ADVICE: dict[Evidence, str] = {
         "simulator. Run `tmq-bridge verify` before you rely on it."
     ),
     "unknown": (
-        "The bridge does not know this version, and takes the safe reading wherever versions differ. "
+        "The bridge was never run on it, and knows neither its source nor its docs. "
         "Run `tmq-bridge verify` before you rely on it."
     ),
     "too old": f"Upgrade TDengine to {OLDEST} or later.",
@@ -36,7 +36,10 @@ _CRASH = (
 
 @dataclass(frozen=True, slots=True)
 class Dialect:
-    """For an unknown version, each property gives the answer that does no harm if it is wrong."""
+    """For an unknown version, each property gives the answer that does no harm if it is wrong.
+
+    The exception is a later 3.4, which is taken to merge blocks as its series does.
+    """
 
     version: str
     numbers: tuple[int, ...]
@@ -51,7 +54,7 @@ class Dialect:
         if tested := self._tested:
             numbers = self.numbers[:4]
             return "run" if numbers == tested else "older" if numbers < tested else "series run"
-        if any(self.numbers[: len(series)] == series for series in _READ):
+        if self.numbers[:3] in _READ:
             return "read"
         return "too old" if self.numbers and self.numbers < _RUN[0] else "unknown"
 
@@ -73,6 +76,20 @@ class Dialect:
     def may_crash_at_dropped_rows(self) -> bool:
         """`tqRetrieveTaosxBlock` frees memory twice. Which release of 3.3.6 mends that is not known."""
         return (3, 3, 6) <= self.numbers < (3, 3, 7, 5)
+
+    @property
+    def shows_dropped_children(self) -> bool:
+        """A database topic delivers the rows that a child table got before it was dropped."""
+        return self.evidence == "read" and self.numbers >= (3, 4, 2, 2)
+
+    @property
+    def may_rename_stable_columns(self) -> bool:
+        return self.evidence == "unknown" or self.numbers >= (3, 4, 3)
+
+    @property
+    def may_read_from_followers(self) -> bool:
+        """Its client has `enableFollowerRead`."""
+        return self.numbers >= (3, 4, 3)
 
     @property
     def may_lock_accounts(self) -> bool:

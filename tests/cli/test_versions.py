@@ -18,19 +18,25 @@ from bridge.operations.checks.tdengine import check_server
         ("3.3.7.4", "warning", "Upgrade TDengine to 3.3.7.5"),
         ("3.3.7.5", "ok", "tested on this version"),
         ("3.3.8.8", "warning", "never run"),
-        ("3.3.10.0", "warning", "safe reading"),
-        ("3.4.0.1.community", "warning", "never run"),
-        ("4.0.0.0", "warning", "safe reading"),
+        ("3.3.10.0", "warning", "neither its source nor its docs"),
+        ("3.4.0.1.community", "warning", "follows TDengine's source"),
+        ("3.4.3.9", "warning", "follows TDengine's source"),
+        ("3.4.4.2", "warning", "neither its source nor its docs"),
+        ("4.0.0.0", "warning", "neither its source nor its docs"),
     ],
 )
 def test_check_says_what_the_support_of_a_version_rests_on(simulator, version, result, saying):
     simulator.sim.dialect = replace(simulator.dialect, version=version)
     findings = Findings("tdengine")
 
-    assert check_server(findings, simulator.catalog(), simulator.settings()) == (result != "failed")
+    is_usable = check_server(findings, simulator.catalog(), simulator.settings(), "my site.yaml")
+
+    assert is_usable == (result != "failed")
     (finding,) = [finding for finding in findings.all if finding.test == "version"]
     assert finding.result == result
     assert saying in finding.text
+    needs_a_trial = is_usable and version not in ("3.3.6.13", "3.3.7.5")
+    assert ("`tmq-bridge demo --config 'my site.yaml'`" in finding.text) == needs_a_trial
 
 
 @pytest.mark.dialect(guards_logins=True)

@@ -7,7 +7,7 @@ import pytest
 
 T0 = 1_700_000_000_000
 OLDEST = pytest.param("3.3.6", marks=pytest.mark.dialect(lists_column_ids=False))
-NEWEST = pytest.param("3.4.1", marks=pytest.mark.dialect(follows_tables_by_reading=True))
+NEWEST = pytest.param("3.4.3", marks=pytest.mark.dialect(renames_stable_columns=True))
 
 
 @pytest.mark.parametrize("version", [OLDEST, NEWEST])

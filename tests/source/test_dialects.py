@@ -30,6 +30,8 @@ def test_the_bridge_expects_of_each_version_what_it_does(server):
     expected, actual = server.catalog().dialect(), server.dialect
 
     assert expected.merges_blocks == actual.merges_blocks
+    assert expected.shows_dropped_children == actual.shows_dropped_children
+    assert expected.may_rename_stable_columns == actual.renames_stable_columns
     assert expected.has_reload_topic == actual.reloads_topics
     assert expected.may_lock_accounts == expected.has_login_tokens == actual.guards_logins
 
@@ -39,6 +41,7 @@ def test_an_unknown_version_gets_the_safe_answers(version):
     dialect = Dialect.of(version)
 
     assert (dialect.evidence, dialect.merges_blocks) == ("unknown", False)
+    assert dialect.may_rename_stable_columns and not dialect.shows_dropped_children
     assert dialect.may_lock_accounts
 
 

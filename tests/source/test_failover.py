@@ -115,6 +115,6 @@ def test_check_tests_each_address(simulator, spare):
         down = f"ws://127.0.0.1:{free_port()}"
         settings = simulator.settings(url=[simulator.url, spare.url, down, other.url])
         with closing(open_catalog(settings)) as catalog:
-            assert check_server(findings, catalog, settings)
+            assert check_server(findings, catalog, settings, "bridge.yaml")
 
     assert [f.result for f in findings.all if f.test == "connection"] == ["ok", "ok", "warning", "failed"]

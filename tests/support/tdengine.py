@@ -86,7 +86,7 @@ class TDengine:
         if not self.real:
             return self.sim.dialect
         series = ".".join(map(str, self.catalog().dialect().numbers[:3]))
-        return DIALECTS.get(series, DIALECTS["3.4.1"])
+        return DIALECTS.get(series, DIALECTS["3.4.3"])
 
     def vgroups(self, database):
         """Each table's vgroup."""

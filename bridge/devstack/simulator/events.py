@@ -21,10 +21,10 @@ _ENCODINGS = {
 def schema_created(schema: Schema) -> Event:
     return {
         "type": "create",
-        "tableType": "super" if schema.tags else "normal",
+        "tableType": "super" if schema.is_super else "normal",
         "tableName": schema.name,
         "columns": [_declared(c) | {"isPrimarykey": c.key} | _compression(c) for c in schema.columns],
-        "tags": [_declared(tag) for tag in schema.tags],
+        "tags": [_declared(tag) for tag in schema.tags if schema.is_super],
     }
 
 
@@ -55,8 +55,12 @@ def merged(events: list[Event]) -> Event:
     return events[0] | {"createList": [{key: event[key] for key in keys} for event in events]}
 
 
+def batched(events: list[Event]) -> Event:
+    return {"tmq_meta_version": "1.0", "metas": events}
+
+
 def altered(schema: Schema, kind: int, column: Column, **details: Any) -> Event:
-    head = {"type": "alter", "tableType": "super" if schema.tags else "normal", "tableName": schema.name}
+    head = {"type": "alter", "tableType": "super" if schema.is_super else "normal", "tableName": schema.name}
     return head | {"alterType": kind, "colName": column.name} | details
 
 
@@ -110,7 +114,7 @@ def deletion(
     sql = f"delete from `{name}` where `{time}` >= {first} and `{time}` <= {last}"
     body = b"".join(
         [
-            struct.pack("<q", schema.uid if schema.tags else 0) + signed(len(tables)),
+            struct.pack("<q", schema.uid if schema.is_super else 0) + signed(len(tables)),
             *(struct.pack("<q", table.uid) for table in tables),
             struct.pack("<qq", first, last) + signed(rows) + string(name) + string(time),
             struct.pack("<qb", now_ms, 0),

@@ -35,6 +35,16 @@ class Model(Cluster):
         """Like `Admin.execute`: it remembers `USE`, and raises `StatementError`."""
         self._connection.execute(sql)
 
+    def transaction(self, database: str, *statements: str) -> None:
+        """DDL between BEGIN and COMMIT, as from 3.4.2 on. TMQ gives each vgroup's share as one message."""
+        with self.locked(wake=True):
+            starts = {wal: wal.end for wal in self.database(database).wals.values()}
+            connection = self.connection()
+            for sql in (f"USE {database}", *statements):
+                connection.execute(sql)
+            for wal, start in starts.items():
+                wal.hold_back(start)
+
     def connect(self) -> ModelSql:
         """For `Catalog(model.connect)`."""
         return ModelSql(self.connection())

@@ -3,7 +3,7 @@
 import time
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from bridge.devstack.simulator.codes import Code
@@ -25,6 +25,7 @@ class Schema:
     version: int = 1
     virtual: bool = False
     """Only reported: the simulator has no virtual child tables."""
+    is_super: bool = False
 
     def find(self, name: str, among: tuple[Column, ...] | None = None) -> Column:
         for column in self.columns + self.tags if among is None else among:
@@ -53,7 +54,7 @@ class Table:
 
     @property
     def stable(self) -> str | None:
-        return self.schema.name if self.schema.tags else None
+        return self.schema.name if self.schema.is_super else None
 
     def store(self, key: Row, columns: tuple[Column, ...], row: Row) -> None:
         """Columns that are not written keep their values."""
@@ -99,6 +100,7 @@ class Change:
     retagged: Table | None = None
     raw: bytes = b""
     """Only a delete has one."""
+    in_transaction: bool = False
 
 
 Entry = list[Write] | list[Change] | None
@@ -129,6 +131,14 @@ class Wal:
     def read(self, start: int) -> Iterator[tuple[int, Entry]]:
         for offset in range(max(start, self.begin), self.applied_end):
             yield offset, self._entries[offset - self.begin]
+
+    def hold_back(self, start: int) -> None:
+        """Moves the changes from `start` on to one new entry, as the commit of a transaction shows them."""
+        entries = self._entries[start - self.begin :]
+        changes = [item for entry in entries for item in entry or () if isinstance(item, Change)]
+        self._entries[start - self.begin :] = [None] * len(entries)
+        if changes:
+            self.append([replace(change, in_transaction=True) for change in changes])
 
     def expire(self, before: int) -> None:
         before = min(max(before, self.begin), self.end)

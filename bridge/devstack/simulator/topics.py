@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from bridge.devstack.simulator.columns import DECIMALS, Column
-from bridge.devstack.simulator.events import merged
+from bridge.devstack.simulator.events import batched, merged
 from bridge.devstack.simulator.expressions import TBNAME, Cells, Condition, Expression
 from bridge.devstack.simulator.payload import Part, data_payload
 from bridge.devstack.simulator.storage import Change, Creation, Database, Entry, Schema, Table, Wal, Write
@@ -56,6 +56,7 @@ class Topic:
     where: Condition | None = None
     used: set[int] = field(default_factory=set)
     only_meta: bool = False
+    shows_dropped_children: bool = False
 
     def read(self, wal: Wal, start: int, max_rows: int, max_entries: int | None, hidden: Hidden) -> Reply:
         """Whole entries, until either limit is reached. Changes and rows never share a reply."""
@@ -69,8 +70,10 @@ class Topic:
             if self.only_meta:
                 changes = [event for event in changes if event["type"] != "delete"]
                 if made := [write.creation.event for write in writes if write.creation]:
-                    changes = [{"tmq_meta_version": "1.0", "metas": [merged(made)]}]
+                    changes = [batched([merged(made)])]
                 writes = []
+            if changes and any(isinstance(item, Change) and item.in_transaction for item in entry or ()):
+                changes = [batched(changes)]
             if changes and parts:
                 end = offset
                 break
@@ -167,6 +170,8 @@ class Topic:
 
     def _covers(self, table: Table, as_of: float = math.inf) -> bool:
         is_gone = table.dropped_at is not None and table.dropped_at < as_of
+        if self.shows_dropped_children and self.database.stables.get(table.schema.name) is table.schema:
+            is_gone = False
         if is_gone or self.schema not in (None, table.schema) or self.table not in (None, table):
             return False
         return self.kind != "stable" or self.where is None or self.where(table_cells(table))

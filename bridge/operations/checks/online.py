@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from pathlib import Path
 
 from bridge.config.settings import Settings
 from bridge.operations.checks.findings import Finding, Findings
@@ -18,13 +19,13 @@ from bridge.tdengine.connect import open_catalog
 _AT_ONCE = 8
 
 
-def check_services(settings: Settings) -> list[Finding]:
+def check_services(settings: Settings, config: Path) -> list[Finding]:
     services = Services(settings)
     kafka = KafkaChecks(services)
     of = {name: Findings(name) for name in ("tdengine", "kafka", "redis", "schema_registry", "mappings")}
     with ExitStack() as stack, ThreadPoolExecutor(_AT_ONCE) as pool:
         catalog = stack.enter_context(closing(open_catalog(settings.tdengine)))
-        has_tdengine = pool.submit(check_server, of["tdengine"], catalog, settings.tdengine)
+        has_tdengine = pool.submit(check_server, of["tdengine"], catalog, settings.tdengine, config)
         has_redis = pool.submit(check_redis, of["redis"], services.redis, settings)
         has_registry = pool.submit(_check_registry, of["schema_registry"], settings)
         kafka.check_cluster(of["kafka"])

@@ -1,6 +1,8 @@
 """Tests TDengine, and the databases that the mappings read."""
 
+import shlex
 from collections.abc import Iterable
+from pathlib import Path
 
 from bridge.config.tdengine import TDengineSettings
 from bridge.errors import RetryError
@@ -15,7 +17,8 @@ REMEDY = "Start TDengine and taosAdapter, or correct `tdengine.url`."
 _DAY_S = 86400
 
 
-def check_server(findings: Findings, catalog: Catalog, settings: TDengineSettings) -> bool:
+def check_server(findings: Findings, catalog: Catalog, settings: TDengineSettings, config: Path) -> bool:
+    """`config` is where the settings were read from."""
     with findings.testing("connection", REMEDY):
         dialect = catalog.dialect()
         if len(settings.urls) == 1:
@@ -24,7 +27,11 @@ def check_server(findings: Findings, catalog: Catalog, settings: TDengineSetting
             _check_each_address(findings, settings)
         is_too_old = dialect.evidence == "too old"
         result: Result = "failed" if is_too_old else "warning" if dialect.needs_warning else "ok"
-        findings.add("version", result, dialect.summary)
+        text = dialect.summary
+        if dialect.evidence not in ("run", "too old"):
+            demo = shlex.join(["tmq-bridge", "demo", "--config", str(config)])
+            text += f" To try the bridge on this server, in a scratch database, run `{demo}`."
+        findings.add("version", result, text)
         return not is_too_old
     return False
 

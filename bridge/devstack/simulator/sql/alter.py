@@ -40,14 +40,18 @@ def alter(statement: Statement) -> None:
     if action is None:
         raise statement.refusal()
     verb, part = action.split()
-    if schema.name != name or (action == "rename column" if schema.tags else part == "tag"):
+    if schema.is_super:
+        is_allowed = action != "rename column" or dialect.renames_stable_columns
+    else:
+        is_allowed = part == "column" or dialect.tags_normal_tables
+    if schema.name != name or not is_allowed:
         raise Code.INVALID_ALTER()
     members = list(schema.tags if part == "tag" else schema.columns)
     column, details = _change(statement, schema, verb, members)
     statement.end()
     columns, tags = (list(schema.columns), members) if part == "tag" else (members, list(schema.tags))
     check_columns(columns, tags)
-    if schema.tags and not tags:
+    if schema.is_super and not tags:
         raise Code.INVALID_ALTER()
     topics = () if dialect.reloads_topics else statement.cluster.topics.values()
     if any(topic.schema is schema and column.id in topic.used for topic in topics):
@@ -56,7 +60,7 @@ def alter(statement: Statement) -> None:
     schema.next_id += verb == "add"
     schema.version += part == "column"
     change = Change(schema, events.altered(schema, _ALTER_TYPES[action], column, **details))
-    if schema.tags:
+    if schema.is_super:
         database.broadcast(change)
     else:
         database.wal_of(name).append([change])
@@ -68,7 +72,7 @@ def _change(
     """Edits `members`, and gives the column concerned with the details of its event."""
     if verb == "add":
         new = parse_column(statement)
-        flags = 0x80 if schema.tags or new.type in DECIMALS else 0
+        flags = 0x80 if schema.is_super or new.type in DECIMALS else 0
         members.append(replace(new, id=schema.next_id, flags=flags))
         return members[-1], events.typed(new)
     if verb == "modify":

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from typing import Any
 
 from bridge.devstack.simulator import events
 from bridge.devstack.simulator.codes import Code
@@ -17,14 +18,18 @@ def create(statement: Statement) -> None:
         _create_children(statement, database, name, optional)
         return
     columns = statement.bracketed(lambda: parse_column(statement))
-    tags = statement.bracketed(lambda: parse_column(statement)) if statement.take("tags") else []
-    virtual = bool(tags) and statement.take("virtual") and statement.integer() == 1
+    declared = statement.bracketed(lambda: _parse_tag(statement, database)) if statement.take("tags") else []
+    tags, values = [tag for tag, _ in declared], [value for _, given in declared for value in given]
+    if values and (len(values) < len(tags) or not statement.cluster.dialect.tags_normal_tables):
+        raise statement.refusal()
+    is_super = bool(tags) and not values
+    virtual = is_super and statement.take("virtual") and statement.integer() == 1
     statement.end()
     check_columns(columns, tags)
     if name in database.stables or name in database.tables:
         if optional:
             return
-        raise Code.STABLE_EXISTS() if tags else Code.TABLE_EXISTS()
+        raise Code.STABLE_EXISTS() if is_super else Code.TABLE_EXISTS()
     schema = Schema(
         name,
         next(statement.cluster.uids),
@@ -32,14 +37,22 @@ def create(statement: Statement) -> None:
         tuple(replace(tag, id=at) for at, tag in enumerate(tags, len(columns) + 1)),
         next_id=len(columns) + len(tags) + 1,
         virtual=virtual,
+        is_super=is_super,
     )
     change = Change(schema, events.schema_created(schema))
-    if tags:
+    if is_super:
         database.stables[name] = schema
         database.broadcast(change)
     else:
-        database.tables[name] = Table(name, schema.uid, schema, database.wal_of(name))
+        own = {tag.id: value for tag, value in zip(schema.tags, values, strict=True)}
+        database.tables[name] = Table(name, schema.uid, schema, database.wal_of(name), own)
         database.wal_of(name).append([change])
+
+
+def _parse_tag(statement: Statement, database: Database) -> tuple[Column, list[Any]]:
+    """With its value, if it is given one. Tags with values make a normal table."""
+    tag = parse_column(statement)
+    return tag, [statement.reader(database, tag)(statement.literal())] if statement.take("=") else []
 
 
 def check_columns(columns: list[Column], tags: list[Column]) -> None:

@@ -16,6 +16,7 @@ def create(statement: Statement) -> None:
     with_meta = only_meta or statement.take("with meta")
     if statement.take("as database"):
         topic = Topic(name, "db", cluster.database(statement.name()), statement.sql, with_meta)
+        topic.shows_dropped_children = cluster.dialect.shows_dropped_children
     elif statement.take("as stable"):
         topic = _stable_topic(statement, name, with_meta)
     elif not with_meta and statement.take("as select"):
