@@ -39,6 +39,16 @@ def test_check_says_what_the_support_of_a_version_rests_on(simulator, version, r
     assert ("`tmq-bridge demo --config 'my site.yaml'`" in finding.text) == needs_a_trial
 
 
+@pytest.mark.dialect(renames_stable_columns=True)
+@pytest.mark.parametrize("is_on", [False, True])
+def test_check_warns_of_follower_reads(simulator, is_on):
+    simulator.sim.follower_reads = is_on
+    findings = Findings("tdengine")
+
+    assert check_server(findings, simulator.catalog(), simulator.settings(), "bridge.yaml")
+    assert any("enableFollowerRead 0" in finding.text for finding in findings.all) == is_on
+
+
 @pytest.mark.dialect(guards_logins=True)
 def test_the_grants_are_in_the_servers_grammar(simulator):
     database = simulator.database()

@@ -195,6 +195,7 @@ def test_which_tables_may_be_mirrored(tdengine, definition, settings, expected):
     assert converter(mirror).mirrored(["a", "b", "c", "o", "plain", "never"]) == expected.split()
 
 
+@pytest.mark.dialect(shows_dropped_children=False)
 def test_a_drop_is_not_judged_by_a_later_table_of_that_name(tdengine):
     mirror = meters(tdengine, OTHER, insert("a", ROW), reads_database=True)
     before_the_drop = time.time()

@@ -31,6 +31,7 @@ from tests.source.reading import T0, meters, next_message, poll_until, values, w
         ("", 0x2600),
     ],
 )
+@pytest.mark.dialect(follows_tables_by_reading=False)
 def test_a_refused_statement_changes_nothing(simulator, sql, code):
     database, _ = meters(simulator)
     write(simulator, [1])

@@ -34,6 +34,8 @@ class Cluster:
     """The chance that a request misses a table, if it was in flight while the vnode changed its tables."""
     max_topics: int = 20
     """The server's tmqMaxTopicNum."""
+    follower_reads: bool = False
+    """The client's enableFollowerRead. Only reported: the simulator has no replicas."""
     dialect: Dialect = DEFAULT
     zone: str = "UTC"
     """The server's time zone, in which TMQ reads a topic's filter. taosAdapter's is UTC."""

@@ -32,8 +32,22 @@ def check_server(findings: Findings, catalog: Catalog, settings: TDengineSetting
             demo = shlex.join(["tmq-bridge", "demo", "--config", str(config)])
             text += f" To try the bridge on this server, in a scratch database, run `{demo}`."
         findings.add("version", result, text)
+        if dialect.may_read_from_followers:
+            _check_follower_reads(findings, catalog, settings)
         return not is_too_old
     return False
+
+
+def _check_follower_reads(findings: Findings, catalog: Catalog, settings: TDengineSettings) -> None:
+    variables = {row[0]: row[1] for row in catalog.rows("SHOW LOCAL VARIABLES")}
+    if variables.get("enableFollowerRead", "0") not in ("0", "false"):
+        owner = "this machine" if settings.native else "taosAdapter"
+        findings.add(
+            "follower reads",
+            "warning",
+            "A follower may answer the bridge's queries with older rows than TMQ has delivered, so a copy or "
+            f"the audit may be wrong. Set `enableFollowerRead 0` in the taos.cfg of {owner}.",
+        )
 
 
 def _check_each_address(findings: Findings, settings: TDengineSettings) -> None:

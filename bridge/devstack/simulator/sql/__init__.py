@@ -13,6 +13,7 @@ _STATEMENTS: dict[str, Callable[[Statement], Result | None]] = {
     "select": select.select,
     "describe": select.describe,
     "show variables": databases.variables,
+    "show local variables": databases.local_variables,
     "create database": databases.create,
     "alter database": databases.alter,
     "drop database": databases.drop,

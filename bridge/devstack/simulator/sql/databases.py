@@ -72,7 +72,16 @@ def flush(statement: Statement) -> None:
 
 def variables(statement: Statement) -> Result:
     """Only the settings that the bridge asks for."""
+    cluster = statement.cluster
+    return _settings(statement, tmqMaxTopicNum=cluster.max_topics, timezone=Zone(cluster.zone))
+
+
+def local_variables(statement: Statement) -> Result:
+    """Those of the client library, which for WebSocket is taosAdapter's."""
+    return _settings(statement, enableFollowerRead=int(statement.cluster.follower_reads))
+
+
+def _settings(statement: Statement, **settings: object) -> Result:
     statement.end()
     columns = [Column(name, Type.VARCHAR, 64, id=at) for at, name in enumerate(("name", "value"))]
-    settings = {"tmqMaxTopicNum": statement.cluster.max_topics, "timezone": Zone(statement.cluster.zone)}
     return Result(columns, [(name.encode(), str(value).encode()) for name, value in settings.items()])
