@@ -56,7 +56,7 @@ class Admin:
         deadline = time.monotonic() + _REPLY_TIMEOUT_S
         while True:
             try:
-                return self._execute(sql)
+                return self.execute_once(sql)
             except StatementError as error:
                 if error.code not in passing or time.monotonic() > deadline:
                     raise
@@ -71,7 +71,7 @@ class Admin:
         self.drop_topics(database, *topics)
         self.execute(f"DROP DATABASE {database}")
 
-    def _execute(self, sql: str) -> None:
+    def execute_once(self, sql: str) -> None:
         if self._native is not None:
             _execute_native(self._native, sql)
             return
