@@ -4,10 +4,12 @@ import json
 import time
 from contextlib import ExitStack
 from typing import Any, Self
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
-from websockets.sync.client import connect
+from pydantic import SecretStr
+from websockets.sync.client import ClientConnection, connect
 
+from bridge.config.tdengine import TDengineSettings
 from bridge.tdengine.own_topics import changes_topic, rows_topic
 from bridge.tdengine.sql import identifier
 
@@ -29,19 +31,24 @@ class StatementError(Exception):
 class Admin:
     """One connection, for one thread. `USE` lasts as long as it does."""
 
-    def __init__(self, url: str, user: str = "root", password: str = "taosdata") -> None:
-        parts = urlsplit(url)
+    def __init__(
+        self, server: str | TDengineSettings, user: str = "root", password: str = "taosdata"
+    ) -> None:
+        """`server` is a URL, or settings with one address and a login of their own."""
+        if isinstance(server, str):
+            server = TDengineSettings(url=server, user=user, password=SecretStr(password))
         self._native: Any = None
         with ExitStack() as stack:
-            if parts.scheme == "taos":
-                self._native = _connect_native(parts.hostname, parts.port or 6030, user, password)
+            if server.native:
+                url = urlsplit(server.url)
+                self._native = _connect_native(url.hostname, url.port or 6030, server.user, server.secret())
                 stack.callback(self._native.close)
             else:
-                address = parts._replace(path="/ws").geturl()
-                self._socket = stack.enter_context(
-                    connect(address, proxy=None, max_size=None, compression=None, close_timeout=1)
-                )
-                self._call("conn", user=user, password=password)
+                self._socket = stack.enter_context(_connect_socket(server))
+                if token := server.login_token():
+                    self._call("conn", user=server.user, password="", bearer_token=token)
+                else:
+                    self._call("conn", user=server.user, password=server.secret())
             self._stack = stack.pop_all()
 
     def execute(self, sql: str) -> None:
@@ -69,7 +76,7 @@ class Admin:
 
     def drop_database(self, database: str, *topics: str) -> None:
         self.drop_topics(database, *topics)
-        self.execute(f"DROP DATABASE {database}")
+        self.execute(f"DROP DATABASE IF EXISTS {database}")
 
     def execute_once(self, sql: str) -> None:
         if self._native is not None:
@@ -97,6 +104,18 @@ class Admin:
         if reply["code"]:
             raise StatementError(reply["code"], reply["message"])
         return reply
+
+
+def _connect_socket(server: TDengineSettings) -> ClientConnection:
+    token = server.cloud_token()
+    return connect(
+        f"{server.url}/ws" + (f"?token={quote(token, safe='')}" if token else ""),
+        ssl=server.tls.context() if server.tls else None,
+        proxy=None,
+        max_size=None,
+        compression=None,
+        close_timeout=1,
+    )
 
 
 # taospy loads libtaos on import, so only a taos:// URL may import it.
