@@ -13,6 +13,7 @@ from pydantic_settings import SettingsError
 from bridge.config.base import ConfigError
 from bridge.config.document import read_document
 from bridge.config.settings import ENV_PREFIX, Settings
+from bridge.config.variables import REMEDY, has_variable
 
 Location = tuple[str | int, ...]
 Origins = dict[Location, tuple[Path, Location]]
@@ -63,7 +64,7 @@ def settings_from(merged: dict[str, Any], source: object, origins: Origins | Non
             **{k: v for k, v in merged.items() if k in Settings.model_fields and v is not None}
         )
     except ValidationError as error:
-        problems += [_explain(detail, source, origins) for detail in error.errors(include_input=False)]
+        problems += [_explain(detail, source, origins) for detail in error.errors()]
     except SettingsError:
         problems.append(
             f"A {ENV_PREFIX} variable names a whole section. Name one key: {ENV_PREFIX}KAFKA__TLS__CA_FILE."
@@ -119,6 +120,9 @@ def _explain(detail: ErrorDetails, where: object, origins: Origins) -> str:
     if detail["type"] == "extra_forbidden":
         return _unknown(where, location)
     text = _REMEDIES.get(detail["type"]) or detail["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    # The input is only tested, and never shown: it may be a secret.
+    if has_variable(detail["input"]):
+        text = f"has ${{...}}. {REMEDY}"
     # A rule about several sections has no location.
     return f"{where}: {_spell(location)}: {text}." if location else f"{where}: {text}."
 

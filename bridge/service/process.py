@@ -15,6 +15,7 @@ from pydantic import ValidationError
 
 from bridge.config.services import HttpSettings, LogSettings
 from bridge.config.settings import ENV_PREFIX, Settings
+from bridge.config.variables import variable_warnings
 from bridge.errors import StopError
 from bridge.offsets.replicas import ReplicaStatuses
 from bridge.service.allocator import tune_allocator
@@ -95,6 +96,8 @@ class Process:
     def _apply(self, settings: Settings) -> None:
         self._settings = settings
         configure_logs(settings.log)
+        for warning in variable_warnings(settings):
+            log.warning("%s", warning)
         self._listen(settings.http)
         self._mirrors.apply(settings)
         if self._mirrors.services is not None:

@@ -4,6 +4,7 @@ from itertools import combinations
 
 from bridge.config.mapping import MappingSettings
 from bridge.config.settings import Settings
+from bridge.config.variables import variable_warnings
 from bridge.kafka.slow_path import slow_path_warning
 from bridge.operations.checks.findings import Finding, Findings
 
@@ -22,6 +23,8 @@ def check_settings(settings: Settings) -> list[Finding]:
             "SQL engines such as Flink and ksqlDB cannot read Avro without a schema registry. "
             "For them, set `schema_registry.url`, or a mapping's `format: json`.",
         )
+    for text in variable_warnings(settings):
+        findings.add("variables", "warning", text)
     if warning := slow_path_warning():
         findings.add("speed", "warning", warning)
     for one, other in combinations(mappings, 2):
