@@ -262,8 +262,11 @@ class Auditor(Loop):
 
 
 def _scope(shared: Conversion) -> int:
-    """Changes whenever the mapping mirrors other rows than before, which begins the audit anew."""
+    """Changes whenever the mapping mirrors other rows or columns than before, which begins the audit anew."""
     mapping, topic = shared.mapping, shared.topic
     parts = topic.cluster, topic.database, topic.kind, topic.sql * (topic.kind != "database")
     patterns = [(each.include, each.exclude) for each in (mapping.tables, mapping.stables)]
+    # The digests cover only the mirrored columns. Release 0.2.0 digested the others too.
+    if not mapping.columns.allows_all:
+        patterns.append((mapping.columns.include, mapping.columns.exclude))
     return zlib.crc32(repr((*parts, patterns)).encode())

@@ -95,7 +95,8 @@ class StoredRows:
         """For `Balance.add_stored`. Without `tables` it covers those of every vgroup."""
         if (description := self._describe(source)) is None:
             return scan_result([], 0), []
-        columns = [] if self._topic.kind == "query" else digested_columns(description)
+        family = self.shared.chooser.family(source, description)
+        columns = [] if family.is_query else digested_columns(family)
         time = identifier(description.columns[0].name)
         items = ["COUNT(*)", f"SUM(CAST({time} AS BIGINT))"]
         items += [item for column in columns for item in aggregates(column, identifier(column.name))]

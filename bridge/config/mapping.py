@@ -36,12 +36,16 @@ def _matches(name: str, patterns: tuple[str, ...]) -> bool:
 
 
 class Columns(Patterns):
-    rename: dict[Text, Text] = Field({}, description="Field names, by TDengine name.")
+    include: Annotated[tuple[Text, ...], OneOrMany] = Field(
+        ("*",), min_length=1, description="`name` or `supertable.name`, with `*`, `?` and `[a-z]`."
+    )
+    rename: dict[Text, Text] = Field({}, description="Field names, by `name` or `supertable.name`.")
 
     @field_validator("rename")
     @classmethod
     def _distinct(cls, rename: dict[str, str]) -> dict[str, str]:
-        if len(set(rename.values())) < len(rename):
+        # Columns of different supertables may share a name.
+        if len({(old.rpartition(".")[0], new) for old, new in rename.items()}) < len(rename):
             raise ValueError(
                 "two columns get the same name. Give each its own, or for timestamps set `timestamp_name`"
             )

@@ -9,7 +9,6 @@ from bridge.blocks.scan import Scan
 from bridge.errors import StopError
 from bridge.mirror.ports import Topic
 from bridge.records.conversion import Conversion
-from bridge.records.families import Family, needed_tags
 from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.errors import MissingError
 from bridge.tdengine.sql import identifier, literal_list
@@ -67,7 +66,7 @@ class Selection:
         self._layout: Layout | None = None
         if topic.kind == "query":
             items = _expanded(parsed.items, names)
-            self.family = Family(topic.name, description, is_query=True)
+            self.family = shared.chooser.family(topic.name, description)
             self._names = list(names)
             # SQL prints a member's number with nine decimals, and the whole tag exactly.
             self._members = {at: item.member[1] for at, item in enumerate(items) if item.member}
@@ -75,7 +74,7 @@ class Selection:
             self._items += [identifier(column.name) for column in description.key]
             self._time_at = len(items)
         else:
-            self.family = Family(table, description, needed_tags(shared.mapping, description))
+            self.family = shared.chooser.family(table, description)
             self._names = [column.name for column in (*description.columns, *self.family.tags)]
             self._members = {}
             self._items = list(map(identifier, self._names))

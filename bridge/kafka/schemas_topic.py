@@ -3,20 +3,13 @@
 import json
 from contextlib import suppress
 
-from confluent_kafka import KafkaError, KafkaException, Producer
 from fastavro.schema import fingerprint, to_parsing_canonical_form
 
-from bridge.config.services import KafkaSettings
-from bridge.kafka.clients import producer_properties
-from bridge.kafka.errors import create, translate
 from bridge.kafka.state_topic import Entry, StateTopic
 from bridge.output.schemas import Schema, Version, full_name
 from bridge.output.sharing import SharedAnswers
 
 _MARKER = b"\xc3\x01"
-_TIMEOUT_S = 15
-# An idempotent producer takes half a second to start, and a schema that is written twice does no harm.
-_ONE_RECORD = {"enable.idempotence": False, "acks": "all", "message.timeout.ms": _TIMEOUT_S * 1000}
 
 
 def framed(schema: Schema) -> Version:
@@ -31,8 +24,7 @@ class SchemasTopic:
     With `read_only`, asking for the history changes nothing.
     """
 
-    def __init__(self, kafka: KafkaSettings, topic: StateTopic, read_only: bool = False) -> None:
-        self._kafka = kafka
+    def __init__(self, topic: StateTopic, read_only: bool = False) -> None:
         self._topic = topic
         self._read_only = read_only
         self._readings: SharedAnswers[dict[bytes, Entry]] = SharedAnswers(1)
@@ -44,7 +36,7 @@ class SchemasTopic:
                 continue
             # A fingerprint ignores logical types, so racing schemas can share a key. The first one counts.
             if entry.value != entry.first_value and not self._read_only:
-                self._write(key, entry.first_value)
+                self._topic.write({key: entry.first_value})
             with suppress(ValueError):
                 if full_name(schema := json.loads(entry.first_value)) == record:
                     versions.append(framed(schema))
@@ -54,7 +46,8 @@ class SchemasTopic:
         version = framed(schema)
         if all(known.frame != version.frame for known in self.history(topic, record)):
             key = f"{topic}:{version.frame.removeprefix(_MARKER).hex()}"
-            self._write(key.encode(), json.dumps(schema, ensure_ascii=False, separators=(",", ":")).encode())
+            text = json.dumps(schema, ensure_ascii=False, separators=(",", ":"))
+            self._topic.write({key.encode(): text.encode()})
         return version
 
     def _read(self) -> dict[bytes, Entry]:
@@ -63,16 +56,3 @@ class SchemasTopic:
         elif not self._topic.exists():
             return {}
         return self._topic.view(self._topic.settled_end())
-
-    def _write(self, key: bytes, value: bytes) -> None:
-        properties = producer_properties(self._kafka) | _ONE_RECORD
-        producer = create(Producer, properties, self._kafka)
-        outcomes: list[KafkaError | None] = []
-        try:
-            producer.produce(self._topic.name, value, key, 0, on_delivery=lambda e, _: outcomes.append(e))
-            producer.flush(_TIMEOUT_S + 5)
-            # Not `==`: comparing a KafkaError with None raises.
-            if not outcomes or outcomes[0] is not None:
-                raise KafkaException(outcomes[0] if outcomes else KafkaError(KafkaError._TIMED_OUT))
-        except KafkaException as error:
-            raise translate(error.args[0], f"writing to {self._topic.name}", self._kafka) from None

@@ -1,17 +1,17 @@
-"""Reads a compacted topic that holds the bridge's state. Only its partition 0 is used."""
+"""Reads and writes a compacted topic that holds the bridge's state. Only its partition 0 is used."""
 
 import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 
 from bridge.config.settings import Settings
 from bridge.errors import RetryError
-from bridge.kafka.clients import consumer_properties
+from bridge.kafka.clients import consumer_properties, producer_properties
 from bridge.kafka.cluster import Cluster
 from bridge.kafka.creation import state_request
 from bridge.kafka.errors import create, translate
@@ -24,6 +24,9 @@ _SILENCE_S = 15
 _NOTICE_S = 2
 # Compaction removes a tombstone after a day. A view that was older than that could miss a deletion.
 _VIEW_LIFE_S = 60
+_WRITE_S = 15
+# An idempotent producer takes half a second to start, and a value that is written twice does no harm.
+_FEW_RECORDS = {"enable.idempotence": False, "acks": "all", "message.timeout.ms": _WRITE_S * 1000}
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,6 +126,23 @@ class StateTopic:
         except KafkaException as error:
             raise translate(error.args[0], f"reading {self.name}", kafka) from None
         raise RetryError(f"Kafka did not deliver the topic {self.name} to its end")
+
+    def write(self, values: Mapping[bytes, bytes]) -> None:
+        """Outside any transaction. When it returns, Kafka has them all."""
+        kafka = self._settings.kafka
+        producer = create(Producer, producer_properties(kafka) | _FEW_RECORDS, kafka)
+        outcomes: list[KafkaError | None] = []
+        try:
+            for key, value in values.items():
+                producer.produce(self.name, value, key, 0, on_delivery=lambda e, _: outcomes.append(e))
+            producer.flush(_WRITE_S + 5)
+            # Not `==`: comparing a KafkaError with None raises.
+            if errors := [outcome for outcome in outcomes if outcome is not None]:
+                raise KafkaException(errors[0])
+            if len(outcomes) < len(values):
+                raise KafkaException(KafkaError(KafkaError._TIMED_OUT))
+        except KafkaException as error:
+            raise translate(error.args[0], f"writing to {self.name}", kafka) from None
 
     def _identify(self, topic_id: str) -> None:
         if topic_id != self._id:

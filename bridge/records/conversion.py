@@ -3,11 +3,13 @@
 from dataclasses import dataclass, field
 
 from bridge.blocks.columns import Description
+from bridge.columns.choice import InMemory, LineageStore
 from bridge.config.mapping import MappingSettings
 from bridge.errors import StopError
 from bridge.mirror.ports import Topic
 from bridge.output.destinations import Destinations
 from bridge.output.sharing import SharedAnswers
+from bridge.records.choosing import Chooser
 from bridge.records.ports import TableCatalog
 from bridge.records.publisher import Publisher
 from bridge.records.slots import Slots
@@ -33,6 +35,8 @@ class Conversion:
     """
     keeps_journal: bool = False
     """Each output also has the entries for the audit's journal."""
+    lineages: LineageStore = field(default_factory=InMemory)
+    chooser: Chooser = field(init=False)
     slots: Slots = field(init=False)
     descriptions: SharedAnswers[Description | None] = field(
         init=False, default_factory=lambda: SharedAnswers(_SHARED_DESCRIPTIONS)
@@ -49,6 +53,7 @@ class Conversion:
         return self.reads_database or self.topic.kind == "database"
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "chooser", Chooser(self.mapping, self.topic, self.catalog, self.lineages))
         object.__setattr__(self, "slots", Slots(self.mapping, self.topic))
         if self.topic.kind == "query" and not (
             self.mapping.tables.allows_all and self.mapping.stables.allows_all

@@ -99,6 +99,7 @@ class BadRow:
                 with suppress(UnicodeError):
                     cells[index] = json_tag.reader(family, layout, index)(cell)
         tag_cells = cells[len(columns) :] if layout.stored else self.table.cells()
+        identity = {"tbname", *(column.name for column in family.description.key[:1])}
         return {
             "kind": "row",
             "reason": self.reason,
@@ -106,7 +107,11 @@ class BadRow:
             "stable": None if family.is_query else family.name,
             "table": self.table_name,
             "precision": PRECISIONS[layout.precision],
-            "columns": list(map(_cell, columns, cells)),
+            "columns": [
+                _cell(column, cells[index])
+                for index, column in enumerate(columns)
+                if family.shows(layout, index) or column.name in identity
+            ],
             "tags": list(map(_cell, family.tags, tag_cells)),
         }
 

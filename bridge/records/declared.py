@@ -36,6 +36,12 @@ def declared_places(family: Family, layout: Layout) -> tuple[int, ...] | None:
         if column.type in _DECIMALS and declared[place] != _with_scale(family, column, id_):
             return None
         places.append(place)
+    # A column that is left out may have had the name of one that is mirrored now.
+    if family.choice.left_out and any(
+        family.shows(layout, at) != family.choice.allows(column.name)
+        for at, column in enumerate(layout.columns)
+    ):
+        return None
     return tuple(places) if places[0] == 0 else None
 
 

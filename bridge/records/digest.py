@@ -9,7 +9,7 @@ import zlib
 from enum import IntEnum
 from functools import lru_cache
 
-from bridge.blocks.columns import Column, Description, Layout, Type
+from bridge.blocks.columns import Column, Layout, Type
 from bridge.records import events
 from bridge.records.families import Family
 from bridge.records.journal import Digester, Writer
@@ -48,8 +48,12 @@ class Kind(IntEnum):
     """Often a create that did nothing. But it is also the only sign that a namesake has expired by TTL."""
 
 
-def digested_columns(description: Description) -> list[Column]:
-    return [column for column in description.columns[1 : 1 + _MAX_COLUMNS] if column.type not in _LEFT_OUT]
+def digested_columns(family: Family) -> list[Column]:
+    """Leaves out what `columns` does, since the digest and the row's record would give a number away."""
+    columns = family.description.columns[1 : 1 + _MAX_COLUMNS]
+    return [
+        column for column in columns if column.type not in _LEFT_OUT and family.choice.allows(column.name)
+    ]
 
 
 def weight(column: Column) -> int:
@@ -86,7 +90,9 @@ def digester(family: Family, layout: Layout) -> Digester | None:
     weights = {
         places[name]: factor
         for name, type_, factor in _weights(family)
-        if name in places and layout.columns[places[name]].type is type_
+        if name in places
+        and layout.columns[places[name]].type is type_
+        and family.shows(layout, places[name])
     }
     key_column = 1 if description.composite_key and len(layout.columns) > 1 else None
     # Two inserts that wrote the same digested columns get the same number here.
@@ -96,7 +102,7 @@ def digester(family: Family, layout: Layout) -> Digester | None:
 
 @lru_cache(maxsize=256)
 def _weights(family: Family) -> list[tuple[str, Type, int]]:
-    return [(column.name, column.type, weight(column)) for column in digested_columns(family.description)]
+    return [(column.name, column.type, weight(column)) for column in digested_columns(family)]
 
 
 def note_change(writer: Writer, change: events.Change | None) -> None:

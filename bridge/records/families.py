@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 
-from bridge.blocks.columns import Column, Description
-from bridge.config.mapping import MappingSettings
+from bridge.blocks.columns import Column, Description, Layout, Type
+from bridge.columns.choice import Choice
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -29,6 +29,15 @@ class Family:
     """Unwritten columns whose stored values follow the tags, in a `Table` that stands for one row."""
     table: str = ""
     """The one table that it stands for, where each table has a Kafka topic of its own."""
+    choice: Choice = field(default=Choice())
+    """What `columns` leaves out of it, and what it calls the rest."""
+
+    def shows(self, layout: Layout, index: int) -> bool:
+        """Whether the value of this column of a block may leave TDengine."""
+        column = layout.columns[index]
+        if self.is_query or not layout.ids:
+            return self.choice.allows(column.name)
+        return self.choice.allows_written(column.name, type_word(column.type), layout.ids[index])
 
     @property
     def content(self) -> tuple[object, ...]:
@@ -37,13 +46,6 @@ class Family:
         return tuple(tuple(value.items()) if isinstance(value, Mapping) else value for value in values)
 
 
-def needed_tags(mapping: MappingSettings, description: Description) -> tuple[Column, ...]:
-    """Those that the value or the key holds."""
-    key = mapping.key if isinstance(mapping.key, tuple) else ()
-    return tuple(
-        tag
-        for tag in description.tags
-        if (mapping.tags and mapping.columns.allows(tag.name))
-        or tag.name in key
-        or mapping.columns.rename.get(tag.name) in key
-    )
+def type_word(type_: Type) -> str:
+    """As a column's lineage has it."""
+    return type_.name.replace("_", " ").removesuffix("64")

@@ -14,8 +14,10 @@ from bridge.records.conversion import Conversion
 from bridge.records.deletes import Deletes
 from bridge.records.digest import note_change
 from bridge.records.directory import Directory
+from bridge.records.event_privacy import follow_names, without_left_out
 from bridge.records.event_records import event_records
 from bridge.records.events import Change
+from bridge.records.families import Family
 from bridge.records.journal import Writer
 from bridge.records.membership import Membership
 from bridge.records.rejected import RejectedInserts
@@ -79,7 +81,8 @@ class Follower:
             self._follow_run(progress)
         output = self._journal(progress.changes)
         if self._meta_topic and progress.wanted:
-            found = (events.event_of(c, partial(self._declared_tags, c)) for c in progress.wanted)
+            shown = (without_left_out(self._shared, c, partial(self._stable_of, c)) for c in progress.wanted)
+            found = (events.event_of(c, partial(self._declared_tags, c)) for c in shown)
             output.extend(
                 event_records(self._shared, self._meta_topic, found, self._vgroup, message.start, source)
             )
@@ -116,6 +119,8 @@ class Follower:
         by_insert = bool(message.payload)
         counted = [c for c in run if self._meta_topic and (not by_insert or message.counts(c.table or ""))]
         if progress.judged_before is None:
+            for change in run:
+                follow_names(self._shared, change)
             progress.judged_before = set() if kind == "create" else self._membership.in_topic(counted)
             for change in run:
                 self._rejected.follow(change, message.start)
@@ -154,8 +159,13 @@ class Follower:
             (self._directory.inserted if by_insert else self._directory.created)(table, change.stable)
 
     def _declared_tags(self, change: Change) -> tuple[Column, ...]:
+        family = self._stable_of(change)
+        return family.description.tags if family else ()
+
+    def _stable_of(self, change: Change) -> Family | None:
+        """The supertable that declares the table's tags. A normal table declares its own."""
         table = change.table or ""
-        if change.table_type == "super":
-            return self._tables.description(table).tags
-        stable = change.stable or self._membership.stables_of([table]).get(table)
-        return self._tables.description(stable).tags if stable else ()
+        if change.table_type in ("super", "normal"):
+            return self._tables.family(table)
+        stables = {table: change.stable} if change.stable else self._membership.stables_of([table])
+        return self._tables.family(stables[table] or table) if table in stables else None

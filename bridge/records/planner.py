@@ -29,8 +29,10 @@ class Planner:
         self._destinations = shared.destinations
         self._publisher = shared.publisher
         self._slots = shared.slots
+        self._chooser = shared.chooser
 
     def plan(self, family: Family, layout: Layout) -> Plan:
+        self._chooser.check(family)
         slots = self._slots.of(family, layout)
         key, time_column = self._key(family, slots), self._time_column(slots)
         topic = kafka_topic(self._site, self._mapping, self._topic, family.name, family.table)
@@ -80,6 +82,11 @@ class Planner:
             if slot is None:
                 known = ", ".join(dict.fromkeys(slot.names[-1] for slot in slots if slot.names))
                 raise StopError(f"`key` names {name!r}, which {family.name!r} lacks. Choose from: {known}.")
+            if slot.left_out:
+                raise StopError(
+                    f"`key` names {name!r}, which `columns` leaves out of {family.name!r}. Take it out of "
+                    "the key, or mirror it. `tags: false` keeps tags out of the value alone."
+                )
             values.append(slot.value)
         return objects.json_array(values)
 

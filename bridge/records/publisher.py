@@ -1,5 +1,6 @@
 """Agrees on each record's schema with all other workers, through what has been published."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,6 +8,9 @@ from bridge.errors import RetryError, StopError
 from bridge.output.schemas import Schema, SchemaStore
 from bridge.output.sharing import NamedLocks
 from bridge.records.fields import Field, fields_of, fold, grow, match, schema_of
+from bridge.records.namesakes import type_conflicts
+
+log = logging.getLogger(__name__)
 
 _ROUNDS = 5
 
@@ -28,12 +32,14 @@ class Publisher:
         self._store = store
         self._known: dict[tuple[str, str], Published] = {}
         self._locks = NamedLocks()
+        self._warned: set[str] = set()
 
     def covering(self, topic: str, record: str, wanted: Sequence[Field]) -> Published:
         with self._locks.of((topic, record)):
             known = self._known.get((topic, record))
             if known is None or len(match(known.fields, wanted)) < len(set(wanted)):
                 known = self._known[topic, record] = self._settle(topic, record, wanted)
+                self._warn(type_conflicts(topic, record, known.fields))
         _check_required(topic, record, known.fields, wanted)
         return known
 
@@ -48,6 +54,12 @@ class Publisher:
     def forget(self) -> None:
         """Each schema will be read from the store again."""
         self._known.clear()
+
+    def _warn(self, warnings: list[str]) -> None:
+        for warning in warnings:
+            if warning not in self._warned:
+                self._warned.add(warning)
+                log.warning("%s", warning)
 
     def _settle(self, topic: str, record: str, wanted: Sequence[Field]) -> Published:
         # Another replica may publish at the same time. A schema is used only after it has been read back from

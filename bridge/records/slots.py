@@ -46,6 +46,8 @@ class Slot:
     names: tuple[str, ...] = ()
     """What `key` may call it."""
     mirrored: bool = True
+    left_out: bool = False
+    """By `columns`, so that not even the key may hold it."""
     unset: bool = False
     primary: bool = False
     kind: str = "column"
@@ -106,7 +108,7 @@ class Slots:
         tags = [
             replace(
                 self._slot("tag", tag, family, layout, origin, index),
-                mirrored=self._mapping.tags and self._mapping.columns.allows(tag.name),
+                mirrored=self._mapping.tags and family.choice.allows(tag.name),
                 unset=family.lacks_tags,
                 kind="tag",
             )
@@ -122,6 +124,9 @@ class Slots:
             self._slot("column", column, family, layout, Origin.COLUMN, index)
             for index, column in enumerate(written)
         ]
+        for index in range(len(written)):
+            if not family.shows(layout, index):
+                slots[index] = replace(slots[index], mirrored=False, left_out=True)
         slots[0] = self._primary(written[0], family, layout, 0)
         slots += [
             self._slot("column", column, family, layout, Origin.TAG, index)
@@ -166,7 +171,8 @@ class Slots:
         slot = self._slot(
             "column", column, family, layout, Origin.COLUMN, index, label=self._mapping.timestamp_name
         )
-        return replace(slot, field=replace(slot.field, nullable=False), mirrored=True, primary=True)
+        field = replace(slot.field, nullable=False)
+        return replace(slot, field=field, mirrored=True, left_out=False, primary=True)
 
     def _slot(
         self,
@@ -180,7 +186,7 @@ class Slots:
         label: str | None = None,
     ) -> Slot:
         mapping = self._mapping
-        label = (label or mapping.columns.rename.get(column.name, column.name)) + f"_{repeat}" * (repeat > 1)
+        label = (label or family.choice.patterns.label(column.name)) + f"_{repeat}" * (repeat > 1)
         properties = {"kind": kind, "name": column.name, "type": column.type_text}
         if label != column.name:
             properties["as"] = label
@@ -210,9 +216,8 @@ class Slots:
         name = avro_name(label, reserved=label in _OWN_NAMES)
         if column.is_decimal and not column.digits:
             name += "_unscaled"
-        return Slot(
-            Field.of(name, avro, properties), step, (column.name, label), mapping.columns.allows(column.name)
-        )
+        allowed = family.choice.allows(column.name)
+        return Slot(Field.of(name, avro, properties), step, (column.name, label), allowed, not allowed)
 
 
 def _table_slot(step: Step) -> Slot:

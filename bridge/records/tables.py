@@ -20,7 +20,7 @@ from bridge.records.decimal_names import match_decimals
 from bridge.records.declared import declared_places
 from bridge.records.directory import Directory
 from bridge.records.encode import Table, pairs
-from bridge.records.families import Family, needed_tags
+from bridge.records.families import Family
 from bridge.records.index import NameIndex
 from bridge.records.membership import Membership
 
@@ -93,10 +93,10 @@ class Tables:
             self._checked.update(self._unchecked(scan, tables))
         return tables
 
-    def description(self, name: str) -> Description:
-        """Of a supertable or normal table. It is empty if there is none."""
+    def family(self, name: str) -> Family:
+        """Of a supertable or normal table. Its description is empty if there is none."""
         self._since = self._shared.descriptions.now()
-        return self._family(name).description
+        return self._family(name)
 
     def forget(self, name: str, dropped: bool) -> None:
         """After any change of the table or supertable with this name."""
@@ -306,9 +306,9 @@ class Tables:
         description = (table and self._shared.descriptions.get(table, self._since, ask)) or Description(
             (), ()
         )
-        if self._topic.kind == "query":
-            return Family(name, description, is_query=True)
-        family = Family(name, description, needed_tags(self._mapping, description))
+        family = self._shared.chooser.family(name, description)
+        if family.is_query:
+            return family
         if name in self._seen_columns or any(column.is_decimal for column in description.columns):
             return self._with_decimals(family)
         return family

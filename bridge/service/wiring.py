@@ -1,6 +1,7 @@
 """Builds each mapping's ports from the settings."""
 
 import hashlib
+import logging
 import time
 from functools import cached_property, partial
 from itertools import takewhile
@@ -12,6 +13,7 @@ from bridge.config.settings import Settings
 from bridge.history.copier import SqlCopier, check_copyable
 from bridge.kafka.cluster import Cluster
 from bridge.kafka.journal import JournalTopic
+from bridge.kafka.lineages import KafkaLineages
 from bridge.kafka.log import KafkaLog
 from bridge.kafka.schemas_topic import SchemasTopic
 from bridge.kafka.state_topic import StateTopic
@@ -27,8 +29,11 @@ from bridge.records.converter import RowConverter
 from bridge.records.heartbeats import heartbeat_record
 from bridge.records.names import shares_topics
 from bridge.records.publisher import Publisher
+from bridge.service.column_survey import survey_columns
 from bridge.tdengine.connect import open_catalog
 from bridge.tdengine.upstream import TmqUpstream
+
+log = logging.getLogger(__name__)
 
 
 class Services:
@@ -109,12 +114,15 @@ class Wiring:
         mapping, registry = self.mapping, self.settings.schema_registry
         # JSON has no use for a registry, but its field names must be agreed on too.
         if registry is None or mapping.format != "avro":
-            return SchemasTopic(self.settings.kafka, self.services.schemas, read_only)
+            return SchemasTopic(self.services.schemas, read_only)
         # The client takes a fifth of the start to import, and many sites have no registry.
         from bridge.kafka.registry import Registry
 
         default = "topic_record_name" if shares_topics(mapping, topic) else "topic_name"
         return Registry(registry, mapping.subject_strategy or default, mapping.auto_register)
+
+    def lineages(self, topic: Topic, read_only: bool = False) -> KafkaLineages:
+        return KafkaLineages(self.services.checkpoints, topic.database, read_only)
 
     def close(self) -> None:
         self.catalog.close()
@@ -136,7 +144,10 @@ class _Converters:
             publisher=Publisher(wiring.schema_store(topic)),
             reads_database=topic.kind != "query",
             keeps_journal=mapping.audit.mode != "off",
+            lineages=wiring.lineages(topic),
         )
+        for warning in survey_columns(self.shared, wiring.catalog):
+            log.warning("%s: %s", mapping.name, warning)
 
     def converter(self, vgroup: int) -> Converter:
         # What stopped the last converter may have been put right in the registry.

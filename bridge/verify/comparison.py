@@ -69,7 +69,7 @@ def compare(
     started = time.time()
     with closing(Connector(settings.tdengine)) as connector, RowStore() as store:
         topics = Topics(settings)
-        survey = Survey(connector, settings.name, mapping)
+        survey = Survey(connector, settings, mapping)
         scope = survey.scope()
         marks = topics.ends({*scope.topics, *filter(None, [mapping.meta_topic])})
         # The tables are listed again: one that was created since the first listing may already have records

@@ -9,8 +9,12 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple
 
+from bridge.columns.choice import Choice
+from bridge.columns.lineage import Declared
 from bridge.config.mapping import MappingSettings
+from bridge.config.settings import Settings
 from bridge.errors import StopError
+from bridge.verify.choices import TableChoices
 from bridge.verify.connector import Connector, NoColumnError
 from bridge.verify.definition import Definition, kind_of
 from bridge.verify.names import quoted, record_name, text_literal, topic_name
@@ -29,9 +33,9 @@ class _Declared(NamedTuple):
 
 
 class Survey:
-    def __init__(self, connector: Connector, site: str, mapping: MappingSettings) -> None:
+    def __init__(self, connector: Connector, settings: Settings, mapping: MappingSettings) -> None:
         self._connector = connector
-        self._site = site
+        self._site = settings.name
         self._mapping = mapping
         if mapping.format.startswith("tdengine-") and mapping.key != "table":
             raise StopError(
@@ -47,6 +51,7 @@ class Survey:
                 f"The TMQ topic {mapping.source!r} does not exist. Create it, or correct `tmq_topic`."
             )
         self._database, self._sql, self._schema, self._kind = found[0]
+        self._choices = TableChoices(settings, mapping, self._database)
 
     def scope(self) -> Scope:
         scope = self._surveyed()
@@ -131,25 +136,31 @@ class Survey:
         name = definition.table
         declared = self._describe(name)
         ids = self._column_ids(name, declared)
+        choice = self._choices.of_table(name, [_in_lineage(entry, ids) for entry in declared])
         columns, tags = [], []
         for place, entry in enumerate(declared, 1):
-            column = self._column(entry, quoted(entry.name))
+            column = self._column(entry, quoted(entry.name), choice)
             if entry.note == "TAG":
                 tags += [column] * self._mapping.tags
             else:
                 # Ids are never reused, so a column whose id is its place is the first of its name.
                 columns.append(replace(column, maybe_readded=ids.get(entry.name) != place))
         key = columns.pop(1) if _has_key(declared) else None
-        return self._family(name, definition, declared, columns[0], key, columns[1:], tags)
+        return self._family(name, definition, declared, choice, columns[0], key, columns[1:], tags)
 
     def _query(self, definition: Definition, scope: Scope) -> Family:
         declared = self._describe(definition.table)
         tag_names = {entry.name for entry in declared if entry.note == "TAG"}
         identity = ["tbname", *(entry.name for entry in declared[: 1 + _has_key(declared)])]
+        known = [
+            *(entry.name for entry in declared),
+            *(name for item in definition.items for name in item.names),
+        ]
+        choice = self._choices.of_query(definition.table, known)
         own: dict[str, Column] = {}
         columns: list[Column] = []
         tags: list[Column] = []
-        for column, plain, names in self._selected(definition):
+        for column, plain, names in self._selected(definition, choice):
             if plain in identity and plain not in own and (plain != "tbname" or column.name == "tbname"):
                 own[plain] = column
             elif _VOLATILE.search(column.sql):
@@ -161,9 +172,13 @@ class Survey:
         if absent := [name for name in identity if name not in own]:
             raise self._refusal(f"it does not select `{absent[0]}`, so its records name no row")
         key = own[identity[2]] if _has_key(declared) else None
-        return self._family(self._mapping.source, definition, declared, own[identity[1]], key, columns, tags)
+        return self._family(
+            self._mapping.source, definition, declared, choice, own[identity[1]], key, columns, tags
+        )
 
-    def _selected(self, definition: Definition) -> Iterator[tuple[Column, str | None, set[str]]]:
+    def _selected(
+        self, definition: Definition, choice: Choice
+    ) -> Iterator[tuple[Column, str | None, set[str]]]:
         """Each output, the column that it is a plain copy of, and the names in its SQL."""
         try:
             outputs = [_Declared(o["name"], o["type"], o["length"], "") for o in json.loads(self._schema)]
@@ -179,7 +194,7 @@ class Survey:
         for item, output in zip(items, outputs, strict=True):
             seen[output.name] += 1
             bare = item and item.without_alias(output.name)
-            column = self._column(output, bare.sql if bare else quoted(output.name))
+            column = self._column(output, bare.sql if bare else quoted(output.name), choice)
             if seen[output.name] > 1:
                 column = replace(column, label=f"{column.label}_{seen[output.name]}")
             yield (column, bare.column, bare.names) if bare else (column, output.name, {output.name})
@@ -189,12 +204,13 @@ class Survey:
         name: str,
         definition: Definition,
         declared: list[_Declared],
+        choice: Choice,
         time: Column,
         key: Column | None,
         columns: list[Column],
         tags: list[Column],
     ) -> Family:
-        mapping, allows, table = self._mapping, self._mapping.columns.allows, definition.table
+        mapping, allows, table = self._mapping, choice.allows, definition.table
         if key and not allows(key.name):
             raise self._refusal(f"`columns` leaves out the composite key `{key.name}` of {table!r}")
         template = mapping.kafka_topic or ("{topic}.{stable}" if self._kind == "db" else "{topic}")
@@ -217,14 +233,12 @@ class Survey:
             tags=tuple(tag for tag in tags if allows(tag.name)),
         )
 
-    def _column(self, declared: _Declared, sql: str) -> Column:
+    def _column(self, declared: _Declared, sql: str, choice: Choice) -> Column:
         kind = "VARCHAR" if declared.type in ("BINARY", "NULL") else declared.type.replace(", ", ",")
         # As bytes, since the text need not be UTF-8.
         if kind == "VARCHAR":
             sql = f"CAST({sql} AS VARBINARY({min(max(declared.length, 1), _LONGEST_VARBINARY)}))"
-        return Column(
-            declared.name, self._mapping.columns.rename.get(declared.name, declared.name), kind, sql
-        )
+        return Column(declared.name, choice.patterns.label(declared.name), kind, sql)
 
     def _topic(self, name: str) -> list[tuple[Any, ...]]:
         with suppress(NoColumnError):
@@ -259,6 +273,14 @@ class Survey:
             f"The topic {self._mapping.source!r} cannot be verified: {reason}. Mirror the "
             "`database`, or a topic whose records hold `tbname`, the timestamp and any composite key."
         )
+
+
+def _in_lineage(entry: _Declared, ids: dict[str, int]) -> Declared:
+    word = entry.type.partition("(")[0]
+    is_tag = entry.note == "TAG"
+    return Declared(
+        entry.name, "VARCHAR" if word == "BINARY" else word, is_tag, None if is_tag else ids.get(entry.name)
+    )
 
 
 def _topic_of(template: str, parts: dict[str, str], table: str) -> str:

@@ -16,7 +16,7 @@ def schema(name, *fields):
 @pytest.fixture(params=["registry", "topic"])
 def store(request, services, settings):
     if request.param == "topic":
-        return SchemasTopic(settings.kafka, services.schemas)
+        return SchemasTopic(services.schemas)
     return Registry(RegistrySettings(url=request.getfixturevalue("registry").url), "topic_record_name", True)
 
 
@@ -34,7 +34,7 @@ def test_versions_read_back_in_order_by_topic_and_record(store, name):
 
 
 def test_a_read_only_store_creates_nothing(services, settings, reader, name):
-    assert SchemasTopic(settings.kafka, services.schemas, read_only=True).history(name, "tdengine.a") == []
+    assert SchemasTopic(services.schemas, read_only=True).history(name, "tdengine.a") == []
     assert settings.schemas_topic not in reader.topics()
 
 

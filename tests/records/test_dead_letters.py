@@ -27,7 +27,7 @@ def test_a_letter_holds_the_whole_row_and_its_neighbours_arrive(tdengine):
     )
     rest = f"{2**64 - 1}, '-0.50', 0.1, '\\x00ff', '温', NULL"
     rows = [(at, f"'{note}', {rest}") for at, note in enumerate("aéb")]
-    settings = {"charset": "ascii", "on_bad_row": "dead_letter", "columns": {"exclude": "big"}}
+    settings = {"charset": "ascii", "on_bad_row": "dead_letter"}
     mirror = meters(tdengine, insert("d1", *rows, tags="""'{"a":1}'"""), table=table, **settings)
 
     letter, *others = mirror.live(3)

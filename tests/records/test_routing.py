@@ -71,7 +71,6 @@ def test_columns_are_chosen_and_renamed_and_the_timestamp_stays():
         ({"key": ["site", "tbname"], "fields": {"site": 'é"'}}, '["é\\"","d1"]'.encode()),
         ({"key": ["ts", "cur", "note", "g"]}, b'["2023-11-14T22:13:20.000Z",1.5,null,1]'),
         ({"key": ["place"], "columns": {"rename": {"loc": "place"}}, "tags": False}, b'["x"]'),
-        ({"key": ["v"], "columns": {"exclude": "v"}}, b"[220]"),
     ],
 )
 @pytest.mark.parametrize("format_", ["avro", "json"])

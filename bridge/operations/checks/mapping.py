@@ -1,10 +1,8 @@
 """Tests one mapping: its TMQ topic, schemas, Kafka topics and checkpoints."""
 
-from contextlib import suppress
-
-from bridge.errors import BridgeError, StopError
+from bridge.columns.patterns import TablePatterns
+from bridge.errors import StopError
 from bridge.history.copier import check_copyable
-from bridge.kafka.other_sites import recent_sites
 from bridge.mirror.acquire import check_belongs
 from bridge.mirror.checkpoint import Checkpoint, Identity
 from bridge.mirror.ports import Topic, WalRange
@@ -15,11 +13,13 @@ from bridge.operations.checks.findings import Findings
 from bridge.operations.checks.kafka import KafkaChecks
 from bridge.operations.checks.protection import ProtectionChecks
 from bridge.operations.checks.requirements import mapping_topics, row_topics
+from bridge.operations.checks.sites import check_other_sites, conflicts_of
 from bridge.operations.coverage import MAX_FAMILIES, Coverage, family_names, virtual_note
 from bridge.operations.positions.extent import count_tables
 from bridge.operations.positions.stored import read_stored_positions
 from bridge.operations.preview.dry_run import DryRun
 from bridge.operations.wording import listed, some_of
+from bridge.service.column_survey import survey_columns
 from bridge.service.wiring import Wiring
 from bridge.tdengine.sql import identifier
 from bridge.tdengine.topics import outdated_star
@@ -46,13 +46,14 @@ class MappingChecks:
         if self.coverage is None:
             return
         findings, mapping, topic = self.findings, self._mapping, self.coverage.topic
-        with findings.testing("schemas", _AGAIN):
-            self._check_schemas(topic, alone=not (kafka.cluster_id and has_registry))
+        sites: dict[str, set[str]] = {}
         if kafka.cluster_id:
             rows = row_topics(self._wiring.settings, mapping, topic, self._families)
             for wanted in mapping_topics(self._wiring.settings, mapping, rows):
                 kafka.check_topic(findings, wanted, mapping.topic.allow_compaction)
-            self._check_other_sites(rows)
+            sites = check_other_sites(findings, self._wiring, rows)
+        with findings.testing("schemas", _AGAIN):
+            self._check_schemas(topic, sites, alone=not (kafka.cluster_id and has_registry))
         with findings.testing("records", _AGAIN):
             self._check_record_settings(topic)
         wal: dict[int, WalRange] = {}
@@ -93,31 +94,26 @@ class MappingChecks:
             )
         return topic
 
-    def _check_schemas(self, topic: Topic, alone: bool) -> None:
+    def _check_schemas(self, topic: Topic, sites: dict[str, set[str]], alone: bool) -> None:
         dry_run = DryRun(self._wiring, topic, alone)
+        with self.findings.testing("patterns", _AGAIN):
+            for warning in survey_columns(dry_run.conversion, self._wiring.catalog):
+                self.findings.add("patterns", "warning", warning)
+        if any(found.test == "patterns" and found.result == "failed" for found in self.findings.all):
+            return
         outlines = list(map(dry_run.outline, self._families))
+        conflicts = []
         for outline in outlines:
             dry_run.check_accepted(outline)
+            conflicts += conflicts_of(self._wiring, outline, sites.get(outline.kafka_topic, ()))
+        for conflict in conflicts:
+            self.findings.add("schemas", "warning", conflict)
         if not outlines:
             text = "No table is mirrored: the database is empty, or `stables` and `tables` leave all out."
             self.findings.add("schemas", "warning", text)
-        elif not alone:
+        elif not (alone or conflicts):
             names = ", ".join(dict.fromkeys(outline.record for outline in outlines))
             self.findings.add("schemas", "ok", f"No conflict with what is published: {names}.")
-
-    def _check_other_sites(self, rows: list[str]) -> None:
-        settings = self._wiring.settings
-        # The test of each topic has already reported what keeps it from being described.
-        with suppress(BridgeError):
-            found = recent_sites(self._wiring.services.cluster, settings, rows)
-            if shared := {topic: others for topic in found if (others := found[topic] - {settings.name})}:
-                self.findings.add(
-                    "other sites",
-                    "warning",
-                    f"The site {some_of(set().union(*shared.values()))} also writes to {some_of(shared)}, "
-                    "where tables of one name would share a key. Put {name} in `kafka_topic`. If the topic "
-                    "is meant to be shared, add the site to `fields` and to `key`.",
-                )
 
     def _check_record_settings(self, topic: Topic) -> None:
         mapping, add = self._mapping, self.findings.add
@@ -142,7 +138,10 @@ class MappingChecks:
         """A sink has one list of key fields for all its topics, and passes over those that a record lacks."""
         mapping, describe = self._mapping, self._wiring.catalog.describe
         keys = {name: found.key for name in self._families if (found := describe(topic.database, name))}
-        times = {mapping.columns.rename.get(key[0].name, key[0].name) for key in keys.values()}
+        times = {
+            TablePatterns.of(mapping.columns, name, [key[0].name]).label(key[0].name)
+            for name, key in keys.items()
+        }
         if len(times) > 1 and not mapping.timestamp_name:
             self.findings.add(
                 "timestamp names",

@@ -16,6 +16,7 @@ from bridge.offsets.replicas import ReplicaStatuses
 from bridge.operations.coverage import virtual_note
 from bridge.operations.positions.editor import CheckpointEditor
 from bridge.operations.positions.extent import Extent, extent_of
+from bridge.operations.positions.left_out import refuse_left_out_tags
 from bridge.operations.positions.stored import read_kafka
 from bridge.operations.status.live import Live
 
@@ -38,6 +39,7 @@ class Progress:
 def measure(editor: CheckpointEditor, wanted: Backfill) -> Extent:
     """Raises if the copy cannot work, or if its choice of tables matches none."""
     check_possible(editor)
+    refuse_left_out_tags(editor.services, editor.mapping, editor.topic, [name for name, _ in wanted.tags])
     extent = extent_of(editor.catalog, editor.mapping, editor.topic, wanted)
     if extent.tables or not (wanted.tables or wanted.tags):
         return extent

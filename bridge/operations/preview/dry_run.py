@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 
 from bridge.blocks.columns import Column, Description, Layout
+from bridge.columns.choice import InMemory
 from bridge.errors import RetryError, StopError
 from bridge.kafka.registry import Registry
 from bridge.kafka.schemas_topic import framed
@@ -13,7 +14,7 @@ from bridge.mirror.ports import Topic
 from bridge.output.destinations import Limits
 from bridge.output.schemas import Schema, SchemaStore, Version
 from bridge.records.conversion import Conversion
-from bridge.records.families import Family, needed_tags
+from bridge.records.families import Family
 from bridge.records.names import kafka_topic, record_name
 from bridge.records.planner import Planner
 from bridge.records.publisher import Publisher
@@ -59,6 +60,7 @@ class DryRun:
             destinations=self,
             publisher=Publisher(self),
             reads_database=reads_database,
+            lineages=InMemory() if alone else wiring.lineages(topic, read_only=True),
         )
 
     def outline(self, name: str) -> Outline:
@@ -122,13 +124,9 @@ class DryRun:
 
     def _table(self, name: str) -> tuple[Family, Layout]:
         description = self._describe(name)
-        family = Family(
-            name,
-            description,
-            needed_tags(self._wiring.mapping, description),
-            decimals=dict(enumerate(description.columns)),
-        )
-        return family, self._layout(description.columns)
+        family = self.conversion.chooser.family(name, description)
+        columns = description.columns
+        return replace(family, decimals=dict(enumerate(columns))), Layout(columns, (), self._topic.precision)
 
     def _query(self, name: str) -> tuple[Family, Layout]:
         description = self._describe(self._topic.table) if self._topic.table else Description((), ())
@@ -141,7 +139,7 @@ class DryRun:
             if column.is_decimal and source and source.is_decimal:
                 column = Column(column.name, source.type, source.digits, source.scale)
             columns.append(column)
-        return Family(name, description, is_query=True), self._layout(tuple(columns))
+        return self.conversion.chooser.family(name, description), self._layout(tuple(columns))
 
     def _selected(self, topic: str) -> list[Column]:
         # This refuses a list that is too long for the catalog to hold.

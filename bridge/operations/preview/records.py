@@ -72,6 +72,9 @@ def preview(wiring: Wiring, rows: int) -> Preview:
         dry_run = DryRun(wiring, topic, alone=True, reads_database=reads_database)
         outlines = list(map(dry_run.outline, names[:MAX_FAMILIES]))
         notes.append(f"{str(error).rstrip('.')}. This is how it would look in an empty Kafka.")
+        if not wiring.mapping.columns.allows_all:
+            notes.append("No record is shown, since Kafka has the former names of what `columns` leaves out.")
+            return Preview(outlines, [], notes)
     inspector = WalInspector(wiring.settings, wiring.mapping, wiring.catalog, topic)
     records = _first(rows, _from_wal(inspector, tmq_topic, dry_run), dry_run) if tmq_topic else []
     if rows and not records:
