@@ -81,6 +81,10 @@ class Directory:
             for table in tables
         }
 
+    def is_normal(self, table: str) -> bool:
+        """Whether it is known as a normal table. Having tags does not tell, from 3.4.2 on."""
+        return table in self._stables and self._stables[table] is None
+
     def children(self, stable: str) -> list[str]:
         """The vgroup's tables under this supertable, or as many as there is room for."""
         self.list_tables()

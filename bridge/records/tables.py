@@ -208,7 +208,7 @@ class Tables:
         for (name, layout), tables in groups.items():
             if name is not None and not self._membership.has_family(name):
                 found |= dict.fromkeys(tables, _EXCLUDED)
-            elif name is not None and not self._is_namesake(name, layout):
+            elif name is not None and (name in tables or not self._is_namesake(name, layout)):
                 present[name] += tables
             else:
                 for table in tables:
@@ -231,18 +231,20 @@ class Tables:
         return found, {table for tables in gone.values() for table in tables}
 
     def _is_namesake(self, name: str, layout: Layout) -> bool:
-        """Whether a table that is now of this family wrote these columns while it was of another.
+        """Whether a table that is now under this supertable wrote these columns while under another.
 
-        A supertable may have dropped a column since, but it never gives a column's id to another.
+        A supertable may have dropped a column since, but it never gives a column's id to another. From 3.4.3
+        on it may have renamed one, which leaves only the types to tell by.
         """
         family = self._family(name)
         if not (self._shared.has_all_tables and family.description.tags) or _fits(family, layout):
             return False
         now = self._catalog.columns_by_id(self._topic.database, name) or {}
-        return any(
-            id_ in now and (now[id_].name, now[id_].type) != (column.name, column.type)
-            for id_, column in zip(layout.ids, layout.columns, strict=True)
-        )
+        both = [(now[id_], then) for id_, then in zip(layout.ids, layout.columns, strict=True) if id_ in now]
+        if any(column.type is not then.type for column, then in both):
+            return True
+        has_other_names = any(column.name != then.name for column, then in both)
+        return has_other_names and not self._catalog.dialect().may_rename_stable_columns
 
     def _guess(self, table: str, layout: Layout) -> str:
         """A dropped table's supertable, if only one has the columns that it wrote."""
@@ -253,7 +255,8 @@ class Tables:
             self._fresh.add("")
             for stable in self._catalog.stables(self._topic.database):
                 self._family(stable)
-        fitting = [f.name for f in self._families.values() if f.description.tags and _fits(f, layout)]
+        families = (f for f in self._families.values() if not self._directory.is_normal(f.name))
+        fitting = [f.name for f in families if f.description.tags and _fits(f, layout)]
         if len(fitting) == 1:
             return fitting[0]
         if not self._membership.has_family(table) and any(map(self._membership.has_family, fitting)):

@@ -122,8 +122,7 @@ class Judge:
                 return Outcome.PARTIAL_WRITE
             return lost or Outcome.DIFFERENT
         elif at not in replay.cells:
-            # Only a normal table can rename a column.
-            if replay.has_former_columns and family.stable is None:
+            if replay.has_former_columns and family.may_rename_columns:
                 return Outcome.SCHEMA_CHANGED
             return lost or Outcome.DIFFERENT
         return Outcome.DIFFERENT

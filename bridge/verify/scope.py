@@ -42,6 +42,7 @@ class Family:
     key: Column | None
     columns: tuple[Column, ...]
     tags: tuple[Column, ...]
+    may_rename_columns: bool
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 from bridge.columns.choice import Choice
@@ -21,6 +21,7 @@ from bridge.verify.names import quoted, record_name, text_literal, topic_name
 from bridge.verify.scope import UNITS, Column, Family, Scope
 
 _LONGEST_VARBINARY = 65517
+_RENAMES_STABLE_COLUMNS = (3, 4, 3)
 _SECONDS = {"m": 60, "h": 3600, "d": 86400}
 _VOLATILE = re.compile(r"\b(now|today|rand|timezone)\s*\(", re.IGNORECASE)
 
@@ -217,9 +218,11 @@ class Survey:
         parts = {"topic": mapping.source, "stable": table, "database": self._database, "name": self._site}
         topic = topic_name(template.replace("{table}", "{{table}}"), **parts)
         topic_of = cache(partial(_topic_of, template, parts)) if mapping.has_table_topics else lambda _: topic
+        # From 3.4.2 on a normal table can have tags too.
+        stable = table if table in self._stables else None
         return Family(
             name=name,
-            stable=table if declared[-1].note == "TAG" else None,
+            stable=stable,
             table=table,
             kafka_topic=topic,
             topic_of=topic_of,
@@ -231,7 +234,17 @@ class Survey:
             key=key,
             columns=tuple(column for column in columns if allows(column.name)),
             tags=tuple(tag for tag in tags if allows(tag.name)),
+            may_rename_columns=stable is None or self._version >= _RENAMES_STABLE_COLUMNS,
         )
+
+    @cached_property
+    def _stables(self) -> set[str]:
+        return {name for (name,) in self._system("ins_stables", "stable_name", db_name=self._database)}
+
+    @cached_property
+    def _version(self) -> tuple[int, ...]:
+        ((text,),) = self._connector.rows("SELECT SERVER_VERSION()")
+        return tuple(map(int, re.findall(r"\d+", text)))
 
     def _column(self, declared: _Declared, sql: str, choice: Choice) -> Column:
         kind = "VARCHAR" if declared.type in ("BINARY", "NULL") else declared.type.replace(", ", ",")

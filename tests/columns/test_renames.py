@@ -154,6 +154,19 @@ def test_a_normal_table_s_column_stays_out(tdengine, seen_before):
     assert [value.get("note") for value in rows(records, "pump")] == [None, None, "plain"] * 2
 
 
+@pytest.mark.dialect(renames_stable_columns=True)
+@pytest.mark.parametrize("seen_before", [True, False])
+def test_a_supertable_s_column_stays_out(tdengine, seen_before):
+    mirror = plant(tdengine, row(0))
+    records = read(mirror) if seen_before else []
+
+    tdengine.execute("ALTER STABLE m RENAME COLUMN operator staff", row(1))
+    records += read(mirror) + mirror.history()
+
+    assert leaks(records) == []
+    assert [value["farm"] for value in rows(records)] == ["north"] * 4
+
+
 def test_a_copy_leaves_out_a_tag_whose_rename_no_reader_has_reached(tdengine):
     mirror = plant(tdengine, row(0))
     read(mirror)

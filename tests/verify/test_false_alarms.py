@@ -104,6 +104,19 @@ def test_schema_changes(mirror, format):
     mirror.shows("--append-only", verified=2, schema_changed=2, different=1)
 
 
+@pytest.mark.dialect(renames_stable_columns=True)
+def test_a_supertables_renamed_column_and_a_normal_tables_tags(mirror):
+    mirror.meters("DATABASE {database}", kafka_topic="{name}.{table}")
+    mirror.execute("CREATE TABLE p (ts TIMESTAMP, a INT) TAGS (g INT = 7)", f"INSERT INTO p VALUES ({T0}, 1)")
+    mirror.write([1])
+    mirror.carry(2)
+    mirror.execute("ALTER STABLE m RENAME COLUMN v w")
+    mirror.write([2])
+    mirror.carry(1)
+
+    mirror.shows("--append-only", verified=2, schema_changed=1)
+
+
 def test_a_dead_letter_excuses_its_row_alone(mirror):
     mirror.tdengine.database()
     mirror.execute("CREATE STABLE m (ts TIMESTAMP, k INT COMPOSITE KEY, s VARCHAR(8)) TAGS (g INT)")
