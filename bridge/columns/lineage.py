@@ -67,7 +67,9 @@ def seen(known: Lineages, now: Sequence[Declared]) -> Lineages:
 
 def created(known: Lineages, first: Sequence[Declared]) -> Lineages:
     """After the event of the table's creation. It ends the suspicions that an earlier namesake has caused."""
-    present = [lineage for lineage in known if lineage.is_present]
+    # A normal table's event lists none of its tags.
+    lists_tags = any(declared.is_tag for declared in first)
+    present = [lineage for lineage in known if lineage.is_present and (lists_tags or not lineage.is_tag)]
     now = [Declared(lineage.name, lineage.type, lineage.is_tag, lineage.id) for lineage in present]
     since = {one.name: one for one in seen(tuple(Lineage(*declared) for declared in first), now)}
     explained = frozenset().union(*(lineage.former for lineage in present))

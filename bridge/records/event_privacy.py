@@ -13,7 +13,7 @@ from bridge.records.conversion import Conversion
 from bridge.records.families import Family, type_word
 
 _TIME_RANGE = re.compile(r"delete from `[^`]*` where `[^`]*` >= -?\d+ and `[^`]*` <= -?\d+")
-_WITHOUT_VALUES = ("type", "tableType", "tableName", "alterType", "using", "tagNum", "createList")
+_WITHOUT_VALUES = ("type", "tableType", "tableName", "alterType", "using", "tagNum", "createList", "columns")
 _TYPE_WORDS = {int(type_): type_word(type_) for type_ in Type}
 
 
@@ -61,19 +61,20 @@ def without_left_out(
         return change
     if "sql" in entry and not _TIME_RANGE.fullmatch(entry["sql"]):
         return change._replace(entry={key: value for key, value in entry.items() if key != "sql"})
-    is_new_child = change.kind == "create" and change.table_type == "child"
-    if not (is_new_child or change.kind == "set_tag"):
+    listed = [entry] if "colName" in entry else entry.get("tags") or []
+    # From 3.4.3 on, a normal table's events can have the values of tags too.
+    if not (change.kind == "set_tag" or any("value" in tag or "colValue" in tag for tag in listed)):
         return change
     bare = {key: value for key, value in entry.items() if key in _WITHOUT_VALUES}
     if (family := family_of()) is None:
         return change._replace(entry=bare)
     choice = family.choice
-    listed = [entry] if "colName" in entry else entry.get("tags") or []
     is_harmless = all(choice.allows_in_event(_name(tag)) for tag in listed)
     if is_harmless and ("colName" in entry or not (choice.left_out or "where" in entry)):
         return change
     # TMQ can list a value under another tag's name, so only those that can be put right are kept.
-    tags = event_tags.of_new_table(listed, lambda: family.description.tags) if is_new_child else listed
+    is_new = change.kind == "create"
+    tags = event_tags.of_new_table(listed, lambda: family.description.tags) if is_new else listed
     return change._replace(entry=bare | {"tags": [tag for tag in tags if choice.allows_in_event(_name(tag))]})
 
 
