@@ -52,6 +52,8 @@ class DeadLetters:
         family = self._families[letter["stable"]]
         cells = {cell["name"]: cell for cell in reversed(letter["columns"])}
         table = _table_name(letter["table"]) if letter["table"] else cells["tbname"]["value"]
+        if not self._mapping.tables.allows(table):
+            return
         ticks = int(cells[family.time.name]["value"])
         if letter["topic"] == family.topic_of(table) and self._span.start <= ticks < self._span.end:
             key = family.key and self._key(family.key, cells[family.key.name])
