@@ -1,173 +1,157 @@
-"""Mirrors a database through a crash while its tables change, on local services, and compares."""
+"""Sets the demo up on local services and a scratch database, runs its steps, and removes all of it."""
 
-import json
 import signal
 import tempfile
 import threading
-import time
 import uuid
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
-from itertools import islice
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+from pydantic import SecretStr
+from websockets.exceptions import WebSocketException
 
 from bridge.config.tdengine import TDengineSettings
 from bridge.devstack.admin import Admin, StatementError
-from bridge.devstack.bridge_process import BridgeProcess, command, write_config
+from bridge.devstack.bridge_process import write_config
+from bridge.devstack.demo_steps import MAPPING, METERS_TOPIC, NAME, StepError, Steps, console
 from bridge.devstack.kafka import Kafka
-from bridge.devstack.meters import Meters
 from bridge.devstack.process import ServiceError
-from bridge.devstack.reader import Reader
+from bridge.devstack.reader import Reader, ReadError
 from bridge.devstack.redis import Redis
 from bridge.devstack.simulator import Model, Simulator
-from bridge.tdengine.connect import open_catalog
+from bridge.errors import StopError
+from bridge.tdengine.catalog import Catalog
+from bridge.tdengine.failover import connect
+from bridge.tdengine.own_topics import needed_for
 
-_NAME = "demo"
-_MAPPING = "power"
-_TOPIC = f"{_MAPPING}.meters"
-_TABLES = 200
-_VGROUPS = 4
-_ROUNDS = 100
-_ROUNDS_A_TAG = 20
-_PATIENCE_S = 90
-
-console = Console(highlight=False, markup=False, soft_wrap=True)
+_ADMIN_ERRORS = (StatementError, OSError, WebSocketException)
+_ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def run_demo(source: TDengineSettings | None, rows: int, keep: bool) -> bool:
-    """Whether Kafka holds exactly what was written. With no `source`, TDengine is simulated."""
-    real = source is not None
+    """Whether each step passed. With no `source`, TDengine is simulated."""
     with ExitStack() as stack:
         if source is None:
-            console.print("The source is simulated. Set TDENGINE_URL to use a real TDengine.")
-            source = TDengineSettings(url=stack.enter_context(Simulator(Model(vary=False))).url)
-        else:
-            console.print(f"The source is TDengine at {source.url}.")
-            catalog = open_catalog(source)
-            stack.callback(catalog.close)
-            catalog.probe()
-        with console.status("Starting Kafka and Redis"):
-            kafka, redis = stack.enter_context(Kafka()), stack.enter_context(Redis())
-        admin = stack.enter_context(Admin(source.url, source.user, source.secret()))
-        meters = _create_meters(stack, source, admin)
-        config = write_config(
-            Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tmq-bridge-demo-"))) / "bridge.yaml",
-            {
-                "name": _NAME,
-                "tdengine": {
-                    "url": source.url,
-                    "user": source.user,
-                    "password": source.secret(),
-                    "session_timeout_s": 6,
-                },
-                "kafka": {"bootstrap_servers": kafka.bootstrap_servers},
-                "redis": {"url": redis.url},
-                "mappings": [
-                    {
-                        "database": meters.database,
-                        "name": _MAPPING,
-                        "kafka_topic": f"{_MAPPING}.{{stable}}",
-                        "topic": {"partitions": 4},
-                    }
-                ],
-            },
-        )
-        bridge = stack.enter_context(BridgeProcess(config))
-        reader = Reader(kafka.admin_properties, name=_NAME)
-        _mirror(admin, meters, bridge, reader, max(rows // (_TABLES * _ROUNDS), 1))
-        exact = _report(meters, reader)
-        if real:
-            verified = command(config, "verify", _MAPPING, "--append-only")
             console.print(
-                f"\n$ tmq-bridge verify {_MAPPING} --append-only\n{verified.stdout}{verified.stderr}".rstrip()
+                "The source is simulated. Give --config or set TDENGINE_URL to use a real TDengine."
             )
-            exact &= verified.returncode == 0
+            source = TDengineSettings(url=stack.enter_context(Simulator(Model(vary=False))).url)
+            server = "the simulator"
+        else:
+            source, version = _reach(source)
+            server = f"TDengine {version} at {source.url}"
+            console.print(f"The source is {server}.")
+        database = stack.enter_context(_scratch_database(source))
+        try:
+            with console.status("Starting Kafka and Redis"):
+                kafka, redis = stack.enter_context(Kafka()), stack.enter_context(Redis())
+            admin = stack.enter_context(Admin(source))
+        except (ServiceError, *_ADMIN_ERRORS) as error:
+            raise StopError(f"The demo cannot start: {error}") from None
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tmq-bridge-demo-")))
+        config = write_config(folder / "bridge.yaml", _configuration(source, database, kafka, redis))
+        reader = Reader(kafka.admin_properties, name=NAME)
+        steps = stack.enter_context(closing(Steps(admin, database, config, reader, rows)))
+        if passed := _take(steps):
+            console.print(f"\nEach step passed on {server}.", style="green")
         if keep:
             console.print(
-                f"\nTDengine  {source.url}, database {meters.database}\n"
-                f"Kafka     {kafka.bootstrap_servers}, topic {_TOPIC}\n"
+                f"\nTDengine  {source.url}, database {database}\n"
+                f"Kafka     {kafka.bootstrap_servers}, topic {METERS_TOPIC}\n"
                 f"Redis     {redis.url}\n"
-                f"Metrics   http://127.0.0.1:{bridge.port}/metrics\n"
+                f"Metrics   {steps.metrics_url}\n"
                 f"Try       tmq-bridge status -c {config}\n"
                 "Ctrl-C stops and removes all of it."
             )
             with suppress(KeyboardInterrupt):
                 threading.Event().wait()
-        return exact
+        return passed
 
 
-def _create_meters(stack: ExitStack, source: TDengineSettings, admin: Admin) -> Meters:
-    meters = Meters(f"tmq_bridge_demo_{uuid.uuid4().hex[:8]}", _TABLES)
-    admin.execute(f"CREATE DATABASE {meters.database} VGROUPS {_VGROUPS} BUFFER 16")
-
-    @stack.callback
-    def drop() -> None:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
+def _take(steps: Steps) -> bool:
+    """Stops at the first that fails, since each builds on those before it."""
+    for title, step in steps.in_order().items():
         try:
-            # Ctrl-C may have left a reply unread on the other connection.
-            with Admin(source.url, source.user, source.secret()) as fresh:
-                fresh.drop_database(meters.database)
-        except (StatementError, OSError):
-            console.print(f"The database {meters.database} and its topics could not be dropped.")
-
-    meters.create(admin.execute)
-    return meters
-
-
-def _mirror(admin: Admin, meters: Meters, bridge: BridgeProcess, reader: Reader, rows_a_round: int) -> None:
-    # Each round also makes a new table, with one reading.
-    total = (rows_a_round * _TABLES + 1) * _ROUNDS
-    with Progress(
-        TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), console=console
-    ) as bars:
-        written, mirrored = bars.add_task("Written", total=total), bars.add_task("Mirrored", total=total)
-        before_crash = 0
-
-        def progress() -> float:
-            count = before_crash + bridge.metric("tmq_bridge_rows_total")
-            bars.update(written, completed=meters.written)
-            bars.update(mirrored, completed=count)
-            return count
-
-        for round_ in range(_ROUNDS):
-            meters.write(admin.execute, rows_a_round, range(_TABLES))
-            meters.add(admin.execute)
-            if round_ % _ROUNDS_A_TAG == _ROUNDS_A_TAG - 1:
-                meters.set_tag(admin.execute, round_)
-            if round_ == _ROUNDS // 10:
-                _await(bridge, lambda: progress() > 0)
-            if round_ == _ROUNDS // 2:
-                bridge.restart()
-                console.print(
-                    f"Killed the bridge with SIGKILL at row {meters.written:,}, and started it again."
-                )
-                before_crash = sum(1 for _ in reader.messages(_TOPIC, settled=False))
-            progress()
-            time.sleep(0.05)
-
-        def caught_up() -> bool:
-            progress()
-            return sum(1 for _ in reader.messages(_TOPIC, settled=False)) >= total
-
-        _await(bridge, caught_up)
-        bars.update(mirrored, completed=total)
-    console.print(f"Meanwhile {_ROUNDS} tables were created, and {len(meters.retagged)} tags were set.")
+            with console.status(title):
+                established = step()
+        except (StepError, ServiceError, ReadError, *_ADMIN_ERRORS) as error:
+            console.print(f"FAILED  {title}: {error}", style="red")
+            return False
+        console.print(f"ok      {title}: {established}")
+    return True
 
 
-def _await(bridge: BridgeProcess, ready: Callable[[], bool]) -> None:
+def _reach(source: TDengineSettings) -> tuple[TDengineSettings, str]:
+    """The settings with the one address that answers, and the server's version."""
+    if source.native and source.login_token() is not None:
+        raise StopError("`demo` can log in with `tdengine.bearer_token` only at a ws:// or wss:// URL.")
+    with closing(connect(source)) as session:
+        return source.model_copy(update={"url": session.url}), Catalog(lambda: session).dialect().version
+
+
+@contextmanager
+def _scratch_database(source: TDengineSettings) -> Iterator[str]:
+    database = f"tmq_bridge_demo_{uuid.uuid4().hex[:12]}"
+    is_refused = False
     try:
-        bridge.process.wait_until(ready, _PATIENCE_S)
-    except ServiceError:
-        raise bridge.process.failure("did not mirror every row") from None
+        try:
+            with Admin(source) as admin:
+                admin.execute(f"CREATE DATABASE {database} VGROUPS 2 BUFFER 16 KEEP 36500")
+        except _ADMIN_ERRORS as error:
+            is_refused = isinstance(error, StatementError)
+            raise StopError(
+                f"The demo cannot create its scratch database: {error}. It needs room for two vgroups, and "
+                "a login that may create a database. Put one into a copy of the configuration."
+            ) from None
+        console.print(f"The demo writes only to the scratch database {database}.\n")
+        yield database
+    finally:
+        if not is_refused:
+            _remove(source, database)
 
 
-def _report(meters: Meters, reader: Reader) -> bool:
-    console.print("\nA read_committed consumer gets:")
-    for record in islice(reader.stream(_TOPIC), 3):
-        console.print(f"  {(record.key or b'').decode()}  {json.dumps(record.value)}")
-    verdict = meters.judge(reader.stream(_TOPIC))
-    console.print(f"\n{verdict}", style="green" if verdict.exact else "red")
-    return verdict.exact
+def _remove(source: TDengineSettings, database: str) -> None:
+    for number in _ENDING_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    try:
+        # A new connection, since Ctrl-C may have left a reply unread on the other.
+        with Admin(source) as admin:
+            admin.drop_database(database)
+    except _ADMIN_ERRORS as error:
+        topics = (f"DROP TOPIC IF EXISTS {own.name};" for own in needed_for(database, is_query=False))
+        raise StopError(
+            f"The scratch database could not be removed: {error}. "
+            f"Run: {' '.join(topics)} DROP DATABASE IF EXISTS {database};"
+        ) from None
+    console.print(f"Removed {database} and its TMQ topics.")
+
+
+def _configuration(source: TDengineSettings, database: str, kafka: Kafka, redis: Redis) -> dict[str, Any]:
+    return {
+        "name": NAME,
+        "tdengine": _as_written(source.model_dump()) | {"session_timeout_s": 6, "create_topics": True},
+        "kafka": {"bootstrap_servers": kafka.bootstrap_servers},
+        "redis": {"url": redis.url},
+        "mappings": [
+            {
+                "database": database,
+                "name": MAPPING,
+                "start": "history",
+                "kafka_topic": f"{MAPPING}.{{stable}}",
+                "meta_topic": f"{MAPPING}-events",
+                "topic": {"partitions": 4},
+                "audit": {"interval_s": 2, "sweep_period_s": 10},
+            }
+        ],
+    }
+
+
+def _as_written(value: Any) -> Any:
+    """Settings as a file has them. Paths become absolute, since the bridge runs in another folder."""
+    if isinstance(value, dict):
+        return {key: _as_written(each) for key, each in value.items() if each is not None}
+    if isinstance(value, SecretStr):
+        return value.get_secret_value()
+    return str(value.absolute()) if isinstance(value, Path) else value
