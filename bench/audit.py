@@ -9,7 +9,7 @@ from bench.latency import delays_ms, p99
 from bench.measure import cpu_s, memory_mb, print_row, print_target
 from bench.shapes import FLEET, Shape
 from bench.stage import Database, Stage, WrongOutputError, await_running
-from bridge.audit.ledger import RECENT_S
+from bridge.audit.journal_reader import RECENT_S
 from bridge.config.mapping import AuditSettings
 from bridge.devstack.admin import Admin
 from bridge.devstack.bridge_process import BridgeProcess

@@ -29,7 +29,8 @@ from bridge.devstack.bridge_process import BridgeProcess, release_env, write_con
 from bridge.devstack.meters import Meters, Verdict
 from bridge.devstack.reader import Reader
 from bridge.devstack.redis import Redis
-from bridge.mirror.checkpoint import ALL_TABLES, MAX_INCOMPLETE
+from bridge.mirror.checkpoint import ALL_TABLES
+from bridge.mirror.holes import MAX_TABLES
 from chaos.kinds import Kind, runnable
 from chaos.rig import TrialError, outcome, running, say, wait_for
 from testbed.kafka import Kafka
@@ -116,7 +117,7 @@ def objections(verdict: Verdict, excusable: set[str], mapping: dict[str, Any]) -
     if short - named:
         found.append(f"{len(short - named):,} tables lack rows and are not named")
     # A checkpoint that has no room for more names says `*`.
-    if len(excusable) > MAX_INCOMPLETE:
+    if len(excusable) > MAX_TABLES:
         excusable = excusable | {ALL_TABLES}
     if named - excusable:
         found.append(f"it gave up {len(named - excusable):,} tables that it should have read")

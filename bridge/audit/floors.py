@@ -1,56 +1,63 @@
 """Below a table's floor the journal does not list the rows, so only their number can be checked."""
 
 from collections import Counter
-from collections.abc import Generator
+from collections.abc import Iterable
 
-from bridge.audit.ledger import Floors
-from bridge.audit.link import Link
-from bridge.audit.stored import StoredRows, Tables
-from bridge.records.digest import EARLIEST, Kind
-from bridge.records.journal import Balance
+from bridge.audit.journal_reader import Floors, JournalReader
+from bridge.audit.worker_client import Steps, WorkerClient
+from bridge.mirror.holes import Cause, Hole, Holes
+from bridge.records.digest import EARLIEST
+from bridge.records.journal import TableChecksums
+from bridge.repair.stored import StoredRows, Tables
 
 # Replicas may differ a little on when a table was created.
 _SAME_TABLE_MS = 1000
 
-Counts = Generator[None, None, Counter[bytes]]
-"""Yields wherever other work may come in between, and returns a number of rows for each table."""
+Counts = Steps[Counter[bytes]]
+"""Work that gives a number of rows for each table."""
 
 
 def floor_of(floors: Floors, table: bytes, created: int) -> int:
-    """A later table of the same name has none."""
+    """Gives a table's floor, or the earliest time if the floor was taken for a dropped table of its name."""
     floor = floors.get(table)
     return floor.time if floor and created <= floor.created + _SAME_TABLE_MS else EARLIEST
 
 
 def stored_counts(stored: StoredRows, tables: Tables, floors: Floors, first: int, last: int) -> Counts:
-    """Of the tables that have a floor."""
+    """Counts the rows of the tables that have a floor."""
     counts = Counter[bytes]()
     for source, created in tables.items():
         if floored := [table for table, at in created.items() if floor_of(floors, table, at) > EARLIEST]:
             found = stored.counts(source, first, last, floored)
             counts.update({table: found.get(table, 0) for table in floored})
-            yield
+            yield 0
     return counts
 
 
-def unaccounted(link: Link, stored: StoredRows, tables: Tables, floors: Floors) -> Counts:
-    """By how many rows each table has grown since its floor was set, beyond those that were mirrored.
+def unlisted_growth(
+    worker: WorkerClient, journal: JournalReader, stored: StoredRows, tables: Tables, floors: Floors
+) -> Counts:
+    """Gives by how many rows each table has grown since its floor was set, beyond those that were mirrored.
 
     Overwrites and deletes can hide a loss from this, but cannot feign one.
     """
-    state, wanted = link.ledger.state, Balance()
+    state, listed = journal.state, TableChecksums()
     if not stored.gets_every_row:
         return Counter()
     counts = yield from stored_counts(stored, tables, floors, state.counted_from, state.counted_to)
-    grown = +Counter({table: rows - floors[table].rows for table, rows in counts.items()})
+    grown = left = +Counter({table: rows - floors[table].rows for table, rows in counts.items()})
     for table in grown:
-        wanted.want(table, EARLIEST, state.counted_to)
+        listed.want(table, EARLIEST, state.counted_to)
     since = state.counted_at
-    for reading in (link.read_on, link.catch_up):
-        if grown:
-            reading()
-            for record in link.ledger.records(since):
-                entries = wanted.entries(record.body)
-                grown.subtract(entry[1] for entry in entries if entry[0] in (Kind.LIVE, Kind.STORED))
-            grown, since = +grown, state.position
-    return grown
+    for reading in (worker.read_on, worker.catch_up):
+        if left:
+            yield from reading()
+            since = yield from journal.read_again(since, lambda record: listed.subtract_journal(record.body))
+            left = grown - Counter(listed.written())
+    return left
+
+
+def hole_of(cause: Cause, rows: Counter[bytes], doubted: Iterable[bytes] = ()) -> Holes:
+    """Gives a hole for tables that lack so many rows, and for those that only may. With no table, none."""
+    tables = tuple(sorted(table.decode() for table in {*rows, *doubted}))
+    return (Hole(cause, tables, lacking=rows.total(), journal_from=0),) if tables else ()

@@ -1,116 +1,119 @@
-"""A pass: the frequent check of recent timestamps, of new tables, and of those that are in doubt."""
+"""A pass: the frequent check of recent timestamps, of new tables, and of those that lack rows."""
 
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Collection
 from functools import cache
 
-from bridge.audit.floors import Counts, floor_of, unaccounted
-from bridge.audit.ledger import RECENT_S, Floors, bounded
-from bridge.audit.stored import Tables
-from bridge.audit.vgroup import HOT_AHEAD_S, VgroupAudit, cold_minute
-from bridge.mirror.checkpoint import ALL_TABLES
+from bridge.audit.checks import HOT_AHEAD_S, Checker, cold_minute
+from bridge.audit.floors import Counts, hole_of
+from bridge.audit.given_up import repair_all_rows
+from bridge.audit.journal_reader import RECENT_S, Floors
+from bridge.audit.worker_client import Steps
+from bridge.blocks.scan import Scan
+from bridge.mirror.ports import TableRange
 from bridge.records.digest import EARLIEST, LATEST
-from bridge.records.journal import Balance
+from bridge.records.journal import TableChecksums
+from bridge.repair.stored import StoredRows, Tables
+
+
+class SharedQueries:
+    """What the vgroups' passes of one moment ask just once. SQL cannot be asked for one vgroup's rows."""
+
+    def __init__(self, stored: StoredRows, vgroups: Collection[int], started: float) -> None:
+        self.started = started
+        self._stored = stored
+        self._vgroups = vgroups
+        self._tables: dict[int, Tables] | None = None
+        self._sums: dict[tuple[str, int, int], tuple[Scan, list[int]]] = {}
+
+    def take_tables(self, vgroup: int) -> Tables:
+        if self._tables is None:
+            self._tables = self._stored.tables(self._vgroups)
+        return self._tables.pop(vgroup)
+
+    def sums(self, source: str, first: int, last: int) -> tuple[Scan, list[int]]:
+        if (source, first, last) not in self._sums:
+            self._sums[source, first, last] = self._stored.sums(source, first, last, None)
+        return self._sums[source, first, last]
 
 
 class Pass:
-    """One vgroup's part of it, on the audit's thread.
+    """One vgroup's pass, on the audit's thread."""
 
-    The caller adds the stored sums from `first` to `last` to `balance`, since one query serves all vgroups.
-    """
+    def __init__(self, checker: Checker, queries: SharedQueries) -> None:
+        self._checker = checker
+        self._journal = journal = checker.journal
+        self._started = queries.started
+        self._queries: SharedQueries | None = queries
+        self._tables = queries.take_tables(checker.vgroup)
+        self._first = journal.state.oldest_minute * journal.minute_ticks
+        self._last = cold_minute(queries.started) * journal.minute_ticks - 1
+        self._floors: Callable[[], Floors] = cache(journal.floors)
 
-    def __init__(self, audit: VgroupAudit, tables: Tables, started: float) -> None:
-        self.tables = tables
-        self.first = audit.ledger.state.oldest_minute * audit.ledger.minute_ticks
-        self.last = cold_minute(started) * audit.ledger.minute_ticks - 1
-        self.balance = Balance()
-        for created in tables.values():
-            for table in created:
-                self.balance.want(table, self.first, self.last)
-        self._audit = audit
-        self._ledger = audit.ledger
-        self._started = started
-        self._floors: Callable[[], Floors] = cache(audit.ledger.floors)
-
-    def finish(self) -> Iterator[None]:
-        audit, state = self._audit, self._ledger.state
+    def run(self) -> Steps[None]:
+        checker, state = self._checker, self._journal.state
         # A tag filter may hide a newer table from the listing, although the journal has its rows.
-        if not audit.stored.has_tag_filter:
-            newest = max((max(created.values()) for created in self.tables.values()), default=0)
-            self._ledger.listed(newest, state.position)
+        if not checker.stored.has_tag_filter:
+            newest = max((max(created.values()) for created in self._tables.values()), default=0)
+            self._journal.listed(newest, state.position)
         left = yield from self._check_recent()
         left |= yield from self._check_new_tables()
+        if given_up := checker.holes("tags"):
+            left |= yield from repair_all_rows(checker, given_up)
+        if found_before := checker.holes("audit"):
+            tables = checker.tables_of(found_before)
+            left |= yield from checker.check(tables, self._floors(), EARLIEST, LATEST, state.start)
+        self._journal.passed(self._started)
+        yield from checker.worker.save(closes=found_before, opens=hole_of("audit", left))
 
-        audit.link.desk.doubted = set()
-        incomplete = set(audit.link.desk.checkpoint.incomplete)
-        state.named_before = [table for table in state.named_before if table in incomplete]
-        whole: set[str] = set()
-        if doubted := incomplete | state.unrepaired.keys():
-            tables = self.tables if ALL_TABLES in doubted else _only(self.tables, doubted)
-            left |= yield from audit.check(tables, self._floors(), EARLIEST, LATEST, state.start)
-            whole = (yield from self._proven_whole(incomplete, tables, left)) if incomplete else set()
-
-        state.unrepaired = bounded(left)
-        self._ledger.passed(self._started)
-        audit.link.save(completes=frozenset(whole))
+    def _stored_sums(self) -> Steps[TableChecksums]:
+        # The answers hold every vgroup's tables, so they are let go of before this one waits for its worker.
+        queries, self._queries = self._queries, None
+        assert queries is not None
+        sums = TableChecksums()
+        for source, created in self._tables.items():
+            for table in created:
+                sums.want(table, self._first, self._last)
+            sums.add_stored(*queries.sums(source, self._first, self._last))
+            yield 0
+        return sums
 
     def _check_recent(self) -> Counts:
-        audit, state, minute = self._audit, self._ledger.state, cold_minute(self._started)
-        for reading in (audit.link.read_on, audit.link.catch_up):
-            reading()
-            keys, values, since = self._ledger.totals(minute)
-            if (keys, values) == self.balance.total():
+        checker, state, first, last = self._checker, self._journal.state, self._first, self._last
+        sums = yield from self._stored_sums()
+        for reading in (checker.worker.read_on, checker.worker.catch_up):
+            yield from reading()
+            keys, checksums, since = self._journal.totals(cold_minute(self._started))
+            if (keys, checksums) == sums.total():
                 return Counter()
-        if state.highest_floor is not None and state.highest_floor >= self.first:
-            return (yield from audit.check(self.tables, self._floors(), self.first, self.last, since))
-        suspects = audit.unsettled(self.balance, self.tables, self.first, self.last, since)
-        return (yield from audit.settle(suspects, since))
+        if state.highest_floor is not None and state.highest_floor >= first:
+            return (yield from checker.check(self._tables, self._floors(), first, last, since))
+        yield from checker.subtract_journal(sums, since)
+        mismatched = checker.mismatched(sums, self._tables)
+        ranges = [
+            TableRange(source, table, first, last, mismatched[table])
+            for source, created in self._tables.items()
+            for table in sorted(created.keys() & mismatched.keys())
+        ]
+        return (yield from checker.compare(ranges, since))
 
     def _check_new_tables(self) -> Counts:
-        audit, state, left = self._audit, self._ledger.state, Counter[bytes]()
-        ahead = audit.ticks(self._started + HOT_AHEAD_S)
+        checker, state, left = self._checker, self._journal.state, Counter[bytes]()
+        ahead = checker.ticks(self._started + HOT_AHEAD_S)
         new_from = min(state.passed_at or state.began_at, self._started) - RECENT_S
         new: Tables = {}
         odd: Tables = {}  # Those with timestamps that are not recent.
-        for source, created in self.tables.items():
+        for source, created in self._tables.items():
             if found := {table: at for table, at in created.items() if at >= 1000 * new_from}:
-                outside = audit.stored.with_rows_outside(source, self.first, ahead, list(found))
+                outside = checker.stored.with_rows_outside(source, self._first, ahead, list(found))
                 new[source], odd[source] = found, {table: found[table] for table in outside}
-                yield
-        # The totals of the recent minutes can agree only because they have a dropped namesake's rows.
+                yield 0
+        # A dropped table's entries can make the recent totals agree while its new namesake lacks those rows.
         if new and state.dropped_at >= new_from - RECENT_S:
-            since = self._ledger.totals(cold_minute(self._started))[2]
-            left += yield from audit.check(new, self._floors(), self.first, self.last, since)
+            since = self._journal.totals(cold_minute(self._started))[2]
+            left += yield from checker.check(new, self._floors(), self._first, self._last, since)
         if times := [at for created in odd.values() for at in created.values()]:
-            since = self._ledger.offset_before(min(times))
-            for first, last in (EARLIEST, self.first - 1), (ahead + 1, LATEST):
-                left += yield from audit.check(odd, self._floors(), first, last, since)
+            since = self._journal.offset_before(min(times))
+            for first, last in (EARLIEST, self._first - 1), (ahead + 1, LATEST):
+                left += yield from checker.check(odd, self._floors(), first, last, since)
         return left
-
-    def _proven_whole(
-        self, incomplete: set[str], tables: Tables, left: Counter[bytes]
-    ) -> Generator[None, None, set[str]]:
-        """The names that the checkpoint can give up, after a check of all these tables' rows."""
-        audit = self._audit
-        lacking = yield from unaccounted(audit.link, audit.stored, tables, self._floors())
-        unproven = {table.decode() for table in (*left, *lacking, *self._written_below_floor(tables))}
-        unproven.update(self._ledger.state.named_before)
-        if ALL_TABLES in unproven:
-            return set()
-        # The name for all further tables may stand for an unproven one.
-        return incomplete - unproven - {ALL_TABLES} if unproven else incomplete
-
-    def _written_below_floor(self, tables: Tables) -> set[bytes]:
-        """Their overwrites could hide a lost row from the count."""
-        state, floors, balance = self._ledger.state, self._floors(), Balance()
-        floored = {t: at for created in tables.values() for t, at in created.items() if t in floors}
-        for table, created in floored.items():
-            balance.want(table, EARLIEST, floor_of(floors, table, created))
-        for record in self._ledger.records(state.counted_at) if floored else ():
-            balance.subtract_journal(record.body)
-        return set(balance.unsettled())
-
-
-def _only(tables: Tables, names: set[str]) -> Tables:
-    wanted = {name.encode() for name in names}
-    return {source: {t: created[t] for t in created.keys() & wanted} for source, created in tables.items()}

@@ -1,20 +1,20 @@
 """The slow work of one vgroup's audit: setting the floors, and the check of all rows above them."""
 
 import logging
-import time
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import replace
 
-from bridge.audit.floors import floor_of, stored_counts, unaccounted
-from bridge.audit.ledger import Floor, Floors, bounded, by_name
-from bridge.audit.settling import Purpose
-from bridge.audit.stored import Tables
-from bridge.audit.vgroup import HOT_AHEAD_S, VgroupAudit, cold_minute
+from bridge.audit.checks import HOT_AHEAD_S, Checker, cold_minute
+from bridge.audit.floors import floor_of, hole_of, stored_counts, unlisted_growth
+from bridge.audit.journal_reader import Floor, Floors
+from bridge.audit.worker_client import Steps
 from bridge.errors import RetryError
+from bridge.mirror.holes import Holes
+from bridge.mirror.ports import Purpose
 from bridge.mirror.wording import listed
 from bridge.records.digest import EARLIEST, LATEST
 from bridge.records.journal import raise_to_latest
+from bridge.repair.stored import Tables
 
 log = logging.getLogger(__name__)
 
@@ -24,88 +24,93 @@ COVER_S = 86_400
 _EXPIRING_S = 2 * 86_400
 
 
-def take_floors(audit: VgroupAudit) -> Iterator[None]:
+def take_floors(checker: Checker) -> Steps[None]:
     """Excuses every row that is stored now, since the user may have chosen to leave it out."""
-    audit, state = _journalling(audit, Purpose.EXCUSE), audit.ledger.state
-    now, floors, tables = audit.ticks(time.time()), Floors(), audit.tables()
+    checker, state = checker.journalling(Purpose.EXCUSE), checker.journal.state
+    now, floors, tables = checker.ticks(checker.clock.time()), Floors(), checker.tables()
     for source, created in tables.items():
-        latest = audit.stored.latest(source, now)
+        latest = checker.stored.latest(source, now)
         floors |= {table: Floor(latest[table], created[table]) for table in created.keys() & latest.keys()}
-        yield
-    state.named_before = list(audit.link.desk.checkpoint.incomplete)
-    yield from _journal_future(audit, tables, floors, now, state.start)
-    yield from _set_floors(audit, tables, floors, state.start, by_name(state.unaccounted))
+        yield 0
+    yield from _journal_future(checker, tables, floors, now, state.start)
+    # The floors must not excuse the rows of an open hole. The worker knows of each one once it has caught up.
+    unverified: Holes = ()
+    if floors and not state.has_all_rows:
+        yield from checker.worker.catch_up()
+        unverified = tuple(
+            replace(hole, cause="unverified")
+            for hole in checker.holes("tags", "audit")
+            if not hole.tables or any(table.encode() in floors for table in hole.tables)
+        )
+    yield from _set_floors(checker, tables, floors, state.start, unverified)
 
 
-def sweep(audit: VgroupAudit) -> Iterator[None]:
-    started, state = time.time(), audit.ledger.state
-    tables, floors = audit.tables(), audit.ledger.floors()
+def sweep(checker: Checker) -> Steps[None]:
+    started, journal, state = checker.clock.time(), checker.journal, checker.journal.state
+    tables, floors = checker.tables(), journal.floors()
 
     # 1. Compare the rows above the floors, apart from those around the present.
-    cold, ahead = cold_minute(started) * audit.ledger.minute_ticks, audit.ticks(started + HOT_AHEAD_S)
-    past = yield from audit.check(tables, floors, EARLIEST, cold - 1, state.start)
-    future = yield from audit.check(tables, floors, ahead + 1, LATEST, state.start)
-    state.unrepaired = bounded(by_name(state.unrepaired) | (past + future))
+    cold, ahead = cold_minute(started) * journal.minute_ticks, checker.ticks(started + HOT_AHEAD_S)
+    past = yield from checker.check(tables, floors, EARLIEST, cold - 1, state.start)
+    future = yield from checker.check(tables, floors, ahead + 1, LATEST, state.start)
+    if past or future:
+        known = checker.holes("audit")
+        left, doubted = past + future, [table for each in checker.tables_of(known).values() for table in each]
+        yield from checker.worker.save(closes=known, opens=hole_of("audit", left, doubted))
 
     # 2. Count those below.
-    lacking = yield from unaccounted(audit.link, audit.stored, tables, floors)
-    if below := lacking - past:
+    below = (yield from unlisted_growth(checker.worker, journal, checker.stored, tables, floors)) - past
+    if below:
         log.warning(
-            "%s: Kafka lacks %s old rows of %s, and the audit cannot tell which they are. "
-            "Send them with `tmq-bridge verify --repair`.",
-            *(audit.name, f"{below.total():,}", listed(sorted(table.decode() for table in below))),
+            "%s: Kafka lacks %s old rows of %s, and the audit cannot tell which they are",
+            *(checker.name, f"{below.total():,}", listed(sorted(table.decode() for table in below))),
         )
 
     # 3. Raise each floor to the table's latest timestamp in the old part of the journal.
-    audit = _journalling(audit, Purpose.CARRY_OVER)
-    now, start, latest = audit.ticks(time.time()), state.start, dict[bytes, int]()
-    for record in audit.ledger.records(state.start):
-        if record.written_at > started - COVER_S:
-            break
-        raise_to_latest(record.body, latest, now)
-        start = record.offset + 1
-    tables, raised = audit.tables(), Floors()
-    for created in tables.values():
+    carrier, now = checker.journalling(Purpose.CARRY_OVER), checker.ticks(checker.clock.time())
+    latest: dict[bytes, int] = {}
+    start = yield from journal.older_than(
+        started - COVER_S, lambda chunk: raise_to_latest(chunk, latest, now)
+    )
+    all_tables, raised = carrier.tables(), Floors()
+    for created in all_tables.values():
         for table, at in created.items():
             if (floor := max(floor_of(floors, table, at), latest.get(table, EARLIEST))) > EARLIEST:
                 raised[table] = Floor(floor, at)
     if start > state.start:
-        yield from _journal_future(audit, tables, raised, now, start)
-    # A row that was found and not sent may now lie below its floor.
-    yield from _set_floors(audit, tables, raised, start, lacking | past)
+        yield from _journal_future(carrier, all_tables, raised, now, start)
+        below += yield from _falling_below(checker, tables, raised, past, cold - 1, start)
+    yield from _set_floors(carrier, all_tables, raised, start, hole_of("unverified", below))
 
 
-def _journalling(audit: VgroupAudit, purpose: Purpose) -> VgroupAudit:
-    return VgroupAudit(audit.vgroup, audit.link, audit.stored.without_tag_filter(), purpose)
+def _falling_below(
+    checker: Checker, tables: Tables, floors: Floors, unsent: Counter[bytes], last: int, start: int
+) -> Steps[Counter[bytes]]:
+    """Gives those of the rows that were found and not sent which the new floors hide from later checks."""
+    lacking = {source: {t: at for t, at in each.items() if t in unsent} for source, each in tables.items()}
+    return unsent - (yield from checker.check(lacking, floors, EARLIEST, last, start)) if unsent else unsent
 
 
-def _journal_future(
-    audit: VgroupAudit, tables: Tables, floors: Floors, now: int, start: int
-) -> Iterator[None]:
-    """A floor never lies in the future, or one wrong timestamp would end its table's audit.
+def _journal_future(checker: Checker, tables: Tables, floors: Floors, now: int, start: int) -> Steps[None]:
+    """Gives the journal, from `start` on, the rows with future timestamps, so that no check sends them.
 
-    So the journal from `start` on must have the rows that lie there, or a later check would send them.
+    A floor cannot excuse them: one wrong timestamp would then end its table's audit.
     """
-    if (yield from audit.check(tables, floors, now + 1, LATEST, start)):
+    if (yield from checker.check(tables, floors, now + 1, LATEST, start)):
         raise RetryError("Rows with future timestamps keep changing while the audit takes note of them")
 
 
-def _set_floors(
-    audit: VgroupAudit, tables: Tables, floors: Floors, start: int, lacking: Counter[bytes]
-) -> Iterator[None]:
-    ledger, state = audit.ledger, audit.ledger.state
-    first = audit.stored.kept_from() + _EXPIRING_S * audit.stored.ticks_a_second
-    last, offset = cold_minute(time.time()) * ledger.minute_ticks - 1, state.position
-    counts = yield from stored_counts(audit.stored, tables, floors, first, last)
-    floors = {table: floor._replace(rows=counts[table] - lacking[table]) for table, floor in floors.items()}
-    before = replace(state)
-    state.start, state.phase, state.swept_at = start, "auditing", time.time()
+def _set_floors(checker: Checker, tables: Tables, floors: Floors, start: int, opens: Holes) -> Steps[None]:
+    journal, state, now = checker.journal, checker.journal.state, checker.clock.time()
+    first = checker.stored.kept_from(now) + _EXPIRING_S * checker.stored.ticks_a_second
+    last, offset = cold_minute(now) * journal.minute_ticks - 1, state.position
+    counts = yield from stored_counts(checker.stored, tables, floors, first, last)
+    floors = {table: floor._replace(rows=counts[table]) for table, floor in floors.items()}
+    # The floors and the holes are committed first, so that no state is ever saved without them.
+    place, notes = journal.notes_of(floors)
+    yield from checker.worker.save(*notes, opens=opens)
+    state.floors, state.highest_floor = place, max((floor.time for floor in floors.values()), default=None)
+    state.has_all_rows &= start == state.start
+    state.start, state.phase, state.swept_at = start, "auditing", checker.clock.time()
     state.counted_from, state.counted_to, state.counted_at = first, last, offset
-    state.unaccounted = bounded(lacking)
-    try:
-        audit.link.save(*ledger.notes_of(floors))
-    except Exception:
-        # Unless the ledger has begun again, it must not go on with floors that may not be committed.
-        if ledger.state is state:
-            ledger.state = before
-        raise
+    yield from checker.worker.save()

@@ -1,119 +1,137 @@
-"""Compares some tables of one vgroup over a range of time. passes.py and sweeps.py choose which, and when."""
+"""Decides what one vgroup's audit does next: repair the tables that were given up, a pass, or a sweep."""
 
-import time
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import replace
+import logging
+from contextlib import suppress
 
-from bridge.audit.floors import Counts, floor_of
-from bridge.audit.ledger import RECENT_S, Floors
-from bridge.audit.link import Link
-from bridge.audit.settling import Purpose, Settling, Suspect
-from bridge.audit.stored import StoredRows, Tables
-from bridge.records.digest import ANY_TABLE
-from bridge.records.journal import Balance
+from bridge.audit.checks import Checker, cold_minute
+from bridge.audit.given_up import repair_all_rows, repair_recent_rows
+from bridge.audit.journal_reader import NewBeginningError
+from bridge.audit.passes import Pass, SharedQueries
+from bridge.audit.sweeps import sweep, take_floors
+from bridge.audit.worker_client import Steps
+from bridge.config.mapping import AuditSettings
+from bridge.errors import BridgeError
+from bridge.kafka.journal_format import JournalExpiredError
+from bridge.mirror.audit import AuditStatus
+from bridge.mirror.holes import Holes
+from bridge.mirror.loop import Backoff, unexpected
+from bridge.mirror.ports import Purpose
 
-# Rows with timestamps near the present are still arriving, so their sums never agree.
-_COOLING_S = 15
-HOT_AHEAD_S = 60
-_TABLES_A_SUM = 1000
+log = logging.getLogger(__name__)
 
-
-def cold_minute(unix_time: float) -> int:
-    """The first minute whose timestamps a check at this time leaves for a later one."""
-    return int(unix_time - _COOLING_S) // 60
+LOOK_S = 1
+_RETRY_S = 30
+# Between two repairs of the tables that were given up it rests this long, or this many times the last one.
+_REST_S = 2
+_REST_FACTOR = 3
 
 
 class VgroupAudit:
-    """Lives as long as its desk, and is used on the audit's thread.
+    """Lives as long as its mailbox. The audit's thread calls `step`, and any thread `status`."""
 
-    A check first compares sums, and fetches rows only where those differ. It returns, by table, the rows that
-    Kafka still lacks, and can raise NewBeginningError. The journal has no entry for it before `since`.
-    """
+    def __init__(self, checker: Checker, settings: AuditSettings) -> None:
+        self.checker = checker
+        self.queries: SharedQueries | None = None
+        """Set when a pass is due, and taken when it begins."""
+        self.is_between_passes = False
+        self._settings = settings
+        self._clock = checker.clock
+        self._backoff = Backoff(f"The audit of {checker.name}", checker.clock)
+        self._is_open = False
+        self._work = self._run()
+        self._given_up: Holes = ()
+        """The holes of changing tags, as they were when the last repair began."""
+        self._repair_at = 0.0
 
-    def __init__(self, vgroup: int, link: Link, stored: StoredRows, purpose: Purpose | None = None) -> None:
-        mapping = stored.shared.mapping
-        self.vgroup = vgroup
-        self.link = link
-        self.ledger = link.ledger
-        self.stored = stored
-        self.name = f"{mapping.name}/{vgroup}"
-        self._purpose = purpose or (Purpose.REPAIR if mapping.audit.mode == "repair" else Purpose.REPORT)
+    @property
+    def is_closed(self) -> bool:
+        return self.checker.worker.mailbox.is_closed
 
-    def tables(self) -> Tables:
-        return self.stored.tables([self.vgroup])[self.vgroup]
+    @property
+    def pass_due_at(self) -> float:
+        state = self.checker.journal.state
+        return (state.passed_at or state.began_at) + self._settings.interval_s
 
-    def ticks(self, unix_time: float) -> int:
-        return int(unix_time * 1000) * self.stored.ticks_a_second // 1000
+    def step(self) -> float:
+        """Returns the seconds until it has more to do."""
+        if wait_s := self._backoff.wait_s:
+            return wait_s
+        try:
+            return next(self._work)
+        except NewBeginningError:
+            pass
+        except JournalExpiredError as error:
+            log.warning(
+                "%s: %s. The audit begins again, with the rows from now on.", self.checker.name, error
+            )
+            self.checker.journal.give_up()
+        except Exception as error:
+            cause = error if isinstance(error, BridgeError) else unexpected(error)
+            self._backoff.note(cause, min(_RETRY_S, self._settings.interval_s))
+        self._work, self._is_open, self.is_between_passes, self.queries = self._run(), False, False, None
+        return 0
 
-    def check(
-        self,
-        tables: Tables,
-        floors: Floors,
-        first: int,
-        last: int,
-        since: int,
-    ) -> Counts:
-        """One statement has one lower bound, so tables with close floors are summed from the highest of them.
+    def status(self) -> AuditStatus:
+        state, error = self.checker.journal.state, self._backoff.error
+        due_at = min(self.pass_due_at, self._sweep_due_at + self._settings.sweep_period_s)
+        # A paused or stopped vgroup has no mailbox, and its audit begins again with its worker.
+        return AuditStatus(
+            "failing" if error else "running" if self._is_open and not self.is_closed else "starting",
+            str(error) if error else None,
+            audited_until=state.passed_at and 60.0 * cold_minute(state.passed_at),
+            overdue_s=None if self.is_closed else max(self._clock.time() - due_at, 0),
+            passed_at=state.passed_at,
+            swept_at=state.swept_at,
+            missing_rows=state.missing_rows,
+            different_rows=state.different_rows,
+            surplus_rows=state.surplus_rows,
+        )
 
-        The sliver of each table between its own floor and that bound is compared row by row.
-        """
-        balance, bounds, slivers = Balance(), dict[bytes, int](), dict[bytes, Suspect]()
-        for source, created in tables.items():
-            lows = sorted((max(first, floor_of(floors, t, at) + 1), t) for t, at in created.items())
-            for batch in _close_together([low for low in lows if low[0] <= last], self.ledger.minute_ticks):
-                bound = batch[-1][0]
-                for low, table in batch:
-                    balance.want(table, bound, last)
-                    bounds[table] = low
-                    if low < bound:
-                        slivers[table] = Suspect(source, table, low, bound - 1, 1)
-                balance.add_stored(*self.stored.sums(source, bound, last, [table for _, table in batch]))
-                yield
-        if not bounds:
-            return Counter()
-        self.link.read_on()
-        if unsettled := self.unsettled(balance, tables, first, last, since):
-            read_to = self.ledger.state.position
-            self.link.catch_up()
-            unsettled = self.unsettled(balance, tables, first, last, read_to)
-        suspects = slivers | {
-            s.table: replace(s, first=bounds[s.table]) for s in unsettled if s.table in bounds
-        }
-        return (yield from self.settle(list(suspects.values()), since))
+    @property
+    def _sweep_due_at(self) -> float:
+        """The first sweep follows the first pass, since a first start may have read a long backlog."""
+        state = self.checker.journal.state
+        if state.swept_at is None:
+            return self.pass_due_at if state.passed_at is None else state.passed_at
+        return state.swept_at + self._settings.sweep_period_s
 
-    def unsettled(self, balance: Balance, tables: Tables, first: int, last: int, since: int) -> list[Suspect]:
-        """Subtracts the journal from the stored sums in `balance`, and gives the tables that need a look."""
-        for record in self.ledger.records(since):
-            balance.subtract_journal(record.body)
-        rows, by_keys = balance.unsettled(), balance.unsettled(by_values=False)
-        new_from_ms = 1000 * (time.time() - 2 * RECENT_S)
+    def _run(self) -> Steps[None]:
+        """Never ends. Only a sweep lets the other work come in between its steps."""
+        checker, clock = self.checker, self._clock
+        with suppress(NewBeginningError):
+            yield from checker.worker.open()
+        if checker.journal.state.phase == "needs floors":
+            yield from take_floors(checker)
+        self._is_open = True
+        sweeping: Steps[None] | None = None
+        sweeps_turn_until = 0.0
+        while True:
+            yield from self._repair_given_up()
+            self.is_between_passes = True
+            if self.queries and not (sweeping and clock.monotonic() < sweeps_turn_until):
+                started, work = clock.monotonic(), Pass(checker, self.queries).run()
+                self.queries, self.is_between_passes = None, False
+                yield from work
+                self._backoff.clear()
+                # After a pass, a sweep gets as long as that took. Otherwise slow passes would leave it none.
+                sweeps_turn_until = 2 * clock.monotonic() - started
+            if sweeping is None and checker.journal.state.passed_at and self._sweep_due_at <= clock.time():
+                sweeping = sweep(checker)
+            if (wait_s := next(sweeping, None) if sweeping else None) is None:
+                sweeping = None
+            yield LOOK_S if wait_s is None else wait_s
 
-        def is_suspect(names: tuple[bytes, ...], created: int) -> bool:
-            # A table that was made again may have lost just those rows that its namesake had sent.
-            if created >= new_from_ms and not balance.dropped.isdisjoint(names):
-                return True
-            return names[0] in (rows if balance.altered.isdisjoint(names) else by_keys)
-
-        return [
-            Suspect(source, table, first, last, rows.get(table, 1))
-            for source, created in tables.items()
-            for table in (created if balance.dropped else created.keys() & rows.keys())
-            if is_suspect((table, source.encode(), ANY_TABLE), created[table])
-        ]
-
-    def settle(self, suspects: list[Suspect], since: int) -> Counts:
-        settling = Settling(self.name, self.vgroup, self.link, self.stored, self._purpose, since)
-        yield from settling.run(suspects)
-        return settling.left
-
-
-def _close_together(lows: list[tuple[int, bytes]], width: int) -> Iterator[list[tuple[int, bytes]]]:
-    batch: list[tuple[int, bytes]] = []
-    for low in lows:
-        if batch and (len(batch) >= _TABLES_A_SUM or low[0] - batch[0][0] > width):
-            yield batch
-            batch = []
-        batch.append(low)
-    if batch:
-        yield batch
+    def _repair_given_up(self) -> Steps[None]:
+        checker, started = self.checker, self._clock.monotonic()
+        holes = checker.holes("tags")
+        if not holes or checker.purpose is Purpose.REPORT or started < self._repair_at:
+            return
+        # The reader renews a hole for as long as it hides that table's rows.
+        rested = tuple(hole for hole in holes if hole in self._given_up)
+        self._given_up = holes
+        if changing := tuple(hole for hole in holes if hole not in rested):
+            yield from repair_recent_rows(checker, changing)
+        if rested:
+            yield from repair_all_rows(checker, rested)
+        now = self._clock.monotonic()
+        self._repair_at = now + max(_REST_S, _REST_FACTOR * (now - started))

@@ -12,7 +12,7 @@ from bridge.cli.common import DEFAULT_CONFIG, ConfigPath, MappingName, parse_tim
 from bridge.cli.opening import open_editor
 from bridge.cli.output import console, say
 from bridge.config.base import ConfigError
-from bridge.mirror.checkpoint import Backfill
+from bridge.mirror.holes import Hole
 
 if TYPE_CHECKING:
     from bridge.operations.positions.backfill import Progress
@@ -67,20 +67,21 @@ def backfill(
     if cancel:
         say(f"The copy of {mapping} is cancelled." if copies.cancel(editor) else f"{mapping} is not copying.")
         return
-    wanted = Backfill(*_times(since, until, editor.topic.precision), tuple(tables or ()), tags=tag_values)
+    wanted = Hole("backfill", tuple(tables or ()), *_times(since, until, editor.topic.precision), tag_values)
     extent = copies.measure(editor, wanted)
-    requested = copies.request(editor, wanted, rate)
     rows = (
         "too many rows to count" if extent.rows is None else f"{extent.rows:,} row{'s' * (extent.rows != 1)}"
     )
     say(f"TDengine has {rows} to copy, in {extent.tables:,} table{'s' * (extent.tables != 1)}.")
+    say("Those that Kafka already has will come again.")
+    requested = copies.request(editor, wanted, rate)
     say(f"The copy is requested. It needs a running bridge, and `tmq-bridge status {mapping}` shows it.")
     for note in copies.omissions(editor, requested):
         say(note, "yellow")
     if no_wait:
         return
     try:
-        _show(copies.follow(editor, requested))
+        _show(copies.follow(editor, requested, "backfill"))
     except KeyboardInterrupt:
         say(f"The copy goes on. To end it: tmq-bridge backfill {mapping} --cancel", stderr=True)
         raise

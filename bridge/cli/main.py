@@ -10,6 +10,7 @@ from bridge.cli.backfill import backfill
 from bridge.cli.check import check
 from bridge.cli.config_schema import config_schema
 from bridge.cli.demo import demo
+from bridge.cli.holes import holes
 from bridge.cli.init import init
 from bridge.cli.offsets import offsets
 from bridge.cli.pause import pause, resume
@@ -37,6 +38,7 @@ app.command()(status)
 app.command()(pause)
 app.command()(resume)
 app.command()(backfill)
+app.command()(holes)
 app.command()(remove)
 app.command()(config_schema)
 app.add_typer(offsets, name="offsets")

@@ -9,7 +9,8 @@ from rich.text import Text
 
 from bridge.cli.output import STYLES, styled, table
 from bridge.mirror.checkpoint import ALL_TABLES
-from bridge.mirror.wording import duration, incomplete_advice
+from bridge.mirror.holes import Hole
+from bridge.mirror.wording import duration, holes_advice
 from bridge.operations.audit import UNAUDITED
 from bridge.operations.status.site import MappingState, SiteState, VgroupState
 from bridge.operations.wording import listed
@@ -94,8 +95,8 @@ def _headroom(vgroup: VgroupState) -> Text | None:
 def _notes(mapping: MappingState) -> Iterator[Text]:
     reasons: dict[str, list[int]] = defaultdict(list)
     for vgroup in mapping.vgroups:
-        # A vgroup's reason names its incomplete tables, unless it has an error to tell.
-        advice = incomplete_advice(mapping.name, vgroup.incomplete) if vgroup.incomplete else None
+        # A vgroup's reason names its holes, unless it has an error to tell.
+        advice = holes_advice(mapping.name, tuple(Hole(**hole) for hole in vgroup.holes))
         for reason in dict.fromkeys(filter(None, [vgroup.reason, advice, _audit_trouble(vgroup)])):
             reasons[reason].append(vgroup.vgroup)
     style = STYLES["stopped" if mapping.state == "stopped" else "degraded"]

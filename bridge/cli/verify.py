@@ -16,6 +16,7 @@ from bridge.config.settings import Settings
 from bridge.errors import BridgeError
 
 if TYPE_CHECKING:
+    from bridge.operations.positions.editor import CheckpointEditor
     from bridge.verify.comparison import Comparison, Request
     from bridge.verify.report import Report
 
@@ -82,7 +83,9 @@ def verify(
     errors: dict[str, str] = {}
     for mapping in mappings:
         try:
-            report = _verified(settings, mapping, request)
+            report = (
+                _repaired(settings, mapping, request) if repair else _verified(settings, mapping, request)
+            )
         except BridgeError as error:
             if name is not None:
                 raise
@@ -102,31 +105,45 @@ def verify(
 
 
 def _verified(settings: Settings, mapping: MappingSettings, request: "Request") -> "Report":
+    from bridge.verify.comparison import compare
+
+    with stages_of(mapping.name) as stages, compare(settings, mapping, request, stages) as comparison:
+        return comparison.report
+
+
+def _repaired(settings: Settings, mapping: MappingSettings, request: "Request") -> "Report":
+    """Verifies and repairs, and then closes the holes in which no row has turned out to be missing."""
+    from bridge.operations.positions import holes
+    from bridge.service.wiring import Services
     from bridge.verify.catch_up import Flow
     from bridge.verify.comparison import compare
 
+    services = Services(settings)
+    waiting = holes.waiting(editor_of(services, mapping))
     with stages_of(mapping.name) as stages:
         with compare(settings, mapping, request, stages) as before:
-            if not before.broken:
-                return before.report
-            if before.flow is not Flow.THROUGH:
-                before.report.notes.append("Nothing was repaired, since these rows may still arrive.")
-                return before.report
-            repaired = _repair(settings, mapping, before, stages)
-        with compare(settings, mapping, replace(request, lists_broken=False), stages) as after:
-            return replace(after.report, repaired=repaired)
+            report, repaired = before.report, None
+            if before.broken and before.flow is not Flow.THROUGH:
+                report.notes.append("Nothing was repaired, since these rows may still arrive.")
+            elif before.broken:
+                repaired = _repair(editor_of(services, mapping), before, stages)
+        if repaired is not None:
+            with compare(settings, mapping, replace(request, lists_broken=False), stages) as after:
+                report = replace(after.report, repaired=repaired)
+    if report.lacks_no_row and any(waiting.values()):
+        editor = editor_of(services, mapping)
+        if holes.close_verified(editor, waiting, report.has_dead_letters):
+            report.notes.append("The holes that were open at the start are closed.")
+    return report
 
 
-def _repair(
-    settings: Settings, mapping: MappingSettings, comparison: "Comparison", stages: Stages
-) -> dict[str, int]:
-    from bridge.history.named_rows import Cause
+def _repair(editor: "CheckpointEditor", comparison: "Comparison", stages: Stages) -> dict[str, int]:
     from bridge.operations.positions.repair import Repair
-    from bridge.service.wiring import Services
+    from bridge.repair.named_rows import Cause
 
     rows = {row: cast(Cause, outcome.label) for row, outcome in comparison.broken.items()}
     stages.stage("Repairing", len(rows))
-    repair = Repair(editor_of(Services(settings), mapping), rows, comparison.arrived)
+    repair = Repair(editor, rows, comparison.arrived)
     done, hindrance = 0, None
     for step in repair.run():
         stages.advance(step.rows - done)

@@ -27,7 +27,11 @@ _BRIEF_TIMEOUT_S = 2
 _LEADER_TRIES = 30
 _LISTING_TRIES = 50
 _REFUSED = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG, KafkaError.INVALID_REQUEST)
-_NO_LEADER = (KafkaError.NOT_LEADER_FOR_PARTITION, KafkaError.LEADER_NOT_AVAILABLE)
+_NO_LEADER = (
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.UNKNOWN_LEADER_EPOCH,
+)
 # A refused login makes a call wait and not fail, so the client's errors are checked this often meanwhile.
 _LOOK_S = 1
 
@@ -126,10 +130,17 @@ class Cluster:
                 return False
         return True
 
-    def end(self, topic: str, stable: bool) -> int:
-        """Of partition 0: in front of the oldest open transaction if `stable`, and else the true end."""
+    def start(self, topic: str, partition: int) -> int:
+        earliest = OffsetSpec.earliest()  # type: ignore[no-untyped-call]
+        return self._offset(topic, partition, earliest, IsolationLevel.READ_UNCOMMITTED)
+
+    def end(self, topic: str, stable: bool, partition: int = 0) -> int:
+        """Gives the offset in front of the oldest open transaction if `stable`, and else the true end."""
         level = IsolationLevel.READ_COMMITTED if stable else IsolationLevel.READ_UNCOMMITTED
-        wanted = {TopicPartition(topic, 0): OffsetSpec.latest()}  # type: ignore[no-untyped-call]
+        return self._offset(topic, partition, OffsetSpec.latest(), level)  # type: ignore[no-untyped-call]
+
+    def _offset(self, topic: str, partition: int, which: OffsetSpec, level: IsolationLevel) -> int:
+        wanted = {TopicPartition(topic, partition): which}
         with self._admin(f"finding the end of {topic}") as (admin, wait):
             for _ in range(_LEADER_TRIES):
                 asked = admin.list_offsets(wanted, isolation_level=level, request_timeout=_TIMEOUT_S)

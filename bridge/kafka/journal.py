@@ -8,14 +8,14 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, Topi
 
 from bridge.config.mapping import MappingSettings
 from bridge.config.settings import Settings
-from bridge.errors import BridgeError, RetryError, StopError
+from bridge.errors import RetryError, StopError
 from bridge.kafka.clients import connection_properties, consumer_properties
 from bridge.kafka.cluster import Cluster
 from bridge.kafka.creation import journal_request
 from bridge.kafka.errors import create, translate
-from bridge.kafka.journal_format import RECORD_BYTES, JournalRecord, record_of, values_of
+from bridge.kafka.journal_format import RECORD_BYTES, JournalExpiredError, JournalRecord, record_of, values_of
 from bridge.kafka.topics import DataTopics, ensure
-from bridge.mirror.desk import Step
+from bridge.mirror.mailbox import Step
 from bridge.mirror.ports import Batch
 
 _LEAST_LIMIT = 2 * RECORD_BYTES
@@ -23,16 +23,8 @@ _SILENCE_S = 15
 _PROBE_S = 10
 
 
-class JournalExpiredError(BridgeError):
-    """Kafka no longer has the part of the journal that was asked for."""
-
-
 class JournalTopic:
-    """Each vgroup writes to one partition, as with all its records without a key.
-
-    Workers call `ensure` and `batch`. The other methods belong to the audit's thread, which must end one
-    reading before it begins the next.
-    """
+    """Each vgroup writes to one partition, as with all its records without a key. Any thread may call it."""
 
     def __init__(
         self, cluster: Cluster, settings: Settings, mapping: MappingSettings, topics: DataTopics
@@ -43,7 +35,7 @@ class JournalTopic:
         self._topics = topics
         self._probed_id: str | None = None
         self._lock = threading.Lock()
-        self._open_consumer: Consumer | None = None
+        self._audits_consumer = _KeptConsumer(settings)
 
     def ensure(self, vgroup: int, vgroups: int) -> None:
         """Raises unless a transaction can write to it, since a refusal there would stop the rows too."""
@@ -59,53 +51,16 @@ class JournalTopic:
     def batch(self, vgroup: int, scope: int, step: Step) -> Batch:
         return Batch([(self.name, None, value, 0) for value in values_of(vgroup, scope, step)], [])
 
-    def bounds(self, vgroup: int) -> tuple[int, int]:
-        with self._consumer(vgroup) as (consumer, partition):
-            return consumer.get_watermark_offsets(TopicPartition(self.name, partition), _SILENCE_S)
+    def open(self, vgroup: int) -> "JournalPartition":
+        """Gives a reader for the audit's thread. All of those share one connection."""
+        return self._partition(vgroup, self._audits_consumer)
 
-    def read(self, vgroup: int, start: int, end: int | None = None) -> Generator[JournalRecord]:
-        """The vgroup's committed records from `start`. With no `end`, the caller knows which is the last."""
-        if end is not None and start >= end:
-            return
-        silence_s = _SILENCE_S + self._settings.kafka.transaction_timeout_s
-        with self._consumer(vgroup) as (consumer, partition):
-            consumer.assign([TopicPartition(self.name, partition, start)])
-            while (message := consumer.poll(silence_s)) is not None:
-                error, offset = message.error(), message.offset() or 0
-                if error and error.code() == KafkaError._AUTO_OFFSET_RESET:
-                    raise JournalExpiredError(f"The topic {self.name} has lost records that the audit needs")
-                # librdkafka looks for the group's coordinator, which reading has no use for.
-                if error and error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
-                    continue
-                if error and error.code() != KafkaError._PARTITION_EOF:
-                    raise KafkaException(error)
-                if end is not None and offset >= end:
-                    return
-                value = b"" if error else message.value() or b""
-                if record := record_of(vgroup, offset, message.timestamp()[1] / 1000, value):
-                    yield record
-        raise RetryError(f"Kafka did not deliver the topic {self.name} to its end")
+    def open_alone(self, vgroup: int) -> "JournalPartition":
+        return self._partition(vgroup, _KeptConsumer(self._settings))
 
-    def close(self) -> None:
-        if consumer := self._open_consumer:
-            self._open_consumer = None
-            consumer.close()
-
-    @contextmanager
-    def _consumer(self, vgroup: int) -> Iterator[tuple[Consumer, int]]:
-        """It is kept for the next reading, since connecting takes longer than most readings."""
-        kafka, partition = self._settings.kafka, vgroup % self._topics.partitions(self.name)
-        # Reading on from a later offset would make rows that Kafka has look missing.
-        properties = consumer_properties(self._settings) | {"auto.offset.reset": "error"}
-        consumer = self._open_consumer = self._open_consumer or create(Consumer, properties, kafka)
-        try:
-            yield consumer, partition
-        except KafkaException as error:
-            self.close()
-            raise translate(error.args[0], f"reading {self.name}", kafka) from None
-        finally:
-            if self._open_consumer:
-                consumer.unassign()
+    def _partition(self, vgroup: int, consumer: "_KeptConsumer") -> "JournalPartition":
+        partition = vgroup % self._topics.partitions(self.name)
+        return JournalPartition(self._cluster, consumer, self.name, partition, vgroup)
 
     def _probe(self, partition: int) -> None:
         kafka, outcomes = self._settings.kafka, list[KafkaError | None]()
@@ -123,6 +78,79 @@ class JournalTopic:
             raise RetryError(f"Kafka does not take records for the topic {self.name} yet")
         if outcomes[0] is not None:
             raise translate(outcomes[0], f"writing to {self.name}", kafka)
+
+
+class JournalPartition:
+    """Reads one vgroup's records. One thread uses it, and must end one reading before it begins the next."""
+
+    def __init__(
+        self, cluster: Cluster, consumer: "_KeptConsumer", topic: str, partition: int, vgroup: int
+    ) -> None:
+        self._cluster = cluster
+        self._consumer = consumer
+        self._topic = topic
+        self._partition = partition
+        self._vgroup = vgroup
+
+    def start(self) -> int:
+        return self._cluster.start(self._topic, self._partition)
+
+    def end(self) -> int:
+        # The stable end can lie before a transaction whose commit has just been acknowledged.
+        return self._cluster.end(self._topic, stable=False, partition=self._partition)
+
+    def read(self, start: int, end: int) -> Generator[JournalRecord]:
+        if start >= end:
+            return
+        with self._consumer.assigned(TopicPartition(self._topic, self._partition, start)) as consumer:
+            while (message := consumer.poll(self._consumer.silence_s)) is not None:
+                error, offset = message.error(), message.offset() or 0
+                if error and error.code() == KafkaError._AUTO_OFFSET_RESET:
+                    raise JournalExpiredError(f"The topic {self._topic} has lost records that are needed")
+                # librdkafka looks for the group's coordinator, which reading has no use for.
+                if error and error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
+                    continue
+                if error and error.code() != KafkaError._PARTITION_EOF:
+                    raise KafkaException(error)
+                if offset >= end:
+                    return
+                value = b"" if error else message.value() or b""
+                if record := record_of(self._vgroup, offset, message.timestamp()[1] / 1000, value):
+                    yield record
+        raise RetryError(f"Kafka did not deliver the topic {self._topic} to its end")
+
+    def close(self) -> None:
+        self._consumer.close()
+
+
+class _KeptConsumer:
+    """Connects on first use, and stays connected, since that takes longer than most readings."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.silence_s = _SILENCE_S + settings.kafka.transaction_timeout_s
+        self._settings = settings
+        self._consumer: Consumer | None = None
+
+    def close(self) -> None:
+        if consumer := self._consumer:
+            self._consumer = None
+            consumer.close()
+
+    @contextmanager
+    def assigned(self, start: TopicPartition) -> Iterator[Consumer]:
+        kafka = self._settings.kafka
+        # Reading on from a later offset would make rows that Kafka has look missing.
+        properties = consumer_properties(self._settings) | {"auto.offset.reset": "error"}
+        consumer = self._consumer = self._consumer or create(Consumer, properties, kafka)
+        try:
+            consumer.assign([start])
+            yield consumer
+        except KafkaException as error:
+            self.close()
+            raise translate(error.args[0], f"reading {start.topic}", kafka) from None
+        finally:
+            if self._consumer:
+                consumer.unassign()
 
 
 def check_journal_limit(topic: str, max_bytes: int) -> None:

@@ -4,12 +4,19 @@ import struct
 from dataclasses import dataclass
 from enum import IntFlag
 
-from bridge.mirror.desk import Step
+from bridge.errors import RetryError
+from bridge.mirror.checkpoint import Checkpoint
+from bridge.mirror.mailbox import Step
 
 RECORD_BYTES = 128 << 10
-_VERSION = 1
-# Version, flags, vgroup, scope, start, end, errand, and the missing, different and surplus rows.
-_HEAD = struct.Struct("<BBiIqqQIII")
+# Format 2 adds a digest to each row's entry. The head is the same.
+_FORMATS = (1, 2)
+# Format, flags, vgroup, scope, start, end, 8 unused bytes, and the missing, different and surplus rows.
+_HEAD = struct.Struct("<BBiIqq8xIII")
+
+
+class JournalExpiredError(RetryError):
+    """Kafka no longer has the part of the journal that was asked for."""
 
 
 class Flag(IntFlag):
@@ -20,6 +27,8 @@ class Flag(IntFlag):
     """The transaction has passed WAL that expired unread."""
     NOTE = 8
     """Its body is the audit's own state, and not a chunk of entries."""
+    HISTORY = 16
+    """A copy of all stored rows has yet to begin."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,28 +40,40 @@ class JournalRecord:
     scope: int
     start: int
     end: int
-    errand: int
+    """The positions before and after its transaction. If the next one starts elsewhere, rows were skipped."""
     missing_rows: int
     different_rows: int
     surplus_rows: int
 
 
 def values_of(vgroup: int, scope: int, step: Step) -> list[bytes]:
-    output, errand = step.output, step.errand
-    bodies = [(Flag.NOTE, note) for note in (errand.notes if errand else ())]
-    bodies += [(Flag(0), body) for body in _joined(output.journal)]
-    fields = vgroup, scope, step.start, step.end, errand.id if errand else 0
+    output, common = step.output, Flag(0)
+    if output.gaps:
+        common |= Flag.GAP
+    elif any(hole.cause == "history" and not hole.cursor for hole in step.before.holes):
+        common |= Flag.HISTORY
+    bodies = [(common | Flag.NOTE, note) for note in step.notes]
+    bodies += [(common, body) for body in _joined(output.journal)]
+    fields = vgroup, scope, position_of(step.before), position_of(step.after)
     counts = output.missing_rows, output.different_rows, output.surplus_rows
     values = []
-    for number, (kind, body) in enumerate(bodies, 1):
-        flags = kind + Flag.FIRST * (number == 1) + Flag.LAST * (number == len(bodies))
-        values.append(_HEAD.pack(_VERSION, flags + Flag.GAP * bool(output.gaps), *fields, *counts) + body)
+    for number, (flags, body) in enumerate(bodies, 1):
+        if number == 1:
+            flags |= Flag.FIRST
+        if number == len(bodies):
+            flags |= Flag.LAST
+        values.append(_HEAD.pack(_FORMATS[-1], flags, *fields, *counts) + body)
     return values
 
 
+def position_of(checkpoint: Checkpoint) -> int:
+    """A checkpoint's place as one number: twice its offset, and one less if a cut puts it before that."""
+    return 2 * checkpoint.offset - 1 if checkpoint.cut else 2 * checkpoint.offset
+
+
 def record_of(vgroup: int, offset: int, written_at: float, value: bytes) -> JournalRecord | None:
-    """None for another vgroup's record, and for a later release's. The audit notices the latter as a hole."""
-    if len(value) < _HEAD.size or value[0] != _VERSION:
+    """Parses a record. Gives None for another vgroup's, and for a later release's."""
+    if len(value) < _HEAD.size or value[0] not in _FORMATS:
         return None
     _, flags, writer, *fields = _HEAD.unpack_from(value)
     return (

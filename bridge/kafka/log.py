@@ -10,6 +10,7 @@ from bridge.kafka.sink import KafkaSink
 from bridge.kafka.state_topic import StateTopic
 from bridge.kafka.topics import DataTopics
 from bridge.mirror.checkpoint import Checkpoint, Committed
+from bridge.mirror.holes import of_cause
 from bridge.mirror.ports import Sink
 
 
@@ -60,7 +61,7 @@ class KafkaLog:
         stored = self._find(vgroup, hint)
         command = stored.checkpoint.command if stored else None
         if stored and self._commands.get(vgroup, command) != command:
-            self._topics.deletions.heed_command(copies_rows=stored.checkpoint.backfill is not None)
+            self._topics.deletions.heed_command(bool(of_cause(stored.checkpoint.holes, "backfill")))
         self._commands[vgroup] = command
         return stored
 

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from bridge.errors import RetryError, StopError
-from bridge.mirror.checkpoint import Backfill, Checkpoint, Committed, Identity
+from bridge.mirror.checkpoint import Checkpoint, Committed, Identity
+from bridge.mirror.holes import Hole
 from bridge.mirror.policy import Policy
 from bridge.mirror.ports import CheckpointStore, OffsetStore, RedisState, Sink, Topic, WalRange
 
@@ -67,9 +68,9 @@ def first_checkpoint(policy: Policy, lease: Lease, vgroup: int, wal: WalRange) -
             "It has no checkpoint, and `start` is none. "
             f"Choose a position with `tmq-bridge offsets set {policy.name}` or `tmq-bridge offsets import`."
         )
-    backfill = Backfill(rows_per_s=policy.history_rows_per_s) if start == "history" else None
+    holes = (Hole("history", sequence=1, rows_per_s=policy.history_rows_per_s),) if start == "history" else ()
     offset = wal.begin if start == "earliest" else wal.end
-    return Checkpoint(lease.identity, offset, lease.founders, sequence=1, backfill=backfill)
+    return Checkpoint(lease.identity, offset, lease.founders, sequence=1, holes=holes)
 
 
 def newest(*copies: Committed | None) -> Committed | None:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from bridge.mirror.checkpoint import Checkpoint
-from bridge.mirror.desk import Desk
 from bridge.mirror.loop import Loop
+from bridge.mirror.mailbox import AuditMailbox
 from bridge.mirror.ports import Converters
 from bridge.mirror.queue import VgroupQueue
 
@@ -30,7 +30,7 @@ class AuditStatus:
     """These two were repaired."""
     surplus_rows: int = 0
     unrepaired_rows: int = 0
-    """Kafka lacks them now, because the audit only reports, or they lie below their tables' floors."""
+    """The rows that the audit has found and not sent. The checkpoint's holes have them."""
 
 
 class Audit(Protocol):
@@ -39,7 +39,9 @@ class Audit(Protocol):
     @property
     def loop(self) -> Loop: ...
 
-    def open_desk(self, converters: Converters, queue: VgroupQueue, checkpoint: Checkpoint) -> Desk | None:
-        """None if the vgroup cannot be audited. `status` then says why."""
+    def open_mailbox(
+        self, converters: Converters, queue: VgroupQueue, checkpoint: Checkpoint
+    ) -> AuditMailbox | None:
+        """Begins to audit a vgroup. Gives None if that cannot be done, and `status` then says why."""
 
     def status(self, vgroup: int) -> AuditStatus: ...

@@ -5,15 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 from bridge.errors import StopError
+from bridge.mirror.holes import Hole, Holes
 
-FORMAT = 2
-"""The highest that this release reads."""
+FORMAT = 3
+"""The one that this release writes. It reads the earlier ones too."""
 
-MAX_INCOMPLETE = 200
-"""The most tables that a checkpoint names. Each commit writes them all."""
 ALL_TABLES = "*"
-NO_TABLE = (".",)
-"""As a copy's `tables`. No name has a dot."""
 
 State = Literal["running", "paused", "stopped"]
 
@@ -36,33 +33,6 @@ class Identity:
 
 
 @dataclass(frozen=True, slots=True)
-class Backfill:
-    """A request to copy one vgroup's stored rows, and how far it has come."""
-
-    from_time: int | None = None
-    """The first timestamp to copy, in the database's precision."""
-    to_time: int | None = None
-    """The first timestamp to leave out."""
-    tables: tuple[str, ...] = ()
-    """Names or patterns of tables or supertables. Empty for every table."""
-    rows_per_s: float | None = None
-    cursor: str = ""
-    """Where the SQL copier's next chunk starts, in its own terms. Empty at first."""
-    rows: int = 0
-    share: float = 0
-    """An estimate of how much is done, from 0 to 1."""
-    repairs: tuple[str, ...] = ()
-    """The checkpoint's `incomplete` tables that will be whole once this copy has ended."""
-    tags: tuple[tuple[str, str], ...] = ()
-    """Names and values. A table must have each name, with one of its values. Empty for any table."""
-
-    @property
-    def names_rows(self) -> bool:
-        """It is a repair by `verify`, whose cursor lists single rows."""
-        return self.tables == NO_TABLE and bool(self.cursor)
-
-
-@dataclass(frozen=True, slots=True)
 class Checkpoint:
     identity: Identity
     offset: int
@@ -75,30 +45,18 @@ class Checkpoint:
     reason: str | None = None
     written_after: float | None = None
     """A Unix time at which the WAL had not passed `offset`, so no unread entry is older."""
-    backfill: Backfill | None = None
     command: str | None = None
     """Names the last operator command, so that one whose outcome was unknown is not applied twice."""
     cut: str | None = None
     """For a query topic: the mark of the last block taken, if the entry before `offset` may have more."""
-    incomplete: tuple[str, ...] = ()
-    """The tables of which rows before `offset` may be missing in Kafka, or `*` if they are too many."""
+    holes: Holes = ()
+    """Kafka has every row before `offset` that lies in none of these."""
 
     def next(self, **changes: Any) -> Self:
         return replace(self, sequence=self.sequence + 1, **changes)
 
     def dumps(self) -> bytes:
-        """Format 1 where that can hold it, so that a release that reads only that can take over."""
-        fields = {"format": FORMAT, **_fields_of(self)}
-        fields["backfill"] = backfill = self.backfill and _fields_of(self.backfill)
-        has_tags = bool(backfill and backfill["tags"])
-        if backfill and not has_tags:
-            del backfill["tags"]
-        if not (self.incomplete or has_tags):
-            fields["format"] = 1
-            del fields["incomplete"]
-            if backfill:
-                del backfill["repairs"]
-        return _ENCODER.encode(fields).encode()
+        return _ENCODER.encode({"format": FORMAT, **_fields_of(self)}).encode()
 
     @classmethod
     def loads(cls, data: bytes, where: str) -> Self:
@@ -112,11 +70,8 @@ class Checkpoint:
                 )
             fields["identity"] = Identity(**fields["identity"])
             fields["founders"] = tuple(fields["founders"])
-            fields["incomplete"] = tuple(fields.get("incomplete", ()))
-            if backfill := fields["backfill"]:
-                lists = {key: tuple(backfill.get(key, ())) for key in ("tables", "repairs")}
-                lists["tags"] = tuple((name, value) for name, value in backfill.get("tags", ()))
-                fields["backfill"] = Backfill(**backfill | lists)
+            holes = fields.pop("holes") if version == FORMAT else _take_holes_of_format_2(fields)
+            fields["holes"] = tuple(map(_hole, holes))
             checkpoint = cls(**fields)
             if not (isinstance(checkpoint.offset, int) and isinstance(checkpoint.sequence, int)):
                 raise TypeError("not a number")
@@ -134,3 +89,27 @@ class Committed:
 
     checkpoint: Checkpoint
     location: int
+
+
+def _hole(fields: dict[str, Any]) -> Hole:
+    fields["tables"] = tuple(fields["tables"])
+    fields["tags"] = tuple((name, value) for name, value in fields.get("tags", ()))
+    return Hole(**fields)
+
+
+def _take_holes_of_format_2(fields: dict[str, Any]) -> list[dict[str, Any]]:
+    """Turns `backfill` and `incomplete` into holes. Format 1 is format 2 with fewer fields."""
+    copy, incomplete, sequence = fields.pop("backfill"), fields.pop("incomplete", []), fields["sequence"]
+    holes, repairs = [], []
+    if copy:
+        repairs = copy.pop("repairs", [])
+        # `verify --repair` asked for a copy of the table ".", and listed its rows in the cursor.
+        kind = {"cause": "verify", "tables": []} if copy["tables"] == ["."] else {"cause": "backfill"}
+        holes.append(copy | kind | {"sequence": sequence})
+    # A copy closes only the holes that are older than itself.
+    for tables, opened in (repairs, 0), ([table for table in incomplete if table not in repairs], sequence):
+        if tables and incomplete:
+            holes.append(
+                {"cause": "tags", "tables": [] if ALL_TABLES in tables else tables, "sequence": opened}
+            )
+    return holes

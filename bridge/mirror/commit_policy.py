@@ -14,14 +14,14 @@ class Uncommitted:
     """What a worker holds beyond its last checkpoint."""
 
     size: int = 0
-    """The bytes of its records."""
+    """The bytes of its records, and of what else it keeps until the commit."""
     has_news: bool = False
-    """There are records, or something else to store as promptly, such as a backfill's progress."""
+    """There are records, or something else to store as promptly, such as a new hole."""
     has_moved: bool = False
     """The position is no longer that of the checkpoint."""
     is_backlog: bool = False
     """Its rows are old, so nobody is waiting for them."""
-    has_errand: bool = False
+    has_request: bool = False
     """The audit waits for this commit. It needs several in a row, which a long interval would make late."""
 
 
@@ -45,7 +45,7 @@ class CommitPolicy:
     def due_at(self, uncommitted: Uncommitted) -> float:
         """The time from which a commit is due. It is infinite if there is nothing to commit."""
         policy = self._policy
-        if uncommitted.size >= self._full_bytes or uncommitted.has_errand:
+        if uncommitted.size >= self._full_bytes or uncommitted.has_request:
             return -math.inf
         if uncommitted.has_news and uncommitted.is_backlog:
             return self._backlog_from + max(policy.commit_interval_s, policy.backlog_commit_s)

@@ -5,12 +5,15 @@ Every call may raise the errors of `bridge.errors`, and no other.
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, fields
+from enum import Enum, auto
 from typing import Literal, Protocol
 
-from bridge.mirror.checkpoint import Backfill, Checkpoint, Committed
+from bridge.mirror.checkpoint import Checkpoint, Committed
+from bridge.mirror.holes import Hole
 
 
 @dataclass(frozen=True, slots=True)
@@ -162,6 +165,8 @@ class Output:
     """These two count those of `rows` that the audit sends."""
     surplus_rows: int = 0
     """Earlier records that the audit reports, because their rows are not stored."""
+    holes: list[Hole] = field(default_factory=list)
+    """The rows that Kafka may lack from this transaction on."""
 
     def become(self, other: "Output") -> None:
         for part in fields(self):
@@ -179,6 +184,7 @@ class Output:
         self.missing_rows += other.missing_rows
         self.different_rows += other.different_rows
         self.surplus_rows += other.surplus_rows
+        self.holes += other.holes
 
 
 class Converter(Protocol):
@@ -214,24 +220,86 @@ class Converter(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
+class TableRange:
+    """One table's rows from the timestamp `first` to `last`, both included."""
+
+    source: str
+    """The supertable or normal table that a query names for it."""
+    table: bytes
+    first: int
+    last: int
+    rows: int = 1
+    """An estimate."""
+
+
+class Purpose(Enum):
+    """What a comparison does with a stored row that Kafka lacks."""
+
+    REPAIR = auto()
+    REPORT = auto()
+    EXCUSE = auto()
+    """The row is older than the audit's beginning, so it is journalled without being sent."""
+    CARRY_OVER = auto()
+    """The row is journalled again, if the part of the journal that is about to be left behind has it."""
+
+    @property
+    def only_journals(self) -> bool:
+        return self in (Purpose.EXCUSE, Purpose.CARRY_OVER)
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    """Ranges whose stored rows the audit wants compared with the journal, one by one."""
+
+    ranges: list[TableRange]
+    since: int
+    """The journal has no entry for them before this offset."""
+    purpose: Purpose
+    offset: int
+    """The vgroup's position, for the events that report surplus records."""
+    doubts_tmq: bool
+    """TMQ may have hidden overwrites, so a row counts as lacking unless its digest shows that it is not."""
+    left: Counter[bytes] = field(default_factory=Counter)
+    """By table, the rows that Kafka still lacks afterwards. The repairer fills it in."""
+
+
+@dataclass(frozen=True, slots=True)
 class Chunk:
+    """One step of a repair."""
+
     output: Output
-    cursor: str | None
-    """Where the next chunk starts, or None after the last one."""
-    share: float
+    rest: Hole | None
+    """What is left of the hole. None once it is closed, and for a comparison."""
+    is_last: bool
 
 
-class Copier(Protocol):
-    """Reads one vgroup's stored rows, as the records that the live stream would give for them."""
+class Repair(Protocol):
+    """Sends stored rows as the records that the live stream would give. Used on the worker's thread.
 
-    def chunk(self, backfill: Backfill) -> Chunk:
-        """A bounded part from `backfill.cursor`, with rows read during this call. It may be empty.
+    `pending` is the journal's entries of the pending transaction, as far as they are final.
+    """
 
-        Any copier can go on from any cursor, and the last chunk may be asked for again.
-        """
+    def read(self, pending: list[bytes]) -> bool:
+        """Does a bounded piece of work, and tells whether it now holds the stored rows of a chunk."""
+
+    def finish(self, pending: list[bytes]) -> Chunk | None:
+        """Gives those of them that Kafka lacks, or None if they have changed and must be read again."""
+
+    def committed(self, journal: list[bytes]) -> None:
+        """Takes the journal's entries of each transaction that is committed."""
 
     def close(self) -> None:
         """Never raises."""
+
+
+class Repairer(Protocol):
+    """One vgroup's access to the stored rows and to the audit's journal."""
+
+    def journal_end(self) -> int:
+        """Gives `NO_JOURNAL` if there is none."""
+
+    def begin(self, work: Hole | Comparison) -> Repair:
+        """Makes no call yet."""
 
 
 class Sink(Protocol):
@@ -297,7 +365,7 @@ class Converters(Protocol):
 
     def converter(self, vgroup: int) -> Converter: ...
 
-    def copier(self, vgroup: int) -> Copier: ...
+    def repairer(self, vgroup: int, has_journal: bool) -> Repairer: ...
 
     def heartbeat(self, beat: Heartbeat) -> Output:
         """Its record. Called only if the policy has an interval for it."""

@@ -1,12 +1,13 @@
 """What a mapping tells about itself. The field names are those of `/status`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from bridge.errors import BridgeError, StopError
 from bridge.mirror.audit import AuditStatus
-from bridge.mirror.checkpoint import Backfill
-from bridge.mirror.wording import HELD_UP, incomplete_advice, unrepaired_advice
+from bridge.mirror.checkpoint import ALL_TABLES
+from bridge.mirror.holes import COPIED, Hole, Holes, of_cause
+from bridge.mirror.wording import HELD_UP, holes_advice
 from bridge.mirror.worker import Worker
 
 State = Literal["stopped", "degraded", "starting", "running", "paused"]
@@ -25,9 +26,12 @@ class VgroupStatus:
     rows_per_s: float
     wal_headroom_s: float | None
     """The least time for which TDengine still keeps the oldest unread entry."""
-    backfill: Backfill | None
+    holes: Holes = ()
+    """What Kafka may lack. The next two fields, and the audit's `unrepaired_rows`, sum them up."""
+    backfill: Hole | None = None
+    """The first one whose stored rows are being copied."""
     incomplete: tuple[str, ...] = ()
-    """The tables of which rows may be missing in Kafka. `*` stands for those that are too many to name."""
+    """The tables of the others. `*` stands for those that are too many to name."""
     audit: AuditStatus | None = None
 
 
@@ -60,16 +64,16 @@ def vgroup_status(
     error, queue = worker.backoff.error, worker.queue
     checkpoint = worker.stored.checkpoint if worker.stored else None
     state: State = "running" if worker.running else "starting"
-    incomplete = checkpoint.incomplete if checkpoint else ()
-    reason = incomplete_advice(mapping, incomplete) if incomplete else None
+    holes = shown(checkpoint.holes) if checkpoint else ()
+    reason = holes_advice(mapping, holes)
     if error is not None:
         state, reason = state_of(error), str(error)
     elif checkpoint is not None and checkpoint.state == "paused":
         state = "paused"
-    elif incomplete:
+    elif worker.repair_error is not None:
+        state, reason = "degraded", f"Its stored rows cannot be read for now. {worker.repair_error}"
+    elif reason:
         state = "degraded"
-    elif audit.unrepaired_rows:
-        state, reason = "degraded", unrepaired_advice(mapping, audit.unrepaired_rows)
     elif queue.is_held_up:
         state, reason = "degraded", HELD_UP
     written_after = (
@@ -83,7 +87,22 @@ def vgroup_status(
         lag=max(queue.wal.end - checkpoint.offset, 0) if checkpoint and queue.wal else None,
         rows_per_s=rows_per_s,
         wal_headroom_s=headroom_s(retention_s, written_after, unix_time),
-        backfill=checkpoint.backfill if checkpoint else None,
-        incomplete=incomplete,
-        audit=audit,
+        holes=holes,
+        backfill=first_copy(holes),
+        incomplete=incomplete_tables(holes),
+        audit=replace(audit, unrepaired_rows=sum(h.lacking for h in of_cause(holes, "audit", "unverified"))),
     )
+
+
+def shown(holes: Holes) -> Holes:
+    """Leaves out the cursors, which can be long and mean nothing to a reader."""
+    return tuple(replace(hole, cursor="") for hole in holes)
+
+
+def first_copy(holes: Holes) -> Hole | None:
+    return next(iter(of_cause(holes, *COPIED)), None)
+
+
+def incomplete_tables(holes: Holes) -> tuple[str, ...]:
+    waiting = (hole for hole in holes if hole.cause not in COPIED)
+    return tuple(dict.fromkeys(table for hole in waiting for table in hole.tables or [ALL_TABLES]))

@@ -1,14 +1,15 @@
 """What a worker's next transaction will hold."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
 
 from bridge.errors import StopError
 from bridge.mirror.audit import AuditStatus
-from bridge.mirror.checkpoint import ALL_TABLES, MAX_INCOMPLETE, Backfill, Checkpoint
-from bridge.mirror.desk import Errand
+from bridge.mirror.checkpoint import ALL_TABLES, Checkpoint
+from bridge.mirror.holes import Hole, Holes, after_copy, of_cause, with_hole
 from bridge.mirror.policy import Policy
-from bridge.mirror.ports import Converters, Copier, Heartbeat, Message, Output, Topic
+from bridge.mirror.ports import Chunk, Converters, Heartbeat, Message, Output, Topic
 from bridge.mirror.queue import (
     CutNotFound,
     DroppedUnread,
@@ -25,9 +26,12 @@ from bridge.mirror.wording import listed
 
 log = logging.getLogger(__name__)
 
+# What a converted message takes in memory besides its records and its entries in the journal.
+_PART_BYTES = 600
+
 
 class PendingTransaction:
-    """The records of the next transaction, and the position that its checkpoint will state.
+    """The records of the next transaction, and the position and holes that its checkpoint will state.
 
     It lives for one acquire, on the worker's thread. A call that raises leaves it as it was, so the same item
     can be added again.
@@ -39,15 +43,15 @@ class PendingTransaction:
         self.output = Output()
         self.offset = checkpoint.offset
         self.cut = checkpoint.cut
-        self.backfill = checkpoint.backfill
-        self.incomplete = checkpoint.incomplete
+        self.holes = checkpoint.holes
+        """The last checkpoint's, as far as they are still open. The new ones are in `output`."""
         self._policy = policy
         self._topic = topic
         self._converters = converters
         self._vgroup = vgroup
         self._converter = converters.converter(vgroup)
         self._converter.list_tables()
-        self._copier: Copier | None = None
+        self._overhead = 0
         self._parts: list[Output] = []
         """What `output` is the sum of. The converter may still rewrite them."""
         self._stitched: list[Output] = []
@@ -59,12 +63,22 @@ class PendingTransaction:
         """It must not be committed before `confirm` has brought these to 0."""
         return self._converter.look_ups
 
+    @property
+    def size(self) -> int:
+        """The bytes that it holds. Rows that a filter rejects give no record, and yet take room."""
+        return self.output.size + self._overhead
+
+    @property
+    def final_journal(self) -> list[bytes]:
+        """Its entries for the journal, or none while a look-up may still change them."""
+        return [] if self.look_ups else self.output.journal
+
     def add(self, item: QueueItem, unread_since: float, dropped_later: frozenset[str]) -> None:
         """`unread_since` is a Unix time before which no unread entry was written, or 0."""
         self._revise(dropped_later)
         match item:
             case Incomplete():
-                self._name_incomplete(item.tables)
+                self._open_tags_hole(item.tables)
             case DroppedUnread():
                 self._count_drops(item.tables, unread_since)
             case _:
@@ -77,44 +91,56 @@ class PendingTransaction:
         self._revise(dropped_later)
         self._converter.confirm()
 
-    def add_errand(self, errand: Errand, incomplete: tuple[str, ...]) -> None:
-        self._extend(errand.output)
-        self.incomplete = incomplete
+    def has_hole(self, hole: Hole) -> bool:
+        return any(each.without_progress == hole for each in self.holes)
+
+    def has_changed_holes(self, committed: Holes) -> bool:
+        is_new = any(hole.journal_from is None for hole in self.holes)
+        return is_new or bool(self.output.holes) or self.holes != committed
+
+    def add_chunk(self, chunk: Chunk, hole: Hole | None) -> None:
+        """Adds a repair's chunk. `hole` is the one that it belongs to, without its progress."""
+        self._extend(chunk.output)
+        if hole is None:
+            return
+        holes = (chunk.rest if each.without_progress == hole else each for each in self.holes)
+        self.holes = tuple(filter(None, holes))
+        if chunk.rest is None:
+            self.holes = after_copy(self.holes, hole)
+            if hole.cause in ("history", "backfill", "gap"):
+                log.info("%s/%s has copied its stored rows", self._policy.name, self._vgroup)
+
+    def change_holes(self, closes: Holes, opens: Holes) -> None:
+        self.holes = tuple(hole for hole in self.holes if hole not in closes)
+        self._extend(Output(holes=list(opens)))
+
+    def next_holes(self, sequence: int, journal_end: Callable[[], int]) -> Holes:
+        """The holes of the checkpoint that commits it."""
+        holes, new = self.holes, [replace(hole, sequence=sequence) for hole in self.output.holes]
+        if any(hole.journal_from is None for hole in (*holes, *new)):
+            end = journal_end()
+            holes = tuple(_from_journal(hole, end) for hole in holes)
+            new = [_from_journal(hole, end) for hole in new]
+        for hole in new:
+            holes = with_hole(holes, hole)
+        return holes
 
     def add_heartbeat(self, time: float, complete_until: float | None, audit: AuditStatus) -> None:
-        """It claims no completeness while rows are known to be missing, or are still being copied."""
-        if self.incomplete or self.backfill or audit.unrepaired_rows:
+        """Adds a heartbeat, which claims no completeness while a hole is open."""
+        if self.holes or self.output.holes:
             complete_until = None
         beat = Heartbeat(self._vgroup, self.offset, time, complete_until, audit.audited_until)
         self._extend(self._converters.heartbeat(beat))
 
-    def committed(self) -> None:
-        self.output, self._parts = Output(), []
-
-    def copy(self, backfill: Backfill) -> int:
-        """Adds a chunk of stored rows, and returns their number."""
-        if self._copier is None:
-            self._copier = self._converters.copier(self._vgroup)
-        chunk = self._copier.chunk(backfill)
-        self._extend(replace(chunk.output, history_rows=chunk.output.rows))
-        if chunk.cursor is None:
-            self.incomplete = tuple(table for table in self.incomplete if table not in backfill.repairs)
-            self.backfill = None
-            self.close()
-        else:
-            rows = backfill.rows + chunk.output.rows
-            self.backfill = replace(backfill, cursor=chunk.cursor, rows=rows, share=chunk.share)
-        return chunk.output.rows
-
-    def close(self) -> None:
-        if self._copier is not None:
-            self._copier.close()
-            self._copier = None
+    def committed(self, checkpoint: Checkpoint) -> None:
+        self.output, self._parts, self._overhead = Output(), [], 0
+        self.holes = checkpoint.holes
 
     def _extend(self, part: Output) -> None:
         if self.look_ups or part != Output():
             self._parts.append(part)
             self.output.extend(part)
+            self._overhead += _PART_BYTES + sum(map(len, part.journal))
 
     def _revise(self, dropped_later: frozenset[str]) -> None:
         if self.look_ups and (news := dropped_later - self._dropped):
@@ -153,21 +179,23 @@ class PendingTransaction:
                     "skip the rest."
                 )
 
-    def _name_incomplete(self, tables: frozenset[str]) -> None:
-        # A copy that is under way may have passed these tables already, so it no longer repairs them.
-        if self.backfill and not {ALL_TABLES, *tables}.isdisjoint(self.backfill.repairs):
-            repairs = tuple(t for t in self.backfill.repairs if t != ALL_TABLES and t not in tables)
-            self.backfill = replace(self.backfill, repairs=repairs)
-        unnamed = tables.difference(self.incomplete)
-        if not unnamed or ALL_TABLES in self.incomplete:
-            return
-        if new := sorted(unnamed if ALL_TABLES in unnamed else self._converter.mirrored(unnamed)):
+    def _open_tags_hole(self, tables: frozenset[str]) -> None:
+        # The audit may have compared these tables already, so they need a new hole even if they have one.
+        opened = of_cause((*self.holes, *self.output.holes), "tags")
+        named = {table for hole in opened for table in hole.tables or [ALL_TABLES]}
+        unnamed = tables - named
+        new = (
+            sorted(unnamed if ALL_TABLES in tables else self._converter.mirrored(unnamed)) if unnamed else []
+        )
+        if new and ALL_TABLES not in named:
             log.warning(
-                "%s/%s may miss rows of %s from offset %d on: their tags change too often for a safe reading",
-                *(self._policy.name, self._vgroup, listed(new), self.offset),
+                "%s/%s repairs %s from the stored rows: their tags change too often for a safe reading",
+                *(self._policy.name, self._vgroup, listed(new)),
             )
-            names = (*self.incomplete, *new)
-            self.incomplete = names if len(names) <= MAX_INCOMPLETE else (*names[:MAX_INCOMPLETE], ALL_TABLES)
+        if doubted := sorted(tables & named | set(new)):
+            hole = Hole("tags", () if ALL_TABLES in doubted else tuple(doubted), journal_from=0)
+            if hole not in self.output.holes:
+                self._extend(Output(holes=[hole]))
 
     def _count_drops(self, tables: tuple[str, ...], unread_since: float) -> None:
         if mirrored := self._converter.mirrored(tables, dropped_after=unread_since):
@@ -189,10 +217,8 @@ class PendingTransaction:
             )
         output = self._converter.gap(gap.start, gap.end)
         if policy.on_gap == "backfill":
-            from_time = self._heal_from(unread_since)
-            # A copy of all stored rows also makes the incomplete tables whole.
-            repairs = self.incomplete if from_time is None else ()
-            self.backfill = Backfill(from_time, rows_per_s=policy.history_rows_per_s, repairs=repairs)
+            from_time, rate = self._heal_from(unread_since), policy.history_rows_per_s
+            output.holes.append(Hole("gap", from_time=from_time, journal_from=0, rows_per_s=rate))
         then = "copies the stored rows" if policy.on_gap == "backfill" else "goes on without its rows"
         log.warning("%s. %s/%s %s.", lost, policy.name, self._vgroup, then)
         return output
@@ -201,8 +227,8 @@ class PendingTransaction:
         if self._policy.gap_window_s is None or not unread_since:
             return None
         per_second: int = 1000 ** (self._topic.precision + 1)
-        from_time = int(unread_since - self._policy.gap_window_s) * per_second
-        if self.backfill is None:
-            return from_time
-        # The copy that is under way starts over, as part of this one.
-        return None if self.backfill.from_time is None else min(from_time, self.backfill.from_time)
+        return int(unread_since - self._policy.gap_window_s) * per_second
+
+
+def _from_journal(hole: Hole, end: int) -> Hole:
+    return replace(hole, journal_from=end) if hole.journal_from is None else hole

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Sequence
 
 from bridge.mirror.checkpoint import ALL_TABLES
+from bridge.mirror.holes import NO_JOURNAL, REQUESTED, Hole, Holes
 
 _SHOWN_TABLES = 20
 
@@ -19,22 +20,53 @@ def listed(tables: Sequence[str]) -> str:
     return shown + (f" and {len(tables) - _SHOWN_TABLES:,} more" if len(tables) > _SHOWN_TABLES else "")
 
 
-def incomplete_advice(mapping: str, tables: Sequence[str]) -> str:
-    """The reason of a vgroup whose checkpoint names these tables as incomplete."""
-    are_few = len(tables) <= _SHOWN_TABLES and ALL_TABLES not in tables
-    options = "".join(f" --table {shlex.quote(glob.escape(table))}" for table in tables) if are_few else ""
-    return (
-        f"Rows of {listed(tables)} may be missing: their tags changed too often for a safe reading. "
-        "The audit sends them at its next pass. If it does not repair, or this lasts after the changes have "
-        f"ended, copy the stored rows with `tmq-bridge backfill {mapping}{options}`."
-    )
+def holes_advice(mapping: str, holes: Holes) -> str | None:
+    """Says what Kafka lacks and what mends that. None if every hole is a copy that somebody asked for."""
+    advice = [hole_advice(mapping, hole) for hole in holes if hole.cause not in REQUESTED]
+    return " ".join(dict.fromkeys(advice)) or None
 
 
-def unrepaired_advice(mapping: str, rows: int) -> str:
-    return (
-        f"The audit has found {rows:,} stored rows that Kafka lacks, and the log names their tables. "
-        f"Send them with `tmq-bridge verify {mapping} --repair`, or end `audit.mode: report` if it is set."
-    )
+def hole_advice(mapping: str, hole: Hole) -> str:
+    tables = listed(hole.tables or [ALL_TABLES])
+    rows = f"{hole.lacking:,} row" if hole.lacking == 1 else f"{hole.lacking:,} rows"
+    verify = f"`tmq-bridge verify {mapping} --repair`"
+    accept = f"To go without them: `tmq-bridge holes {mapping} --accept {hole.cause}`."
+    match hole.cause:
+        case "gap":
+            return "Unread WAL has expired, and the stored rows are being copied in its place."
+        case "tags":
+            return (
+                f"Rows of {tables} may be missing: their tags change too often for a safe reading. The audit "
+                "sends them within seconds, and clears this once the tags rest. If it is off or only "
+                f"reports, run {verify} then."
+            )
+        case "bad_row":
+            sending = "the bridge sends them"
+            if hole.journal_from == NO_JOURNAL:
+                sending = f"copy them, and others again, with `{_backfill_command(mapping, hole)}`"
+            return (
+                f"Kafka has {rows} of {tables} only as dead letters, which give the reason. Mend that "
+                f"setting, and {sending}. {accept}"
+            )
+        case "audit":
+            return (
+                f"The audit has found {rows} of {tables} that Kafka lacks. End `audit.mode: report` if it is "
+                f"set, or send them with {verify}."
+            )
+        case "unverified" if hole.lacking:
+            return f"Kafka lacks {rows} of {tables} that the audit cannot send. Run {verify}. {accept}"
+        case "unverified":
+            return (
+                f"The audit can no longer tell whether Kafka has all rows of {tables}. {verify} finds out, "
+                f"and sends any that are missing. {accept}"
+            )
+    return f"Stored rows of {tables} are being copied."
+
+
+def _backfill_command(mapping: str, hole: Hole) -> str:
+    tables = hole.tables if len(hole.tables) <= _SHOWN_TABLES else ()
+    options = (word for table in tables for word in ("--table", glob.escape(table)))
+    return shlex.join(["tmq-bridge", "backfill", mapping, *options])
 
 
 def duration(seconds: float) -> str:

@@ -1,15 +1,6 @@
 """Mirrors one vgroup: acquires it, then converts and commits what is read, until the queue closes.
 
-| State      | Event                                                   | Next state                         |
-|------------|---------------------------------------------------------|------------------------------------|
-| Acquiring  | It has fenced the last owner and read the checkpoint    | Mirroring                          |
-| Acquiring  | The same, and the checkpoint says `paused`              | Paused                             |
-| Acquiring  | Any error                                               | Acquiring, after a wait            |
-| Mirroring  | A commit succeeds, or a conversion needs a retry        | Mirroring                          |
-| Mirroring  | A commit is fenced, fails or has an unknown outcome     | Acquiring, after a wait            |
-| Mirroring  | An error that needs a person                            | Stopped; commits why if it can     |
-| any        | A store has a newer checkpoint, as after a command      | Acquiring                          |
-| any        | The queue closes: the vgroup is lost or the bridge ends | Finished; commits first if it can  |
+docs/architecture.md has the table of its states.
 """
 
 import logging
@@ -23,12 +14,13 @@ from bridge.mirror.acquire import Lease, acquire, first_checkpoint
 from bridge.mirror.audit import Audit, AuditStatus
 from bridge.mirror.checkpoint import Checkpoint, Committed
 from bridge.mirror.commit_policy import CommitPolicy, Uncommitted
-from bridge.mirror.desk import Desk, place_of
-from bridge.mirror.heartbeat import Pulse
+from bridge.mirror.heartbeat import HeartbeatTimer
 from bridge.mirror.loop import Backoff, Loop, unexpected
+from bridge.mirror.mailbox import AuditMailbox
 from bridge.mirror.policy import Policy
 from bridge.mirror.ports import Batch, Converters, Output, Ports, Sink, Topic, WalRange
-from bridge.mirror.queue import Incomplete, QueueItem, VgroupQueue
+from bridge.mirror.queue import QueueItem, VgroupQueue
+from bridge.mirror.repairs import Repairs
 from bridge.mirror.transaction import PendingTransaction
 
 log = logging.getLogger(__name__)
@@ -59,9 +51,10 @@ class Mirroring:
     sink: Sink
     last: Checkpoint
     pending: PendingTransaction
-    desk: Desk | None
+    repairs: Repairs
+    mailbox: AuditMailbox | None
     """None if the vgroup is not audited."""
-    pulse: Pulse | None
+    heartbeats: HeartbeatTimer | None
     """None if the mapping sends no heartbeats."""
     failure: StopError | None = None
     """It takes no more items, and stops for this reason once it has committed those that it has."""
@@ -123,14 +116,16 @@ class Worker(Loop):
         """The highest sequence number that a watch has found in a store."""
         self._heeded = 0
         """The highest of those for which it has already begun to acquire again."""
-        self._copy_at = -math.inf
-        """When a backfill's rate allows its next chunk."""
         self._timeouts = 0
         """The transactions in a row that have timed out at the stored offset."""
 
     @property
     def running(self) -> bool:
         return isinstance(self.state, Mirroring)
+
+    @property
+    def repair_error(self) -> BridgeError | None:
+        return state.repairs.error if isinstance(state := self.state, Mirroring) else None
 
     @property
     def audit_status(self) -> AuditStatus:
@@ -221,25 +216,25 @@ class Worker(Loop):
             self.state = Paused()
             return
         log.info("%s %s at %d", self.name, "resumes" if lease.stored else "starts", checkpoint.offset)
-        queue = self.queue
-        pending = PendingTransaction(self._policy, self._topic, self._converters, queue.vgroup, checkpoint)
-        desk = self._audit.open_desk(self._converters, queue, checkpoint) if self._audit else None
-        interval_s = self._policy.heartbeat_s
-        pulse = Pulse(queue, interval_s, self._ports.clock) if interval_s else None
-        self.state = Mirroring(lease.sink, checkpoint, pending, desk, pulse)
+        queue, policy, topic, clock = self.queue, self._policy, self._topic, self._ports.clock
+        pending = PendingTransaction(policy, topic, self._converters, queue.vgroup, checkpoint)
+        mailbox = self._audit.open_mailbox(self._converters, queue, checkpoint) if self._audit else None
+        repairer = self._converters.repairer(queue.vgroup, has_journal=mailbox is not None)
+        repairs = Repairs(policy, topic, repairer, queue, mailbox, checkpoint, clock)
+        heartbeats = HeartbeatTimer(queue, policy.heartbeat_s, clock) if policy.heartbeat_s else None
+        self.state = Mirroring(lease.sink, checkpoint, pending, repairs, mailbox, heartbeats)
         queue.read_from(checkpoint.offset, checkpoint.cut)
 
     # Mirroring
 
     def _mirror(self, state: Mirroring) -> float:
-        """Does one thing: commits, confirms look-ups, adds a heartbeat or an item, copies rows, or waits."""
+        """Does one thing: commits, confirms look-ups, adds a heartbeat or an item, repairs, or waits."""
         now, pending, queue = self._ports.clock.monotonic(), state.pending, self.queue
-        # The audit waits for the rows that `verify` has asked for, or it would send them too.
-        desk = None if state.failure or (pending.backfill and pending.backfill.names_rows) else state.desk
-        if desk and (errand := desk.take(place_of(pending.offset, pending.cut), pending.output)):
-            pending.add_errand(errand, desk.still_incomplete(pending.incomplete, errand))
-        if pulse := state.pulse:
-            pulse.follow(place_of(pending.offset, pending.cut))
+        if state.mailbox and not state.failure:
+            for request in state.mailbox.take(pending.offset, pending.cut):
+                pending.change_holes(request.closes, request.opens)
+        if heartbeats := state.heartbeats:
+            heartbeats.follow(pending.offset, pending.cut)
         item, uncommitted = queue.first(), self._uncommitted(state)
         more_is_ready = item is not None and not self.backoff.error
         is_due = state.failure or self._commit_policy.should_commit(now, uncommitted, more_is_ready)
@@ -249,25 +244,23 @@ class Worker(Loop):
         commit_in_s = math.inf if is_due else self._commit_policy.due_at(uncommitted) - now
         if wait_s := self.backoff.wait_s:
             return min(wait_s, commit_in_s)
-        idle_s = min(commit_in_s, pulse.wait_s) if pulse else commit_in_s
+        idle_s = min(commit_in_s, heartbeats.wait_s) if heartbeats else commit_in_s
         try:
             if pending.look_ups and queue.confirmed_look_ups == queue.look_ups:
                 pending.confirm(queue.dropped_later)
             elif is_due:
                 return self._policy.poll_s
-            elif pulse and pulse.is_due:
-                pending.add_heartbeat(self._ports.clock.time(), pulse.complete_until, self.audit_status)
-                pulse.beaten()
+            elif heartbeats and heartbeats.is_due:
+                pending.add_heartbeat(self._ports.clock.time(), heartbeats.complete_until, self.audit_status)
+                heartbeats.sent()
+            elif state.repairs.can_finish(pending):
+                state.repairs.finish(pending)
             elif item is not None:
                 self._add(state, item)
-            elif pending.backfill is None:
-                return min(idle_s, self._policy.idle_checkpoint_s)
-            elif now < self._copy_at:
-                return min(idle_s, self._copy_at - now)
             else:
                 # Stored rows come last, because they can wait, while unread WAL expires.
-                rate = pending.backfill.rows_per_s or math.inf
-                self._copy_at = now + pending.copy(pending.backfill) / rate
+                self.backoff.clear()
+                return min(idle_s, self._policy.idle_checkpoint_s, state.repairs.read(pending, state.last))
         except (RetryError, ReacquireError):
             raise
         except Exception as error:
@@ -281,8 +274,6 @@ class Worker(Loop):
 
     def _add(self, state: Mirroring, item: QueueItem) -> None:
         look_ups = state.pending.look_ups
-        if state.desk and isinstance(item, Incomplete):
-            state.desk.doubted |= item.tables
         try:
             state.pending.add(item, self._unread_since(state) or 0, self.queue.dropped_later)
         finally:
@@ -293,15 +284,15 @@ class Worker(Loop):
 
     def _uncommitted(self, state: Mirroring) -> Uncommitted:
         pending, last, output = state.pending, state.last, state.pending.output
+        if state.mailbox and state.mailbox.has_taken:
+            return Uncommitted(pending.size, has_request=True)
         has_records = bool(output.batches or output.unread_drops or pending.look_ups)
-        has_news = has_records or (pending.backfill, pending.incomplete) != (last.backfill, last.incomplete)
-        if state.desk and state.desk.has_taken:
-            return Uncommitted(output.size, has_errand=True)
-        has_moved = (pending.offset, pending.cut) != (last.offset, last.cut)
-        return Uncommitted(output.size, has_news, has_moved, has_news and self._is_backlog(pending))
+        has_news = has_records or pending.has_changed_holes(last.holes)
+        has_moved = (pending.offset, pending.cut) != (last.offset, last.cut) or bool(output.journal)
+        return Uncommitted(pending.size, has_news, has_moved, has_news and self._is_backlog(pending))
 
     def _is_backlog(self, pending: PendingTransaction) -> bool:
-        if pending.backfill and pending.output.rows == pending.output.history_rows:
+        if pending.output.rows == pending.output.history_rows and any(hole.cursor for hole in pending.holes):
             return True
         if self.queue.wal is None or pending.offset >= self.queue.wal.end:
             return False
@@ -318,11 +309,14 @@ class Worker(Loop):
         """If this raises, the producer is of no further use, and the caller must leave `Mirroring`."""
         pending, last = state.pending, state.last
         # 1. Make the checkpoint that follows the pending records.
+        try:
+            holes = pending.next_holes(last.sequence + 1, state.repairs.journal_end)
+        except RetryError as error:
+            raise ReacquireError(str(error)) from None
         checkpoint = last.next(
             offset=pending.offset,
             cut=pending.cut,
-            backfill=pending.backfill,
-            incomplete=pending.incomplete,
+            holes=holes,
             written_after=self._unread_since(state),
             state="stopped" if stop else "running",
             reason=str(stop) if stop else None,
@@ -330,18 +324,17 @@ class Worker(Loop):
         # 2. Write both in one Kafka transaction. After a crash before its end, consumers see neither, and
         #    the next owner reads the rows again. After a crash from then on, it finds the new checkpoint.
         #    The audit's journal is written in the same transaction, so it lists exactly what Kafka has.
-        journal = [state.desk.seal(pending.output, checkpoint)] if state.desk else []
+        journal = [state.mailbox.seal(pending.output, checkpoint)] if state.mailbox else []
         stored = self._transact(state.sink, pending.output, checkpoint, journal)
         # 3. Copy the checkpoint to Redis. A crash before this does no harm, since Kafka's is the one used.
         self._remember(stored)
         # 4. Begin the next transaction.
         state.last = stored.checkpoint
-        if state.desk:
-            state.desk.committed(pending.output, stored.checkpoint)
-        pending.committed()
+        if state.mailbox:
+            state.mailbox.committed(pending.output, stored.checkpoint)
+        state.repairs.committed(pending.output.journal)
+        pending.committed(stored.checkpoint)
         self.queue.timeline.forget_before(checkpoint.offset)
-        if last.backfill and not checkpoint.backfill:
-            log.info("%s has copied its stored rows", self.name)
 
     def _transact(
         self, sink: Sink, output: Output, checkpoint: Checkpoint, journal: list[Batch]
@@ -423,9 +416,9 @@ class Worker(Loop):
         """On leaving `Mirroring`: discards whatever was read or converted and is not committed."""
         if isinstance(state := self.state, Mirroring):
             self.queue.read_from(None)
-            if state.desk:
-                state.desk.close()
-            state.pending.close()
+            if state.mailbox:
+                state.mailbox.close()
+            state.repairs.close()
             state.sink.close()
 
 

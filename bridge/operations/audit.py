@@ -1,9 +1,9 @@
 """Foresees whether `run` can audit a mapping. It creates nothing."""
 
-from bridge.audit.stored import obstacle
 from bridge.errors import StopError
 from bridge.mirror.ports import Topic
 from bridge.operations.preview.dry_run import DryRun
+from bridge.repair.stored import obstacle
 from bridge.service.wiring import Wiring
 
 UNAUDITED = "It cannot be audited, so rows that TMQ never delivers go unnoticed."

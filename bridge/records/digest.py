@@ -1,26 +1,28 @@
-"""The digest of a row's values, in a form that SQL can sum too, and the journal's other entries.
+"""What the journal says of a row's values, and the journal's other entries.
 
-A row's digest is the sum, over its values that are not NULL, of a weight for the column's name times a number
-for the value. So the digests of many rows add up to what a few aggregates give for those rows. journal.pyx
-computes the same numbers from blocks.
+A row has two hashes. Each is a sum over its values that are not NULL, so inserts of separate columns add up.
+
+- The *checksum* adds a weight for the column's name times a number for the value. The checksums of many rows
+  add up to what a few SQL aggregates give for them, so it is cheap to compare. It does not see every value.
+- The *digest* sees every bit of every mirrored column, and takes the stored row to compare.
+
+journal.pyx computes both from blocks.
 """
 
 import zlib
 from enum import IntEnum
 from functools import lru_cache
+from typing import NamedTuple
 
 from bridge.blocks.columns import Column, Layout, Type
+from bridge.blocks.scan import Scan
 from bridge.records import events
+from bridge.records.encode import Table
 from bridge.records.families import Family
 from bridge.records.journal import Digester, Writer
 
 EARLIEST, LATEST = -(2**63), 2**63 - 1
 ANY_TABLE = b""
-ABSENT = 1
-"""In place of a correction's layout: the audit has seen that its row is not stored."""
-
-Entry = tuple[int, bytes, int, int, int, int, int]
-"""Kind, table, timestamp, a hash of the composite key or 0, the digest of the values, count, and layout."""
 
 # Each column costs the server two aggregates a row. A lost row is found whatever its width.
 _MAX_COLUMNS = 32
@@ -34,7 +36,7 @@ class Kind(IntEnum):
     """What an entry of the journal stands for."""
 
     LIVE = 0
-    """A row from TMQ. Its digest covers only the columns that the insert wrote."""
+    """A row from TMQ. Its hashes cover only the columns that the insert wrote."""
     STORED = 1
     """A whole row from SQL."""
     CORRECTION = 2
@@ -48,8 +50,34 @@ class Kind(IntEnum):
     """Often a create that did nothing. But it is also the only sign that a namesake has expired by TTL."""
 
 
-def digested_columns(family: Family) -> list[Column]:
-    """Leaves out what `columns` does, since the digest and the row's record would give a number away."""
+class Mark(IntEnum):
+    """What an entry can have as its layout, which is otherwise a number for the columns that it wrote."""
+
+    ABSENT = 1
+    """Of a correction: the audit has seen that its row is not stored."""
+    DEAD_LETTER = 2
+    """Of a correction: the row before it went to the dead letters."""
+    ALL_COLUMNS = 0xFFFD
+    COPIED = 0xFFFE
+    """Of a stored row that a copy has sent."""
+    EXCUSED = 0xFFFF
+    """Of a stored row that the audit has listed without sending it."""
+
+
+class Entry(NamedTuple):
+    kind: int
+    table: bytes
+    time: int
+    key: int
+    """A hash of the composite key, or 0."""
+    checksum: int
+    digest: int | None
+    rows: int
+    layout: int
+
+
+def summed_columns(family: Family) -> list[Column]:
+    """Gives the checksum's columns. It and the row's record would give away a number that is not mirrored."""
     columns = family.description.columns[1 : 1 + _MAX_COLUMNS]
     return [
         column for column in columns if column.type not in _LEFT_OUT and family.choice.allows(column.name)
@@ -82,27 +110,54 @@ def digester(family: Family, layout: Layout) -> Digester | None:
     description, kind = family.description, Kind.STORED if layout.stored else Kind.LIVE
     places = {column.name: at for at, column in reversed(list(enumerate(layout.columns)))}
     if family.is_query:
-        # It shows an unwritten column as NULL, so its values cannot be compared with the stored ones.
         key = [places.get(column.name) for column in description.key]
         if not key or key[0] is None or None in key or "tbname" not in places:
             return None
-        return Digester(kind, 0, key[0], key[1] if key[1:] else None, places["tbname"], {})
-    weights = {
-        places[name]: factor
-        for name, type_, factor in _weights(family)
+        # It shows an unwritten column as NULL, so its values cannot be summed beside the stored ones.
+        selected = [(places[name], 0, seed) for name, _, _, seed in _hashed(family) if name in places]
+        return Digester(
+            kind, Mark.ALL_COLUMNS, key[0], key[1] if key[1:] else None, places["tbname"], selected
+        )
+    written = [
+        (places[name], factor, seed)
+        for name, type_, factor, seed in _hashed(family)
         if name in places
         and layout.columns[places[name]].type is type_
         and family.shows(layout, places[name])
-    }
+    ]
     key_column = 1 if description.composite_key and len(layout.columns) > 1 else None
-    # Two inserts that wrote the same digested columns get the same number here.
-    written = sum(weights.values()) % 0xFFFF
-    return Digester(kind, written, 0, key_column, -1 if layout.stored else None, weights)
+    # Two inserts that wrote the same columns get the same number here.
+    number = sum(seed for _, _, seed in written) % Mark.ALL_COLUMNS
+    if len(written) == len(_hashed(family)):
+        number = Mark.ALL_COLUMNS
+    return Digester(kind, number, 0, key_column, -1 if layout.stored else None, written)
 
 
 @lru_cache(maxsize=256)
-def _weights(family: Family) -> list[tuple[str, Type, int]]:
-    return [(column.name, column.type, weight(column)) for column in digested_columns(family)]
+def _hashed(family: Family) -> list[tuple[str, Type, int, int]]:
+    """Each mirrored column's name and type, its weight in the checksum or 0, and its seed in the digest."""
+    summed = {column.name for column in summed_columns(family)}
+    return [
+        (column.name, column.type, weight(column) if column.name in summed else 0, weight(column))
+        for column in family.description.columns[1:]
+        if family.choice.allows(column.name)
+    ]
+
+
+def stored_entries(scan: Scan, family: Family) -> list[bytes]:
+    """Gives the chunks that list an answer's rows, in their order."""
+    writer = Writer()
+    digesters = {(family, layout): digester(family, layout) for layout in scan.layouts}
+    writer.rows(scan, [Table(family, [])] * len(scan), digesters)
+    return writer.chunks()
+
+
+def relabelled(chunks: list[bytes], mark: Mark) -> list[bytes]:
+    """Gives these chunks with the mark on each stored row."""
+    writer = Writer()
+    for chunk in chunks:
+        writer.relabel(chunk, mark)
+    return writer.chunks()
 
 
 def note_change(writer: Writer, change: events.Change | None) -> None:

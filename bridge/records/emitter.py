@@ -9,6 +9,7 @@ from bridge.blocks.columns import Layout
 from bridge.blocks.scan import Scan
 from bridge.errors import StopError
 from bridge.mirror.ports import Batch, Output
+from bridge.records.bad_rows import holes_of
 from bridge.records.conversion import Conversion
 from bridge.records.dead_letters import BadRow, Headers, letters
 from bridge.records.digest import digester
@@ -31,8 +32,14 @@ class Emitter:
     It belongs to one converter or copier, and so to that vgroup's worker thread.
     """
 
-    def __init__(self, shared: Conversion, marks: Headers | None = None) -> None:
-        """`marks` are further headers for every record."""
+    def __init__(
+        self, shared: Conversion, marks: Headers | None = None, retries_bad_rows: bool = False
+    ) -> None:
+        """`marks` are further headers for every record.
+
+        With `retries_bad_rows`, its rows were dead letters before. One that is still bad gives only a hole.
+        """
+        self._retries_bad_rows = retries_bad_rows
         self._shared = shared
         self._mapping = shared.mapping
         self._marks = marks or []
@@ -61,9 +68,14 @@ class Emitter:
             for block, row, fault, detail in records.bad_rows
             if (fitted := plans[tables[block].family, scan.layout(block)])
         ]
+        output = Output(rows=len(records), size=records.size, journal=journal)
         if bad_rows:
+            output.extend(self._holes(bad_rows, tables, needed))
+        if self._retries_bad_rows:
+            bad_rows = []
+        elif bad_rows:
             self._check_tolerated(bad_rows, len(records), source, again)
-        output = Output(rows=len(records), size=records.size, dead_letters=len(bad_rows), journal=journal)
+        output.dead_letters = len(bad_rows)
         for bad in bad_rows:
             parts = self.letters(f"{place or source}/{bad.block}/{bad.row}", source, bad.document())
             output.batches += parts
@@ -93,6 +105,12 @@ class Emitter:
         writer = Writer()
         writer.rows(scan, tables, {pair: self._digester(*pair) for pair in needed})
         return writer.chunks()
+
+    def _holes(
+        self, bad_rows: list[BadRow], tables: list[Table], needed: list[tuple[Family, Layout]]
+    ) -> Output:
+        output = holes_of(bad_rows, tables, {pair: self._digester(*pair) for pair in needed})
+        return output if self._shared.keeps_journal else Output(holes=output.holes)
 
     def _check_tolerated(self, bad_rows: list[BadRow], good: int, source: str, again: bool) -> None:
         first = bad_rows[0]

@@ -1,4 +1,4 @@
-"""Writes and reads the audit's journal: the key and a digest of each mirrored row. See `journal.pyi`."""
+"""Writes and reads the audit's journal: the key and two hashes of each mirrored row. See `journal.pyi`."""
 
 cimport cython
 from cpython.bytes cimport PyBytes_FromStringAndSize
@@ -15,14 +15,7 @@ from bridge.blocks.scan cimport *
 
 from bridge.blocks.columns import DamagedError
 
-# A chunk is a sequence of runs. A run is: kind (1 byte), the name's length (1), the name, the layout (2), the
-# number of entries (2), and the entries. An entry is: timestamp (8), value (4), and then the composite key (8)
-# and a count (4) if the kind has the flags for them. These kinds have the same values as `Kind` in digest.py.
 cdef enum:
-    LIVE, STORED, CORRECTION, DELETED, ALTERED, DROPPED, CREATED
-cdef enum:
-    HAS_COUNT = 0x40
-    HAS_KEY = 0x80
     CHUNK_BYTES = 32 << 10
     # Where a row's table is named, if not in a column.
     BY_BLOCK = -1
@@ -30,14 +23,10 @@ cdef enum:
     # Added to each value, so that a NULL differs from a 0.
     PRESENT = 0x3779B1
 
-cdef struct Entry:
-    int kind
-    Cell name
-    uint16_t layout
-    int64_t time
-    uint32_t value
-    uint64_t key
-    int32_t count
+cdef struct Hashed:
+    int column
+    uint32_t weight  # in the checksum, or 0 if SQL does not sum this column
+    uint64_t seed  # in the digest
 
 cdef struct Sums:
     int64_t first
@@ -45,7 +34,7 @@ cdef struct Sums:
     int64_t rows
     uint64_t times
     uint32_t values
-    int64_t journalled
+    int64_t written
     int64_t stored
 
 cdef uint32_t CRC_TABLE[256]
@@ -62,14 +51,6 @@ cdef inline uint32_t crc32(Cell cell) noexcept nogil:
     for i in range(cell.size):
         crc = CRC_TABLE[(crc ^ cell.data[i]) & 0xFF] ^ (crc >> 8)
     return ~crc
-
-
-cdef inline uint64_t fnv(const uint8_t* data, int64_t size) noexcept nogil:
-    cdef uint64_t hashed = 0xCBF29CE484222325ULL
-    cdef int64_t i
-    for i in range(size):
-        hashed = (hashed ^ data[i]) * 0x100000001B3ULL
-    return hashed
 
 
 cdef inline uint64_t unsigned_of(Cell cell) noexcept nogil:
@@ -104,19 +85,33 @@ cdef inline uint32_t number_of(int type, Cell cell) noexcept nogil:
     return <uint32_t>unsigned_of(cell)
 
 
+cdef inline uint32_t digest_of(int type, Cell cell, uint64_t seed) noexcept nogil:
+    """Hashes every bit of a value that is not NULL."""
+    cdef uint64_t bits
+    if type == T_BOOL:
+        bits = cell.data[0] != 0
+    elif 0 < width_of(type) <= 8:
+        bits = unsigned_of(cell)
+    else:
+        bits = fnv(cell.data, cell.size)
+    return <uint32_t>scrambled(bits ^ seed)
+
+
 @cython.final
 cdef class Digester:
     cdef int kind, time_column, key_column, name_column
     cdef uint16_t layout
-    cdef vector[pair[int, uint32_t]] weights
+    cdef vector[Hashed] hashed
     cdef int width
 
-    def __cinit__(self, int kind, uint16_t layout, int time_column, key_column, name_column, dict weights):
+    def __cinit__(self, int kind, uint16_t layout, int time_column, key_column, name_column, list columns):
         self.kind, self.layout, self.time_column = kind, layout, time_column
         self.key_column = -1 if key_column is None else key_column
         self.name_column = BY_BLOCK if name_column is None else BY_LAST_COLUMN if name_column < 0 else name_column
-        self.weights = list(weights.items())
-        self.width = 1 + max([self.time_column, self.key_column, self.name_column] + list(weights))
+        self.width = 1 + max(self.time_column, self.key_column, self.name_column)
+        for column, weight, seed in columns:
+            self.hashed.push_back(Hashed(column, weight, scrambled(seed)))
+            self.width = max(self.width, column + 1)
 
 
 @cython.final
@@ -128,10 +123,12 @@ cdef class Writer:
     cdef void put(self, const Entry* entry) noexcept nogil:
         cdef size_t size = min(entry.name.size, 255), chunk = self.chunk_ends.back() if self.chunk_ends.size() else 0
         cdef uint8_t kind = entry.kind | (HAS_KEY if entry.key else 0) | (HAS_COUNT if entry.count != 1 else 0)
-        cdef uint8_t packed[288]
+        cdef uint8_t packed[296]
         cdef uint8_t* at = packed
         cdef uint8_t* run = <uint8_t*>self.out.data() + self.run
         cdef uint16_t count = 1
+        if entry.has_digest:
+            kind |= HAS_DIGEST
         if self.out.size() - chunk >= CHUNK_BYTES:
             chunk = self.out.size()
             self.chunk_ends.push_back(chunk)
@@ -149,8 +146,11 @@ cdef class Writer:
             memcpy(at + 4 + size, &count, 2)
             at += 6 + size
         memcpy(at, &entry.time, 8)
-        memcpy(at + 8, &entry.value, 4)
+        memcpy(at + 8, &entry.checksum, 4)
         at += 12
+        if kind & HAS_DIGEST:
+            memcpy(at, &entry.digest, 4)
+            at += 4
         if kind & HAS_KEY:
             memcpy(at, &entry.key, 8)
             at += 8
@@ -160,12 +160,13 @@ cdef class Writer:
         self.out.append(<const char*>packed, at - packed)
 
     cdef int put_block(self, const Block* block, bint packed_json, Digester digester, vector[Vector]* columns) except -1:
-        cdef Entry entry = Entry(digester.kind, block.table, digester.layout, 0, 0, 0, 1)
+        cdef Entry entry = Entry(digester.kind, block.table, digester.layout, 0, 0, 0, 1, True, 0)
         cdef int name_column = block.columns - 1 if digester.name_column == BY_LAST_COLUMN else digester.name_column
         cdef const Vector* column
         cdef Cell cell
         cdef int64_t row
-        cdef size_t i
+        cdef Hashed hashed
+        cdef int type
         cdef bint fits = block.columns >= digester.width
         columns.resize(block.columns)
         locate(block, columns.data())
@@ -174,18 +175,19 @@ cdef class Writer:
             fits = fits and read_cell(column + digester.time_column, row, packed_json, &cell)
             if not fits:
                 break
-            entry.time, entry.value = <int64_t>unsigned_of(cell), 0
+            entry.time, entry.checksum, entry.digest = <int64_t>unsigned_of(cell), 0, 0
             if name_column >= 0:
                 fits &= read_cell(column + name_column, row, packed_json, &entry.name)
             if fits and digester.key_column >= 0:
                 fits = read_cell(column + digester.key_column, row, packed_json, &cell)
                 entry.key = fnv(cell.data, cell.size) if fits and cell.data != NULL else 0
-            for i in range(digester.weights.size()):
-                fits = fits and read_cell(column + digester.weights[i].first, row, packed_json, &cell)
+            for hashed in digester.hashed:
+                fits = fits and read_cell(column + hashed.column, row, packed_json, &cell)
                 if fits and cell.data != NULL:
-                    entry.value += digester.weights[i].second * (
-                        number_of(column[digester.weights[i].first].type, cell) + PRESENT
-                    )
+                    type = column[hashed.column].type
+                    entry.digest += digest_of(type, cell, hashed.seed)
+                    if hashed.weight:
+                        entry.checksum += hashed.weight * (number_of(type, cell) + PRESENT)
             if fits and entry.name.data != NULL:
                 self.put(&entry)
         if not fits:
@@ -209,54 +211,23 @@ cdef class Writer:
                 self.put_block(&scan.blocks[i], scan.packed_json, digester, &columns)
 
     def entry(
-        self, int kind, bytes name not None, int64_t time=0, uint64_t key=0, value=0, int32_t count=1, uint16_t layout=0
+        self, int kind, bytes name not None, int64_t time=0, uint64_t key=0, checksum=0, int32_t count=1,
+        uint16_t layout=0,
     ):
-        cdef Entry entry = Entry(kind, Cell(name, len(name)), layout, time, value & 0xFFFFFFFF, key, count)
+        cdef Entry entry = Entry(kind, Cell(name, len(name)), layout, time, checksum & 0xFFFFFFFF, key, count, False, 0)
         self.put(&entry)
+
+    def relabel(self, bytes chunk not None, uint16_t layout):
+        cdef Reader reader = reader_of(chunk)
+        cdef Entry entry
+        while next_entry(&reader, &entry):
+            if entry.kind == STORED:
+                entry.layout = layout
+            self.put(&entry)
 
     def chunks(self):
         ends = [0] + <list>self.chunk_ends + [self.out.size()]
         return [self.out.data()[<size_t>start : <size_t>end] for start, end in zip(ends, ends[1:]) if start < end]
-
-
-cdef struct Reader:
-    const uint8_t* at
-    const uint8_t* end
-    int flags
-    int left
-    bint is_new_run
-
-
-cdef inline Reader reader_of(bytes chunk):
-    return Reader(chunk, <const uint8_t*>chunk + len(chunk), 0, 0, False)
-
-
-cdef inline int next_entry(Reader* reader, Entry* entry) except -1:
-    """0 at the end."""
-    cdef int64_t size, left = reader.end - reader.at
-    reader.is_new_run = reader.left == 0
-    if reader.is_new_run:
-        if left == 0:
-            return 0
-        if left < 2 or left < 6 + reader.at[1]:
-            raise ValueError("a chunk of the journal ends too early")
-        reader.flags, size = reader.at[0], reader.at[1]
-        entry.kind, entry.name = reader.flags & ~(HAS_KEY | HAS_COUNT), Cell(reader.at + 2, size)
-        entry.layout, reader.left = u16(reader.at + 2 + size), u16(reader.at + 4 + size)
-        entry.key, entry.count = 0, 1
-        reader.at += 6 + size
-    size = 12 + (8 if reader.flags & HAS_KEY else 0) + (4 if reader.flags & HAS_COUNT else 0)
-    if reader.left == 0 or reader.end - reader.at < size:
-        raise ValueError("a chunk of the journal ends too early")
-    memcpy(&entry.time, reader.at, 8)
-    memcpy(&entry.value, reader.at + 8, 4)
-    if reader.flags & HAS_KEY:
-        memcpy(&entry.key, reader.at + 12, 8)
-    if reader.flags & HAS_COUNT:
-        memcpy(&entry.count, reader.at + size - 4, 4)
-    reader.at += size
-    reader.left -= 1
-    return 1
 
 
 cdef inline bytes name_of(const Entry* entry):
@@ -269,12 +240,14 @@ cdef inline uint64_t mixed(uint64_t name_hash, int64_t rows, uint64_t times) noe
 
 
 @cython.final
-cdef class Balance:
+cdef class TableChecksums:
     cdef unordered_map[string, Sums] tables
+    cdef unordered_map[int64_t, int64_t] by_span
+    cdef int64_t span
     cdef readonly set altered, dropped
 
-    def __cinit__(self):
-        self.altered, self.dropped = set(), set()
+    def __cinit__(self, int64_t span=0):
+        self.altered, self.dropped, self.span = set(), set(), span
 
     cdef inline Sums* find(self, Cell name):
         found = self.tables.find(string(<const char*>name.data, name.size))
@@ -330,10 +303,13 @@ cdef class Balance:
                 elif entry.kind == DROPPED:
                     self.dropped.add(name_of(&entry))
             if sums != NULL and sums.first <= entry.time <= sums.last:
-                sums.journalled += 1
+                if entry.kind != CORRECTION:
+                    sums.written += 1
+                    if self.span > 1:
+                        self.by_span[entry.time // self.span] += 1
                 sums.rows -= entry.count
                 sums.times -= <uint64_t>entry.time * <uint64_t><int64_t>entry.count
-                sums.values -= entry.value
+                sums.values -= entry.checksum
 
     def total(self):
         cdef uint64_t keys = 0, name_hash
@@ -346,28 +322,16 @@ cdef class Balance:
 
     def unsettled(self, bint by_values=True):
         return {
-            <bytes>table.first: max(table.second.stored, table.second.journalled)
+            <bytes>table.first: max(table.second.stored, table.second.written)
             for table in self.tables
             if table.second.rows or table.second.times or (by_values and table.second.values)
         }
 
-    def entries(self, bytes chunk not None):
-        cdef Reader reader = reader_of(chunk)
-        cdef Entry entry
-        cdef Sums* sums = NULL
-        cdef list found = []
-        while next_entry(&reader, &entry):
-            if reader.is_new_run:
-                sums = self.find(entry.name)
-            if entry.kind == ALTERED or (
-                sums != NULL and (entry.kind > CORRECTION or sums.first <= entry.time <= sums.last)
-            ):
-                found.append(as_tuple(&entry))
-        return found
+    def written(self):
+        return {<bytes>table.first: table.second.written for table in self.tables if table.second.written}
 
-
-cdef inline tuple as_tuple(const Entry* entry):
-    return entry.kind, name_of(entry), entry.time, entry.key, entry.value, entry.count, entry.layout
+    def written_by_span(self):
+        return <dict>self.by_span
 
 
 def entries(bytes chunk not None):
@@ -375,7 +339,10 @@ def entries(bytes chunk not None):
     cdef Entry entry
     cdef list found = []
     while next_entry(&reader, &entry):
-        found.append(as_tuple(&entry))
+        digest = entry.digest if entry.has_digest else None
+        found.append(
+            (entry.kind, name_of(&entry), entry.time, entry.key, entry.checksum, digest, entry.count, entry.layout)
+        )
     return found
 
 
@@ -395,7 +362,7 @@ def totals_by_span(bytes chunk not None, int64_t width):
         if entry.kind <= CORRECTION:
             total = &spans[entry.time // width]
             total.first += mixed(name_hash, entry.count, <uint64_t>entry.time * <uint64_t><int64_t>entry.count)
-            total.second += <uint32_t>(name_hash | 1) * entry.value
+            total.second += <uint32_t>(name_hash | 1) * entry.checksum
     return <dict>spans, has_drop
 
 
@@ -417,15 +384,19 @@ def pick(Scan scan not None, list rows not None):
     cdef Scan picked = scan.empty_copy()
     cdef Block one
     cdef size_t block = 0
-    cdef int64_t row, before = 0
+    cdef int64_t row, before = 0, last = -2
     for row in rows:
         while row >= before + scan.blocks.at(block).count:
             before += scan.blocks[block].count
             block += 1
-        if row < before:
+        if row < before or row <= last:
             raise ValueError("the rows are not in order")
-        one = scan.blocks[block]
-        one.first, one.count = one.first + row - before, 1
-        picked.blocks.push_back(one)
+        if row == last + 1 and row > before:
+            picked.blocks.data()[picked.blocks.size() - 1].count += 1
+        else:
+            one = scan.blocks[block]
+            one.first, one.count = one.first + row - before, 1
+            picked.blocks.push_back(one)
+        last = row
     picked.rows = len(rows)
     return picked

@@ -10,7 +10,6 @@ from typing import cast
 from bridge.audit.auditor import Auditor
 from bridge.config.mapping import DISTANT_COMMIT_BYTES, MappingSettings
 from bridge.config.settings import Settings
-from bridge.history.copier import SqlCopier, check_copyable
 from bridge.kafka.cluster import Cluster
 from bridge.kafka.journal import JournalTopic
 from bridge.kafka.lineages import KafkaLineages
@@ -19,7 +18,7 @@ from bridge.kafka.schemas_topic import SchemasTopic
 from bridge.kafka.state_topic import StateTopic
 from bridge.kafka.topics import DataTopics
 from bridge.mirror.policy import Policy
-from bridge.mirror.ports import Converter, Copier, Heartbeat, Observer, Output, Ports, Topic
+from bridge.mirror.ports import Converter, Heartbeat, Observer, Output, Ports, Repairer, Topic
 from bridge.offsets.connection import Connection
 from bridge.offsets.selections import Selections
 from bridge.offsets.store import RedisOffsets
@@ -29,6 +28,9 @@ from bridge.records.converter import RowConverter
 from bridge.records.heartbeats import heartbeat_record
 from bridge.records.names import shares_topics
 from bridge.records.publisher import Publisher
+from bridge.repair.chunked import Means
+from bridge.repair.repairer import SqlRepairer
+from bridge.repair.selection import check_copyable
 from bridge.service.column_survey import survey_columns
 from bridge.tdengine.connect import open_catalog
 from bridge.tdengine.upstream import TmqUpstream
@@ -64,6 +66,7 @@ class Wiring:
         self.group = settings.tmq_group(mapping)
         self.catalog = open_catalog(settings.tdengine)
         self.topics = DataTopics(services.cluster, settings, mapping)
+        self.journal = JournalTopic(services.cluster, settings, mapping, self.topics)
         self.log = KafkaLog(services.cluster, settings, mapping.name, services.checkpoints, self.topics)
         self.offsets = RedisOffsets(services.redis, mapping.source, self.group)
         self.selections = Selections(services.redis_for_hints, self.group)
@@ -92,11 +95,14 @@ class Wiring:
     def auditor(self) -> Auditor | None:
         if self.mapping.audit.mode == "off":
             return None
-        journal = JournalTopic(self.services.cluster, self.settings, self.mapping, self.topics)
         catalog = open_catalog(self.settings.tdengine)
-        nudge = TmqUpstream(self.settings.tdengine, self.mapping, catalog, self.shared_group).add_wal_entry
+        upstream = TmqUpstream(self.settings.tdengine, self.mapping, catalog, self.shared_group)
+
+        def shared(converters: object) -> Conversion:
+            return cast(_Converters, converters).shared
+
         return Auditor(
-            self.mapping, journal, catalog, self.catalog, lambda c: cast(_Converters, c).shared, nudge
+            self.mapping, self.journal, catalog, self.catalog, shared, upstream.add_wal_entry, time
         )
 
     def topic(self) -> Topic:
@@ -133,7 +139,8 @@ class _Converters:
         settings, mapping = wiring.settings, wiring.mapping
         if mapping.start == "history" or mapping.on_gap == "backfill":
             check_copyable(topic)
-        self._tdengine = settings.tdengine
+        self._open_catalog = partial(open_catalog, settings.tdengine)
+        self._journal = wiring.journal
         self.shared = Conversion(
             site=settings.name,
             mapping=mapping,
@@ -154,8 +161,9 @@ class _Converters:
         self.shared.publisher.forget()
         return RowConverter(self.shared, vgroup)
 
-    def copier(self, vgroup: int) -> Copier:
-        return SqlCopier(self.shared, open_catalog(self._tdengine), vgroup)
+    def repairer(self, vgroup: int, has_journal: bool) -> Repairer:
+        open_journal = partial(self._journal.open_alone, vgroup) if has_journal else None
+        return SqlRepairer(Means(self.shared, vgroup, self._open_catalog, open_journal, time))
 
     def heartbeat(self, beat: Heartbeat) -> Output:
         return heartbeat_record(self.shared, self.shared.mapping.heartbeat_topic or "", beat)

@@ -97,6 +97,16 @@ class Report:
             return "match"
         return "inconclusive" if self.behind or not self.verified else "partial"
 
+    @property
+    def lacks_no_row(self) -> bool:
+        """Whether it has compared all timestamps, and found no row missing or different."""
+        is_complete = self.span == Span() and not self.behind and not self.unreadable_records
+        return is_complete and self.verdict != "inconclusive" and not self.count(*REPAIRABLE)
+
+    @property
+    def has_dead_letters(self) -> bool:
+        return bool(self.count(Outcome.DEAD_LETTER))
+
     def repair(self, options: list[str]) -> str | None:
         """The command that copies the missing and different rows again, with `options` added."""
         broken = [item for o, f in self.findings.items() if o in REPAIRABLE for item in f.tables.items()]

@@ -1,82 +1,161 @@
-"""One vgroup's audit on a single thread, with a stand-in for its worker and with Kafka in memory."""
+"""One vgroup's real worker, repairer and checks on a single thread, with Kafka in memory.
+
+The test plays the reader, and chooses when each check runs. The seeded simulation runs their loops.
+"""
 
 import threading
 import time
+from collections import Counter
+from contextlib import nullcontext
 from dataclasses import replace
 
-from bridge.audit.ledger import Ledger, NewBeginningError
-from bridge.audit.link import Link
-from bridge.audit.passes import Pass
-from bridge.audit.stored import StoredRows
+from bridge.audit.auditor import Auditor
+from bridge.audit.given_up import repair_all_rows, repair_recent_rows
+from bridge.audit.journal_reader import NewBeginningError
+from bridge.audit.passes import Pass, SharedQueries
 from bridge.audit.sweeps import sweep, take_floors
-from bridge.audit.vgroup import VgroupAudit
 from bridge.devstack.simulator.losses import losing
-from bridge.kafka.journal import JournalExpiredError
-from bridge.kafka.journal_format import record_of, values_of
-from bridge.mirror.checkpoint import Checkpoint, Identity
-from bridge.mirror.desk import Desk, place_of
-from bridge.mirror.ports import Output
-from bridge.mirror.queue import VgroupQueue
+from bridge.mirror.checkpoint import Checkpoint, Committed, Identity
+from bridge.mirror.policy import Policy
+from bridge.mirror.ports import Output, Ports, RedisState, WalRange
+from bridge.mirror.queue import Gap, Idle, Incomplete, VgroupQueue
+from bridge.mirror.timeline import Timeline
+from bridge.mirror.worker import Worker
+from bridge.records.converter import RowConverter
+from bridge.repair.chunked import Means
+from bridge.repair.repairer import SqlRepairer
+from tests.mirror.sim.journal import Journal
 from tests.records.support import METERS, Mirror
+from tests.support.tdengine import unique
 
 ROWS = "rows"
 
 
-class Journal:
-    name = "journal"
+class _Services:
+    """Stands for Kafka's checkpoints, Redis and the telemetry, none of which fails here."""
 
-    def __init__(self):
-        self.values = []
-        self.times = []
-        self.low = 0
-        self.read_records = 0
+    def __init__(self, inline):
+        self._inline = inline
 
-    def bounds(self, vgroup):
-        return self.low, len(self.values)
+    def cluster(self):
+        return "kafka"
 
-    def read(self, vgroup, start, end=None):
-        if start < self.low:
-            raise JournalExpiredError
-        for offset in range(start, len(self.values) if end is None else end):
-            self.read_records += 1
-            yield record_of(vgroup, offset, self.times[offset], self.values[offset])
+    def open_sink(self, vgroup):
+        return self
+
+    def peek(self):
+        return {}
+
+    def read(self, vgroup, hint):
+        return Committed(self._inline.checkpoint, 0)
+
+    def commit(self, batches, checkpoint):
+        inline = self._inline
+        inline.journal.append(
+            record[2] for batch in batches for record in batch.records if record[0] == Journal.name
+        )
+        rows = [batch for batch in batches if batch.records[0][0] != Journal.name]
+        inline.records += inline.mirror.kafka.read(Output(rows))
+        inline.transactions.append(sum(len(batch.records) for batch in rows))
+        inline.checkpoint = Checkpoint.loads(checkpoint.dumps(), "the test")
+        return Committed(checkpoint, 0)
+
+    def load(self):
+        return RedisState()
+
+    def transaction(self, vgroup, output, offset):
+        return nullcontext()
+
+    def save(self, vgroup, stored):
+        """Nothing reads Redis."""
+
+    def close(self):
+        """There is no connection."""
+
+
+class _Converters:
+    def __init__(self, inline):
+        self.shared = inline.mirror.shared
+        self._inline = inline
+
+    def converter(self, vgroup):
+        return RowConverter(self.shared, vgroup)
+
+    def repairer(self, vgroup, has_journal):
+        inline = self._inline
+        means = Means(self.shared, vgroup, inline.server.catalog, lambda: inline.journal.open(vgroup), time)
+        repairer = SqlRepairer(means)
+        begin = repairer.begin
+        repairer.begin = lambda work: self._hooked(begin(work))
+        return repairer
+
+    def _hooked(self, repair):
+        read_answers, inline = repair.read_answers, self._inline
+
+        def hooked():
+            inline.before_reading()
+            answers = read_answers()
+            inline.has_read = True
+            return answers
+
+        repair.read_answers = hooked
+        return repair
 
 
 class Inline:
-    """The worker reads TMQ only when a test says so, or while it serves an errand."""
+    """The worker is given what TMQ has only when a test says so, or when it raises a barrier."""
 
     def __init__(self, server, table=METERS, definition=None, **settings):
         self.server = server
         self.sql = server.execute
         self.database = server.database()
         server.execute(table)
-        topic = server.topic(f"DATABASE {self.database}", with_meta=True)
-        mapped = server.topic(definition) if definition else topic
-        self.mirror = Mirror(server, mapped, kafka_topic=ROWS, **settings)
-        self.mirror.shared = replace(self.mirror.shared, keeps_journal=True, reads_database=True)
-        self.mirror.restart()
+        self._topic = server.topic(f"DATABASE {self.database}", with_meta=True)
+        self._mapped = server.topic(definition) if definition else self._topic
+        self.configure(**settings)
         (self.vgroup,) = self.mirror.topic.vgroups
         self.now = (int(time.time()) - 180) * 1000
         """A timestamp that every pass covers for some minutes."""
-        self.journal = Journal()
+        self.journal = Journal(time)
         self.records = []
-        self.checkpoint = Checkpoint(Identity("", "", ""), 0, sequence=0, founders=())
-        self.before_errand = lambda errand: None
-        self._source = server.source(topic)
-        self.pending = Output()
-        self._offset = 0
+        self.transactions = []
+        """The number of records in each."""
+        topic = self.mirror.topic
+        self.checkpoint = Checkpoint(Identity(topic.cluster, topic.database, "kafka"), 0, topic.vgroups, 1)
+        self.before_reading = self.after_reading = lambda: None
+        """These two surround each reading of stored rows by the repairer."""
+        self.has_read = False
         self.restart()
 
-    def restart(self):
-        """As after a takeover: only what was committed is left."""
-        self._queue = VgroupQueue(self.vgroup, 1, threading.Event(), None)
-        self.desk = Desk(self._queue, self.checkpoint, lambda step: values_of(self.vgroup, 0, step))
-        submit = self.desk.submit
-        self.desk.submit = lambda errand: (self.before_errand(errand), submit(errand), self._serve(errand))[1]
-        stored = StoredRows(self.mirror.shared, self.server.catalog())
-        self.ledger = Ledger(self.journal, self.vgroup, stored.ticks_a_second)
-        self.audit = VgroupAudit(self.vgroup, Link(self.desk, self.ledger, None), stored)
+    def configure(self, **settings):
+        """For the next restart. Kafka keeps its schemas."""
+        kafka = {"kafka": self.mirror.kafka} if hasattr(self, "mirror") else {}
+        self.mirror = Mirror(self.server, self._mapped, kafka_topic=ROWS, **kafka, **settings)
+        self.mirror.shared = replace(self.mirror.shared, keeps_journal=True, reads_database=True)
+
+    def restart(self, *holes):
+        """As after a takeover: only what was committed is left. A command has opened these holes."""
+        if holes:
+            opened = (replace(hole, sequence=self.checkpoint.sequence + 1) for hole in holes)
+            self.checkpoint = self.checkpoint.next(holes=(*self.checkpoint.holes, *opened))
+        mapping, services = self.mirror.shared.mapping, _Services(self)
+        self._source = self.server.sim.subscribe(self._topic, unique("g"), entry_by_entry=True)
+        self._queue = queue = VgroupQueue(self.vgroup, 1, threading.Event(), Timeline(0))
+        queue.saw(WalRange(0, self._end), time.time())
+        catalog = self.server.catalog()
+        auditor = Auditor(mapping, self.journal, catalog, catalog, lambda c: c.shared, None, time)
+        policy = Policy("m", on_gap=mapping.on_gap, commit_interval_s=10**12, idle_checkpoint_s=10**12)
+        ports = Ports(None, None, services, services, services, time)
+        self.worker = Worker(policy, ports, self.mirror.topic, _Converters(self), queue, auditor)
+        self.worker.step()
+        # Its first transaction would be due at once.
+        self.worker._commit_policy.committing(time.monotonic())
+        self.checker = auditor._vgroups[self.vgroup].checker
         self._is_open = False
+
+    @property
+    def state(self):
+        return self.checker.journal.state
 
     def losing(self):
         return losing(self.server.sim, self.database)
@@ -86,36 +165,53 @@ class Inline:
         self.sql(f"INSERT INTO {table} USING m TAGS ({g}) VALUES {values}")
 
     def read(self):
-        while message := self._source.poll(0):
-            self.pending.extend(self.mirror.converters[self.vgroup].convert(message))
-        self._offset = self.server.sim.wal(self.database)[self.vgroup].end
+        for message in self._messages():
+            self._deliver(message)
+        self._deliver(Idle(self._end))
 
     def commit(self):
-        output, self.pending = self.pending, Output()
-        self.checkpoint = replace(self.checkpoint, offset=self._offset)
-        values = self.desk.seal(output, self.checkpoint)
-        self.journal.values += values
-        self.journal.times += [time.time()] * len(values)
-        self.records += self.mirror.kafka.read(output)
-        self.desk.committed(output, self.checkpoint)
+        self._confirm()
+        self.worker._commit(self.worker.state)
 
     def skip(self):
         """As `offsets set latest` does."""
-        self.read()
-        self.pending, self.checkpoint = Output(), replace(self.checkpoint, offset=self._offset)
+        self.checkpoint = self.checkpoint.next(offset=self._end)
         self.restart()
 
-    def run_pass(self):
-        def steps():
-            one = Pass(self.audit, self.audit.tables(), time.time())
-            for source in one.tables:
-                one.balance.add_stored(*self.audit.stored.sums(source, one.first, one.last, None))
-            return one.finish()
+    def pass_gap(self):
+        """What has been written since the last reading expires unread."""
+        list(self._messages())
+        self._deliver(Gap(self.worker.state.pending.offset, self._end))
 
-        self._run(steps)
+    def give_up(self, *tables):
+        """As the reader does when their tags never rest."""
+        self._deliver(Incomplete(frozenset(tables)))
+        self.read()
+        self.commit()
+
+    def run_pass(self):
+        self._run(
+            lambda: Pass(self.checker, SharedQueries(self.checker.stored, [self.vgroup], time.time())).run()
+        )
 
     def sweep(self):
-        self._run(lambda: sweep(self.audit))
+        self._run(lambda: sweep(self.checker))
+
+    def repair_given_up(self, recent=False):
+        repair = repair_recent_rows if recent else repair_all_rows
+        self._run(lambda: repair(self.checker, self.checker.holes("tags")))
+
+    def repair_holes(self, chunks=10_000):
+        """Lets the worker go on until it has nothing more to repair, or has committed so many chunks."""
+        self.commit()
+        for _ in range(chunks):
+            before = self.checkpoint.holes
+            while self._step() == 0 or self._is_waiting:
+                if self.worker.state.pending.holes != before:
+                    break
+            self.commit()
+            if self.checkpoint.holes == before:
+                return
 
     def age(self, seconds):
         """Makes the tables and the journal that much older."""
@@ -125,31 +221,75 @@ class Inline:
 
     @property
     def repairs(self):
-        marked = (record for record in self.records if "tmq.repair" in record.headers)
+        marked = (
+            record for record in self.records if "tmq.repair" in record.headers and record.topic == ROWS
+        )
         return sorted((r.value["tbname"], r.value["ts"], r.headers["tmq.repair"]) for r in marked)
 
+    @property
+    def holes(self):
+        return sorted((hole.cause, hole.tables, hole.lacking) for hole in self.checkpoint.holes)
+
+    @property
+    def mirrored(self):
+        return Counter(
+            (r.value["tbname"], r.value["ts"], r.value["v"]) for r in self.records if r.topic == ROWS
+        )
+
+    @property
+    def stored(self):
+        return Counter(
+            self.server.catalog().rows(f"SELECT tbname, CAST(ts AS BIGINT), v FROM {self.database}.m")
+        )
+
+    @property
+    def _end(self):
+        return self.server.sim.wal(self.database)[self.vgroup].end
+
+    @property
+    def _is_waiting(self):
+        return self.worker.state.repairs._in_hand is not None
+
+    def _messages(self):
+        """Those from the worker's position to the WAL's end. Each holds one entry."""
+        while self._source.positions([self.vgroup]).get(self.vgroup, 0) < self._end:
+            message = self._source.poll(0)
+            if message and message.end > self.worker.state.pending.offset:
+                yield message
+
+    def _deliver(self, item):
+        self._queue.put(self._queue.request, item)
+        self.worker._add(self.worker.state, item)
+
+    def _confirm(self):
+        self._queue.confirm_look_ups(self._queue.look_ups, self._end)
+        self.worker.state.pending.confirm(frozenset())
+
+    def _step(self):
+        wait_s = self.worker.step()
+        if error := self.worker.backoff.error or self.worker.repair_error:
+            raise error
+        if self.has_read:
+            self.has_read = False
+            self.after_reading()
+        if self._queue.look_ups > self._queue.confirmed_look_ups or self._is_waiting:
+            self.read()
+            self._confirm()
+        return wait_s
+
     def _run(self, steps):
-        if not self._is_open:
-            errand = self.audit.link.begin_opening()
-            self.ledger.open()
-            self.ledger.read_to(errand.id)
-            self._is_open = True
         try:
-            if self.ledger.state.phase == "needs floors":
-                list(take_floors(self.audit))
-            list(steps())
+            if not self._is_open:
+                self._is_open = True
+                self._drive(self.checker.worker.open())
+            if self.state.phase == "needs floors":
+                self._drive(take_floors(self.checker))
+            self._drive(steps())
         except NewBeginningError:
             self._run(steps)
 
-    def _serve(self, errand):
-        while not errand.done.done():
-            if self.desk.take(place_of(self._offset, None), self.pending):
-                self.pending.extend(errand.output)
-                incomplete = self.desk.still_incomplete(self.checkpoint.incomplete, errand)
-                self.checkpoint = replace(self.checkpoint, incomplete=incomplete)
-                self.commit()
-            elif errand.catches_up:
-                end = self.server.sim.wal(self.database)[self.vgroup].end
-                if self._queue.confirmed_look_ups == self._queue.look_ups:
-                    self.read()
-                self._queue.confirm_look_ups(self._queue.look_ups, end)
+    def _drive(self, steps):
+        for number, wait_s in enumerate(steps):
+            assert number < 10_000, "the check does not end"
+            if wait_s:
+                self._step()

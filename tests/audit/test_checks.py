@@ -3,13 +3,15 @@
 import random
 import time
 from collections import Counter
-from dataclasses import replace
 
 import pytest
 
-from bridge.audit import settling
+from bridge.audit import checks
 from bridge.audit.sweeps import COVER_S
-from bridge.mirror.checkpoint import Backfill
+from bridge.errors import RetryError
+from bridge.mirror.holes import Hole
+from bridge.repair import range_reader
+from bridge.repair.stored import StoredRows
 from tests.audit.inline import Inline
 from tests.audit.plant import OLD
 from tests.records.support import DEAD_LETTERS, METERS
@@ -17,25 +19,20 @@ from tests.records.support import DEAD_LETTERS, METERS
 DAY_S = 86_400
 
 
-def once_before_repair(inline, write):
-    def hook(errand):
-        if errand.output.rows:
-            inline.before_errand = lambda _: None
-            write()
+def once(inline, moment, action):
+    def hook():
+        setattr(inline, moment, lambda: None)
+        action()
 
-    inline.before_errand = hook
+    setattr(inline, moment, hook)
 
 
-def once_before_fetch(inline, write):
-    stored = inline.audit.stored
-    select = stored.selection
+def once_before_repair(inline, action):
+    once(inline, "after_reading", action)
 
-    def hook(source):
-        stored.selection = select
-        write()
-        return select(source)
 
-    stored.selection = hook
+def once_before_fetch(inline, action):
+    once(inline, "before_reading", action)
 
 
 def test_rows_that_are_still_on_their_way_are_not_sent_twice(inline):
@@ -122,13 +119,13 @@ def test_a_restart_before_the_first_pass_does_not_put_it_off(inline):
     inline.restart()
     inline.run_pass()
 
-    assert inline.ledger.state.began_at == inline.journal.times[0]
+    assert inline.state.began_at == inline.journal.times[0]
 
 
 def test_a_create_that_does_nothing_holds_up_no_repair(inline):
     with inline.losing():
         inline.insert("a", inline.now)
-    inline.before_errand = lambda _: (
+    inline.after_reading = lambda: (
         inline.sql("CREATE TABLE IF NOT EXISTS a USING m TAGS (1)"),
         inline.read(),
     )
@@ -137,17 +134,17 @@ def test_a_create_that_does_nothing_holds_up_no_repair(inline):
     assert inline.repairs == [("a", inline.now, "missing")]
 
 
-def test_a_row_that_the_worker_keeps_refusing_shows_until_it_is_sent(inline):
+def test_a_row_that_keeps_being_overtaken_shows_until_it_is_sent(inline):
     with inline.losing():
         inline.insert("a", inline.now)
     alterations = "ALTER STABLE m ADD COLUMN x INT", "ALTER STABLE m DROP COLUMN x"
-    inline.before_errand = lambda _: (inline.sql(*alterations), inline.read())
+    inline.after_reading = lambda: (inline.sql(*alterations), inline.read())
     inline.run_pass()
-    assert (inline.ledger.state.lacking, inline.repairs) == ({"a": 1}, [])
+    assert (inline.holes, inline.repairs) == ([("audit", ("a",), 1)], [])
 
-    inline.before_errand = lambda _: None
+    inline.after_reading = lambda: None
     inline.run_pass()
-    assert (inline.ledger.state.lacking, inline.repairs) == ({}, [("a", inline.now, "missing")])
+    assert (inline.holes, inline.repairs) == ([], [("a", inline.now, "missing")])
 
 
 @pytest.mark.parametrize("drop", ["DROP TABLE a", "DROP STABLE m"])
@@ -176,7 +173,7 @@ def test_a_table_that_moves_to_another_supertable_during_a_pass_has_no_surplus_a
     inline.run_pass()
     inline.run_pass()
 
-    assert (inline.ledger.state.surplus_rows, inline.repairs) == (0, [])
+    assert (inline.state.surplus_rows, inline.repairs) == (0, [])
 
 
 def test_a_table_that_leaves_the_tag_filter_during_a_pass_is_not_sent_again_when_it_returns(model):
@@ -192,17 +189,22 @@ def test_a_table_that_leaves_the_tag_filter_during_a_pass_is_not_sent_again_when
     assert inline.repairs == []
 
 
-def test_many_deletes_do_not_keep_a_check_from_ending(inline, monkeypatch):
-    monkeypatch.setattr(settling, "_MAX_ENTRIES", 5)
-    inline.insert("a", OLD)
-    inline.sql(*(f"DELETE FROM a WHERE ts < {OLD - number}" for number in range(10)))
+def test_a_large_delete_is_corrected_in_bounded_transactions_and_hides_no_loss(inline, monkeypatch):
+    monkeypatch.setattr(range_reader, "MAX_ROWS", 5000)
+    for start in range(OLD, OLD + 20_000, 1000):
+        inline.insert("a", *range(start, start + 1000))
+    inline.sql("DELETE FROM a")
     with inline.losing():
-        inline.insert("a", OLD + 1)
-    errands = iter(range(30))
-    inline.before_errand = lambda _: next(errands)
+        inline.insert("a", OLD - 1)
+    readings = []
+    inline.after_reading = lambda: readings.append(1)
     inline.run_pass()
+    assert inline.repairs == [("a", OLD - 1, "missing")]
+    assert 3 <= len(readings) <= 6
 
-    assert inline.repairs == [("a", OLD + 1, "missing")]
+    readings.clear()
+    inline.sweep()
+    assert readings == []
 
 
 def test_a_sweep_excuses_no_lost_row_of_a_device_whose_clock_is_fast(inline, monkeypatch):
@@ -229,11 +231,12 @@ def test_a_reported_loss_stays_known_when_the_floors_rise_and_when_the_audit_beg
     for step in (inline.sweep, inline.run_pass, inline.sweep, inline.skip, inline.run_pass, inline.sweep):
         inline.insert("b", OLD)
         step()
-        assert step == inline.skip or inline.ledger.state.lacking == {"a": 1}
+        assert {hole.tables for hole in inline.checkpoint.holes} == {("a",)}
+    assert inline.holes == [("unverified", ("a",), 1)]
 
 
 def test_rows_that_keep_removes_hide_no_loss_below_a_floor(inline):
-    expiring = inline.audit.stored.kept_from() + 1000
+    expiring = inline.checker.stored.kept_from(time.time()) + 1000
     inline.insert("a", expiring, OLD + 1)
     inline.skip()
     inline.run_pass()
@@ -243,7 +246,7 @@ def test_rows_that_keep_removes_hide_no_loss_below_a_floor(inline):
         inline.insert("a", OLD)
     inline.sweep()
 
-    assert inline.ledger.state.lacking == {"a": 1}
+    assert inline.holes == [("unverified", ("a",), 1)]
 
 
 def test_a_skipped_row_stays_out_when_its_table_enters_the_tag_filter(model):
@@ -255,19 +258,6 @@ def test_a_skipped_row_stays_out_when_its_table_enters_the_tag_filter(model):
     inline.sweep()
 
     assert inline.records == []
-
-
-def test_an_incomplete_table_stays_named_while_it_lacks_a_row_below_its_floor(inline):
-    inline.insert("a", OLD + 1)
-    inline.skip()
-    inline.run_pass()
-    with inline.losing():
-        inline.insert("a", OLD)
-    inline.checkpoint = replace(inline.checkpoint, incomplete=("a",))
-    inline.commit()
-    inline.run_pass()
-
-    assert inline.checkpoint.incomplete == ("a",)
 
 
 def test_a_surplus_record_goes_to_the_dead_letters_once_and_a_deleted_one_never(inline):
@@ -297,16 +287,32 @@ def test_rows_before_a_jump_of_the_position_stay_out_whatever_their_timestamp(in
     assert inline.repairs == [("a", inline.now + 1, "missing"), ("a", inline.now + 10**9 + 1, "missing")]
 
 
-def test_rows_of_a_skipped_gap_stay_out(inline):
+@pytest.mark.parametrize("moment", ["before", "during a comparison"])
+def test_rows_of_a_skipped_gap_stay_out(model, moment):
+    inline = Inline(model, on_gap="skip")
+    inline.insert("a", inline.now - 1)
+    inline.run_pass()
+
+    def skip_a_row():
+        inline.insert("a", inline.now)
+        inline.pass_gap()
+        inline.commit()
+
+    if moment == "before":
+        skip_a_row()
+    else:
+        inline.insert("a", inline.now - 1)
+        inline.read()
+        inline.commit()
+        once_before_fetch(inline, skip_a_row)
+        with pytest.raises(RetryError, match="expired during a comparison"):
+            inline.run_pass()
     inline.run_pass()
     with inline.losing():
-        inline.insert("a", inline.now)
-    inline.read()
-    inline.pending.extend(inline.mirror.converters[inline.vgroup].gap(1, 2))
-    inline.run_pass()
+        inline.insert("a", inline.now + 1)
     inline.sweep()
 
-    assert inline.repairs == []
+    assert inline.repairs == [("a", inline.now + 1, "missing")]
 
 
 def test_a_new_table_does_not_inherit_the_floor_of_its_namesake(inline):
@@ -350,24 +356,76 @@ def test_a_loss_below_a_floor_is_counted_until_its_row_is_copied(inline):
         inline.sweep()
         inline.restart()
         inline.run_pass()
-        assert (inline.ledger.state.unaccounted, inline.repairs) == ({"a": 1}, [])
+        assert (inline.holes, inline.repairs) == ([("unverified", ("a",), 1)], [])
 
-    inline.pending.extend(inline.mirror.copier().chunk(Backfill(OLD + 2, OLD + 3, ("a",))).output)
-    inline.commit()
-    inline.run_pass()
-    assert inline.ledger.state.unaccounted == {}
+    inline.restart(Hole("backfill", ("a",)))
+    inline.repair_holes()
     inline.sweep()
-    assert inline.ledger.state.unaccounted == {}
+    assert inline.holes == []
+    assert inline.mirrored.keys() >= {("a", OLD + 2, 0)}
 
 
-def test_a_journal_that_has_expired_too_early_causes_no_repair(inline):
+def test_a_journal_that_has_expired_too_early_causes_no_repair_and_leaves_a_hole(inline):
     inline.insert("a", OLD, inline.now)
     inline.run_pass()
     inline.journal.low = len(inline.journal.values)
-    inline.restart()
+    for _ in range(2):
+        inline.restart()
+        inline.sweep()
+        assert (len(inline.records), inline.holes) == (2, [("unverified", (), 0)])
+
+
+def test_rows_that_keep_has_removed_are_not_compared(model, monkeypatch):
+    inline = Inline(model)
+    inline.insert("a", OLD, OLD + 1, inline.now)
+    inline.run_pass()
+    monkeypatch.setattr(StoredRows, "kept_from", lambda *_: OLD + 2)
+    rows = inline.server.sim.database(inline.database).tables["a"].rows
+    del rows[min(rows)]
+    inline.after_reading = pytest.fail
     inline.sweep()
 
-    assert (len(inline.records), inline.repairs) == (2, [])
+
+def test_a_comparison_reads_the_journal_once_however_many_chunks_it_takes(inline, monkeypatch):
+    monkeypatch.setattr(range_reader, "MAX_ROWS", 16)
+    for number in range(40):
+        inline.insert(f"t{number}", *range(OLD, OLD + 10))
+        inline.read()
+        inline.commit()
+    inline.run_pass()
+    for number in range(40):
+        inline.insert(f"t{number}", OLD, v=1)
+    with inline.losing():
+        inline.insert("t7", OLD + 3, v=2)
+    inline.read()
+    inline.commit()
+    readings, inline.journal.read_records = [], 0
+    inline.after_reading = lambda: readings.append(1)
+    inline.sweep()
+
+    assert inline.repairs == [("t7", OLD + 3, "different")]
+    assert len(readings) >= 20
+    assert inline.journal.read_records < 5 * len(inline.journal.values)
+
+
+def test_no_statement_sums_more_than_a_bounded_number_of_rows(inline, monkeypatch):
+    monkeypatch.setattr(checks, "ROWS_A_SUM", 50)
+    hours = [OLD + hour * 3_600_000 + n for hour in range(20) for n in range(10)]
+    inline.insert("a", *hours)
+    inline.run_pass()
+    with inline.losing():
+        inline.insert("a", hours[100] - 1)
+    sums, summed = StoredRows.sums, []
+
+    def counted(self, source, first, last, tables):
+        summed.append(sum(first <= at <= last for at in hours))
+        return sums(self, source, first, last, tables)
+
+    monkeypatch.setattr(StoredRows, "sums", counted)
+    inline.sweep()
+
+    assert (sum(summed), max(summed)) == (200, 50)
+    assert inline.repairs == [("a", hours[100] - 1, "missing")]
 
 
 def test_a_new_table_is_checked_without_the_journal_from_before_its_creation(inline):
@@ -387,32 +445,9 @@ def test_a_new_table_is_checked_without_the_journal_from_before_its_creation(inl
     assert inline.journal.read_records < 50
 
 
-def test_an_incomplete_table_is_made_whole_and_then_no_longer_named(inline):
-    inline.insert("a", OLD)
-    inline.age(DAY_S)
-    inline.run_pass()
-    with inline.losing():
-        inline.insert("a", OLD - 1)
-    inline.checkpoint = replace(inline.checkpoint, incomplete=("a",))
-    inline.commit()
-    inline.run_pass()
-
-    assert (inline.repairs, inline.checkpoint.incomplete) == ([("a", OLD - 1, "missing")], ())
-
-
-def test_a_table_that_was_incomplete_before_the_audit_began_stays_named(inline):
-    inline.insert("a", OLD)
-    inline.checkpoint = replace(inline.checkpoint, incomplete=("a",))
-    inline.skip()
-    inline.run_pass()
-
-    assert inline.checkpoint.incomplete == ("a",)
-
-
 def test_a_large_loss_is_sent_in_bounded_transactions(inline, monkeypatch):
-    monkeypatch.setattr(settling, "MAX_ROWS", 16)
-    sizes = []
-    inline.before_errand = lambda errand: sizes.append(errand.output.rows)
+    monkeypatch.setattr(range_reader, "MAX_ROWS", 16)
+    inline.before_reading = inline.commit
     with inline.losing():
         inline.insert("a", *range(OLD, OLD + 200))
         for number in range(30):
@@ -420,7 +455,7 @@ def test_a_large_loss_is_sent_in_bounded_transactions(inline, monkeypatch):
     inline.run_pass()
 
     assert len(set(inline.repairs)) == len(inline.records) == 260
-    assert max(sizes) <= 2 * 16
+    assert max(inline.transactions) <= 2 * 16
 
 
 @pytest.mark.parametrize("seed", range(25))
@@ -479,4 +514,13 @@ def test_random_writes_below_the_floors_feign_no_loss(inline, seed):
                 inline.journal.times = [at - DAY_S for at in inline.journal.times]
             case "sweep":
                 inline.sweep()
-                assert (inline.ledger.state.unaccounted, inline.repairs) == ({}, [])
+                assert (inline.holes, inline.repairs) == ([], [])
+
+
+def test_rows_that_a_filter_rejects_count_towards_the_size_of_a_transaction(model):
+    inline = Inline(model, definition="STABLE m WHERE g = 1")
+    inline.insert("outside", *range(OLD, OLD + 1000), g=2)
+    inline.read()
+
+    assert inline.worker.state.pending.output.size == 0
+    assert inline.worker._uncommitted(inline.worker.state).size > 16 * 1000

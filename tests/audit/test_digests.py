@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from bridge.audit.stored import StoredRows
 from bridge.records import journal
-from bridge.records.digest import EARLIEST, LATEST
+from bridge.records.digest import EARLIEST, LATEST, Entry, stored_entries
+from bridge.repair.matching import Matcher, Sorter
+from bridge.repair.stored import StoredRows
 from tests.records.fuzz import damaged
 from tests.records.samples import PRECISIONS, TAG_TYPES, sample
 from tests.records.support import T0, Mirror
@@ -35,7 +36,7 @@ def balance_of(tdengine, precision, rows, types=TYPES):
         count += output.rows + output.dead_letters
 
     def balance():
-        found = journal.Balance()
+        found = journal.TableChecksums()
         for table in range(3):
             found.want(b"t%d" % table, EARLIEST, LATEST)
         found.add_stored(*StoredRows(mirror.shared, mirror.catalog).sums("m", EARLIEST, LATEST, None))
@@ -43,6 +44,15 @@ def balance_of(tdengine, precision, rows, types=TYPES):
             found.subtract_journal(chunk)
         return found.unsettled()
 
+    def digests(entries):
+        return {
+            e.time: e.digest for chunk in entries for e in map(Entry._make, journal.entries(chunk)) if e.rows
+        }
+
+    selection = StoredRows(mirror.shared, mirror.catalog).selection("m")
+    stored = stored_entries(selection.of_tables(["t0", "t1", "t2"], None, None, 1000), selection.family)
+    assert digests(stored) == digests(chunks)
+    assert len(digests(stored)) == len(rows)
     return balance, chunks
 
 
@@ -76,10 +86,16 @@ def test_a_damaged_chunk_is_read_or_refused(simulator):
     chunk = b"".join(balance_of(simulator, 0, ["1"] * 40, ["INT"])[1])
     chance, refused = random.Random(0), 0
     for _ in range(2000):
-        balance, data = journal.Balance(), damaged(chance, chunk)
+        balance, data = journal.TableChecksums(), damaged(chance, chunk)
         balance.want(b"t0", EARLIEST, LATEST)
         try:
-            assert len(balance.entries(data)) <= len(journal.entries(data)) <= len(data) // 12
+            assert len(journal.entries(data)) <= len(data) // 12
+            journal.Writer().relabel(data, 0)
+            sorter, matcher = Sorter(None, EARLIEST, LATEST, ()), Matcher([chunk, data], None)
+            sorter.add(data)
+            for table, *_, run in sorter.take():
+                matcher.add(table, damaged(chance, run), 0) if table in matcher.spans else None
+            matcher.unmatched(True)
             balance.subtract_journal(data)
             journal.totals_by_span(data, 60_000)
             journal.raise_to_latest(data, {}, LATEST)

@@ -115,7 +115,7 @@ def test_an_audit_that_only_reports_shows_the_loss_until_it_may_repair(lossy_pla
     with plant.losing():
         plant.insert("a", now, OLD)
 
-    plant.bridge.reaches("degraded", saying="found 2 stored rows that Kafka lacks")
+    plant.bridge.reaches("degraded", saying="found 2 rows of 'a' that Kafka lacks")
     plant.passes()
     assert (plant.found("unrepaired_rows"), plant.records()) == (2, [])
 

@@ -33,7 +33,7 @@ def cells(site, vgroup):
 def post(site, *audits, state="running"):
     """As a replica does. For an audit of None it leaves the field out, as a release without the audit did."""
     vgroups = [
-        VgroupStatus(vgroup, state, None, 7, 0, 0, None, None, audit=audit)
+        VgroupStatus(vgroup, state, None, 7, 0, 0, None, audit=audit)
         for vgroup, audit in zip(site.vgroups, audits, strict=True)
     ]
     mapping = asdict(MappingStatus("m", state, None, tuple(vgroups)))
@@ -86,10 +86,8 @@ def test_status_shows_each_state_that_a_replica_reports(site):
     post(site, late, failing, state="paused")
     assert "The audit" not in site("status").out
 
-    post(site, AuditStatus("starting"), None)
+    post(site, AuditStatus("starting"), AuditStatus("unavailable", "It has no rights."))
     assert [cells(site, vgroup)["Audited"] for vgroup in site.vgroups] == ["not yet", "unavailable"]
-    post(site, None, None)
-    assert site("status").out.count("h/1 runs a release that has no audit") == 1
 
 
 def test_both_say_why_a_mapping_cannot_be_audited_before_it_runs(site):

@@ -6,6 +6,7 @@ from dataclasses import fields
 
 from bridge.devstack.bridge_process import COMMAND, BridgeProcess, command, write_config
 from bridge.mirror.audit import AuditStatus
+from bridge.mirror.holes import Hole
 from bridge.operations.checks import requirements
 from bridge.operations.checks.findings import Finding
 from bridge.operations.positions import show as positions
@@ -33,8 +34,10 @@ JSON_FIELDS = {
     status.Replica: "owner version state config_error",
     status.MappingState: "name state reason advice vgroups unprotected",
     status.VgroupState: (
-        "vgroup owner state reason offset lag rows_per_s wal_headroom_s wal_expired backfill incomplete audit"
+        "vgroup owner state reason offset lag rows_per_s wal_headroom_s wal_expired "
+        "holes backfill incomplete audit"
     ),
+    Hole: "cause tables from_time to_time tags lacking sequence journal_from rows_per_s cursor rows share",
     AuditStatus: (
         "state reason audited_until overdue_s passed_at swept_at "
         "missing_rows different_rows surplus_rows unrepaired_rows"

@@ -3,8 +3,8 @@
 import json
 
 import pytest
+from bridge.repair.stored import StoredRows
 
-from bridge.audit.stored import StoredRows
 from bridge.blocks.columns import Column, Type
 from bridge.records.digest import weight
 from bridge.records.event_privacy import without_left_out

@@ -10,7 +10,7 @@ from bridge.telemetry.instruments import Instruments, MappingObserver
 
 
 def vgroup(number, offset, *incomplete):
-    return VgroupStatus(number, "degraded", None, offset, None, 0, None, None, incomplete)
+    return VgroupStatus(number, "degraded", None, offset, None, 0, None, incomplete=incomplete)
 
 
 def test_a_loss_shows_and_what_is_not_known_yet_has_no_value():

@@ -8,10 +8,11 @@ from confluent_kafka import Producer
 
 from bridge.config.settings import Settings
 from bridge.errors import StopError
-from bridge.history.cursor import Cursor, Rest
 from bridge.mirror.acquire import acquire
-from bridge.mirror.checkpoint import FORMAT, Backfill, Checkpoint, Committed, Identity
+from bridge.mirror.checkpoint import FORMAT, Checkpoint, Committed, Identity
+from bridge.mirror.holes import Hole
 from bridge.mirror.ports import Topic
+from bridge.repair.cursor import Cursor, Rest
 from bridge.service.wiring import Services, Wiring
 from bridge.tdengine.cuts import QueryBlocks
 from tests.records.recordings import Recording
@@ -26,7 +27,9 @@ CHECKPOINT = Checkpoint(
     sequence=41,
     state="paused",
     written_after=1_700_000_000.25,
-    backfill=Backfill(0, 10, ("d*",), 500.0, CURSOR, 1200, 0.5),
+    holes=(
+        Hole("backfill", ("d*",), 0, 10, sequence=41, rows_per_s=500.0, cursor=CURSOR, rows=1200, share=0.5),
+    ),
     command="3f2a",
     cut="1b5cab22fc87eba70ae080ed",
 )
@@ -73,7 +76,7 @@ def test_a_checkpoint_in_kafka(wiring, kafka, name):
     checkpoint = wiring.log.read(2, None).checkpoint
 
     assert checkpoint == CHECKPOINT
-    assert Cursor.loads(checkpoint.backfill.cursor) == Cursor("meters", "d7", Rest(1, 5, 9, 3))
+    assert Cursor.loads(checkpoint.holes[0].cursor) == Cursor("meters", "d7", Rest(1, 5, 9, 3))
 
 
 def test_the_keys_in_redis(wiring, redis, name):

@@ -28,7 +28,8 @@ def run(inline, statements):
         table.created_ms = OLD
 
 
-def test_the_audit_goes_on_from_its_floors_digests_corrections_and_counts(request):
+def test_the_audit_goes_on_from_its_floors_digests_corrections_and_counts(request, monkeypatch):
+    monkeypatch.setattr("bridge.audit.auditor._scope", lambda _: 0)
     stored = json.loads((Path(__file__).parent / "journal_1" / "journal.json").read_text())
     with open_tdengine("model", request) as server:
         inline = Inline(server, TABLE)
@@ -45,4 +46,4 @@ def test_the_audit_goes_on_from_its_floors_digests_corrections_and_counts(reques
     assert [(record.value["k"], record.headers["tmq.repair"]) for record in inline.records] == [
         ("m", "missing")
     ]
-    assert inline.ledger.state.missing_rows == 2
+    assert inline.state.missing_rows == 2

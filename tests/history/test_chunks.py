@@ -1,18 +1,18 @@
-"""Every row comes once, in bounded chunks, from whichever copier holds the cursor."""
+"""Every row comes once, in bounded chunks, from whichever repair holds the cursor."""
 
 import json
 import random
 from collections import Counter
+from functools import partial
 
 import pytest
 
 from bridge.errors import RetryError, StopError
-from bridge.history import listing
-from bridge.history.copier import SqlCopier
-from bridge.history.cursor import Cursor, Rest
-from bridge.mirror.checkpoint import Backfill
+from bridge.mirror.holes import Hole
+from bridge.repair import listing
+from bridge.repair.cursor import Cursor, Rest
 from bridge.tdengine.sql import literal
-from tests.records.support import T0, Mirror, insert, meters, pick
+from tests.records.support import T0, Mirror, insert, meters, next_chunk, pick
 
 DATABASE = "DATABASE {database}"
 
@@ -33,8 +33,12 @@ def copied(records):
     return Counter(pick([record.value for record in records], "tbname", "ts"))
 
 
+def share(chunk):
+    return chunk.rest.share if chunk.rest else 1
+
+
 def watched(mirror):
-    """A list that gains each statement of the mirror's copiers, with the rows of its answer."""
+    """A list that gains each statement of the mirror's repairs, with the rows of its answer."""
     catalog, asked = mirror.server.catalog(), []
     blocks = catalog.blocks
 
@@ -44,7 +48,7 @@ def watched(mirror):
         return answer
 
     catalog.blocks = spy
-    mirror.copier = lambda _=None: SqlCopier(mirror.shared, catalog, mirror.topic.vgroups[0])
+    mirror.repair = partial(mirror.repair, catalog=catalog)
     return asked
 
 
@@ -70,7 +74,7 @@ def test_tables_of_mixed_sizes_come_once(tdengine, monkeypatch, seed, restart):
 
     assert copied(mirror.read(chunks)) == rows_of(sizes | other | plain)
     assert max(chunk.output.rows for chunk in chunks) <= 30
-    shares = [chunk.share for chunk in chunks]
+    shares = [share(chunk) for chunk in chunks]
     assert shares == sorted(shares)
     assert 0.2 < shares[len(shares) // 2] < 0.8
     assert shares[-1] == 1
@@ -97,7 +101,7 @@ def test_a_large_table_is_read_once_and_in_order(tdengine):
     done = 0
     for chunk in chunks:
         done += chunk.output.rows
-        assert chunk.share == pytest.approx(done / 3000)
+        assert share(chunk) == pytest.approx(done / 3000)
 
 
 def test_wide_columns_bound_an_answer_even_after_narrow_rows(tdengine):
@@ -262,7 +266,7 @@ def test_a_change_between_description_and_statement_is_read_again(tdengine, chan
         return description
 
     catalog.describe = late
-    chunk = SqlCopier(mirror.shared, catalog, mirror.topic.vgroups[0]).chunk(Backfill())
+    chunk = next_chunk(mirror.repair(Hole("backfill"), catalog=catalog))
 
     assert pick([r.value for r in mirror.read([chunk])], "v", "note") == [(0, None), (1, None), (2, None)]
 
@@ -283,31 +287,32 @@ def test_a_failure_at_any_statement_loses_nothing(simulator):
             return blocks(sql)
 
         catalog.blocks = flaky
-        copier, cursor, chunks, failures = (
-            SqlCopier(mirror.shared, catalog, mirror.topic.vgroups[0]),
-            "",
-            [],
-            0,
-        )
-        while cursor is not None:
+        repair, chunks, failures = mirror.repair(Hole("backfill", rows_per_s=5), catalog=catalog), [], 0
+        while not (chunks and chunks[-1].is_last):
             try:
-                chunks.append(copier.chunk(Backfill(rows_per_s=5, cursor=cursor)))
-                cursor = chunks[-1].cursor
+                chunks.append(next_chunk(repair))
             except RetryError:
                 failures += 1
         assert (copied(mirror.read(chunks)), failures) == (rows_of(sizes), 1)
 
 
-def test_a_copier_can_be_sent_back(tdengine):
-    sizes = {"d1": 12, "d2": 1}
+def test_a_chunk_that_was_read_and_not_sent_is_read_again(tdengine):
+    sizes = {"d1": 12, "d2": 1, "d3": 12}
     mirror = meters(tdengine, fill(sizes))
-    copier = mirror.copier()
-    first = copier.chunk(Backfill(rows_per_s=10))
-    again = Backfill(rows_per_s=10, cursor=first.cursor)
+    repair, chunks = mirror.repair(Hole("backfill", rows_per_s=10)), []
+    while not (chunks and chunks[-1].is_last):
+        assert repair.read([])
+        chunks.append(next_chunk(repair))
 
-    assert copied(mirror.read([copier.chunk(again)])) == copied(mirror.read([copier.chunk(again)])) != {}
-    tdengine.execute(fill({"d0": 1}))
-    assert ("d0", T0) in copied(mirror.read([copier.chunk(Backfill())]))
+    assert copied(mirror.read(chunks)) == rows_of(sizes)
+
+
+def test_only_a_backfill_takes_its_tables_for_patterns(tdengine):
+    mirror = meters(tdengine, fill({"d1": 1, "`d?`": 1}))
+
+    assert copied(mirror.history(cause="delete", tables=("d?",))) == rows_of({"d?": 1})
+    assert copied(mirror.history(cause="delete", tables=("m",))) == rows_of({"d1": 1, "d?": 1})
+    assert copied(mirror.history(tables=("d?",))) == rows_of({"d1": 1, "d?": 1})
 
 
 def test_the_stored_format_of_the_cursor():

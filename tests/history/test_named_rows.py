@@ -6,18 +6,18 @@ from dataclasses import asdict
 import pytest
 
 from bridge.errors import RetryError, StopError
-from bridge.history import named_rows
-from bridge.history.named_rows import NamedRow
-from tests.history.test_chunks import DATABASE, copied, fill, watched
-from tests.records.support import T0, meters, pick
+from bridge.repair import named_rows
+from bridge.repair.named_rows import NamedRow
+from tests.history.test_chunks import DATABASE, fill, share, watched
+from tests.records.support import T0, meters, next_chunk, pick
 
 
 def request(rows, rows_per_s=None):
-    return asdict(named_rows.backfill_of(rows, rows_per_s))
+    return asdict(named_rows.hole_of(rows, rows_per_s))
 
 
 @pytest.mark.parametrize("definition", [DATABASE, "STABLE m", "SELECT tbname, * FROM m WHERE v < 25"])
-def test_just_the_named_rows_come_once_from_whichever_copier(tdengine, definition):
+def test_just_the_named_rows_come_once_from_whichever_repair(tdengine, definition):
     mirror = meters(tdengine, fill({"d1": 30, "d2": 30, "d3": 30}), definition=definition)
     rows = [NamedRow("m", "d1", "missing", T0 + at, None) for at in range(0, 24, 2)]
     rows += [NamedRow("m", table, "different", T0 + 7, None) for table in ("d1", "d2")]
@@ -31,7 +31,7 @@ def test_just_the_named_rows_come_once_from_whichever_copier(tdengine, definitio
     ]
     assert not any("tmq.backfill" in record.headers for record in records)
     assert max(chunk.output.rows for chunk in chunks) < 10
-    assert [chunk.share for chunk in chunks] == sorted(chunk.share for chunk in chunks)
+    assert [share(chunk) for chunk in chunks] == sorted(share(chunk) for chunk in chunks)
 
 
 @pytest.mark.parametrize(
@@ -51,27 +51,18 @@ def test_rows_of_one_time_are_told_apart_by_their_key(tdengine, kind, keys, name
 
 def test_after_a_failure_it_asks_for_one_row(tdengine, monkeypatch):
     mirror = meters(tdengine, fill({"d1": 4}))
-    backfill = named_rows.backfill_of([NamedRow("m", "d1", "missing", T0 + n, None) for n in range(4)], None)
-    asked, copier = watched(mirror), mirror.copier()
+    hole = named_rows.hole_of([NamedRow("m", "d1", "missing", T0 + n, None) for n in range(4)], None)
+    asked, repair = watched(mirror), mirror.repair(hole)
 
     def time_out(*_):
         raise RetryError("no answer")
 
     with monkeypatch.context() as patch, pytest.raises(RetryError):
-        patch.setattr("bridge.history.selection.Selection.of_rows", time_out)
-        copier.chunk(backfill)
-    copier.chunk(backfill)
+        patch.setattr("bridge.repair.selection.Selection.of_rows", time_out)
+        next_chunk(repair)
+    next_chunk(repair)
 
     assert next(rows for sql, rows in asked if "tbname IN" in sql) == 1
-
-
-def test_a_copier_that_knows_no_named_rows_sends_nothing(tdengine):
-    mirror = meters(tdengine, fill({"d1": 3}))
-    wanted = request([NamedRow("m", "d1", "missing", T0 + at, None) for at in (0, 2)])
-    known = {name: value for name, value in json.loads(wanted["cursor"]).items() if name != "rows"}
-
-    assert known == {"format": 1, "stable": None, "table": "", "rest": None}
-    assert not copied(mirror.history(**wanted | {"cursor": ""}))
 
 
 @pytest.mark.parametrize(
@@ -96,6 +87,6 @@ def test_a_damaged_list_is_refused(entry):
 def test_a_cursor_is_filled_up_to_its_limit(tables):
     rows = [NamedRow("m", f"d{n % tables}", "missing", T0 + 1000 * n, None) for n in range(50_000)]
 
-    cursor = named_rows.backfill_of(rows[: named_rows.fitting(rows)], None).cursor
+    cursor = named_rows.hole_of(rows[: named_rows.fitting(rows)], None).cursor
 
     assert named_rows.MAX_CURSOR_BYTES / 2 < len(cursor) <= named_rows.MAX_CURSOR_BYTES

@@ -5,8 +5,8 @@ import random
 import pytest
 
 from bridge.errors import StopError
-from bridge.history.copier import check_copyable
 from bridge.output.destinations import Limits
+from bridge.repair.selection import check_copyable
 from tests.records.samples import expected, random_plant
 from tests.records.support import DEAD_LETTERS, T0, Kafka, Mirror, insert, meters, pick
 

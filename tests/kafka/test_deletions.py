@@ -6,7 +6,8 @@ import pytest
 
 from bridge.errors import StopError
 from bridge.kafka import deletions
-from bridge.mirror.checkpoint import Backfill, Checkpoint, Identity
+from bridge.mirror.checkpoint import Checkpoint, Identity
+from bridge.mirror.holes import Hole
 from bridge.mirror.ports import Batch
 from bridge.service.wiring import Wiring
 from tests.kafka.support import encoded, rows
@@ -60,7 +61,7 @@ def test_only_a_command_that_follows_the_stop_ends_it(wiring, kafka, name):
 
 def test_a_replica_that_has_not_noticed_follows_a_backfill(wiring, services, kafka, name):
     delete_topic(kafka, name)
-    command(wiring, "backfill", backfill=Backfill())
+    command(wiring, "backfill", holes=(Hole("backfill"),))
     wiring.topics.for_rows(name)
 
     assert services.cluster.topic(name) is not None

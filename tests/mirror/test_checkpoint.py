@@ -1,10 +1,11 @@
 import json
-from dataclasses import replace
+from dataclasses import fields
 
 import pytest
 
 from bridge.errors import StopError
-from bridge.mirror.checkpoint import FORMAT, Backfill, Checkpoint, Identity
+from bridge.mirror.checkpoint import FORMAT, Checkpoint, Identity
+from bridge.mirror.holes import Hole
 
 CHECKPOINT = Checkpoint(
     Identity("1", "db", "k"),
@@ -14,24 +15,20 @@ CHECKPOINT = Checkpoint(
     "stopped",
     "why",
     1.5,
-    Backfill(1, 2, ("d*",), 3, "c", 4, 0.5),
     "x",
+    "cut",
+    (Hole("backfill", ("d*",), 1, 2, (("site", "a=b"),), 3, 4, 5, 6.5, "c", 7, 0.5), Hole("tags")),
 )
 
 
-def changed(**fields):
-    return json.dumps(json.loads(CHECKPOINT.dumps()) | fields).encode()
+def changed(**changes):
+    return json.dumps(json.loads(CHECKPOINT.dumps()) | changes).encode()
 
 
 def test_every_field_survives_storage():
+    for whole in CHECKPOINT, CHECKPOINT.holes[0]:
+        assert all(getattr(whole, field.name) != field.default for field in fields(whole))
     assert Checkpoint.loads(CHECKPOINT.dumps(), "here") == CHECKPOINT
-
-
-def test_a_copy_by_tag_has_a_format_at_which_the_first_release_stops():
-    by_tag = replace(CHECKPOINT, backfill=Backfill(tags=(("site", "a=b"),)))
-
-    assert [json.loads(each.dumps())["format"] for each in (CHECKPOINT, by_tag)] == [1, 2]
-    assert Checkpoint.loads(by_tag.dumps(), "here") == by_tag
 
 
 def test_a_newer_format_is_refused():

@@ -2,7 +2,6 @@
 
 import pytest
 
-from bridge.mirror.checkpoint import Backfill
 from tests.mirror.scenes import VGROUP, assert_exact, await_stop, running, spring
 
 
@@ -79,8 +78,8 @@ def test_a_backfill_goes_on_from_its_cursor_after_a_crash(make_world):
     world = make_world(commit_interval_s=0)
     world.plant.write(VGROUP, 20)
     process = running(world)
-    world.command(VGROUP, backfill=Backfill(rows_per_s=5))
-    world.until(lambda: (backfill := world.judge.checkpoints[VGROUP].backfill) and backfill.rows >= 8)
+    world.backfill(VGROUP, rows_per_s=5)
+    world.until(lambda: any(hole.rows >= 8 for hole in world.judge.checkpoints[VGROUP].holes))
     world.kill(process)
     world.start()
     world.catch_up()

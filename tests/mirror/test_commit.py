@@ -3,7 +3,6 @@
 import pytest
 
 from bridge.errors import RetryError
-from bridge.mirror.checkpoint import Backfill
 from tests.mirror.scenes import VGROUP, assert_exact, await_stop, running, spring
 from tests.mirror.sim.kafka import COMMIT_STEPS
 
@@ -92,7 +91,7 @@ def test_fresh_rows_are_not_held_back(make_world, copying):
     world.plant.write(VGROUP, 40)
     running(world)
     if copying:
-        world.command(VGROUP, backfill=Backfill(rows_per_s=2))
+        world.backfill(VGROUP, rows_per_s=2)
         world.run(3)
     for _ in range(5):
         world.plant.write(VGROUP)

@@ -31,7 +31,7 @@ def committed_at_100(policy=POLICY, wal_retention_s=3600):
         (Uncommitted(has_news=True), 102),
         (replace(ROWS, is_backlog=True), 105),
         (replace(FULL, is_backlog=True), -math.inf),
-        (Uncommitted(has_errand=True), -math.inf),
+        (Uncommitted(has_request=True), -math.inf),
     ],
     ids=[
         "nothing",

@@ -6,7 +6,6 @@ import threading
 import pytest
 
 from bridge.errors import RetryError
-from bridge.mirror.checkpoint import Backfill
 from bridge.mirror.policy import Policy
 from bridge.mirror.ports import Message, WalRange
 from bridge.mirror.queue import Idle, Incomplete, VgroupQueue
@@ -15,6 +14,7 @@ from bridge.mirror.safe.database_gate import DatabaseGate
 from bridge.mirror.safe.gate import Need
 from bridge.mirror.safe.holding import Read
 from bridge.mirror.safe.stitching import HeldRange
+from bridge.mirror.status import incomplete_tables
 from bridge.mirror.timeline import Timeline
 from tests.mirror.scenes import VGROUP, assert_exact, await_stop, running, spring
 from tests.mirror.sim.converters import PlainConverter
@@ -88,7 +88,7 @@ def test_a_tag_that_is_set_far_ahead_of_the_reading_hides_no_row(safe_world, kin
     for table in world.plant.tables[VGROUP]:
         spring(world, "tmq.message", lambda _, table=table: world.plant.set_tag(table))
     assert_exact(world)
-    assert not world.judge.checkpoints[VGROUP].incomplete
+    assert not incomplete_tables(world.judge.checkpoints[VGROUP].holes)
 
 
 def test_new_tables_of_another_supertable_hide_no_rows(safe_world):
@@ -310,7 +310,7 @@ def test_a_table_whose_tags_never_rest_is_named_and_the_others_flow(safe_world, 
     assert mirrored(world, calm)[:30] == written(world, calm)[:30]
     assert status(world).state == "degraded"
     assert status(world).vgroups[0].incomplete == (hot,)
-    assert f"tmq-bridge backfill readings --table {hot}" in status(world).reason
+    assert f"Rows of {hot!r} may be missing" in status(world).reason
 
 
 @pytest.mark.parametrize("kind", ["stable", "query"])
@@ -337,13 +337,13 @@ def test_a_backfill_clears_a_name_only_if_the_table_has_lost_nothing_since_it_be
     turn = give_up(world, hot)
     if tags_rest:
         world.run(5)
-    world.command(VGROUP, backfill=Backfill(rows_per_s=5, repairs=(hot,)))
+    world.backfill(VGROUP, rows_per_s=5)
     if not tags_rest:
         keep(world, turn, 2)
     world.until(lambda: world.judge.history)
     world.catch_up()
 
-    assert world.judge.checkpoints[VGROUP].incomplete == (() if tags_rest else (hot,))
+    assert incomplete_tables(world.judge.checkpoints[VGROUP].holes) == (() if tags_rest else (hot,))
 
 
 def test_one_vgroups_tag_changes_do_not_starve_another(safe_world):
@@ -366,7 +366,7 @@ def test_ranges_that_expire_before_they_are_patched_are_delivered_and_named(safe
     world.catch_up()
 
     assert held in world.judge.live
-    assert world.judge.checkpoints[VGROUP].incomplete == (hot,)
+    assert incomplete_tables(world.judge.checkpoints[VGROUP].holes) == (hot,)
 
 
 @pytest.mark.parametrize("kind", ["stable", "query"])

@@ -11,7 +11,7 @@ def test_the_quick_seeds_keep_the_promise_through_every_kind_of_fault():
             seen |= run_seed(seed).keys()
         except AssertionError as error:
             pytest.fail(f"{error}\nReplay it: python -m tests.mirror.sim --replay {seed}")
-    assert seen >= {*KINDS, "rows", "gaps", "stops", "stale_messages", "claims"}
+    assert seen >= {*KINDS, "rows", "repaired_rows", "gaps", "stops", "stale_messages", "claims"}
 
 
 def test_a_seed_replays_exactly():

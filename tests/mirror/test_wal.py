@@ -121,4 +121,4 @@ def test_a_query_topics_position_passes_rejected_rows_while_tags_keep_changing(m
         world.plant.set_tag(world.plant.tables[VGROUP][0])
         world.run(0.7)
     checkpoint = world.kafka.last(VGROUP).checkpoint
-    assert (checkpoint.offset >= end, checkpoint.incomplete) == (True, ())
+    assert (checkpoint.offset >= end, checkpoint.holes) == (True, ())

@@ -10,11 +10,11 @@ from collections import Counter
 from dataclasses import replace
 
 from bridge.errors import BridgeError
-from bridge.mirror.checkpoint import Backfill
+from bridge.mirror.holes import Hole
 from bridge.records.converter import RowConverter
 from bridge.records.publisher import Publisher
 from tests.records.recordings import NAMES, Recording
-from tests.records.support import Kafka
+from tests.records.support import Kafka, next_chunk
 
 EDGES = [0, 1, 2, 0x7F, 0x80, 0xFF, 0xFFFF, 2**31 - 1, 2**31, 2**32 - 1, 2**32 - 2]
 STORED = ["blob", "database", "types-query", "types-stable"]
@@ -93,8 +93,8 @@ def fuzz_stored(name, rounds, seed=0):
     for _ in range(rounds):
         mirror = rng.choice(mirrors)
         afresh(mirror)
-        backfill = Backfill(rows_per_s=rng.choice([None, 1, 4]))
-        counts[outcome(mirror, lambda: mirror.copier().chunk(backfill).output)] += 1  # noqa: B023
+        hole = Hole("backfill", rows_per_s=rng.choice([None, 1, 4]))
+        counts[outcome(mirror, lambda: next_chunk(mirror.repair(hole)).output)] += 1  # noqa: B023
     return counts
 
 

@@ -5,18 +5,19 @@ import json
 import threading
 import time
 from collections import Counter, defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import fastavro
 
 from bridge.config.mapping import MappingSettings
-from bridge.history.copier import SqlCopier
-from bridge.mirror.checkpoint import Backfill
+from bridge.mirror.holes import Hole
 from bridge.output.destinations import Limits
 from bridge.output.schemas import Version
 from bridge.records.conversion import Conversion
 from bridge.records.converter import RowConverter
 from bridge.records.publisher import Publisher
+from bridge.repair.chunked import Means
+from bridge.repair.holes import HoleRepair
 from tests.support.tdengine import unique
 
 T0 = 1_700_000_000_000
@@ -159,21 +160,24 @@ class Mirror:
     def values(self, count):
         return [record.value for record in self.live(count)]
 
-    def copier(self, vgroup=None):
-        return SqlCopier(self.shared, self.server.catalog(), vgroup or self.topic.vgroups[0])
+    def repair(self, hole, vgroup=None, catalog=None):
+        """With no journal, so that it sends every row of the hole."""
+        catalog = catalog or self.server.catalog()
+        return HoleRepair(
+            Means(self.shared, vgroup or self.topic.vgroups[0], lambda: catalog, None, time), hole
+        )
 
     def chunks(self, vgroup=None, restart=False, **request):
-        """With `restart`, each chunk comes from a new copier."""
-        backfill, copier = Backfill(**request), self.copier(vgroup)
+        """With `restart`, each chunk comes from a new repair."""
+        repair = self.repair(Hole(**{"cause": "backfill"} | request), vgroup)
         for _ in range(2000):
-            chunk = copier.chunk(backfill)
+            chunk = next_chunk(repair)
             yield chunk
-            if chunk.cursor is None:
+            if chunk.is_last:
                 return
-            backfill = replace(backfill, cursor=chunk.cursor, share=chunk.share)
             if restart:
-                copier.close()
-                copier = self.copier(vgroup)
+                repair.close()
+                repair = self.repair(chunk.rest, vgroup)
         raise AssertionError("the copy does not end")
 
     def read(self, chunks):
@@ -181,6 +185,11 @@ class Mirror:
 
     def history(self, **request):
         return [r for vgroup in self.topic.vgroups for r in self.read(self.chunks(vgroup, **request))]
+
+
+def next_chunk(repair):
+    assert repair.read([])
+    return repair.finish([])
 
 
 def meters(server, *statements, definition="STABLE m", table=METERS, vgroups=1, with_meta=False, **settings):

@@ -46,7 +46,7 @@ def history(mappings_at, name="plant"):
 
 def vgroup(number, second):
     audit = AuditStatus("running", audited_until=NOW - 200, missing_rows=3)
-    return VgroupStatus(number, "running", None, 5000 + second, -second, 1200, 3000, None, audit=audit)
+    return VgroupStatus(number, "running", None, 5000 + second, -second, 1200, 3000, audit=audit)
 
 
 def in_chromium(folder, status, trends, *options):

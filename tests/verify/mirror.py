@@ -7,7 +7,7 @@ from confluent_kafka import Producer
 
 from bridge.config.load import load_settings
 from bridge.devstack.bridge_process import command, write_config
-from bridge.mirror.checkpoint import Backfill
+from bridge.mirror.holes import Hole
 from bridge.records.emitter import Emitter
 from bridge.records.event_records import event_records
 from bridge.records.events import surplus_details, surplus_event
@@ -97,12 +97,12 @@ class Mirror:
 
     def copied(self):
         for vgroup in self._topic.vgroups:
-            copier, cursor = self._converters.copier(vgroup), ""
-            while cursor is not None:
-                chunk = copier.chunk(Backfill(cursor=cursor))
+            repair, chunk = self._converters.repairer(vgroup, has_journal=False).begin(Hole("backfill")), None
+            while not (chunk and chunk.is_last):
+                repair.read([])
+                chunk = repair.finish([])
                 yield from _records(chunk.output)
-                cursor = chunk.cursor
-            copier.close()
+            repair.close()
 
     def report_surplus(self, table, times):
         """In both of the ways that the audit has."""

@@ -73,7 +73,7 @@ HALTING_COMMAND = """
 import sys
 import time
 from bridge.cli.main import main
-from bridge.history import named_rows
+from bridge.repair import named_rows
 from bridge.operations.positions import editor
 
 def halt_and_amend(*arguments, amend=editor.amend):
@@ -108,8 +108,6 @@ def test_several_rounds_leave_out_a_row_that_is_sent_just_before_the_request(mir
     assert sent(mirror, kafka) == Counter(
         [("d1", -1, None), ("d1", 12, None), *((f"d{n}", n, "missing") for n in range(12))]
     )
-    checkpoints = Reader(kafka.admin_properties).read(f"tmq-bridge.{mirror.name}.checkpoints")
-    assert {checkpoint.value["format"] for checkpoint in checkpoints} == {1}
 
 
 def test_nothing_is_asked_of_a_bridge_that_does_not_run(mirror, kafka):

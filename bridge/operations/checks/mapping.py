@@ -2,11 +2,10 @@
 
 from bridge.columns.patterns import TablePatterns
 from bridge.errors import StopError
-from bridge.history.copier import check_copyable
 from bridge.mirror.acquire import check_belongs
 from bridge.mirror.checkpoint import Checkpoint, Identity
 from bridge.mirror.ports import Topic, WalRange
-from bridge.mirror.wording import incomplete_advice
+from bridge.mirror.wording import holes_advice
 from bridge.operations.checks import tdengine
 from bridge.operations.checks.audit import check_audit
 from bridge.operations.checks.findings import Findings
@@ -19,6 +18,7 @@ from bridge.operations.positions.extent import count_tables
 from bridge.operations.positions.stored import read_stored_positions
 from bridge.operations.preview.dry_run import DryRun
 from bridge.operations.wording import listed, some_of
+from bridge.repair.selection import check_copyable
 from bridge.service.column_survey import survey_columns
 from bridge.service.wiring import Wiring
 from bridge.tdengine.sql import identifier
@@ -189,10 +189,9 @@ class MappingChecks:
             self.findings.add("checkpoints", "ok", later if positions.vgroups else first)
         for hint in wiring.selections.hints(mapping) if positions.vgroups else ():
             self.findings.add("stored rows", "warning", hint)
-        if tables := {
-            table for stored in positions.latest.values() for table in stored.checkpoint.incomplete
-        }:
-            self.findings.add("incomplete tables", "warning", incomplete_advice(mapping.name, sorted(tables)))
+        holes = tuple(hole for stored in positions.latest.values() for hole in stored.checkpoint.holes)
+        if advice := holes_advice(mapping.name, holes):
+            self.findings.add("holes", "warning", advice)
 
     def _check_position(self, vgroup: int, checkpoint: Checkpoint, wal: WalRange | None) -> None:
         add, mapping = self.findings.add, self._mapping

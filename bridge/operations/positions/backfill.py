@@ -6,12 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from bridge.config.mapping import Patterns
 from bridge.errors import BridgeError, RetryError, StopError
-from bridge.history.copier import check_copyable
 from bridge.mirror.acquire import Lease
-from bridge.mirror.checkpoint import ALL_TABLES, Backfill, Checkpoint, Committed
-from bridge.mirror.wording import incomplete_advice
+from bridge.mirror.checkpoint import Checkpoint, Committed
+from bridge.mirror.holes import COPIED, Cause, Hole, Holes, after_copy, of_cause
+from bridge.mirror.wording import holes_advice
 from bridge.offsets.replicas import ReplicaStatuses
 from bridge.operations.coverage import virtual_note
 from bridge.operations.positions.editor import CheckpointEditor
@@ -19,6 +18,7 @@ from bridge.operations.positions.extent import Extent, extent_of
 from bridge.operations.positions.left_out import refuse_left_out_tags
 from bridge.operations.positions.stored import read_kafka
 from bridge.operations.status.live import Live
+from bridge.repair.selection import check_copyable
 
 _CANCEL = "cancel"
 _LOOK_S = 0.5
@@ -36,15 +36,15 @@ class Progress:
     hindrance: str | None
 
 
-def measure(editor: CheckpointEditor, wanted: Backfill) -> Extent:
+def measure(editor: CheckpointEditor, wanted: Hole) -> Extent:
     """Raises if the copy cannot work, or if its choice of tables matches none."""
-    check_possible(editor)
+    check_possible(editor, "backfill")
     refuse_left_out_tags(editor.services, editor.mapping, editor.topic, [name for name, _ in wanted.tags])
     extent = extent_of(editor.catalog, editor.mapping, editor.topic, wanted)
     if extent.tables or not (wanted.tables or wanted.tags):
         return extent
-    # An incomplete table may have been dropped since. Naming it still takes it off the list.
-    if any(_repaired(editor, v, wanted, s.checkpoint.incomplete) for v, s in editor.stored.latest.items()):
+    # A table with a hole may have been dropped since. Naming it still closes that hole.
+    if any(_left_by(wanted, s.checkpoint) != s.checkpoint.holes for s in editor.stored.latest.values()):
         return extent
     choice = [f"--table {name!r}" for name in wanted.tables] + [f"--tag {'='.join(t)!r}" for t in wanted.tags]
     raise StopError(
@@ -55,11 +55,11 @@ def measure(editor: CheckpointEditor, wanted: Backfill) -> Extent:
     )
 
 
-def request(editor: CheckpointEditor, wanted: Backfill, rate: float | None) -> dict[int, Committed]:
+def request(editor: CheckpointEditor, wanted: Hole, rate: float | None) -> dict[int, Committed]:
     """Follows `measure`. `rate` is for all vgroups together."""
     vgroups = editor.topic.vgroups
     wanted = replace(wanted, rows_per_s=rate / len(vgroups) if rate else editor.mapping.history_rows_per_s)
-    requested = editor.change("backfill", {v: partial(_with_backfill, editor, v, wanted) for v in vgroups})
+    requested = editor.change("backfill", {v: partial(_with_copy, editor, v, wanted) for v in vgroups})
     # The operator has heeded any hint at stored rows that were left out.
     with suppress(BridgeError):
         editor.selections.forget()
@@ -67,47 +67,46 @@ def request(editor: CheckpointEditor, wanted: Backfill, rate: float | None) -> d
     return requested
 
 
-def check_possible(editor: CheckpointEditor) -> None:
+def check_possible(editor: CheckpointEditor, cause: Cause) -> None:
     check_copyable(editor.topic)
     editor.check_usable()
     for stored in editor.stored.latest.values():
-        check_free(editor, stored.checkpoint)
+        check_free(editor, stored.checkpoint, cause)
 
 
 def omissions(editor: CheckpointEditor, requested: Mapping[int, Committed]) -> list[str]:
     """Notes on what the requested copy leaves out, though the operator may expect it to be covered."""
     notes = list(filter(None, [virtual_note(editor.catalog, editor.mapping, editor.topic)]))
-    left: set[str] = set()
-    for checkpoint in (stored.checkpoint for stored in requested.values()):
-        left |= set(checkpoint.incomplete).difference(
-            checkpoint.backfill.repairs if checkpoint.backfill else ()
-        )
-    if left:
-        notes.append(f"This copy leaves tables incomplete. {incomplete_advice(editor.name, sorted(left))}")
+    checkpoints = [stored.checkpoint for stored in requested.values()]
+    left = [
+        h for each in checkpoints for copy in of_cause(each.holes, "backfill") for h in _left_by(copy, each)
+    ]
+    if advice := holes_advice(editor.name, tuple(left)):
+        notes.append(f"This copy leaves a hole open. {advice}")
     return notes
 
 
 def cancel(editor: CheckpointEditor) -> dict[int, Committed]:
     """Gives the vgroups that were copying."""
-    copying = [v for v, stored in editor.stored.latest.items() if stored.checkpoint.backfill]
+    copying = [v for v, stored in editor.stored.latest.items() if of_cause(stored.checkpoint.holes, *COPIED)]
     if editor.mapping.start == "history":
         # A vgroup with no checkpoint would begin a copy at its first start.
         copying += set(editor.topic.vgroups) - editor.stored.vgroups
-    return editor.change(_CANCEL, {v: partial(_with_backfill, editor, v, None) for v in copying})
+    return editor.change(_CANCEL, {v: partial(_with_copy, editor, v, None) for v in copying})
 
 
-def follow(editor: CheckpointEditor, requested: Mapping[int, Committed]) -> Iterator[Progress]:
-    """Ends when every vgroup has finished, and raises if one will not."""
+def follow(editor: CheckpointEditor, requested: Mapping[int, Committed], cause: Cause) -> Iterator[Progress]:
+    """Ends when every vgroup has closed its hole of this cause, and raises if one will not."""
     copying = {vgroup: stored.checkpoint for vgroup, stored in requested.items()}
     rows = dict.fromkeys(requested, 0)
     healthy_at = started = time.monotonic()
     while True:
         for vgroup, stored in _look(editor).items():
             if vgroup in copying and stored.checkpoint.sequence > copying[vgroup].sequence:
-                _check_goes_on(editor, vgroup, copying.pop(vgroup), stored.checkpoint)
-                if stored.checkpoint.backfill:
-                    copying[vgroup], rows[vgroup] = stored.checkpoint, stored.checkpoint.backfill.rows
-        left = sum(1 - checkpoint.backfill.share for checkpoint in copying.values() if checkpoint.backfill)
+                _check_goes_on(editor, vgroup, copying.pop(vgroup), stored.checkpoint, cause)
+                for hole in of_cause(stored.checkpoint.holes, cause):
+                    copying[vgroup], rows[vgroup] = stored.checkpoint, hole.rows
+        left = sum(1 - hole.share for each in copying.values() for hole in of_cause(each.holes, cause))
         is_settled = time.monotonic() - started > _SETTLED_S
         hindrance, is_stop = _hindrance(editor, copying, is_settled) if copying else (None, False)
         if not is_stop:
@@ -120,44 +119,30 @@ def follow(editor: CheckpointEditor, requested: Mapping[int, Committed]) -> Iter
         time.sleep(_LOOK_S)
 
 
-def check_free(editor: CheckpointEditor, checkpoint: Checkpoint) -> None:
-    if checkpoint.backfill is not None:
+def check_free(editor: CheckpointEditor, checkpoint: Checkpoint, cause: Cause) -> None:
+    """Raises while a copy of this cause is under way, or the copy of all history."""
+    if of_cause(checkpoint.holes, cause, "history"):
         raise StopError(
             f"{editor.name} has a copy of stored rows to finish first. Follow it with `tmq-bridge status "
             f"--watch`, or end it with `tmq-bridge backfill {editor.name} --cancel`."
         )
 
 
-def _with_backfill(
-    editor: CheckpointEditor, vgroup: int, wanted: Backfill | None, lease: Lease
-) -> Checkpoint:
+def _with_copy(editor: CheckpointEditor, vgroup: int, wanted: Hole | None, lease: Lease) -> Checkpoint:
+    """Opens the hole of a backfill. With None, it ends every copy instead."""
     checkpoint = editor.current(vgroup, lease)
-    if wanted is not None:
-        check_free(editor, checkpoint)
-        wanted = replace(wanted, repairs=_repaired(editor, vgroup, wanted, checkpoint.incomplete))
+    if wanted is None:
+        holes = tuple(hole for hole in checkpoint.holes if hole.cause not in COPIED)
+    else:
+        check_free(editor, checkpoint, wanted.cause)
+        holes = (*checkpoint.holes, replace(wanted, sequence=checkpoint.sequence + 1))
     # A stopped worker tries again after any command, so its old reason no longer holds.
     state = checkpoint.state if checkpoint.state == "paused" else "running"
-    return replace(checkpoint, backfill=wanted, state=state, reason=None)
+    return replace(checkpoint, holes=holes, state=state, reason=None)
 
 
-def _repaired(
-    editor: CheckpointEditor, vgroup: int, wanted: Backfill, incomplete: tuple[str, ...]
-) -> tuple[str, ...]:
-    """The incomplete tables that this copy makes whole.
-
-    Nobody knows the times of the missing rows. So a copy of a range of time counts only for tables that the
-    operator names: naming them vouches for that range.
-    """
-    if wanted.tags:
-        return ()
-    if not (wanted.tables and incomplete):
-        return incomplete if wanted.from_time is None and wanted.to_time is None else ()
-    asked = Patterns(include=wanted.tables)
-    if asked.allows_all or (editor.topic.table is not None and asked.allows(editor.topic.table)):
-        return incomplete
-    named = [table for table in incomplete if table != ALL_TABLES]
-    stables = editor.catalog.stables_of(editor.topic.database, vgroup, named)
-    return tuple(table for table in named if asked.allows(table) or asked.allows(stables.get(table) or table))
+def _left_by(copy: Hole, checkpoint: Checkpoint) -> Holes:
+    return after_copy(checkpoint.holes, replace(copy, sequence=checkpoint.sequence + 1))
 
 
 def _look(editor: CheckpointEditor) -> Mapping[int, Committed]:
@@ -168,10 +153,13 @@ def _look(editor: CheckpointEditor) -> Mapping[int, Committed]:
     return {}
 
 
-def _check_goes_on(editor: CheckpointEditor, vgroup: int, before: Checkpoint, now: Checkpoint) -> None:
-    if now.command != before.command and (now.command or "").startswith((_CANCEL, "backfill")):
+def _check_goes_on(
+    editor: CheckpointEditor, vgroup: int, before: Checkpoint, now: Checkpoint, cause: Cause
+) -> None:
+    is_open = bool(of_cause(now.holes, cause))
+    if not is_open and now.command != before.command and (now.command or "").startswith(_CANCEL):
         raise StopError(f"The copy of {editor.name} was cancelled.")
-    if now.state == "stopped" and now.backfill:
+    if now.state == "stopped" and is_open:
         raise StopError(f"Vgroup {vgroup} has stopped, and its copy waits for it. {now.reason}")
 
 

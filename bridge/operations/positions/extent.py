@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from bridge.config.mapping import MappingSettings
 from bridge.errors import RetryError
-from bridge.history.cursor import Cursor
-from bridge.history.listing import Listing
-from bridge.mirror.checkpoint import Backfill
+from bridge.mirror.holes import Hole
 from bridge.mirror.ports import Topic
+from bridge.repair.cursor import Cursor
+from bridge.repair.listing import Listing
 from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.sql import MAX_NAMES, identifier, literal_list
 from bridge.tdengine.topic_sql import TopicSql
@@ -21,7 +21,7 @@ class Extent:
     """None if TDengine could not count them in time."""
 
 
-def extent_of(catalog: Catalog, mapping: MappingSettings, topic: Topic, wanted: Backfill) -> Extent:
+def extent_of(catalog: Catalog, mapping: MappingSettings, topic: Topic, wanted: Hole) -> Extent:
     groups = list(_groups(catalog, mapping, topic, wanted))
     try:
         rows = sum(_count(catalog, topic, stable, tables, wanted) for stable, tables in groups)
@@ -32,11 +32,11 @@ def extent_of(catalog: Catalog, mapping: MappingSettings, topic: Topic, wanted: 
 
 def count_tables(catalog: Catalog, mapping: MappingSettings, topic: Topic) -> int:
     """Those outside a topic's filter are included."""
-    return sum(len(tables) for _, tables in _groups(catalog, mapping, topic, Backfill()))
+    return sum(len(tables) for _, tables in _groups(catalog, mapping, topic, Hole("history")))
 
 
 def _groups(
-    catalog: Catalog, mapping: MappingSettings, topic: Topic, wanted: Backfill
+    catalog: Catalog, mapping: MappingSettings, topic: Topic, wanted: Hole
 ) -> Iterator[tuple[str | None, list[str]]]:
     """The copier's own listing, so that both choose the same tables."""
     for vgroup in topic.vgroups:
@@ -46,7 +46,7 @@ def _groups(
             listing.drop(len(group[1]))
 
 
-def _count(catalog: Catalog, topic: Topic, stable: str | None, tables: list[str], wanted: Backfill) -> int:
+def _count(catalog: Catalog, topic: Topic, stable: str | None, tables: list[str], wanted: Hole) -> int:
     name, parsed = topic.table or stable or tables[0], TopicSql.parse(topic.sql)
     if (description := catalog.describe(topic.database, name)) is None:
         return 0

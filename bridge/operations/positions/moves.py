@@ -10,6 +10,7 @@ from bridge.errors import StopError
 from bridge.mirror.acquire import Lease
 from bridge.mirror.checkpoint import Checkpoint, Committed
 from bridge.mirror.commands import Change
+from bridge.mirror.holes import Hole, with_hole
 from bridge.mirror.ports import WalRange
 from bridge.operations.positions.editor import CheckpointEditor
 from bridge.operations.wording import listed
@@ -97,7 +98,7 @@ def apply(plan: OffsetChanges) -> dict[int, Committed]:
     if not plan.force:
         return editor.change("offsets", changes)
     kept: dict[int, Change] = {v: partial(_refounded, editor, v) for v in editor.topic.vgroups}
-    orphans = _incomplete_in(editor, plan.forgotten)
+    orphans = _holes_in(editor, plan.forgotten)
     forced: dict[int, Change] = {v: partial(_adopting, orphans, c) for v, c in (kept | changes).items()}
     done = editor.change("offsets", forced, force=True)
     # The old checkpoints go last, since a running bridge that found none at all would make a first start.
@@ -109,15 +110,23 @@ def apply(plan: OffsetChanges) -> dict[int, Committed]:
     return {vgroup: done[vgroup] for vgroup in changes}
 
 
-def _incomplete_in(editor: CheckpointEditor, vgroups: Collection[int]) -> set[str]:
+def _holes_in(editor: CheckpointEditor, vgroups: Collection[int]) -> list[Hole]:
     checkpoints = filter(None, map(editor.stored.checkpoint, vgroups))
-    return {table for each in checkpoints if editor.is_ours(each) for table in each.incomplete}
+    return [hole for each in checkpoints if editor.is_ours(each) for hole in each.holes]
 
 
-def _adopting(tables: set[str], change: Change, lease: Lease) -> Checkpoint:
-    """The incomplete tables of a vgroup that was split live on in other vgroups, and still lack rows."""
+def _adopting(orphans: list[Hole], change: Change, lease: Lease) -> Checkpoint:
+    """Hands on the holes of a vgroup that was split, since its tables live on in other vgroups."""
     checkpoint = change(lease)
-    return replace(checkpoint, incomplete=tuple(sorted(tables.union(checkpoint.incomplete))))
+    holes = checkpoint.holes
+    for orphan in orphans:
+        # The other vgroup's journal says nothing about these rows, so a copy begins again.
+        if orphan.cause in ("history", "backfill", "gap", "delete"):
+            hole = replace(orphan.without_progress, journal_from=None)
+        else:
+            hole = Hole("unverified", orphan.tables, orphan.from_time, orphan.to_time)
+        holes = with_hole(holes, replace(hole, sequence=checkpoint.sequence + 1))
+    return replace(checkpoint, holes=holes)
 
 
 def _is_sound(editor: CheckpointEditor, vgroup: int) -> bool:

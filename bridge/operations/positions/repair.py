@@ -4,12 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 
-from bridge.history import named_rows
-from bridge.history.named_rows import Cause, NamedRow
 from bridge.mirror.acquire import Lease
 from bridge.mirror.checkpoint import Checkpoint, Committed
 from bridge.operations.positions import backfill
 from bridge.operations.positions.editor import CheckpointEditor
+from bridge.repair import named_rows
+from bridge.repair.named_rows import Cause, NamedRow
 
 Row = tuple[str, int, int | bytes | None]
 """A table, a timestamp, and any composite key."""
@@ -32,7 +32,7 @@ class Repair:
 
     def run(self) -> Iterator[backfill.Progress]:
         """Ends when every vgroup has sent its rows, and raises if one will not."""
-        backfill.check_possible(self._editor)
+        backfill.check_possible(self._editor, "verify")
         waiting = self._by_vgroup()
         total, done = sum(map(len, waiting.values())), 0
         while waiting:
@@ -42,7 +42,7 @@ class Repair:
             for vgroup, count in counts.items():
                 requested |= self._request(vgroup, waiting[vgroup][:count])
             waiting = {vgroup: rest for vgroup, rows in waiting.items() if (rest := rows[counts[vgroup] :])}
-            for step in backfill.follow(self._editor, requested) if requested else ():
+            for step in backfill.follow(self._editor, requested, "verify") if requested else ():
                 rows = done + round(step.share * sum(counts.values()))
                 yield replace(step, share=rows / total, rows=rows)
             done += sum(counts.values())
@@ -70,11 +70,12 @@ class Repair:
         def change(lease: Lease) -> Checkpoint:
             nonlocal rows
             checkpoint = editor.current(vgroup, lease)
-            backfill.check_free(editor, checkpoint)
+            backfill.check_free(editor, checkpoint, "verify")
             if not (rows := still_wanted()):
                 return checkpoint
+            hole = named_rows.hole_of(rows, editor.mapping.history_rows_per_s)
             return replace(
-                checkpoint, backfill=named_rows.backfill_of(rows, editor.mapping.history_rows_per_s)
+                checkpoint, holes=(*checkpoint.holes, replace(hole, sequence=checkpoint.sequence + 1))
             )
 
         # This leaves little to read while the worker is fenced.

@@ -16,14 +16,16 @@ import fastavro
 
 from bridge.config.mapping import MappingSettings
 from bridge.errors import BridgeError, StopError
-from bridge.history.copier import SqlCopier, check_copyable
-from bridge.mirror.checkpoint import Backfill
+from bridge.mirror.holes import Hole
 from bridge.mirror.ports import Output, Topic
 from bridge.operations.coverage import MAX_FAMILIES, family_names
 from bridge.operations.positions.wal import WalInspector
 from bridge.operations.preview.dry_run import DryRun, Outline
 from bridge.operations.protection import Protection, foresee
 from bridge.records.converter import RowConverter
+from bridge.repair.chunked import Means
+from bridge.repair.holes import HoleRepair
+from bridge.repair.selection import check_copyable
 from bridge.service.wiring import Wiring
 from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.own_topics import rows_topic
@@ -136,13 +138,13 @@ def _from_storage(catalog: Catalog, topic: Topic, dry_run: DryRun) -> Outputs:
         return
     deadline = time.monotonic() + _SEARCH_S
     for vgroup in topic.vgroups:
-        copier = SqlCopier(dry_run.conversion, catalog, vgroup)
-        cursor: str | None = ""
-        while cursor is not None and time.monotonic() < deadline:
-            # A rate keeps the chunks small.
-            chunk = copier.chunk(Backfill(rows_per_s=1000, cursor=cursor))
-            cursor = chunk.cursor
-            yield chunk.output
+        means = Means(dry_run.conversion, vgroup, lambda: catalog, None, time)
+        # A rate keeps the chunks small.
+        repair, is_last = HoleRepair(means, Hole("history", rows_per_s=1000)), False
+        while not is_last and time.monotonic() < deadline:
+            if repair.read([]) and (chunk := repair.finish([])):
+                is_last = chunk.is_last
+                yield chunk.output
 
 
 def _decode(value: bytes, dry_run: DryRun) -> Any:

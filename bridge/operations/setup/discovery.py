@@ -13,10 +13,10 @@ from typing import Any
 
 from bridge.config.mapping import MAPPING_NAME, MappingSettings
 from bridge.errors import RefusedError, StopError
-from bridge.history.copier import check_copyable
 from bridge.mirror.ports import Topic
 from bridge.operations.coverage import Coverage, normal_tables, stored_stables, virtual_note
 from bridge.operations.wording import some_of
+from bridge.repair.selection import check_copyable
 from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.own_topics import changes_topic, rows_topic
 from bridge.tdengine.topic_sql import TopicSql

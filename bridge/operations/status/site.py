@@ -16,8 +16,8 @@ from bridge.mirror.audit import AuditStatus
 from bridge.mirror.checkpoint import Identity
 from bridge.mirror.mapping import expiry_advice
 from bridge.mirror.ports import Topic
-from bridge.mirror.status import headroom_s
-from bridge.mirror.wording import incomplete_advice
+from bridge.mirror.status import first_copy, headroom_s, incomplete_tables, shown
+from bridge.mirror.wording import holes_advice
 from bridge.offsets.replicas import ReplicaStatuses
 from bridge.operations.status.live import Live, Report
 from bridge.operations.status.snapshots import MappingSnapshot, take_snapshots
@@ -40,6 +40,8 @@ class VgroupState:
     wal_headroom_s: float | None = None
     wal_expired: bool = False
     """Known only for a vgroup with no owner. An owner stops, or does as `on_gap` says."""
+    holes: Sequence[dict[str, Any]] = ()
+    """The fields of each `Hole`."""
     backfill: dict[str, Any] | None = None
     incomplete: Sequence[str] = ()
     """The tables that may lack rows in Kafka. `*` stands for those that are too many to name."""
@@ -145,13 +147,9 @@ def _mapping(snapshot: MappingSnapshot, live: Live | None, unix_time: float) -> 
 
 
 def _claimed(claim: Report, stored: VgroupState) -> VgroupState:
-    """What the owner reports. A field that its release does not have keeps the stored value."""
-    live = {key: claim[key] for key in asdict(stored) if key in claim}
-    # A worker that could not acquire knows no position.
-    if claim["offset"] is None:
-        live = {key: live[key] for key in ("owner", "state", "reason")}
-    too_old = AuditStatus("unavailable", f"{claim['owner']} runs a release that has no audit. Upgrade it.")
-    live["audit"] = claim.get("audit") or asdict(too_old)
+    """Gives what the owner reports. A worker that could not acquire knows no position and no holes."""
+    keys = ("owner", "state", "reason", "audit") if claim["offset"] is None else asdict(stored)
+    live = {key: claim[key] for key in keys if key in claim}
     return replace(stored, wal_expired=False, **live)
 
 
@@ -165,15 +163,17 @@ def _stored(snapshot: MappingSnapshot, vgroup: int, idle: State, unix_time: floa
     topic, checkpoint = snapshot.topic, snapshot.stored.checkpoint(vgroup)
     if checkpoint is None:
         return VgroupState(vgroup, None, idle, offset=snapshot.stored.position(vgroup))
-    incomplete = checkpoint.incomplete
+    holes = shown(checkpoint.holes)
+    copy = first_copy(holes)
     state = VgroupState(
         vgroup,
         None,
         idle if checkpoint.state == "running" else checkpoint.state,
-        checkpoint.reason or (incomplete_advice(snapshot.mapping.name, incomplete) if incomplete else None),
+        checkpoint.reason or holes_advice(snapshot.mapping.name, holes),
         checkpoint.offset,
-        backfill=asdict(checkpoint.backfill) if checkpoint.backfill else None,
-        incomplete=incomplete,
+        holes=[asdict(hole) for hole in holes],
+        backfill=asdict(copy) if copy else None,
+        incomplete=incomplete_tables(holes),
     )
     if topic is None:
         return state

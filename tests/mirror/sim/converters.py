@@ -1,24 +1,30 @@
-"""Converters, real and plain, a plain copier, and how the judge reads what they make."""
+"""Converters, real and plain, the repairers that go with them, and how the judge reads what they make."""
 
 import io
 import json
 import re
+from dataclasses import replace
+from functools import partial
 
 import fastavro
 
+from bridge.audit.auditor import Auditor
 from bridge.config.mapping import MappingSettings
 from bridge.errors import RetryError
+from bridge.mirror.holes import NO_JOURNAL
 from bridge.mirror.ports import Batch, Chunk, Output
 from bridge.output.destinations import Limits
 from bridge.output.schemas import Version
 from bridge.records.conversion import Conversion
 from bridge.records.converter import RowConverter
 from bridge.records.publisher import Publisher
+from bridge.repair.chunked import Means
+from bridge.repair.repairer import SqlRepairer
 from bridge.tdengine.catalog import Catalog
 
 GAPS = "dead-letters"
 _MARK = re.compile(rb"row#(\d+);")
-_MAPPING = MappingSettings(tmq_topic="readings")
+EVENTS = "events"
 _CHUNK_ROWS = 4
 
 
@@ -49,22 +55,47 @@ class PlainConverter:
         return Output([Batch([record], [])], gaps=1)
 
 
-class PlainCopier:
+class PlainRepairer:
+    """A `Repairer` for a mapping with no audit. It takes the stored rows from the writers' log."""
+
     def __init__(self, plant, process, vgroup):
+        self._where = plant, process, vgroup
+
+    def journal_end(self):
+        return NO_JOURNAL
+
+    def begin(self, hole):
+        return _PlainRepair(*self._where, hole)
+
+
+class _PlainRepair:
+    def __init__(self, plant, process, vgroup, hole):
         self._plant = plant
         self._process = process
         self._vgroup = vgroup
+        self._hole = hole
+        self._rows = []
 
-    def chunk(self, backfill):
+    def read(self, pending):
         self._process.at("sql.chunk")
         if not self._plant.model.running:
             raise RetryError("TDengine is unreachable")
-        first = int(backfill.cursor or backfill.from_time or 0)
-        rows = [write for write in self._plant.stored(self._vgroup).values() if write.time_ms >= first]
-        cursor = str(rows[_CHUNK_ROWS].time_ms) if len(rows) > _CHUNK_ROWS else None
-        output = _output([write.serial for write in rows[:_CHUNK_ROWS]], [("tmq.backfill", "1")])
+        first = int(self._hole.cursor or self._hole.from_time or 0)
+        self._rows = [write for write in self._plant.stored(self._vgroup).values() if write.time_ms >= first]
         self._process.at("sql.has_read")
-        return Chunk(output, cursor, 0)
+        return True
+
+    def finish(self, pending):
+        sent, later = self._rows[:_CHUNK_ROWS], self._rows[_CHUNK_ROWS:]
+        output = _output([write.serial for write in sent], [("tmq.backfill", "1")])
+        output.history_rows = output.rows
+        if not later:
+            return Chunk(output, None, is_last=True)
+        self._hole = replace(self._hole, cursor=str(later[0].time_ms), rows=self._hole.rows + len(sent))
+        return Chunk(output, self._hole, is_last=False)
+
+    def committed(self, journal):
+        """There is no journal."""
 
     def close(self):
         """There is nothing to release."""
@@ -73,17 +104,21 @@ class PlainCopier:
 class Schemas:
     """A `SchemaStore` and `Destinations` for the real converter, and a reader of its records."""
 
-    def __init__(self):
+    def __init__(self, clock):
+        self.down_until = 0
+        self._clock = clock
         self._versions = []
         self._parsed = []
 
     def history(self, topic, record):
-        return list(self._versions)
+        self._require_up()
+        return [version for subject, version in self._versions if subject == (topic, record)]
 
     def publish(self, topic, record, schema):
-        self._versions.append(Version(schema, bytes([0, len(self._versions)])))
+        self._require_up()
+        self._versions.append(((topic, record), Version(schema, bytes([0, len(self._versions)]))))
         self._parsed.append(fastavro.parse_schema(schema))
-        return self._versions[-1]
+        return self._versions[-1][1]
 
     def for_rows(self, topic):
         return Limits()
@@ -93,34 +128,86 @@ class Schemas:
     def decode(self, value):
         return fastavro.schemaless_reader(io.BytesIO(value[2:]), self._parsed[value[1]])
 
+    def _require_up(self):
+        if self._clock.now < self.down_until:
+            raise RetryError("The schema registry is unreachable")
+
+
+class _YieldingCatalog(Catalog):
+    """Lets other threads run around each statement."""
+
+    def __init__(self, model, process):
+        super().__init__(model.connect)
+        self._process = process
+
+    def blocks(self, sql):
+        self._process.at("sql", sql)
+        answer = super().blocks(sql)
+        self._process.at("sql.answered")
+        return answer
+
 
 class Converters:
-    """With `schemas`, live rows go through the real `RowConverter`."""
+    """With `schemas`, they are the real converter and repairer. With a `journal`, there is the audit too."""
 
-    def __init__(self, plant, process, schemas):
+    def __init__(self, plant, process, schemas, journal):
         self._plant = plant
         self._process = process
-        self._shared = schemas and Conversion(
+        self._journal = journal
+        # Small transactions make a copy take several chunks.
+        self._mapping = MappingSettings(
+            tmq_topic="readings",
+            meta_topic=EVENTS if plant.topic.with_meta else None,
+            commit_bytes=200,
+            audit={"interval_s": 3, "sweep_period_s": 10},
+        )
+        self.shared = schemas and Conversion(
             site="site",
-            mapping=_MAPPING,
+            mapping=self._mapping,
             topic=plant.topic,
             dead_letter_topic=GAPS,
             catalog=Catalog(plant.model.connect),
             destinations=schemas,
             publisher=Publisher(schemas),
             reads_database=plant.topic.kind != "query",
+            keeps_journal=journal is not None,
         )
 
     def converter(self, vgroup):
-        converter = RowConverter(self._shared, vgroup) if self._shared else PlainConverter(self._plant)
+        converter = RowConverter(self.shared, vgroup) if self.shared else PlainConverter(self._plant)
         return _YieldingConverter(converter, self._process)
 
-    def copier(self, vgroup):
-        return PlainCopier(self._plant, self._process, vgroup)
+    def repairer(self, vgroup, has_journal):
+        if not self.shared:
+            return PlainRepairer(self._plant, self._process, vgroup)
+        open_journal = partial(self.open, vgroup) if has_journal else None
+        return SqlRepairer(Means(self.shared, vgroup, self._catalog, open_journal, self._process.scheduler))
 
     def heartbeat(self, beat):
         self._plant.claims += [beat] * (beat.complete_until is not None)
         return Output()
+
+    def auditor(self):
+        if self._journal is None:
+            return None
+        catalogs, clock = (self._catalog(), self.shared.catalog), self._process.scheduler
+        return Auditor(self._mapping, self, *catalogs, lambda _: self.shared, self._add_wal_entry, clock)
+
+    def ensure(self, vgroup, vgroups):
+        """With the next two, this makes it the `JournalStore` as its process sees it."""
+
+    def batch(self, vgroup, scope, step):
+        return self._journal.batch(vgroup, scope, step)
+
+    def open(self, vgroup):
+        return self._journal.open(vgroup, self._process.at)
+
+    def _catalog(self):
+        return _YieldingCatalog(self._plant.model, self._process)
+
+    def _add_wal_entry(self, topic):
+        for wal in self._plant.wals.values():
+            wal.append()
 
 
 class _YieldingConverter:

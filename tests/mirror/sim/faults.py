@@ -1,7 +1,7 @@
 """What a seed can do to a world. Each public method is one kind of fault."""
 
+from bridge.devstack.simulator.losses import losing
 from bridge.errors import RetryError
-from bridge.mirror.checkpoint import Backfill
 from tests.mirror.sim.kafka import COMMIT_STEPS, LATE_STEPS
 
 _FALLIBLE = (
@@ -17,6 +17,7 @@ _FALLIBLE = (
     ),
     *("kafka.cluster", "kafka.open", "kafka.read", "kafka.has_read", *COMMIT_STEPS),
     *("redis.load", "redis.save", "redis.saved", "convert", "sql.chunk", "sql.has_read"),
+    *("sql", "sql.answered", "journal.end", "journal.read"),
 )
 _POINTS = (*_FALLIBLE, "kafka.close", "tmq.close")
 _READS = (
@@ -169,7 +170,20 @@ class Faults:
         self._world.command(vgroup, offset=self._offset(vgroup), written_after=None)
 
     def backfill(self):
-        self._world.command(self._vgroup(), backfill=Backfill(rows_per_s=self._chance.choice((None, 20))))
+        self._world.backfill(self._vgroup(), rows_per_s=self._chance.choice((None, 20)))
+
+    def registry_down(self):
+        if self._world.schemas:
+            self._world.schemas.down_until = self._soon()
+
+    def lose_a_row(self):
+        """TDengine stores it, and TMQ never shows it. Only the audit can notice, once it has its floors."""
+        world, vgroup = self._world, self._vgroup()
+        audits = [v.audit.state for status in world.statuses() for v in status.vgroups if v.vgroup == vgroup]
+        if self._model.running and "running" in audits and vgroup not in world.judge.skipping:
+            with losing(self._model, "db"):
+                world.plant.write(vgroup)
+            world.judge.lost_silently(world.plant.writes[-1])
 
     def _set_tag(self, table):
         if self._model.running:

@@ -17,6 +17,7 @@ TOPICS = {
     "stable": "AS STABLE db.meters",
     "database": "AS DATABASE db",
     "meta": "WITH META AS STABLE db.meters",
+    "tagged": "WITH META AS STABLE db.meters WHERE site < 9",
     "query": "AS SELECT ts, mark, tbname FROM db.meters",
     "filter": "AS SELECT ts, mark, tbname FROM db.meters WHERE wanted = 1",
 }
@@ -97,7 +98,7 @@ class Plant:
         while min(map(len, self.tables.values())) < 2:
             self.add_table()
         self._scheduler = scheduler
-        self._alterations = self._last_ms = 0
+        self.alterations = self._last_ms = 0
 
     def write(self, vgroup, rows=1, over=None, tables=1):
         """One insert of new rows for some tables, or of a new value for the row of the write `over`."""
@@ -147,7 +148,7 @@ class Plant:
         self.tag_changes[table] += 1
 
     def alter(self):
-        self._alterations += 1
+        self.alterations += 1
         change = f"ADD COLUMN note {self._note_type}" if self._note_type else "DROP COLUMN note"
         self.model.execute(f"ALTER STABLE db.meters {change}")
 
@@ -183,7 +184,7 @@ class Plant:
 
     @property
     def _note_type(self):
-        return _NOTE_TYPES[self._alterations % len(_NOTE_TYPES)]
+        return _NOTE_TYPES[self.alterations % len(_NOTE_TYPES)]
 
     def _fresh_time(self):
         self._last_ms = max(self._last_ms + 1, int(self._scheduler.time() * 1000))

@@ -4,6 +4,7 @@ import random
 from collections import Counter
 from functools import partial
 
+from bridge.mirror.holes import of_cause
 from tests.mirror.sim.faults import KINDS, TABLE_CHANGES, Faults
 from tests.mirror.sim.plant import TOPICS
 from tests.mirror.sim.world import World
@@ -25,6 +26,7 @@ def run_seed(seed, trace=None):
         commits=judge.commits,
         gaps=len(judge.gaps),
         given_up_rows=len(judge.lost),
+        repaired_rows=len(judge.repaired),
         stops=len(judge.stops),
         stale_messages=world.plant.model.stale_served,
     )
@@ -44,6 +46,7 @@ def _setting(chance, trace):
         "kind": pick(list(TOPICS)),
         "vgroups": pick((1, 1, 2, 2, 3)),
         "avro": chance.random() < 0.1,
+        "audit": chance.random() < 0.4,
         "model": {
             "max_rows": pick((1, 3, 4096)),
             "stale": pick((None, None, True, False)),
@@ -120,7 +123,8 @@ def _calm(world):
     def has_settled():
         if any(not thread.dead and thread.process.alive for thread in world.commands):
             return False
-        if not _operate(world) and world.has_reached(ends):
+        has_holes = any(checkpoint.holes for checkpoint in world.judge.checkpoints.values())
+        if not (_operate(world) or has_holes or world.judge.awaits_audit) and world.has_reached(ends):
             return all(mirror.done for mirror in world.leaving.values())
         if plant.topic.kind == "query":
             # Only a WAL that grows shows that a query topic's request is held.
@@ -128,7 +132,8 @@ def _calm(world):
                 wal.append()
         return False
 
-    world.until(has_settled, step_s=0.5)
+    # The audit leaves a timestamp alone for up to 75 s.
+    world.until(has_settled, step_s=0.5, limit_s=150 if world.judge.awaits_audit else 60)
     world.judge.conclude()
     world.run(0)
 
@@ -151,4 +156,12 @@ def _operate(world):
             world.command(
                 vgroup, force=world.judge.uncertain, state="running", offset=max(begin, checkpoint.offset)
             )
+        elif checkpoint and _needs_backfill(world, checkpoint.holes):
+            world.backfill(vgroup)
     return len(world.commands) > before
+
+
+def _needs_backfill(world, holes):
+    """The audit closes the holes of changing tags. With no audit, they wait for a person too."""
+    causes = ("unverified",) if world.journal else ("unverified", "tags")
+    return of_cause(holes, *causes) and not of_cause(holes, "backfill")

@@ -8,10 +8,12 @@ from dataclasses import replace
 from bridge.errors import RetryError, StopError
 from bridge.mirror import commands
 from bridge.mirror.checkpoint import Checkpoint
+from bridge.mirror.holes import COPIED, Hole, of_cause
 from bridge.mirror.mapping import Mirror
 from bridge.mirror.policy import Policy
 from bridge.mirror.ports import Ports
 from tests.mirror.sim.converters import Converters, Schemas
+from tests.mirror.sim.journal import Journal
 from tests.mirror.sim.judge import OPERATOR, Judge
 from tests.mirror.sim.kafka import Broker, FakeLog
 from tests.mirror.sim.plant import Plant
@@ -51,7 +53,10 @@ class _Telemetry:
 
 
 class World:
-    def __init__(self, seed=0, kind="stable", vgroups=1, avro=False, model=None, trace=None, **policy):
+    def __init__(
+        self, seed=0, kind="stable", vgroups=1, avro=False, audit=False, model=None, trace=None, **policy
+    ):
+        """With `avro` it runs the real converter and repairer, and with `audit` the real audit as well."""
         self.chance = random.Random(seed)
         self.scheduler = scheduler = Scheduler(self.chance)
         scheduler.trace = trace
@@ -59,9 +64,10 @@ class World:
         self.policy = replace(_POLICY, **policy)
         self.plant = Plant(scheduler, kind, vgroups, **model or {})
         self.vgroups = list(self.plant.wals)
-        self._schemas = Schemas() if avro else None
-        self.judge = Judge(self.plant, self.policy, self._schemas)
-        self.kafka = Broker(scheduler, TRANSACTION_TIMEOUT_S, self.judge.committed)
+        self.schemas = Schemas(scheduler) if avro or audit else None
+        self.journal = Journal(scheduler) if audit else None
+        self.judge = Judge(self.plant, self.policy, self.schemas, audit)
+        self.kafka = Broker(scheduler, TRANSACTION_TIMEOUT_S, self._committed)
         self.kafka.on_time_out = self.judge.timed_out
         self.redis = Store(scheduler)
         self.telemetry = _Telemetry()
@@ -89,10 +95,10 @@ class World:
     def start(self):
         self._started += 1
         process = Process(self.scheduler, f"bridge-{self._started}")
-        converters = Converters(self.plant, process, self._schemas)
+        converters = Converters(self.plant, process, self.schemas, self.journal)
         upstream = FakeUpstream(self.plant, process)
         ports = Ports(upstream, lambda *_: converters, *self._stores(process), self.telemetry, self.scheduler)
-        self.mirrors[process] = Mirror(self.policy, ports, process.start)
+        self.mirrors[process] = Mirror(self.policy, ports, process.start, converters.auditor())
         return process
 
     def kill(self, process):
@@ -105,15 +111,21 @@ class World:
         self.leaving[process] = self.mirrors.pop(process)
         self.leaving[process].close()
 
-    def command(self, vgroup, force=False, **changes):
+    def backfill(self, vgroup, **request):
+        self.command(vgroup, copy=Hole("backfill", **request))
+
+    def command(self, vgroup, force=False, copy=None, **changes):
         """Starts an operator's command. One that the bridge refuses changes nothing."""
         process, name = Process(self.scheduler, OPERATOR), f"command-{len(self.commands)}"
-        self.scheduler.note(OPERATOR, f"{name} for vgroup {vgroup}: {force=} {changes}")
+        self.scheduler.note(OPERATOR, f"{name} for vgroup {vgroup}: {force=} {copy=} {changes}")
 
         def change(lease):
             first = Checkpoint(lease.identity, self.plant.wals[vgroup].begin, lease.founders)
             moved = {"cut": None} if "offset" in changes else {}
-            return replace(lease.stored.checkpoint if lease.stored else first, **changes, **moved)
+            last = lease.stored.checkpoint if lease.stored else first
+            if copy and not of_cause(last.holes, "backfill"):
+                last = replace(last, holes=(*last.holes, replace(copy, sequence=last.sequence + 1)))
+            return replace(last, **changes, **moved)
 
         def body():
             with suppress(RetryError, StopError):
@@ -137,7 +149,7 @@ class World:
     def has_reached(self, ends):
         for vgroup, end in ends.items():
             stored = self.kafka.last(vgroup)
-            if not stored or stored.checkpoint.offset < end or stored.checkpoint.backfill:
+            if not stored or stored.checkpoint.offset < end or of_cause(stored.checkpoint.holes, *COPIED):
                 return False
             if self.redis.checkpoints.get(vgroup) != stored or self.judge.rest(vgroup, stored.checkpoint):
                 return False
@@ -159,8 +171,14 @@ class World:
         self.judge.conclude()
         self.run(0)
 
+    def _committed(self, transaction):
+        if self.journal:
+            records = (record for records, _ in transaction.batches for record in records)
+            self.journal.append(value for topic, _, value, _ in records if topic == Journal.name)
+        self.judge.committed(transaction)
+
     def _standing(self):
-        committed = {vgroup: (c.offset, c.state) for vgroup, c in self.judge.checkpoints.items()}
+        committed = {vgroup: (c.offset, c.state, c.holes) for vgroup, c in self.judge.checkpoints.items()}
         bridges = [(s.state, s.reason, [(v.vgroup, v.state) for v in s.vgroups]) for s in self.statuses()]
         return f"committed {committed}, bridges {bridges}"
 

@@ -1,7 +1,4 @@
-"""A copy of single rows, which `verify --repair` asks for. Its cursor lists those that are still to be sent.
-
-To a release that knows no such copy, it is one of a table that cannot exist. That release ends it at once.
-"""
+"""The rows that `verify --repair` has found lacking. A hole's cursor lists those still to be sent."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -10,8 +7,8 @@ from itertools import accumulate, groupby, pairwise
 from typing import Literal, NamedTuple, Self, get_args
 
 from bridge.errors import StopError
-from bridge.history.cursor import UNREADABLE, Cursor
-from bridge.mirror.checkpoint import NO_TABLE, Backfill
+from bridge.mirror.holes import Hole
+from bridge.repair.cursor import UNREADABLE, Cursor
 
 # Every commit writes the cursor to Kafka and Redis, and every status holds it.
 MAX_CURSOR_BYTES = 128 << 10
@@ -46,10 +43,11 @@ class TableRows:
         return replace(self, times=self.times[part], keys=self.keys[part])
 
 
-def backfill_of(rows: Sequence[NamedRow], rows_per_s: float | None) -> Backfill:
-    """Its range of time only tells a copy that replaces it, as after a gap, how far back to go."""
-    times = [row.time for row in rows]
-    return Backfill(min(times), max(times) + 1, NO_TABLE, rows_per_s, dumps(_by_table(rows)))
+def hole_of(rows: Sequence[NamedRow], rows_per_s: float | None) -> Hole:
+    times, cursor = [row.time for row in rows], dumps(_by_table(rows))
+    return Hole(
+        "verify", (), min(times), max(times) + 1, lacking=len(rows), rows_per_s=rows_per_s, cursor=cursor
+    )
 
 
 def fitting(rows: Sequence[NamedRow]) -> int:

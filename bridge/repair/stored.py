@@ -1,20 +1,20 @@
-"""What the audit asks TDengine about the stored rows."""
+"""What the audit and its comparisons ask TDengine about the stored rows."""
 
 import re
-import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from bridge.blocks.columns import Description
 from bridge.blocks.scan import Scan, scan_result
-from bridge.history.selection import Selection
 from bridge.records.conversion import Conversion
-from bridge.records.digest import EARLIEST, LATEST, aggregates, digested_columns, weight
+from bridge.records.digest import EARLIEST, LATEST, aggregates, summed_columns, weight
+from bridge.repair.selection import Selection
 from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.errors import MissingError
 from bridge.tdengine.sql import MAX_NAMES, identifier, literal, literal_list
 from bridge.tdengine.topic_sql import TopicSql
+from bridge.tdengine.topics import QueryTopic
 
 Tables = dict[str, dict[bytes, int]]
 """By the supertable or table that a query names: its tables, each with its time of creation in ms."""
@@ -29,6 +29,8 @@ def obstacle(shared: Conversion, catalog: Catalog) -> str | None:
     topic = shared.topic
     if topic.kind != "query":
         return None
+    if isinstance(topic, QueryTopic) and topic.zone_problem:
+        return f"The query topic cannot be run as a query: {topic.zone_problem}."
     remedy = "Create the topic again without that, or use a `database` mapping."
     if (description := catalog.describe(topic.database, topic.table) if topic.table else None) is None:
         return "The catalog does not tell which table the query topic reads. Use a `database` mapping."
@@ -45,7 +47,7 @@ def obstacle(shared: Conversion, catalog: Catalog) -> str | None:
 
 
 class StoredRows:
-    """Used on the audit's thread. Each range of timestamps includes both its ends.
+    """One thread uses it. Each range of timestamps includes both its ends.
 
     A supertable that is dropped meanwhile has no rows. A change of its columns raises a RetryError.
     """
@@ -63,13 +65,15 @@ class StoredRows:
             return self
         return StoredRows(replace(self.shared, topic=replace(self._topic, sql="")), self._catalog)
 
-    def tables(self, vgroups: Collection[int]) -> dict[int, Tables]:
-        """Those that the mapping mirrors now."""
+    def tables(self, vgroups: Collection[int], names: list[str] | None = None) -> dict[int, Tables]:
+        """Lists the tables that the mapping mirrors now, or just those of them that have these names."""
         topic, mapping = self._topic, self.shared.mapping
         # Virtual tables hold no rows of their own.
         where = f"`db_name` = {literal(topic.database)} AND `type` IN ('CHILD_TABLE', 'NORMAL_TABLE')"
         if topic.table is not None:
             where += f" AND (`stable_name` = {literal(topic.table)} OR `table_name` = {literal(topic.table)})"
+        if names:
+            where += f" AND `table_name` IN {literal_list(names)}"
         passing = self._passing() if self.has_tag_filter else None
         # The server lists every vgroup's tables whichever are asked for, so one statement takes them all.
         scan = self._catalog.scan(
@@ -92,11 +96,11 @@ class StoredRows:
         }
 
     def sums(self, source: str, first: int, last: int, tables: list[bytes] | None) -> tuple[Scan, list[int]]:
-        """For `Balance.add_stored`. Without `tables` it covers those of every vgroup."""
+        """For `TableChecksums.add_stored`. Without `tables` it covers those of every vgroup."""
         if (description := self._describe(source)) is None:
             return scan_result([], 0), []
         family = self.shared.chooser.family(source, description)
-        columns = [] if family.is_query else digested_columns(family)
+        columns = [] if family.is_query else summed_columns(family)
         time = identifier(description.columns[0].name)
         items = ["COUNT(*)", f"SUM(CAST({time} AS BIGINT))"]
         items += [item for column in columns for item in aggregates(column, identifier(column.name))]
@@ -140,14 +144,14 @@ class StoredRows:
         names = self._catalog.selected_names(self._topic.name) if self._topic.kind == "query" else ()
         return Selection(self.shared, self._catalog, source, description, names)
 
-    def kept_from(self) -> int:
+    def kept_from(self, unix_time: float) -> int:
         """The database's KEEP has removed no row with this timestamp or a later one."""
         found = self._catalog.system("ins_databases", ["keep"], name=self._topic.database)
         if not found:
             raise MissingError(f"The database {self._topic.database!r} was dropped")
         longest = found[0][0].rpartition(",")[2]
         keep_s = int(longest.rstrip("mhd")) * _UNIT_S.get(longest[-1], _UNIT_S["d"])
-        return int(time.time() - keep_s + _KEEP_MARGIN_S) * self.ticks_a_second
+        return int(unix_time - keep_s + _KEEP_MARGIN_S) * self.ticks_a_second
 
     @property
     def has_tag_filter(self) -> bool:
@@ -194,7 +198,8 @@ class StoredRows:
 
 
 def _between(time: str, first: int, last: int) -> list[str]:
-    return [f"{time} >= {first}"] * (first > EARLIEST) + [f"{time} <= {last}"] * (last < LATEST)
+    tests = [f"{time} >= {first}"] if first > EARLIEST else []
+    return [*tests, f"{time} <= {last}"] if last < LATEST else tests
 
 
 def _among(tables: list[bytes] | None) -> list[str]:

@@ -2,21 +2,20 @@
 
 import json
 import secrets
-import time
 import zlib
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
 from itertools import islice
 from typing import Any, Literal, NamedTuple
 
 from bridge.errors import BridgeError
-from bridge.kafka.journal import JournalExpiredError, JournalTopic
-from bridge.kafka.journal_format import Flag, JournalRecord
-from bridge.mirror.checkpoint import ALL_TABLES, MAX_INCOMPLETE
-from bridge.records.digest import EARLIEST, Kind
-from bridge.records.journal import Balance, totals_by_span
+from bridge.kafka.journal_format import Flag, JournalExpiredError, JournalRecord
+from bridge.mirror.checkpoint import ALL_TABLES
+from bridge.mirror.holes import Cause, Hole, Holes
+from bridge.mirror.ports import Clock
+from bridge.records.journal import totals_by_span
+from bridge.repair.index import Journal
 
 RECENT_S = 600
 """A timestamp counts as recent if it lay no further back than this when its row was written."""
@@ -24,6 +23,8 @@ _MINUTES_AHEAD = 2 * 24 * 60
 _FLOORS_A_NOTE = 500
 _FIRST_SEARCH = 4096
 _LISTINGS = 32
+# Each step of a reading costs a new fetch, and holds up the other vgroups' audits.
+_STEP_BYTES = 32 << 20
 # A new leader's clock may be behind the last one's.
 _CLOCKS_APART_MS = 60_000
 _KEYS, _VALUES = 2**64, 2**32
@@ -35,14 +36,14 @@ class Floor(NamedTuple):
     created: int
     """The table's time of creation, which tells it from a later table of its name."""
     rows: int = 0
-    """How many it had at the state's last count, less those that Kafka was known to lack."""
+    """How many it had at the state's last count."""
 
 
 Floors = dict[bytes, Floor]
 
 
 class NewBeginningError(BridgeError):
-    """The journal has a hole, so what came before it says nothing about the stored rows."""
+    """The journal has a break, so what came before it says nothing about the stored rows."""
 
 
 @dataclass(slots=True)
@@ -56,7 +57,7 @@ class Minute:
 
 @dataclass(slots=True)
 class State:
-    """Format 1 of the audit's state. Offsets are the journal's, and times are Unix times."""
+    """The audit's state, as it is saved. Offsets are the journal's, and times are Unix times."""
 
     start: int
     """From here on, the journal has every row that was mirrored and lies above its table's floor."""
@@ -84,63 +85,80 @@ class State:
     """When the journal last got a drop."""
     passed_at: float | None = None
     swept_at: float | None = None
-    named_before: list[str] = field(default_factory=list)
-    """Tables that were incomplete when the floors were taken. The audit cannot make these whole."""
-    unrepaired: dict[str, int] = field(default_factory=dict)
-    """By table, the rows that the audit has found and not sent, mostly because it only reports."""
-    unaccounted: dict[str, int] = field(default_factory=dict)
-    """By table, the rows that Kafka lacks below the floor, where the audit cannot tell which they are."""
+    has_all_rows: bool = False
+    """The journal began with a copy of all stored rows, so it also lists those below the floors."""
     missing_rows: int = 0
     different_rows: int = 0
     surplus_rows: int = 0
 
-    @property
-    def lacking(self) -> Counter[str]:
-        """By table, the rows that Kafka is known to lack. A row can be both unrepaired and unaccounted."""
-        return Counter(self.unrepaired) | Counter(self.unaccounted)
 
-
-class Ledger:
+class JournalReader:
     """Reads one vgroup's journal, and keeps its `State` current. Used on the audit's thread."""
 
-    def __init__(self, topic: JournalTopic, vgroup: int, ticks_a_second: int) -> None:
-        self._topic = topic
-        self._vgroup = vgroup
+    def __init__(self, journal: Journal, ticks_a_second: int, clock: Clock) -> None:
+        self._journal = journal
+        self._clock = clock
         self.minute_ticks = 60 * ticks_a_second
         self.beginnings = 0
-        """Counts the holes that it has met."""
-        self.state = _beginning(0, "needs floors", time.time())
+        """Counts the breaks that it has met."""
+        self.state = _beginning(0, "needs floors", clock.time())
+        self.holes_to_open: Holes = ()
+        """They must be committed with the state, which no longer has what led to them."""
 
     def open(self) -> None:
-        """Makes sure that `read_to` goes on from a part of the journal that Kafka still has."""
-        low, end = self._topic.bounds(self._vgroup)
+        """Makes sure that `read_on` goes on from a part of the journal that Kafka still has."""
+        low, end = self._journal.start(), self._journal.end()
         if not (self.state.position or self.beginnings):
             self.state = self._last_saved(low, end) or self.state
         if not low <= self.state.position <= end:
             self.state.position = low
         if self.state.start < low:
-            self.forget()
+            self.give_up()
 
-    def forget(self) -> None:
-        """For when a part of the journal is gone. Only the rows from now on are audited."""
-        self._begin_again(self.state.position, time.time(), is_whole=False)
+    def give_up(self) -> None:
+        """Begins again because a part of the journal is gone. The rows until now will never be audited."""
+        self._begin_again(self.state.position, self._clock.time(), "needs floors")
+        self.holes_to_open += (Hole("unverified"),)
 
-    def read_to(self, errand: int | None) -> None:
-        """Reads on to the end of the transaction that has committed this errand, or else of the last one."""
-        end = self._topic.bounds(self._vgroup)[1] if errand is None else None
-        with closing(self._topic.read(self._vgroup, self.state.position, end)) as records:
-            for record in records:
-                self._take(record)
-                if record.errand == errand and record.flags & Flag.LAST:
-                    return
+    def read_on(self) -> Generator[float]:
+        """Reads to the end of the last transaction that is committed now."""
+        end = self._journal.end()
+        while self.state.position < end:
+            self.state.position = self._read_part(self.state.position, end, self._take)
+            yield 0
 
-    def records(self, start: int) -> Iterator[JournalRecord]:
-        """Those with entries, from `start` up to where `read_to` has read."""
-        records = self._topic.read(self._vgroup, max(start, self.state.start), self.state.position)
-        return (record for record in records if not record.flags & Flag.NOTE)
+    def read_again(self, start: int, take: Callable[[JournalRecord], object]) -> Generator[float, None, int]:
+        """Hands over the records with entries from `start` to where `read_on` has read. Gives that end."""
 
-    def totals(self, end_minute: int) -> tuple[int, int, int]:
-        """Of keys and values from the oldest minute on, and an offset before which no entry lies there."""
+        def take_entries(record: JournalRecord) -> None:
+            if not record.flags & Flag.NOTE:
+                take(record)
+
+        at = max(start, self.state.start)
+        while at < self.state.position:
+            at = self._read_part(at, self.state.position, take_entries)
+            yield 0
+        return at
+
+    def older_than(self, unix_time: float, take: Callable[[bytes], None]) -> Generator[float, None, int]:
+        """Hands over the chunks that were written before then, and gives the offset after the last."""
+        at, room = self.state.start, _STEP_BYTES
+        while room > 0 and at < self.state.position:
+            with closing(self._journal.read(at, self.state.position)) as records:
+                for record in records:
+                    if record.written_at > unix_time:
+                        return at
+                    if not record.flags & Flag.NOTE:
+                        take(record.body)
+                    at, room = record.offset + 1, room - len(record.body)
+                    if room <= 0:
+                        break
+            room = _STEP_BYTES if room <= 0 else 0
+            yield 0
+        return at
+
+    def totals(self, end_minute: float) -> tuple[int, int, int]:
+        """Gives the recent minutes' totals of keys and checksums, and an offset before their entries."""
         state = self.state
         minutes = [minute for number, minute in state.minutes.items() if number < end_minute]
         offsets = [state.position, state.far_from, *(minute.first_offset for minute in minutes)]
@@ -174,31 +192,35 @@ class Ledger:
                 floors |= {name.encode(): Floor(*floor) for name, *floor in note["floors"]}
                 if len(floors) == note["tables"]:
                     return floors
-        raise JournalExpiredError(f"The topic {self._topic.name} has lost records that the audit needs")
+        raise JournalExpiredError("The journal has lost the audit's floors")
 
-    def notes_of(self, floors: Floors) -> list[bytes]:
-        """Makes these the state's floors. The notes must be committed with or before the state's own."""
-        state, new_id = self.state, secrets.randbits(52)
-        state.floors = (state.position, new_id) if floors else None
-        state.highest_floor = max((floor.time for floor in floors.values()), default=None)
-        rows, notes = ((name.decode(), *known) for name, known in floors.items()), []
+    def notes_of(self, floors: Floors) -> tuple[tuple[int, int] | None, list[bytes]]:
+        """Gives what the state is to have as `floors`, once these notes are committed."""
+        new_id, notes = secrets.randbits(52), []
+        rows = ((name.decode(), *known) for name, known in floors.items())
         while part := list(islice(rows, _FLOORS_A_NOTE)):
             notes.append(_packed({"id": new_id, "tables": len(floors), "floors": part}))
-        return notes
+        return (self.state.position, new_id) if floors else None, notes
 
     def note(self) -> bytes:
         return _packed({"state": asdict(self.state)})
 
-    def _begin_again(self, start: int, at: float, is_whole: bool) -> None:
-        """`is_whole` says that the mirror reads the WAL from the vgroup's creation, and so owes every row."""
+    def _read_part(self, start: int, end: int, take: Callable[[JournalRecord], None]) -> int:
+        """Gives the offset at which to go on."""
+        room = _STEP_BYTES
+        with closing(self._journal.read(start, end)) as records:
+            for record in records:
+                take(record)
+                if (room := room - len(record.body)) <= 0:
+                    return record.offset + 1
+        return end
+
+    def _begin_again(self, start: int, at: float, phase: Literal["needs floors", "auditing"]) -> None:
         old = self.state
-        new = self.state = _beginning(start, "auditing" if is_whole else "needs floors", at)
+        new = self.state = _beginning(start, phase, at)
         new.position, new.last_step = old.position, old.last_step
         new.missing_rows, new.different_rows = old.missing_rows, old.different_rows
         new.surplus_rows = old.surplus_rows
-        if not is_whole:
-            # The new floors will lie above the rows that are known to be lost.
-            new.unaccounted, new.counted_to = dict(old.lacking), old.counted_to
         self.beginnings += 1
 
     def _last_saved(self, low: int, end: int) -> State | None:
@@ -207,13 +229,25 @@ class Ledger:
         while end > low:
             start = max(low, end - size)
             if saved := [note["state"] for note in self._notes(start, end) if "state" in note]:
-                minutes = {int(number): Minute(**totals) for number, totals in saved[-1]["minutes"].items()}
-                return State(**saved[-1] | {"minutes": minutes})
+                return self._state_of(saved[-1])
             end, size = start, 4 * size
         return None
 
+    def _state_of(self, fields: dict[str, Any]) -> State:
+        """With format 1, the state had the rows that Kafka lacks. They become holes."""
+        causes: dict[str, Cause] = {"unrepaired": "audit", "unaccounted": "unverified"}
+        lacking = [(cause, fields.pop(name, {})) for name, cause in causes.items()]
+        lacking.append(("unverified", dict.fromkeys(fields.pop("named_before", ()), 0)))
+        for cause, rows in lacking:
+            if rows:
+                tables = () if ALL_TABLES in rows else tuple(rows)
+                self.holes_to_open += (Hole(cause, tables, lacking=sum(rows.values())),)
+        minutes = {int(number): Minute(**totals) for number, totals in fields["minutes"].items()}
+        fields["minutes"] = minutes
+        return State(**fields)
+
     def _notes(self, start: int, end: int) -> Iterator[dict[str, Any]]:
-        for record in self._topic.read(self._vgroup, start, end):
+        for record in self._journal.read(start, end):
             if record.flags & Flag.NOTE:
                 yield json.loads(zlib.decompress(record.body))
 
@@ -221,8 +255,11 @@ class Ledger:
         follows = tuple(self.state.last_step or ()) == (record.scope, record.start)
         if record.flags & Flag.GAP or (record.flags & Flag.FIRST and not follows):
             # By the record's time, so that restarts before the first pass do not put that pass off.
-            at = min(record.written_at, time.time())
-            self._begin_again(record.offset, at, record.start == 0 and not record.flags & Flag.GAP)
+            at = min(record.written_at, self._clock.time())
+            # A mirror that reads the WAL from the vgroup's creation owes every row, and needs no floors.
+            is_whole = record.start == 0 and not record.flags & Flag.GAP
+            self._begin_again(record.offset, at, "auditing" if is_whole else "needs floors")
+            self.state.has_all_rows = bool(record.flags & Flag.HISTORY)
         state = self.state
         state.position = record.offset + 1
         if not record.flags & Flag.NOTE:
@@ -238,7 +275,7 @@ class Ledger:
         totals, has_drop = totals_by_span(record.body, self.minute_ticks)
         if has_drop:
             state.dropped_at = record.written_at
-        horizon = time.time() // 60 + _MINUTES_AHEAD
+        horizon = self._clock.time() // 60 + _MINUTES_AHEAD
         for number, (keys, values) in totals.items():
             if number > horizon:
                 state.far_from = record.offset if state.far_from is None else state.far_from
@@ -246,16 +283,6 @@ class Ledger:
                 minute = state.minutes.setdefault(number, Minute(0, 0, record.offset))
                 minute.keys = (minute.keys + keys) % _KEYS
                 minute.values = (minute.values + values) % _VALUES
-        if state.unaccounted:
-            self._account_for(record.body)
-
-    def _account_for(self, chunk: bytes) -> None:
-        """Rows that `verify --repair` or a backfill sends are taken to be the lacking ones."""
-        state, wanted = self.state, Balance()
-        for table in state.unaccounted:
-            wanted.want(table.encode(), EARLIEST, state.counted_to)
-        sent = Counter(entry[1].decode() for entry in wanted.entries(chunk) if entry[0] == Kind.STORED)
-        state.unaccounted = dict(Counter(state.unaccounted) - sent)
 
 
 def _beginning(start: int, phase: Literal["needs floors", "auditing"], at: float) -> State:
@@ -268,15 +295,3 @@ def _oldest_minute(unix_time: float) -> int:
 
 def _packed(note: dict[str, Any]) -> bytes:
     return zlib.compress(json.dumps(note, separators=(",", ":")).encode())
-
-
-def bounded(rows: Counter[bytes]) -> dict[str, int]:
-    """For the state. The tables with the fewest rows share one name, so that it cannot grow without end."""
-    named = {table.decode(): count for table, count in (+rows).most_common(MAX_INCOMPLETE)}
-    named.pop(ALL_TABLES, None)
-    rest = (+rows).total() - sum(named.values())
-    return named | ({ALL_TABLES: rest} if rest else {})
-
-
-def by_name(rows: Mapping[str, int]) -> Counter[bytes]:
-    return Counter({table.encode(): count for table, count in rows.items()})

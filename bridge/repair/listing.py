@@ -7,21 +7,21 @@ from operator import itemgetter
 from bridge.config.mapping import MappingSettings, Patterns
 from bridge.config.table_names import exclusion, name_in_patterns
 from bridge.errors import StopError
-from bridge.history.cursor import Cursor
-from bridge.history.tag_choice import with_tags
-from bridge.mirror.checkpoint import Backfill
+from bridge.mirror.holes import Hole
 from bridge.mirror.ports import Topic
+from bridge.repair.cursor import Cursor
+from bridge.repair.tag_choice import with_tags
 from bridge.tdengine.catalog import Catalog
-from bridge.tdengine.sql import literal
+from bridge.tdengine.sql import literal, literal_list
 
 # The server reads all of a database's tables for each page, so pages are large.
 PAGE_TABLES = 50_000
 
 
 class Listing:
-    """A table made after its page was read is left out: all its rows are in the stream.
+    """Lists a hole's tables. One made after its page was read is left out: its rows are in the stream.
 
-    It belongs to one copier, and so to that vgroup's worker thread.
+    It belongs to one repair, and so to that vgroup's worker thread.
     """
 
     def __init__(
@@ -30,15 +30,18 @@ class Listing:
         topic: Topic,
         catalog: Catalog,
         vgroup: int,
-        asked: Backfill,
+        hole: Hole,
         after: Cursor,
     ) -> None:
         self._mapping = mapping
         self._topic = topic
-        self._tags = asked.tags
+        self._tags = hole.tags
         self._catalog = catalog
         self._vgroup = vgroup
-        self._asked = Patterns.model_construct(include=asked.tables or ("*",), exclude=())
+        # Only a person gives patterns. Any other hole has names, which the server can look for.
+        self._names = () if hole.cause == "backfill" else hole.tables
+        patterns = () if self._names else hole.tables
+        self._asked = Patterns.model_construct(include=patterns or ("*",), exclude=())
         self._after: Cursor | None = after
         self._families: deque[tuple[str | None, list[str]]] = deque()
         self._listed = 0
@@ -104,6 +107,9 @@ class Listing:
         ]
         if topic.table is not None:
             parts.append(f"(`stable_name` = {literal(topic.table)} OR `table_name` = {literal(topic.table)})")
+        if self._names:
+            names = literal_list(list(self._names))
+            parts.append(f"(`stable_name` IN {names} OR `table_name` IN {names})")
         later = f"`table_name` > {literal(after.table)}"
         if after.stable is not None:
             stable = literal(after.stable)

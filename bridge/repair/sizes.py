@@ -14,7 +14,7 @@ _SLOW_S = 1
 
 
 class Sizes:
-    """Learns how many tables and rows one statement should ask for. Only one copier's thread uses it."""
+    """Learns how many tables and rows one statement should ask for. Only one repair's thread uses it."""
 
     def __init__(self, chunk_bytes: int) -> None:
         self._chunk_bytes = chunk_bytes

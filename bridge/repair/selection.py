@@ -46,7 +46,7 @@ class Selection:
     """Tags are selected beside the columns, so that a table costs no look-up and no cache.
 
     It holds for one description, and raises MissingError if an answer contradicts that. It belongs to one
-    copier, and so to that vgroup's worker thread.
+    repair, and so to that vgroup's worker thread.
     """
 
     def __init__(

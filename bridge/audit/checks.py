@@ -1,0 +1,162 @@
+"""Compares some tables of one vgroup over a range of time. passes.py and sweeps.py choose which, and when."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from bridge.audit.floors import Counts, floor_of
+from bridge.audit.journal_reader import RECENT_S, Floors, JournalReader
+from bridge.audit.worker_client import Steps, WorkerClient
+from bridge.mirror.holes import Cause, Holes, of_cause
+from bridge.mirror.ports import Clock, Comparison, Purpose, TableRange
+from bridge.records.digest import ANY_TABLE
+from bridge.records.journal import TableChecksums
+from bridge.repair.stored import StoredRows, Tables
+
+# Rows with timestamps near the present are still arriving, so their sums never agree.
+_COOLING_S = 15
+HOT_AHEAD_S = 60
+_TABLES_A_SUM = 1000
+ROWS_A_SUM = 2_000_000
+
+
+def cold_minute(unix_time: float) -> int:
+    """The first minute whose timestamps a check at this time leaves for a later one."""
+    return int(unix_time - _COOLING_S) // 60
+
+
+@dataclass(frozen=True, slots=True)
+class Checker:
+    """Lives as long as its mailbox, and is used on the audit's thread.
+
+    A check first compares sums, and has the repairer compare rows only where those differ. It returns, by
+    table, the rows that Kafka still lacks. The journal has no entry for it before the offset `since`.
+    """
+
+    name: str
+    vgroup: int
+    worker: WorkerClient
+    journal: JournalReader
+    stored: StoredRows
+    clock: Clock
+    purpose: Purpose
+
+    def journalling(self, purpose: Purpose) -> "Checker":
+        """Gives one that only journals rows, and that sees the tables outside a tag filter too."""
+        return replace(self, stored=self.stored.without_tag_filter(), purpose=purpose)
+
+    def holes(self, *causes: Cause) -> Holes:
+        return of_cause(self.worker.mailbox.checkpoint.holes, *causes)
+
+    def tables(self) -> Tables:
+        return self.stored.tables([self.vgroup])[self.vgroup]
+
+    def tables_of(self, holes: Holes) -> Tables:
+        names = [table for hole in holes for table in hole.tables]
+        if not all(hole.tables for hole in holes):
+            return self.tables()
+        return self.stored.tables([self.vgroup], names)[self.vgroup] if names else {}
+
+    def ticks(self, unix_time: float) -> int:
+        return int(unix_time * 1000) * self.stored.ticks_a_second // 1000
+
+    def above_floors(self, tables: Tables, floors: Floors, first: int, last: int) -> list[TableRange]:
+        """Gives each table's part of a range, less what KEEP may have removed."""
+        first = max(first, self.stored.kept_from(self.clock.time())) if tables else first
+        return [
+            TableRange(source, table, low, last)
+            for source, created in tables.items()
+            for table, at in created.items()
+            if (low := max(first, floor_of(floors, table, at) + 1)) <= last
+        ]
+
+    def check(self, tables: Tables, floors: Floors, first: int, last: int, since: int) -> Counts:
+        """One statement has one lower bound, so tables with close floors are summed from the highest of them.
+
+        The part of each table between its own floor and that bound is compared row by row.
+        """
+        if not (ranges := self.above_floors(tables, floors, first, last)):
+            return Counter()
+        hour = 60 * self.journal.minute_ticks
+        batches, sums = list(_close_together(ranges, self.journal.minute_ticks)), TableChecksums(hour)
+        for batch in batches:
+            for each in batch:
+                sums.want(each.table, batch[-1].first, last)
+
+        # The journal comes first, since it tells how many rows a statement will have to sum.
+        yield from self.worker.read_on()
+        read_to = yield from self.subtract_journal(sums, since)
+        written, by_hour = sums.written(), sums.written_by_span()
+        for batch in batches:
+            names = [each.table for each in batch]
+            share = sum(written.get(name, 0) for name in names) / max(sum(by_hour.values()), 1)
+            for start, end in _slices(batch[-1].first, last, by_hour, hour, share):
+                sums.add_stored(*self.stored.sums(batch[0].source, start, end, names))
+                yield 0
+        if self.mismatched(sums, tables):
+            yield from self.worker.catch_up()
+            yield from self.subtract_journal(sums, read_to)
+        mismatched = self.mismatched(sums, tables)
+        suspects = [
+            replace(each, rows=mismatched[each.table])
+            if each.table in mismatched
+            else replace(each, last=batch[-1].first - 1)
+            for batch in batches
+            for each in batch
+        ]
+        return (yield from self.compare([each for each in suspects if each.first <= each.last], since))
+
+    def subtract_journal(self, sums: TableChecksums, since: int) -> Steps[int]:
+        """Gives the offset up to which it has read."""
+        return self.journal.read_again(since, lambda record: sums.subtract_journal(record.body))
+
+    def mismatched(self, sums: TableChecksums, tables: Tables) -> dict[bytes, int]:
+        """Gives the tables whose rows must be compared one by one, each with an estimate of their number."""
+        rows, by_keys = sums.unsettled(), sums.unsettled(by_values=False)
+        new_from_ms = 1000 * (self.clock.time() - 2 * RECENT_S)
+
+        def is_suspect(names: tuple[bytes, ...], created: int) -> bool:
+            # A table that was made again may have lost just those rows that its namesake had sent.
+            if created >= new_from_ms and not sums.dropped.isdisjoint(names):
+                return True
+            return names[0] in (rows if sums.altered.isdisjoint(names) else by_keys)
+
+        return {
+            table: rows.get(table, 1)
+            for source, created in tables.items()
+            for table in (created if sums.dropped else created.keys() & rows.keys())
+            if is_suspect((table, source.encode(), ANY_TABLE), created[table])
+        }
+
+    def compare(self, ranges: list[TableRange], since: int, doubts_tmq: bool = False) -> Counts:
+        since, offset = max(since, self.journal.state.start), self.worker.mailbox.checkpoint.offset
+        return self.worker.compare(Comparison(ranges, since, self.purpose, offset, doubts_tmq))
+
+
+def _close_together(ranges: Iterable[TableRange], width: int) -> Iterator[list[TableRange]]:
+    batch: list[TableRange] = []
+    for each in sorted(ranges, key=lambda each: (each.source, each.first)):
+        is_full = len(batch) >= _TABLES_A_SUM
+        if batch and (is_full or each.source != batch[0].source or each.first - batch[0].first > width):
+            yield batch
+            batch = []
+        batch.append(each)
+    if batch:
+        yield batch
+
+
+def _slices(
+    first: int, last: int, rows: Mapping[int, int], span: int, share: float
+) -> Iterator[tuple[int, int]]:
+    """Cuts a range into those that one statement should sum. It has this share of each span's rows."""
+    held = 0.0
+    for number, count in sorted(rows.items()):
+        # A span with too many rows is cut evenly.
+        parts = int(count * share) // ROWS_A_SUM + 1
+        for part in range(parts):
+            start = number * span + part * span // parts
+            if held + count * share / parts > ROWS_A_SUM and first < start <= last:
+                yield first, start - 1
+                first, held = start, 0
+            held += count * share / parts
+    yield first, last

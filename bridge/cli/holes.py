@@ -1,0 +1,58 @@
+"""`tmq-bridge holes`."""
+
+from dataclasses import asdict
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from bridge.cli.common import DEFAULT_CONFIG, ConfigPath, JsonFlag, MappingName, print_json
+from bridge.cli.opening import open_editor
+from bridge.cli.output import say
+
+
+class Acceptable(StrEnum):
+    """The causes of the holes that can wait for a person. `backfill --cancel` ends the others."""
+
+    BAD_ROW = "bad_row"
+    TAGS = "tags"
+    AUDIT = "audit"
+    UNVERIFIED = "unverified"
+
+
+def holes(
+    mapping: MappingName = None,
+    config: ConfigPath = DEFAULT_CONFIG,
+    accept: Annotated[
+        Acceptable | None,
+        typer.Option("--accept", help="Close the holes of this cause, without sending their rows."),
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show which stored rows Kafka may lack, and why. Exits 1 while it may lack any."""
+    from bridge.mirror.status import shown
+    from bridge.mirror.wording import hole_advice
+    from bridge.operations.positions import holes as operations
+
+    editor = open_editor(config, mapping)
+    stored = dict(editor.stored.latest)
+    if accept is not None:
+        accepted = operations.accept(editor, accept.value)
+        stored |= accepted
+        if not as_json:
+            say(
+                f"The holes of {accept.value} are closed."
+                if accepted
+                else f"No hole has the cause {accept.value}."
+            )
+    found = [
+        (vgroup, hole) for vgroup, each in sorted(stored.items()) for hole in shown(each.checkpoint.holes)
+    ]
+    if as_json:
+        print_json({"mapping": editor.name, "holes": [{"vgroup": v, **asdict(hole)} for v, hole in found]})
+    else:
+        for vgroup, hole in found:
+            say(f"Vgroup {vgroup}, {hole.cause}: {hole_advice(editor.name, hole)}")
+        if not found:
+            say(f"{editor.name} has no open hole.")
+    raise typer.Exit(1 if found and accept is None else 0)

@@ -1,1 +1,0 @@
-"""Copies stored rows through SQL, as the records that the live stream would give."""

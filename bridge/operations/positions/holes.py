@@ -1,0 +1,50 @@
+"""Closes holes for a command: by a person's choice, or because `verify` has found nothing missing."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from bridge.mirror.acquire import Lease
+from bridge.mirror.checkpoint import Checkpoint, Committed
+from bridge.mirror.holes import COPIED, Hole, Holes
+from bridge.operations.positions.editor import CheckpointEditor
+
+
+def accept(editor: CheckpointEditor, cause: str) -> dict[int, Committed]:
+    """Gives the vgroups that had a hole of this cause."""
+    return _close(editor, "accept", lambda _, hole: hole.cause == cause)
+
+
+def waiting(editor: CheckpointEditor) -> dict[int, Holes]:
+    """The holes that no copy is working through, by vgroup."""
+    checkpoints = {vgroup: stored.checkpoint for vgroup, stored in editor.stored.latest.items()}
+    return {
+        v: tuple(hole for hole in each.holes if hole.cause not in COPIED) for v, each in checkpoints.items()
+    }
+
+
+def close_verified(editor: CheckpointEditor, verified: dict[int, Holes], has_dead_letters: bool) -> bool:
+    """Closes these holes, unless they have grown since. Tells whether it has closed any."""
+
+    def is_verified(vgroup: int, hole: Hole) -> bool:
+        return hole in verified.get(vgroup, ()) and not (has_dead_letters and hole.cause == "bad_row")
+
+    return bool(_close(editor, "verified", is_verified))
+
+
+def _close(
+    editor: CheckpointEditor, verb: str, is_chosen: Callable[[int, Hole], bool]
+) -> dict[int, Committed]:
+    def without(vgroup: int, lease: Lease) -> Checkpoint:
+        checkpoint = editor.current(vgroup, lease)
+        return replace(
+            checkpoint, holes=tuple(hole for hole in checkpoint.holes if not is_chosen(vgroup, hole))
+        )
+
+    latest = editor.stored.latest
+    vgroups = [
+        v for v, stored in latest.items() if any(is_chosen(v, hole) for hole in stored.checkpoint.holes)
+    ]
+    if vgroups:
+        editor.check_usable()
+    return editor.change(verb, {vgroup: partial(without, vgroup) for vgroup in vgroups})

@@ -1,0 +1,1 @@
+"""Closes holes: reads stored rows, and sends those that Kafka lacks."""

@@ -1,0 +1,122 @@
+"""The one way by which stored rows reach Kafka: read a chunk, wait for TMQ, and send what Kafka lacks."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Set
+from dataclasses import dataclass
+
+from bridge.errors import RetryError
+from bridge.mirror.ports import Chunk, Clock
+from bridge.records.conversion import Conversion
+from bridge.repair.index import IndexLostError, Journal, JournalIndex
+from bridge.repair.judging import Answer, Judged, judge_answer
+from bridge.repair.verdicts import Finding, Verdict
+from bridge.tdengine.catalog import Catalog
+
+# A chunk is read so many times in all if rows that Kafka lacks keep changing before they can be sent.
+_READINGS = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Means:
+    """What a vgroup's repairs work with. Each opens connections of its own."""
+
+    shared: Conversion
+    vgroup: int
+    open_catalog: Callable[[], Catalog]
+    open_journal: Callable[[], Journal] | None
+    """None if the vgroup is not audited, so that every stored row counts as missing."""
+    clock: Clock
+
+
+class ChunkedRepair(ABC):
+    """A `Repair`. Subclasses say which stored rows to read, and what follows from the verdicts on them."""
+
+    wanted: Set[Finding]
+    """The findings that count as a row which Kafka lacks."""
+
+    def __init__(self, means: Means) -> None:
+        self.means = means
+        self.catalog = means.open_catalog()
+        self.index: JournalIndex | None = None
+        self._answers: list[Answer] = []
+        self._read_in = 0
+        self._readings = 0
+
+    @abstractmethod
+    def open_index(self) -> JournalIndex | None:
+        """None if there is no journal, so that every row counts as missing."""
+
+    @abstractmethod
+    def read_answers(self) -> list[Answer]:
+        """Reads the next chunk. Until `conclude` has returned, that is the same one again."""
+
+    @abstractmethod
+    def conclude(self, judged: list[tuple[Answer, Judged]]) -> Chunk: ...
+
+    def read(self, pending: list[bytes]) -> bool:
+        if not self._load():
+            return False
+        try:
+            if self.index:
+                self.index.follow(pending)
+                self._read_in = self.index.new_epoch()
+            self._answers = self.read_answers()
+        except IndexLostError:
+            self._close_index()
+            raise
+        return True
+
+    def finish(self, pending: list[bytes]) -> Chunk | None:
+        answers, self._answers = self._answers, []
+        try:
+            if self.index:
+                self.index.follow(pending)
+            judged = [(answer, judge_answer(answer, self.index, self._read_in)) for answer in answers]
+            self._readings += 1
+            if self._readings < _READINGS and any(self.overtaken(each) for _, each in judged):
+                return None
+            chunk = self.conclude(judged)
+        except IndexLostError:
+            self._close_index()
+            raise
+        self._readings = 0
+        if self.index:
+            self.index.leave_out(chunk.output.journal)
+        return chunk
+
+    def committed(self, journal: list[bytes]) -> None:
+        if self.index:
+            self.index.committed(journal)
+
+    def close(self) -> None:
+        self._close_index()
+        self.catalog.close()
+
+    def overtaken(self, judged: Judged) -> list[Verdict]:
+        """The rows that Kafka lacks, and that must not be sent as they were read."""
+        return [v for v in judged.verdicts if v.is_overtaken and v.finding in self.wanted]
+
+    def lacking(self, answer: Answer, judged: Judged) -> dict[Finding, list[int]]:
+        """The places of the rows to send."""
+        rows: dict[Finding, list[int]] = defaultdict(list)
+        if Finding.MISSING in self.wanted:
+            rows[answer.finding] += judged.unlisted
+        for verdict in judged.verdicts:
+            if verdict.stored and verdict.finding in self.wanted and not verdict.is_overtaken:
+                finding = answer.finding if verdict.finding is Finding.MISSING else verdict.finding
+                rows[finding].append(verdict.stored.number)
+        return rows
+
+    def _load(self) -> bool:
+        try:
+            self.index = self.index or self.open_index()
+            return self.index is None or self.index.load()
+        except RetryError:
+            self._close_index()
+            raise
+
+    def _close_index(self) -> None:
+        if index := self.index:
+            self.index = None
+            index.close()

@@ -1,0 +1,118 @@
+"""Repairs one hole: reads its stored rows, and sends those that the journal does not show Kafka to have."""
+
+import logging
+from dataclasses import replace
+from functools import reduce
+
+from bridge.mirror.holes import NO_JOURNAL, Cause, Hole, merged
+from bridge.mirror.ports import Chunk, Output
+from bridge.records.digest import EARLIEST, LATEST, Mark, relabelled
+from bridge.repair.chunked import ChunkedRepair, Means
+from bridge.repair.index import JournalIndex
+from bridge.repair.judging import Answer, Judged
+from bridge.repair.matching import Sorter
+from bridge.repair.named_row_reader import NamedRowReader
+from bridge.repair.sending import Sender
+from bridge.repair.table_reader import Progress, TableReader
+from bridge.repair.verdicts import Finding, Verdict
+
+log = logging.getLogger(__name__)
+
+_LACKING = frozenset({Finding.MISSING, Finding.DIFFERENT, Finding.IN_PARTS})
+_WANTED: dict[Cause, frozenset[Finding]] = {
+    # An overwrite may lie in the gap, and consumers have applied the delete to rows that are still stored.
+    "gap": _LACKING | {Finding.DOUBTED},
+    "delete": _LACKING | {Finding.DOUBTED},
+    "bad_row": frozenset({Finding.DEAD_LETTER}),
+}
+
+
+class HoleRepair(ChunkedRepair):
+    """The hole's cursor holds all its progress, so any worker can go on from any checkpoint."""
+
+    def __init__(self, means: Means, hole: Hole) -> None:
+        super().__init__(means)
+        self.wanted = _WANTED.get(hole.cause, _LACKING)
+        self._hole = self._opened = hole
+        self._reader: TableReader | NamedRowReader = TableReader(means, self.catalog)
+        if hole.cause == "verify":
+            self._reader = NamedRowReader(self._reader, means.clock)
+        self._sender = Sender(means.shared, means.vgroup, "history", retries_bad_rows=hole.cause == "bad_row")
+        self._progress = Progress(None, 0)
+        self._still_bad: list[Hole] = []
+        self._began_at: int | None = None
+        """The journal's end before the first chunk. None if the journal has lost the hole's first entries."""
+
+    def open_index(self) -> JournalIndex | None:
+        if self.means.open_journal is None:
+            return None
+        hole, journal = self._hole, self.means.open_journal()
+        start, wanted_from = journal.start(), hole.journal_from or 0
+        if start <= wanted_from and self._began_at is None:
+            self._began_at = journal.end()
+        # Excused rows were never sent. The copied ones lie behind the cursor, and may be billions.
+        left_out = [Mark.EXCUSED, Mark.COPIED] if hole.cursor and hole.cause != "verify" else [Mark.EXCUSED]
+        first = EARLIEST if hole.from_time is None else max(hole.from_time, EARLIEST)
+        last = LATEST if hole.to_time is None else min(hole.to_time - 1, LATEST)
+        # Only a hole of bad rows is sure to name no supertable and no pattern.
+        tables = [table.encode() for table in hole.tables] if hole.cause == "bad_row" else []
+        sorter = Sorter(tables or None, min(first, LATEST), max(last, EARLIEST), left_out)
+        return JournalIndex(journal, sorter, max(start, wanted_from))
+
+    def read_answers(self) -> list[Answer]:
+        if self._has_lost_bad_rows:
+            return []
+        answers, self._progress = self._reader.read(self._hole)
+        return answers
+
+    def conclude(self, judged: list[tuple[Answer, Judged]]) -> Chunk:
+        if self._has_lost_bad_rows:
+            return Chunk(Output(), replace(self._opened, journal_from=NO_JOURNAL), is_last=True)
+        output, hole = Output(), self._hole
+        for answer, each in judged:
+            output.extend(self._send(answer, each))
+            if overtaken := self.overtaken(each):
+                output.holes.append(self._give_up(overtaken))
+        cursor, share = self._progress
+        self._hole = replace(hole, cursor=cursor or "", rows=hole.rows + output.rows, share=share)
+        if hole.cause == "bad_row":
+            return self._keep_bad_rows(output, is_last=cursor is None)
+        return Chunk(output, None if cursor is None else self._hole, is_last=cursor is None)
+
+    @property
+    def _has_lost_bad_rows(self) -> bool:
+        return self._hole.cause == "bad_row" and self._began_at is None
+
+    def _send(self, answer: Answer, judged: Judged) -> Output:
+        output, lacking = Output(), self.lacking(answer, judged)
+        if self._hole.cause in ("verify", "bad_row"):
+            for finding, rows in lacking.items():
+                output.extend(self._sender.repair(answer, rows, finding))
+        else:
+            output = self._sender.copy(answer, [row for rows in lacking.values() for row in rows])
+            output.journal = relabelled(output.journal, Mark.COPIED)
+        output.history_rows = output.rows
+        self._reader.sizes.encoded(output.rows + output.dead_letters, output.size)
+        return output
+
+    def _keep_bad_rows(self, output: Output, is_last: bool) -> Chunk:
+        """Leaves the hole as it is until the last chunk, and then replaces it by the rows that are still bad.
+
+        After a crash the next try begins again. The journal tells it which rows this one has sent.
+        """
+        bad = self._still_bad + [hole for hole in output.holes if hole.cause == "bad_row"]
+        self._still_bad = [reduce(merged, bad)] if bad else []
+        output.holes = [hole for hole in output.holes if hole.cause != "bad_row"]
+        if not is_last:
+            return Chunk(output, self._opened, is_last=False)
+        output.holes += [replace(hole, journal_from=self._began_at) for hole in self._still_bad]
+        return Chunk(output, None, is_last=True)
+
+    def _give_up(self, verdicts: list[Verdict]) -> Hole:
+        tables = tuple(sorted({verdict.key.table.decode() for verdict in verdicts}))
+        times = [verdict.key.time for verdict in verdicts]
+        log.warning(
+            "%s/%d could not copy %d rows, since they changed each time that they were read",
+            *(self.means.shared.mapping.name, self.means.vgroup, len(verdicts)),
+        )
+        return Hole("unverified", tables, min(times), max(times) + 1, lacking=len(verdicts))

@@ -1,0 +1,52 @@
+"""Compares one answer's stored rows with the journal."""
+
+from dataclasses import dataclass, field
+
+from bridge.blocks.scan import Scan
+from bridge.records.digest import Kind, stored_entries
+from bridge.repair.index import JournalIndex
+from bridge.repair.matching import Matcher
+from bridge.repair.selection import Selection
+from bridge.repair.verdicts import Finding, Key, Listed, StoredRow, Verdict, judge
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """The stored rows that one statement has given."""
+
+    selection: Selection
+    scan: Scan
+    spans: dict[bytes, tuple[int, int]] | None = None
+    """If set, it has every stored row of these tables from the first to the last timestamp given for each."""
+    finding: Finding = Finding.MISSING
+    """What a row counts as if the journal does not list it."""
+
+
+@dataclass(slots=True)
+class Judged:
+    """An answer's rows, less those that the journal lists once and with their stored values."""
+
+    unlisted: list[int] = field(default_factory=list)
+    """The places of rows that the journal knows nothing about, and that nothing has overtaken."""
+    verdicts: list[Verdict] = field(default_factory=list)
+
+
+def judge_answer(answer: Answer, index: JournalIndex | None, read_in: int) -> Judged:
+    """`read_in` is the index's epoch in which the answer was read."""
+    if index is None:
+        return Judged(list(range(answer.scan.rows)))
+    matcher = Matcher(stored_entries(answer.scan, answer.selection.family), answer.spans)
+    stable, changes = answer.selection.table.encode(), index.changes
+    is_changed = False
+    for table, (first, last) in matcher.spans.items():
+        is_changed |= changes.latest(table, stable) > read_in
+        removed_in = changes.latest(table, stable, (Kind.DELETED, Kind.DROPPED))
+        for run in index.runs(table, first, last):
+            matcher.add(table, run, removed_in)
+    # A comparison reports the table of each row that it finds missing, so it needs their keys too.
+    judges_all = is_changed or answer.spans is not None
+    verdicts = [
+        judge(Key(*key), row and StoredRow(*row), [Listed(*e) for e in entries], changes, stable, read_in)
+        for key, row, entries in matcher.unmatched(judges_all)
+    ]
+    return Judged([] if judges_all else matcher.unlisted(), verdicts)

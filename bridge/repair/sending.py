@@ -1,0 +1,48 @@
+"""Turns stored rows into records, with the headers that say why they come out of order."""
+
+import uuid
+from collections.abc import Sequence
+
+from bridge.mirror.ports import Output
+from bridge.records import journal
+from bridge.records.conversion import Conversion
+from bridge.records.dead_letters import Headers
+from bridge.records.emitter import Emitter
+from bridge.records.encode import Table
+from bridge.repair.judging import Answer
+from bridge.repair.verdicts import Finding
+
+_COPY: Headers = [("tmq.backfill", b"true")]
+_MISSING: Headers = [("tmq.repair", b"missing")]
+_DIFFERENT: Headers = [("tmq.repair", b"different")]
+
+
+class Sender:
+    """Belongs to one repair, and so to that vgroup's worker thread."""
+
+    def __init__(self, shared: Conversion, vgroup: int, origin: str, retries_bad_rows: bool = False) -> None:
+        """`origin` takes the place of the WAL's range in the header `tmq.source`."""
+        self.source = f"{shared.site}/{shared.topic.name}/{vgroup}/{origin}"
+        self._copies, self._missing, self._different = (
+            Emitter(shared, marks, retries_bad_rows) for marks in (_COPY, _MISSING, _DIFFERENT)
+        )
+
+    def copy(self, answer: Answer, rows: Sequence[int]) -> Output:
+        return self._emit(self._copies, answer, rows)
+
+    def repair(self, answer: Answer, rows: Sequence[int], finding: Finding) -> Output:
+        is_missing = finding in (Finding.MISSING, Finding.DEAD_LETTER)
+        return self._emit(self._missing if is_missing else self._different, answer, rows)
+
+    def letter(self, document: dict[str, object]) -> Output:
+        return Output(self._missing.letters(self._new_place(), self.source, document))
+
+    def _emit(self, emitter: Emitter, answer: Answer, rows: Sequence[int]) -> Output:
+        if not rows:
+            return Output()
+        scan = answer.scan if len(rows) == answer.scan.rows else journal.pick(answer.scan, sorted(rows))
+        tables = [Table(answer.selection.family, [])] * len(scan)
+        return emitter.emit(scan, tables, self.source, self._new_place())
+
+    def _new_place(self) -> str:
+        return f"{self.source}/{uuid.uuid4().hex}"

@@ -1,0 +1,192 @@
+"""Judges whether Kafka has a row, from the stored row and its entries in the journal. It makes no call."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import NamedTuple
+
+from bridge.records.digest import ANY_TABLE, Kind, Mark, deleted_times_of
+
+_CHECKSUMS = 2**32
+_UNSETTLING = Kind.DELETED, Kind.DROPPED, Kind.ALTERED
+
+
+class Key(NamedTuple):
+    table: bytes
+    time: int
+    composite: int
+    """A hash of the composite key, or 0."""
+
+
+class StoredRow(NamedTuple):
+    number: int
+    """Its place in the answer that it came with."""
+    checksum: int
+    digest: int
+
+
+class Listed(NamedTuple):
+    """One entry of the journal for a key."""
+
+    kind: int
+    checksum: int
+    digest: int | None
+    rows: int
+    layout: int
+    epoch: int
+
+
+class Finding(Enum):
+    EQUAL = auto()
+    """Kafka's records give the stored values."""
+    MISSING = auto()
+    """It is stored, and Kafka has not got it since its table was made."""
+    DIFFERENT = auto()
+    """Kafka's last record of it does not have the stored values."""
+    IN_PARTS = auto()
+    """Kafka got it as inserts of different columns, whose digests do not tell if they give the stored row."""
+    DOUBTED = auto()
+    """Kafka got all of it, but a delete or a change of columns has come since. Only TMQ vouches for it."""
+    DEAD_LETTER = auto()
+    SURPLUS = auto()
+    """Kafka got it, it is not stored, and nothing has removed it."""
+    REMOVED = auto()
+    """Kafka got it, and a delete or a drop has removed it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    key: Key
+    stored: StoredRow | None
+    finding: Finding
+    listed_rows: int
+    listed_checksum: int
+    """These two are the totals of the key's entries."""
+    has_same_columns: bool
+    """No column was dropped or renamed since its last entry, so checksums can be compared."""
+    is_overtaken: bool
+    """It was written or removed after the stored row was read, so that row may be out of date."""
+
+    @property
+    def sums_agree(self) -> bool:
+        rows, checksum = (1, self.stored.checksum) if self.stored else (0, 0)
+        is_comparable = self.has_same_columns or not self.stored
+        return self.listed_rows == rows and not (
+            is_comparable and (checksum - self.listed_checksum) % _CHECKSUMS
+        )
+
+
+class Changes:
+    """The journal's deletes, drops, creates and alterations, each with its epoch."""
+
+    def __init__(self) -> None:
+        self._deletes: dict[bytes, dict[range, int]] = defaultdict(dict)
+        self._latest: dict[tuple[int, bytes], int] = {}
+
+    def add(self, kind: int, name: bytes, time: int, key: int, epoch: int) -> None:
+        self._latest[kind, name] = epoch
+        if kind == Kind.DELETED:
+            self._deletes[name][deleted_times_of(time, key)] = epoch
+
+    def latest(self, table: bytes, stable: bytes, kinds: Sequence[Kind] = _UNSETTLING) -> int:
+        """The epoch of the last such change that can concern the table, or 0."""
+        return max(self._latest.get((kind, name), 0) for kind in kinds for name in (table, stable, ANY_TABLE))
+
+    def has(self, kind: Kind, key: Key, stable: bytes, after: int) -> bool:
+        """Whether a change of this kind, later than the epoch `after`, concerns the key."""
+        if self.latest(key.table, stable, [kind]) <= after:
+            return False
+        if kind is not Kind.DELETED:
+            return True
+        deletes = (d for name in (key.table, stable, ANY_TABLE) for d in self._deletes.get(name, {}).items())
+        return any(epoch > after and key.time in times for times, epoch in deletes)
+
+
+@dataclass(slots=True)
+class _History:
+    """What a key's entries come to."""
+
+    rows: int = 0
+    checksum: int = 0
+    last: Listed | None = None
+    """Its last row. None if it has none since the audit last saw that it is not stored."""
+    by_layout: dict[int, Listed] = field(default_factory=dict)
+    """The last row for each set of columns that its inserts wrote."""
+    is_dead_letter: bool = False
+
+    def add(self, entry: Listed) -> None:
+        self.rows += entry.rows
+        self.checksum += entry.checksum
+        if entry.kind != Kind.CORRECTION:
+            self.last = self.by_layout[entry.layout] = entry
+            self.is_dead_letter &= not _has_all_columns(entry)
+        elif entry.layout == Mark.ABSENT:
+            self.last = None
+        elif entry.layout == Mark.DEAD_LETTER:
+            self.is_dead_letter = True
+
+
+def judge(
+    key: Key,
+    stored: StoredRow | None,
+    entries: Sequence[Listed],
+    changes: Changes,
+    stable: bytes,
+    read_in: int,
+) -> Verdict:
+    """Judges a key by all its entries in the journal. Its stored row was read in the epoch `read_in`."""
+    history = _History()
+    for entry in entries:
+        history.add(entry)
+    last = history.last
+
+    def has_since(kind: Kind) -> bool:
+        return changes.has(kind, key, stable, last.epoch if last else 0)
+
+    is_rewritten = bool(entries) and entries[-1].epoch >= read_in
+    is_changed = any(changes.has(kind, key, stable, read_in) for kind in _UNSETTLING)
+    if stored is None:
+        is_explained = any(map(has_since, (Kind.DELETED, Kind.DROPPED, Kind.CREATED)))
+        finding = Finding.SURPLUS if last and history.rows > 0 and not is_explained else Finding.REMOVED
+    elif last is None or has_since(Kind.DROPPED):
+        finding = Finding.MISSING
+    elif history.is_dead_letter:
+        finding = Finding.DEAD_LETTER
+    elif last.epoch >= read_in and _has_all_columns(last) and not is_changed:
+        # Kafka has a whole row that is at least as new as the one that was read.
+        finding = Finding.EQUAL
+    elif _adds_up(stored, [last]) or (len(history.by_layout) > 1 and _adds_up(stored, _parts(history))):
+        finding = Finding.DOUBTED if has_since(Kind.DELETED) else Finding.EQUAL
+    elif has_since(Kind.ALTERED):
+        finding = Finding.DOUBTED if _has_all_columns(last) else Finding.IN_PARTS
+    else:
+        # An insert keeps the values that it does not name, so it is known to be the whole row only if every
+        # earlier one named the same columns. Deleted ones count too: their values can return at a flush.
+        is_whole = _has_all_columns(last) or len(history.by_layout) == 1
+        finding = Finding.DIFFERENT if is_whole else Finding.IN_PARTS
+    return Verdict(
+        key,
+        stored,
+        finding,
+        history.rows,
+        history.checksum,
+        has_same_columns=not has_since(Kind.ALTERED),
+        is_overtaken=is_rewritten or is_changed,
+    )
+
+
+def _has_all_columns(entry: Listed) -> bool:
+    return entry.kind == Kind.STORED or entry.layout == Mark.ALL_COLUMNS
+
+
+def _parts(history: _History) -> list[Listed]:
+    return list(history.by_layout.values())
+
+
+def _adds_up(stored: StoredRow, parts: list[Listed]) -> bool:
+    """Whether inserts of separate columns give the stored row. Format 1 of the journal has only checksums."""
+    if (stored.checksum - sum(part.checksum for part in parts)) % _CHECKSUMS:
+        return False
+    digests = [part.digest for part in parts if part.digest is not None]
+    return len(digests) < len(parts) or (stored.digest - sum(digests)) % _CHECKSUMS == 0

@@ -1,0 +1,276 @@
+"""What the repairer sends and leaves alone for each cause of a hole, with every race placed by hand."""
+
+import random
+
+import pytest
+
+from bridge.mirror.holes import NO_JOURNAL, Hole
+from bridge.repair import sizes
+from tests.audit.inline import ROWS, Inline
+from tests.audit.plant import OLD
+from tests.audit.test_checks import once
+from tests.records.support import DEAD_LETTERS
+
+HISTORY = Hole("history")
+NOT_ASCII = "'20°C'"
+
+
+@pytest.fixture
+def small_chunks(monkeypatch):
+    monkeypatch.setattr(sizes, "MAX_ROWS", 4)
+
+
+def start_with_history(inline):
+    inline.skip()
+    inline.restart(HISTORY)
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_history_beside_writers_and_through_crashes_sends_each_row_once(inline, small_chunks, seed):
+    chance, times = random.Random(seed), iter(random.Random(seed).sample(range(1000), 1000))
+
+    def write():
+        start = chance.choice([OLD, inline.now, inline.now + 10**9])
+        inline.insert(chance.choice("abcd"), *(start + next(times) for _ in range(chance.randint(1, 3))))
+
+    for _ in range(20):
+        write()
+    start_with_history(inline)
+    inline.before_reading = inline.after_reading = lambda: chance.random() < 0.3 and write()
+    while inline.checkpoint.holes:
+        inline.repair_holes(chunks=1)
+        chance.choice([inline.restart, inline.run_pass, inline.read, inline.read])()
+    inline.before_reading = inline.after_reading = lambda: None
+    inline.read()
+    inline.commit()
+    inline.sweep()
+
+    assert inline.mirrored == inline.stored
+    assert inline.repairs == []
+
+
+def test_history_completes_a_row_of_which_kafka_has_only_a_partial_insert(inline):
+    inline.insert("a", OLD, v=1)
+    start_with_history(inline)
+    inline.sql(f"INSERT INTO a (ts, v) VALUES ({OLD}, 2) ({OLD + 1}, 3)")
+    inline.sql(f"INSERT INTO a (ts, note) VALUES ({OLD + 1}, 'x')")
+    inline.repair_holes()
+
+    copied = [
+        (r.value["ts"], r.value["v"], r.value["note"]) for r in inline.records if "tmq.backfill" in r.headers
+    ]
+    assert copied == [(OLD, 2, "n")]
+
+
+@pytest.mark.parametrize(
+    ("statement", "last"),
+    [
+        (f"INSERT INTO a VALUES ({OLD}, 2, 'n')", [(2, "n")]),
+        (f"INSERT INTO a (ts, v) VALUES ({OLD}, 2)", [(2, None), (2, "n")]),
+        ("DELETE FROM a", []),
+    ],
+)
+def test_a_copied_row_never_follows_a_newer_write_or_its_delete(inline, statement, last):
+    inline.insert("a", OLD, v=1)
+    start_with_history(inline)
+    once(inline, "after_reading", lambda: inline.sql(statement))
+    inline.repair_holes()
+
+    assert ([(r.value["v"], r.value["note"]) for r in inline.records], inline.holes) == (last, [])
+
+
+def test_a_row_that_changes_at_each_reading_stays_a_hole_and_holds_up_no_other(inline):
+    inline.insert("a", OLD, OLD + 1)
+    start_with_history(inline)
+    values = iter(range(1, 100))
+    inline.after_reading = lambda: inline.sql(f"INSERT INTO a (ts, v) VALUES ({OLD}, {next(values)})")
+    inline.repair_holes()
+
+    assert [r.value["ts"] for r in inline.records if "tmq.backfill" in r.headers] == [OLD + 1]
+    assert inline.holes == [("unverified", ("a",), 1)]
+
+
+def test_a_backfill_sends_what_kafka_had_before_and_not_what_was_mirrored_since(inline):
+    inline.insert("a", OLD)
+    inline.read()
+    inline.commit()
+    inline.restart(Hole("backfill"))
+    inline.insert("a", OLD + 1)
+    inline.read()
+    inline.repair_holes()
+
+    assert inline.mirrored == {("a", OLD, 0): 2, ("a", OLD + 1, 0): 1}
+
+
+def test_a_gap_sends_only_the_rows_that_were_written_in_it(model):
+    inline = Inline(model, on_gap="backfill")
+    inline.insert("a", OLD, OLD + 1)
+    inline.read()
+    inline.insert("a", OLD + 1, OLD + 2, v=1)
+    inline.pass_gap()
+    inline.commit()
+    assert inline.holes == [("gap", (), 0)]
+    inline.repair_holes()
+
+    assert [(r.value["ts"] - OLD, r.value["v"]) for r in inline.records if r.topic == ROWS] == [
+        (0, 0),
+        (1, 0),
+        (1, 1),
+        (2, 1),
+    ]
+    assert inline.holes == []
+
+
+def test_the_rows_that_remain_after_an_unknown_delete_come_again_once(inline):
+    inline.insert("a", OLD, OLD + 1, OLD + 5)
+    inline.insert("b", OLD)
+    inline.read()
+    inline.commit()
+    inline.restart(Hole("delete", ("a",), OLD, OLD + 2))
+    inline.repair_holes()
+
+    again = [(r.value["tbname"], r.value["ts"]) for r in inline.records if "tmq.backfill" in r.headers]
+    assert again == [("a", OLD), ("a", OLD + 1)]
+
+
+WIDE = ", ".join(f"c{number} INT" for number in range(36))
+UNSUMMED = {
+    "price": ("1.10", "1.11"),
+    "raw": (r"'\x01'", r"'\x02'"),
+    "c35": ("1", "2"),
+    "x": ("0.000001", "0.000002"),
+}
+
+
+@pytest.mark.parametrize("column", UNSUMMED)
+def test_a_table_that_was_given_up_gets_the_values_that_no_sum_can_see(model, column):
+    columns = f"ts TIMESTAMP, v INT, price DECIMAL(10,2), raw VARBINARY(4), x DOUBLE, {WIDE}"
+    inline = Inline(model, f"CREATE STABLE m ({columns}) TAGS (g INT)")
+    for at in OLD, OLD + 1:
+        inline.sql(f"INSERT INTO a USING m TAGS (1) (ts, {column}) VALUES ({at}, {UNSUMMED[column][0]})")
+    inline.run_pass()
+    with inline.losing():
+        inline.sql(f"INSERT INTO a (ts, {column}) VALUES ({OLD}, {UNSUMMED[column][1]})")
+    inline.give_up("a")
+    assert inline.holes == [("tags", ("a",), 0)]
+    inline.repair_given_up()
+
+    assert (inline.repairs, inline.holes) == ([("a", OLD, "different")], [])
+
+
+def test_recent_rows_of_a_table_that_was_given_up_are_sent_while_its_hole_stays_open(inline):
+    inline.insert("a", OLD)
+    inline.run_pass()
+    with inline.losing():
+        inline.insert("a", inline.now + 180_000, OLD + 1)
+    inline.give_up("a")
+    inline.repair_given_up(recent=True)
+
+    assert (inline.repairs, inline.holes) == ([("a", inline.now + 180_000, "missing")], [("tags", ("a",), 0)])
+
+
+def test_a_hole_that_the_reader_renews_during_its_repair_stays_open(inline):
+    inline.insert("a", OLD)
+    inline.insert("b", OLD)
+    inline.run_pass()
+    inline.give_up("a")
+    inline.give_up("b")
+    once(inline, "after_reading", lambda: inline.give_up("a"))
+    inline.repair_given_up()
+
+    assert inline.holes == [("tags", ("a",), 0)]
+
+
+@pytest.mark.parametrize(("is_lost", "lacking"), [(True, 1), (False, 0)])
+def test_a_write_below_the_floor_of_a_table_that_was_given_up_needs_verify(inline, is_lost, lacking):
+    inline.insert("a", OLD + 1)
+    inline.skip()
+    inline.run_pass()
+    if is_lost:
+        with inline.losing():
+            inline.insert("a", OLD)
+    else:
+        inline.insert("a", OLD + 1)
+    inline.give_up("a")
+    inline.repair_given_up()
+
+    assert (inline.repairs, inline.holes) == ([], [("unverified", ("a",), lacking)])
+
+
+def test_after_history_a_table_that_was_given_up_is_repaired_below_its_floor_too(inline):
+    inline.insert("a", OLD, OLD + 2)
+    start_with_history(inline)
+    inline.repair_holes()
+    inline.run_pass()
+    with inline.losing():
+        inline.insert("a", OLD, OLD + 1, v=1)
+    inline.give_up("a")
+    inline.repair_given_up()
+
+    assert (inline.repairs, inline.holes) == ([("a", OLD, "different"), ("a", OLD + 1, "missing")], [])
+
+
+def test_new_floors_excuse_no_row_of_a_table_that_was_given_up(inline):
+    with inline.losing():
+        inline.insert("a", OLD)
+    inline.give_up("a")
+    inline.insert("b", OLD)
+    inline.skip()
+    inline.run_pass()
+
+    assert inline.holes == [("unverified", ("a",), 0)]
+
+
+@pytest.fixture
+def with_bad_rows(model):
+    inline = Inline(model, on_bad_row="dead_letter", charset="ascii")
+    inline.insert("a", OLD + 1)
+    inline.sql(f"INSERT INTO a VALUES ({OLD}, 1, {NOT_ASCII}) ({OLD + 2}, 2, {NOT_ASCII})")
+    inline.read()
+    inline.commit()
+    assert inline.holes == [("bad_row", ("a",), 2)]
+    return inline
+
+
+def notes(inline):
+    return [(r.value["ts"] - OLD, r.value["note"]) for r in inline.records if r.topic == ROWS]
+
+
+def test_a_bad_row_is_one_dead_letter_and_is_sent_once_when_the_setting_is_mended(with_bad_rows):
+    inline = with_bad_rows
+    for _ in range(2):
+        inline.restart()
+        inline.repair_holes()
+        inline.sweep()
+        assert (notes(inline), inline.holes) == ([(1, "n")], [("bad_row", ("a",), 2)])
+
+    inline.configure()
+    for _ in range(2):
+        inline.restart()
+        inline.repair_holes()
+        inline.sweep()
+        assert (notes(inline), inline.holes) == ([(1, "n"), (0, "20°C"), (2, "20°C")], [])
+    assert sum(record.topic == DEAD_LETTERS for record in inline.records) == 2
+
+
+def test_a_bad_row_that_is_overwritten_or_deleted_is_no_longer_lacking(with_bad_rows):
+    inline = with_bad_rows
+    inline.insert("a", OLD)
+    inline.sql(f"DELETE FROM a WHERE ts >= {OLD + 2}")
+    inline.restart()
+    inline.repair_holes()
+
+    assert (notes(inline), inline.holes) == ([(1, "n"), (0, "n")], [])
+
+
+def test_bad_rows_stay_a_hole_when_the_journal_has_lost_them(with_bad_rows):
+    inline = with_bad_rows
+    inline.journal.low = len(inline.journal.values)
+    inline.configure()
+    inline.restart()
+    inline.repair_holes()
+    assert [(hole.cause, hole.journal_from) for hole in inline.checkpoint.holes] == [("bad_row", NO_JOURNAL)]
+
+    inline.restart(Hole("backfill", ("a",)))
+    inline.repair_holes()
+    assert (notes(inline)[1:], inline.holes) == ([(0, "20°C"), (1, "n"), (2, "20°C")], [])
