@@ -3,12 +3,12 @@
 import json
 
 import pytest
-from bridge.repair.stored import StoredRows
 
 from bridge.blocks.columns import Column, Type
 from bridge.records.digest import weight
 from bridge.records.event_privacy import without_left_out
 from bridge.records.events import changes_of, event_of
+from bridge.repair.stored import StoredRows
 from tests.columns.test_renames import PUMP, leaks, plant, read, row, rows
 from tests.records.support import T0, insert
 

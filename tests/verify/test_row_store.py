@@ -7,7 +7,9 @@ from bridge.verify.row_store import Purpose, RowStore, Side, origin_text, unpack
 from bridge.verify.scope import Column, Family
 
 COLUMN = Column("v", "v", "INT", "v")
-FAMILY = Family("m", "m", "m", "topic", lambda _: "topic", "r", "m", "", "ts", COLUMN, None, (COLUMN,), ())
+FAMILY = Family(
+    "m", "m", "m", "topic", lambda _: "topic", "r", "m", "", "ts", COLUMN, None, (COLUMN,), (), False
+)
 ROWS = 30_000
 
 
