@@ -8,6 +8,7 @@ from typing import Any
 from bridge.devstack.admin import StatementError
 from bridge.devstack.simulator.account import Account, Login
 from bridge.devstack.simulator.model import Model
+from bridge.devstack.simulator.values import to_bytes
 
 Args = dict[str, Any]
 Answer = dict[str, Any] | bytes | None
@@ -39,7 +40,10 @@ class Endpoint(ABC):
             answer = handler(args)
         except StatementError as error:
             answer = {"code": error.code, "message": error.text}
-        return json.dumps(head | answer) if isinstance(answer, dict) else answer
+        if not isinstance(answer, dict):
+            return answer
+        # A text frame cannot carry the bytes of a name that is not UTF-8.
+        return to_bytes(json.dumps(head | answer, ensure_ascii=False)).decode(errors="replace")
 
     @abstractmethod
     def close(self) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from bridge.devstack.simulator.codes import Code
 from bridge.devstack.simulator.columns import Column
-from bridge.devstack.simulator.values import Row
+from bridge.devstack.simulator.values import Row, to_bytes
 
 PRECISIONS = ("ms", "us", "ns")
 
@@ -160,7 +160,7 @@ class Database:
     """Chooses, by table name and timestamp, rows that are stored and that no topic shows."""
 
     def wal_of(self, table: str) -> Wal:
-        return list(self.wals.values())[zlib.crc32(table.encode()) % len(self.wals)]
+        return list(self.wals.values())[zlib.crc32(to_bytes(table)) % len(self.wals)]
 
     def table(self, name: str) -> Table:
         if name not in self.tables:

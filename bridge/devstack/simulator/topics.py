@@ -10,7 +10,7 @@ from bridge.devstack.simulator.events import batched, merged
 from bridge.devstack.simulator.expressions import TBNAME, Cells, Condition, Expression
 from bridge.devstack.simulator.payload import Part, data_payload
 from bridge.devstack.simulator.storage import Change, Creation, Database, Entry, Schema, Table, Wal, Write
-from bridge.devstack.simulator.values import Row
+from bridge.devstack.simulator.values import Row, to_bytes
 
 DATA, META = 1, 2
 
@@ -189,7 +189,7 @@ class Topic:
 
 
 def table_cells(table: Table) -> Cells:
-    return {TBNAME: table.name.encode(), **table.tags}
+    return {TBNAME: to_bytes(table.name), **table.tags}
 
 
 def _as_labelled(write: Write) -> tuple[Column, ...]:
