@@ -26,12 +26,10 @@ _REASONS = {
     Fault.MISSING: "{name!r} is NULL, and its field is required",
     Fault.NOT_TEXT: "the {type} {name!r} is not valid text",
     Fault.NOT_FINITE: "{name!r} is NaN or infinite, which the mapping's `format` cannot carry",
-    Fault.NO_FIELD: "none of its columns has a value, and line protocol needs at least one",
     Fault.TIME_TOO_FINE: "the time {name!r} has digits that are finer than `timestamp_unit`",
     Fault.TIME_OUT_OF_RANGE: "the time {name!r} is too far from 1970 for 64 bits in the unit that is written",
 }
 _REMEDIES = {
-    Fault.NO_FIELD: "Choose another `format`",
     Fault.TIME_TOO_FINE: "Set `truncate_timestamps: true` to drop them",
     Fault.TIME_OUT_OF_RANGE: "Set `timestamp_unit` to the database's precision",
 }

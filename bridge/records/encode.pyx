@@ -26,7 +26,7 @@ cdef enum:
     AVRO, PLAIN, JSON, JSON_NUMBERS, CONNECT, TDENGINE_JSON
     INFLUX_TAG, INFLUX_UNFIT_TAG, INFLUX_FIELD, TDENGINE_TAG, TDENGINE_UNFIT_TAG, TDENGINE_FIELD
 cdef enum:
-    FINE, NOT_TEXT, MISSING, TOO_LARGE, NOT_FINITE, NO_FIELD, TIME_TOO_FINE, TIME_OUT_OF_RANGE
+    FINE, NOT_TEXT, MISSING, TOO_LARGE, NOT_FINITE, TIME_TOO_FINE, TIME_OUT_OF_RANGE
 
 cdef enum:
     # The most bytes that a value of fixed width takes in any format.
@@ -307,7 +307,8 @@ cdef int run(const Code* code, const Row* row, Buffer* out, Buffer* scratch, int
             # Each field was written after a comma, and the first one follows a space.
             out.data[fields_at] = b" "
         else:
-            fault = NO_FIELD
+            reserve(out, op.literal.size)
+            put_bytes(out, op.literal.data, op.literal.size)
         if fault != FINE:
             failed[0] = op - code.ops
             return fault

@@ -13,6 +13,8 @@ from bridge.records.steps import Origin, Program, Spelling, Step, program_of
 
 # The same rule as `fits_a_tag` in line.pxi, which judges the values of rows.
 _UNFIT = re.compile(r'\A\Z|[\x00-\x1f]|\\(\Z|[\\,= "])')
+# A line needs a field, and a row of NULLs is ordinary: Prometheus marks a stale series with one.
+_ALL_NULL = b" tmq_all_null=true"
 _MAY_BE_UNFIT = (Type.VARCHAR, Type.NCHAR, Type.JSON, Type.VARBINARY, Type.GEOMETRY)
 
 
@@ -72,7 +74,7 @@ def _line(dialect: _Dialect, measurement: str, tags: list[Slot], slots: Sequence
             *_tags(dialect, tags),
             Step(Origin.FIELDS_BEGIN),
             *(replace(step, literal=_named(name)) for name, step in fields),
-            Step(Origin.FIELDS_END),
+            Step(Origin.FIELDS_END, literal=_ALL_NULL),
             b" ",
             time.counted().spelled(Spelling.JSON_NUMBERS),
         ]

@@ -18,7 +18,7 @@ class Origin(IntEnum):
     """The text of `_unset`, which depends on the columns that a block has."""
     FIELDS_BEGIN = 5
     FIELDS_END = 6
-    """These two surround a line's fields. Only the row tells which is the first, and if there is any."""
+    """These two surround a line's fields. If a row has none, the literal of the second stands in."""
 
 
 class Spelling(IntEnum):
@@ -48,9 +48,8 @@ class Fault(IntEnum):
     MISSING = 2
     TOO_LARGE = 3
     NOT_FINITE = 4
-    NO_FIELD = 5
-    TIME_TOO_FINE = 6
-    TIME_OUT_OF_RANGE = 7
+    TIME_TOO_FINE = 5
+    TIME_OUT_OF_RANGE = 6
 
 
 @dataclass(frozen=True, slots=True)

@@ -44,6 +44,8 @@ class RowDecoder:
         labels = self._labels.get(point.measurement, ())
         value: dict[str, Any] = {_TIME: point.time}
         for name, text in point.values.items():
+            if name == "tmq_all_null" and name not in labels:
+                continue
             is_unfit_tag = name.endswith("_tag") and isinstance(text, Quoted) and name not in labels
             label = name.removesuffix("_tag") if is_unfit_tag else name
             value[label if label == "tbname" else _field_name(label)] = text

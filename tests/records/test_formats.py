@@ -162,13 +162,13 @@ def test_a_number_that_the_format_cannot_carry_is_a_bad_row(simulator, format_):
 
 
 @pytest.mark.parametrize("format_", ["line", "tdengine-line"])
-def test_a_line_leaves_out_nulls_and_a_row_of_them_is_bad(tdengine, format_):
+def test_a_line_leaves_out_nulls_and_marks_a_row_of_them(tdengine, format_):
     rows = insert("d1", (0, "NULL, 'a'"), (1, "NULL, NULL"), (2, "1, NULL"))
 
-    records = meters(tdengine, rows, format=format_, **LENIENT).live(3)
+    records = meters(tdengine, rows, format=format_).live(3)
 
-    assert reasons(records) == ["none of its columns has a value, and line protocol needs at least one"]
-    assert [r.value.split()[1][:4] for r in records if r.topic != DEAD_LETTERS] == ["note", "v=1i"]
+    fields = [record.value.split()[1] for record in records]
+    assert [fields[0][:4], fields[1], fields[2][:4]] == ["note", "tmq_all_null=true", "v=1i"]
 
 
 @pytest.mark.parametrize("text", ["", "a\nb", "a\\", "a\\,b", "a\\\\b", "a\tb"])

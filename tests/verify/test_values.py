@@ -59,9 +59,7 @@ def test_every_type_matches_and_the_least_change_does_not(mirror, request, case)
     mirror.carry(3)
     mirror.execute(f"INSERT INTO d1 VALUES ({time}, '1', {', '.join(other for _, other in types.values())})")
 
-    # In `line`, the composite key is a tag, so the row of nulls has no field.
-    counts = {"verified": 1, "dead_letter": 1} if case == "line" else {"verified": 2}
-    report = mirror.shows("--append-only", different=1, **counts)
+    report = mirror.shows("--append-only", different=1, verified=2)
 
     (example,) = finding(report, "different")["examples"]
     assert len(example["fields"]) == len(types)
