@@ -124,5 +124,5 @@ class DamagedError(StopError):
     def __init__(self, what: str) -> None:
         super().__init__(
             f"A payload from TDengine is damaged: {what}. "
-            "Check the network and the server's WAL, then run `tmq-bridge resume` to read it again."
+            "Check the network and the server's WAL, then run `tmq-bridge resume MAPPING` to read it again."
         )

@@ -90,7 +90,7 @@ class Registry:
                 return _framed(schema, client.lookup_schema(subject, RegistrySchema(text, "AVRO")).schema_id)
         raise StopError(
             f"`auto_register` is off, and the subject {subject} lacks a schema for these rows. "
-            f"Register this one, then run `tmq-bridge resume`: {text}"
+            f"Register this one, then run `tmq-bridge resume MAPPING`: {text}"
         )
 
     def accepts(self, topic: str, record: str, schema: Schema) -> bool:
@@ -136,7 +136,7 @@ class Registry:
         if status in (409, 422):
             reason = " ".join(str(error.error_message).split()).rstrip(".")
             remedy = _INCOMPATIBLE if status == 409 else _UNPROCESSABLE.get(error.error_code, _NOT_TAKEN)
-            return StopError(f"{said}: {reason}. {remedy}, then run `tmq-bridge resume`.")
+            return StopError(f"{said}: {reason}. {remedy}, then run `tmq-bridge resume MAPPING`.")
         return RetryError(said)
 
 

@@ -35,7 +35,10 @@ class WrongPasswordError(LoginError):
     """The only refusal that counts towards locking the account."""
 
 
-MORE_TOPICS = "Drop topics that are not in use, or raise the server's tmqMaxTopicNum."
+MORE_TOPICS = (
+    "Drop topics that are not in use, or raise tmqMaxTopicNum: stop each taosd, change that number in "
+    "dnode/config/global.json under its dataDir, and start it again."
+)
 _LOGIN = "Correct `tdengine.user` and `tdengine.password`."
 _TOKEN = "Correct `tdengine.bearer_token`, or make a new one with CREATE TOKEN."
 _ONE_TIME_CODE = "The bridge cannot give a one-time code. Log in with `tdengine.bearer_token`."

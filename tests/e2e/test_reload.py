@@ -97,3 +97,24 @@ def test_a_busy_port_ends_a_start_but_not_a_sidecar(site):
     # Its probes must find it once the port is free.
     sidecar.port = port
     eventually(lambda: sidecar.get("/healthz")[0] == 200)
+
+
+def test_a_database_is_dropped_beside_a_running_bridge_as_the_manual_says(site):
+    other = site.feed("other")
+    database = site.tdengine.database()
+    site.tdengine.execute("CREATE TABLE t (ts TIMESTAMP, v INT)", "INSERT INTO t VALUES (now, 1)")
+    mapping = site.map("m", None, database=database)
+    bridge = site.start()
+    site.records(1, mapping["kafka_topic"])
+
+    site.config["mappings"].remove(mapping)
+    site.reload(bridge)
+    eventually(lambda: command(site.path, "remove", "m", "--yes").returncode == 0)
+    site.tdengine.execute(f"DROP DATABASE {database}")
+
+    other.flows()
+    site.tdengine.database(name=database)
+    site.tdengine.execute("CREATE TABLE t (ts TIMESTAMP, v INT)", "INSERT INTO t VALUES (now, 2)")
+    site.config["mappings"].append(mapping)
+    site.reload(bridge)
+    assert [record.value["v"] for record in site.records(2, mapping["kafka_topic"])] == [1, 2]

@@ -126,20 +126,23 @@ def _plan(
     if strange := offsets.keys() - vgroups:
         raise StopError(
             f"{where} has offsets for {listed(strange)}, but {database!r} has {listed(vgroups)}. They are of "
-            "another database, or of one that was made again. Use `tmq-bridge offsets set --force`."
+            "another database, or of one that was made again. "
+            f"Use `tmq-bridge offsets set {editor.name} earliest --force`."
         )
     if missing := vgroups - offsets.keys():
         known = ", ".join(f"{offset} for vgroup {vgroup}" for vgroup, offset in sorted(offsets.items()))
         raise StopError(
             f"{where} has no offset for {listed(missing)}{f', only {known}' * bool(known)}. "
-            "Nothing was changed. Choose each position with `tmq-bridge offsets set`."
+            "Nothing was changed. Choose each position with "
+            f"`tmq-bridge offsets set {editor.name} OFFSET --vgroup V`."
         )
     moves, notes = plan_moves(editor, offsets), []
     for move in moves:
         if move.after > move.wal.end:
             raise StopError(
                 f"{where} has offset {move.after} for vgroup {move.vgroup}, whose WAL ends at "
-                f"{move.wal.end}. It is another database's. Choose a position with `tmq-bridge offsets set`."
+                f"{move.wal.end}. It is another database's. Choose a position with "
+                f"`tmq-bridge offsets set {editor.name} earliest`, or `latest`."
             )
         if move.after < move.wal.begin:
             notes.append(
