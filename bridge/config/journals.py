@@ -14,6 +14,12 @@ if TYPE_CHECKING:
 
 # A name from TDengine never brings a dot into a topic's name.
 ANY_NAME = "[^.]+"
+_NOT_IN_A_TOPIC = re.compile(r"[^A-Za-z0-9_-]|_(?=x[0-9A-F]{4})")
+
+
+def topic_part(name: str) -> str:
+    """A name from TDengine as it stands in a Kafka topic's. What only looks like an escape is escaped too."""
+    return _NOT_IN_A_TOPIC.sub(lambda match: f"_x{ord(match[0]):04X}_", name)
 
 
 def refuse_shared_journals(settings: "Settings") -> None:
@@ -51,7 +57,6 @@ def rows_pattern(site: str, mapping: MappingSettings, unknown: str) -> str:
     # Only TDengine knows whether a TMQ topic is a whole database's, which adds the supertable.
     default = r"{topic}\.{stable}" if mapping.database else r"{topic}(\.{stable})?"
     template = mapping.kafka_topic.replace(".", r"\.") if mapping.kafka_topic else default
-    # A name with other characters is escaped in a topic's name.
-    source = mapping.source if re.fullmatch(r"[A-Za-z0-9_-]+", mapping.source) else unknown
+    source = topic_part(mapping.source)
     database = source if mapping.database else unknown
     return template.format(name=site, topic=source, database=database, stable=unknown, table=unknown)

@@ -1,6 +1,7 @@
 """Settings of one mapping from a database or a TMQ topic to Kafka."""
 
 import codecs
+import hashlib
 import re
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
@@ -15,6 +16,14 @@ _PLACEHOLDER = re.compile(r"\{(topic|stable|table|name|database)\}")
 _UNITS = ("ms", "us", "ns")
 _AVRO_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 DISTANT_COMMIT_BYTES = 32 << 20
+
+
+def _name_for(source: str) -> str:
+    """The source's name, or its legal letters and a hash where a group or a Kafka topic could not hold it."""
+    if MAPPING_NAME.fullmatch(source):
+        return source
+    words = "_".join(re.findall(r"[A-Za-z0-9]+", source))[:64] or "mapping"
+    return f"{words}_{hashlib.sha256(source.encode(errors='replace')).hexdigest()[:8]}"
 
 
 class Patterns(Section):
@@ -114,7 +123,8 @@ class MappingSettings(Section):
     tmq_topic: Text | None = Field(None, description="A TMQ topic to mirror, in place of `database`.")
     name: Text = Field(
         "",
-        description="Names the mapping's groups and stored state. Default: the database's or topic's name.",
+        description="Names the mapping's groups and stored state. Default: the database's or topic's name, "
+        "or its ASCII letters and a hash if it has other characters.",
     )
     kafka_topic: Text | None = Field(
         None,
@@ -125,7 +135,7 @@ class MappingSettings(Section):
     max_table_topics: int = Field(
         1000,
         ge=1,
-        description="With `{table}`: stop rather than create a topic once so many fit the template.",
+        description="Stop rather than give a table or supertable a topic once so many fit the template.",
     )
     start: Annotated[Literal["earliest", "latest", "history", "none"], Lowered] = Field(
         "earliest",
@@ -234,7 +244,9 @@ class MappingSettings(Section):
         if not isinstance(data, dict) or data.get("name") is not None:
             return data
         source = data.get("tmq_topic") or data.get("database")
-        return data | {"name": source} if source and not isinstance(source, list | dict) else data
+        if not source or isinstance(source, list | dict):
+            return data
+        return data | {"name": _name_for(source) if isinstance(source, str) else source}
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -271,10 +283,7 @@ class MappingSettings(Section):
     @classmethod
     def _plain_name(cls, name: str) -> str:
         if not MAPPING_NAME.fullmatch(name):
-            raise ValueError(
-                "a mapping's name, by default its database's or TMQ topic's, has up to 100 ASCII letters, "
-                "digits, '_' or '-'. Set `name`"
-            )
+            raise ValueError("a mapping's name has up to 100 ASCII letters, digits, '_' or '-'")
         return name
 
     @field_validator("kafka_topic")

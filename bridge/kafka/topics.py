@@ -79,7 +79,7 @@ class DataTopics:
         self._wanted = mapping.topic
         self._has_row_times = mapping.kafka_timestamp == "row"
         self._logged_ages: set[int] = set()
-        self._cap = TableTopicCap(cluster, settings.name, mapping) if mapping.has_table_topics else None
+        self._cap = TableTopicCap(cluster, settings.name, mapping)
         self._known: TTLCache[str, TopicInfo] = TTLCache(10_000, 60)
         self._max_bytes: dict[str, int] = {}
         self._partitions: dict[str, int] = {}
@@ -98,8 +98,7 @@ class DataTopics:
 
     def for_rows(self, topic: str) -> Limits:
         check_is_no_journal(topic, self._settings)
-        if self._cap:
-            self._cap.admit(topic)
+        self._cap.admit(topic)
         info = self._info(topic, rows=True)
         limits = self._limits(topic, info, self._wanted.allow_compaction)
         self.deletions.remember(topic, info)

@@ -3,13 +3,13 @@
 import hashlib
 import re
 
+from bridge.config.journals import topic_part
 from bridge.config.mapping import MappingSettings
 from bridge.mirror.ports import Topic
 
 # An underscore that already starts something like an escape is escaped too.
 _LOOKALIKE = r"_(?=x[0-9A-F]{4})"
 _NOT_AVRO = re.compile(rf"^[0-9]|[^A-Za-z0-9_]|{_LOOKALIKE}")
-_NOT_KAFKA = re.compile(rf"[^A-Za-z0-9_-]|{_LOOKALIKE}")
 _MAX_TOPIC = 249
 # Avro forbids these as the name of a record.
 _PRIMITIVES = {"null", "boolean", "int", "long", "float", "double", "bytes", "string"}
@@ -36,7 +36,7 @@ def topic_template(mapping: MappingSettings, topic: Topic) -> str:
 def kafka_topic(site: str, mapping: MappingSettings, topic: Topic, family: str, table: str = "") -> str:
     stable = (topic.table or family) if topic.kind == "query" else family
     values = {"topic": topic.name, "stable": stable, "table": table, "database": topic.database, "name": site}
-    legal = {key: _NOT_KAFKA.sub(lambda match: _escape(match[0]), value) for key, value in values.items()}
+    legal = {key: topic_part(value) for key, value in values.items()}
     name = topic_template(mapping, topic).format_map(legal)
     if len(name) <= _MAX_TOPIC:
         return name

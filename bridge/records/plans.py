@@ -16,7 +16,7 @@ _Key = tuple[Family, Layout | int]
 
 # A new family waits for Kafka to make its topic and take its schema, so many are planned side by side.
 _MANY_FAMILIES = 16
-_PLANNING_THREADS_A_MAPPING = 32
+_PLANNING_THREADS_A_MAPPING = 128
 
 
 class Plans:

@@ -10,7 +10,7 @@ from bridge.errors import StopError
 from bridge.mirror.ports import Topic
 from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.sql import identifier
-from bridge.tdengine.topics import find_topic
+from bridge.tdengine.topics import LONGEST_NAME, can_subscribe, find_topic
 
 log = logging.getLogger(__name__)
 
@@ -54,12 +54,12 @@ class OwnTopic:
 
 def rows_topic(database: str) -> OwnTopic:
     """Every row of the database, with the table changes between them."""
-    return OwnTopic(f"{PREFIX}rows_{_plain(database)}", database, only_meta=False)
+    return OwnTopic(_name("rows", database), database, only_meta=False)
 
 
 def changes_topic(database: str) -> OwnTopic:
     """The table changes alone, which can be read at the WAL's end while rows are read far behind it."""
-    return OwnTopic(f"{PREFIX}changes_{_plain(database)}", database, only_meta=True)
+    return OwnTopic(_name("changes", database), database, only_meta=True)
 
 
 def needed_by(topic: Topic) -> list[OwnTopic]:
@@ -81,6 +81,10 @@ def names_of(topics: Iterable[OwnTopic]) -> str:
     return " and ".join(own.name for own in topics)
 
 
-def _plain(database: str) -> str:
-    plain = re.sub(r"[^a-z0-9_]", "_", database)
-    return plain if plain == database else f"{plain}_{hashlib.sha256(database.encode()).hexdigest()[:8]}"
+def _name(part: str, database: str) -> str:
+    """A topic's name, with a hash of the database's wherever that has to be altered or shortened."""
+    name = PREFIX + part + "_" + re.sub(r"[^a-z0-9_]", "_", database)
+    if name == f"{PREFIX}{part}_{database}" and can_subscribe(name):
+        return name
+    suffix = "_" + hashlib.sha256(database.encode()).hexdigest()[:8]
+    return name[: LONGEST_NAME - len(suffix)] + suffix

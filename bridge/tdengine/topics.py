@@ -1,5 +1,6 @@
 """Describes a TMQ topic, or a whole database, from TDengine's catalog."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -13,8 +14,12 @@ from bridge.tdengine.errors import NotInCatalogError
 from bridge.tdengine.topic_sql import Kind, TopicSql
 from bridge.tdengine.zones import zone_problem
 
+LONGEST_NAME = 64
+"""In bytes. TDengine creates a topic with a longer name, but its client cannot subscribe to that."""
+
 # A vgroup has up to three vnodes, and a fourth while it moves.
 _VNODES = [f"v{number}_{part}" for number in (1, 2, 3, 4) for part in ("dnode", "status")]
+_META_OF_DATABASE = re.compile(r" (only|with) meta as database(?= )", re.IGNORECASE)
 _LISTED_KINDS: dict[str, Kind] = {"db": "database", "stable": "stable", "column": "query"}
 
 
@@ -72,6 +77,10 @@ def describe_database(catalog: SystemTables, database: str) -> Topic:
     )
 
 
+def can_subscribe(topic: str) -> bool:
+    return len(topic.encode()) <= LONGEST_NAME
+
+
 def find_topic(catalog: SystemTables, name: str) -> tuple[str, str, TopicSql] | None:
     """Its database, its statement, and what that says."""
     found = catalog.system("ins_topics", ["db_name", "sql"], topic_name=name)
@@ -81,7 +90,10 @@ def find_topic(catalog: SystemTables, name: str) -> tuple[str, str, TopicSql] | 
     parsed = TopicSql.parse(sql)
     if parsed.kind is not None:
         return database, sql, parsed
-    # A backtick in the topic's name has garbled the statement. Before 3.4, the catalog has the kind too.
+    # A backtick in a name has garbled the statement. Its keywords stay, but seem to be inside quotes.
+    if words := _META_OF_DATABASE.search(sql):
+        return database, sql, TopicSql.parse(f"CREATE TOPIC garbled {words[0]} garbled")
+    # Before 3.4, the catalog has the kind too.
     with suppress(NotInCatalogError):
         for meta, kind in catalog.system("ins_topics", ["meta", "type"], topic_name=name):
             return database, sql, replace(parsed, with_meta=meta == "yes", kind=_LISTED_KINDS[kind])
@@ -106,6 +118,11 @@ def describe_topic(catalog: SystemTables, name: str) -> Topic:
         return topic
     topic = replace(topic, table=parsed.table, aliases=parsed.aliases)
     if parsed.kind == "query":
+        if not can_subscribe(name):
+            raise StopError(
+                f"TDengine's client cannot subscribe to the topic {name!r}, whose name is longer than "
+                f"{LONGEST_NAME} bytes. Create it again under a shorter name, and correct `tmq_topic`."
+            )
         source = catalog.describe(database, parsed.table) if parsed.table else None
         shared: dict[str, Any] = asdict(replace(topic, kind="query"))
         listed = catalog.system("ins_topics", ["schema"], topic_name=name)

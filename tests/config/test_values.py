@@ -55,7 +55,7 @@ def test_another_spelling_gives_the_same_settings(load, clean, typed):
         (LEAST + "http: {port: 70000}", "http.port: should be less than or equal to 65535"),
         (LEAST + "  - tmq_topic: t", "two mappings are named 't'"),
         ("name: a\nmappings: {tmq_topic: t}", "must be a list"),
-        ("name: a\nmappings: [{tmq_topic: a.b}]", "Set `name`"),
+        ("name: a\nmappings: [{tmq_topic: a, name: a.b}]", "ASCII letters"),
         (mapping("tmq_topics: u"), "mappings[0].tmq_topics: unknown key. Did you mean `tmq_topic`?"),
         (mapping("start: soon"), "'earliest', 'latest', 'history' or 'none'"),
         (mapping("key: tbname"), "a list of fields"),

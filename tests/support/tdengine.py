@@ -17,6 +17,7 @@ from bridge.errors import RetryError
 from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.connect import open_catalog, open_source
 from bridge.tdengine.socket import Socket
+from bridge.tdengine.sql import identifier
 from tests.support.waiting import eventually
 
 REAL_URL = os.environ.get("TDENGINE_URL")
@@ -46,13 +47,14 @@ class TDengine:
                 pytest.skip("On this version it would evict other tests' consumers. Run it with -n 0")
             self._admin.execute(sql)
 
-    def database(self, vgroups=1, precision="ms", **options):
+    def database(self, vgroups=1, precision="ms", name=None, **options):
         """A new database, which becomes the current one."""
-        name = unique("db")
+        name = name or unique("db")
         self._databases.append(name)
+        quoted = identifier(name)
         options = {"vgroups": vgroups, "precision": f"'{precision}'", "buffer": 16} | options
         self.execute(
-            f"CREATE DATABASE {name} " + " ".join(f"{k} {v}" for k, v in options.items()), f"USE {name}"
+            f"CREATE DATABASE {quoted} " + " ".join(f"{k} {v}" for k, v in options.items()), f"USE {quoted}"
         )
         return name
 
@@ -147,7 +149,7 @@ class TDengine:
                     _evict_bridges(catalog, topic)
                     self._admin.drop_topic(topic)
             for database in self._databases:
-                self.execute(f"DROP DATABASE IF EXISTS {database}")
+                self.execute(f"DROP DATABASE IF EXISTS {identifier(database)}")
 
 
 def _evict_bridges(catalog, topic):

@@ -7,6 +7,7 @@ from bridge.devstack.admin import StatementError
 
 class Code(Enum):
     UNREACHABLE = 0x000B, "Unable to establish connection"
+    INVALID_PARAMETERS = 0x0118, "Invalid parameters"
     INVALID_VALUE = 0x0216, "Syntax error in SQL"
     SESSION_TOO_OLD = 0x023A, "reached the maximum connection timeout limit"
     USER_DISABLED = 0x0315, "User is disabled"

@@ -61,6 +61,9 @@ class Consumer:
         self._epoch = -1
         self.instant = True
         """A poll that does not wait gets the reply to its own request, which a real one never does."""
+        # The client keeps a topic's name in the room that it has for a database's.
+        if len(topic.encode()) > 64:
+            raise Code.INVALID_PARAMETERS()
         with cluster.locked(wake=True):
             cluster.require_running()
             self.group = cluster.group(topic, group)

@@ -12,6 +12,7 @@ from bridge.operations.checks.overlaps import check_overlaps
 from bridge.operations.checks.redis import check_redis
 from bridge.operations.checks.registry import check_registry
 from bridge.operations.checks.tdengine import check_retention, check_server
+from bridge.operations.checks.topic_names import check_topic_names
 from bridge.operations.positions.stored import read_kafka
 from bridge.service.wiring import Services, Wiring
 from bridge.tdengine.connect import open_catalog
@@ -39,6 +40,9 @@ def check_services(settings: Settings, config: Path) -> list[Finding]:
         topics = [coverage.topic for coverage in coverages]
         list(pool.map(lambda m: m.run(kafka, has_redis.result(), has_registry.result()), mappings))
         check_retention(of["tdengine"], catalog, topics)
+        if kafka.cluster_id:
+            with of["mappings"].testing("topic names", "Try again."):
+                check_topic_names(of["mappings"], settings, coverages, set(services.cluster.topic_names()))
         check_overlaps(of["mappings"], settings.name, coverages)
         for future in (has_tdengine, has_redis, has_registry):
             future.result()

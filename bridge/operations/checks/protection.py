@@ -9,6 +9,7 @@ from bridge.service.wiring import Wiring
 from bridge.tdengine.grants import refusal_advice
 from bridge.tdengine.own_topics import needed_by
 from bridge.tdengine.sql import identifier
+from bridge.tdengine.topics import can_subscribe
 
 
 class ProtectionChecks:
@@ -32,7 +33,7 @@ class ProtectionChecks:
             except RefusedError as error:
                 self._refusals[own.name] = error
         user_topic = self._wiring.mapping.tmq_topic
-        if user_topic and (self._topic.kind == "query" or not wals):
+        if user_topic and can_subscribe(user_topic) and (self._topic.kind == "query" or not wals):
             return self._inspector.read_through(user_topic)
         return next(iter(wals.values()), None)
 

@@ -13,6 +13,7 @@ from bridge.mirror.ports import Source, Topic, WalRange
 from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.connect import open_source
 from bridge.tdengine.own_topics import needed_by
+from bridge.tdengine.topics import can_subscribe
 
 _DROP_TRIES = 15
 _DROP_PAUSE_S = 0.2
@@ -45,7 +46,7 @@ class WalInspector:
         None if the mapping has no TMQ topic at all, as a `database` mapping before its first run.
         """
         names = [own.name for own in needed_by(self._topic) if own.exists(self._catalog)]
-        names += [self._user_topic] if self._user_topic else []
+        names += [self._user_topic] if self._user_topic and can_subscribe(self._user_topic) else []
         for name in names[:-1]:
             with suppress(RefusedError):
                 return self.read_through(name)
