@@ -66,7 +66,8 @@ def first_checkpoint(policy: Policy, lease: Lease, vgroup: int, wal: WalRange) -
     if start == "none":
         raise StopError(
             "It has no checkpoint, and `start` is none. "
-            f"Choose a position with `tmq-bridge offsets set {policy.name}` or `tmq-bridge offsets import`."
+            f"Choose a position with `tmq-bridge offsets set {policy.name} earliest`, or `latest`, or take "
+            f"one over with `tmq-bridge offsets import {policy.name} --from-group GROUP`."
         )
     holes = (Hole("history", sequence=1, rows_per_s=policy.history_rows_per_s),) if start == "history" else ()
     offset = wal.begin if start == "earliest" else wal.end
@@ -86,19 +87,20 @@ def check_belongs(known: Mapping[int, Committed], identity: Identity, topic: Top
                 f"Its checkpoints belong to database {theirs.database!r} of TDengine cluster "
                 f"{theirs.tdengine_cluster}, not to {identity.database!r} of {identity.tdengine_cluster}. "
                 "Give each site its own `name`, or, if the old source is gone for good, start again with "
-                "`tmq-bridge offsets set --force`."
+                "`tmq-bridge offsets set MAPPING earliest --force`."
             )
         if theirs.kafka_cluster != identity.kafka_cluster:
             raise StopError(
                 f"Its checkpoints were written to Kafka cluster {theirs.kafka_cluster}, not to "
                 f"{identity.kafka_cluster}. Correct `kafka.bootstrap_servers`, or carry the positions over "
-                "with `tmq-bridge offsets import`."
+                "with `tmq-bridge offsets import MAPPING`."
             )
         if gone := {vgroup, *stored.checkpoint.founders} - set(topic.vgroups):
             raise StopError(
                 f"Vgroup {min(gone)} no longer exists: the database was made again, or the vgroup was split, "
-                "and its unread rows are not in TMQ. Start again with `tmq-bridge offsets set --force`, and "
-                "copy what is missing with `tmq-bridge backfill`."
+                "and its unread rows are not in TMQ. Start again with "
+                "`tmq-bridge offsets set MAPPING earliest --force`, and copy what is missing with "
+                "`tmq-bridge backfill MAPPING`."
             )
 
 
@@ -118,7 +120,7 @@ def check_agree(
         raise StopError(
             f"Redis has a position for vgroup {vgroup} that Kafka's checkpoint topic lacks, and it may be "
             "behind what Kafka was sent. Restore the topic, or accept the position, and perhaps repeated "
-            "rows, with `tmq-bridge offsets import`."
+            "rows, with `tmq-bridge offsets import MAPPING`."
         )
 
 

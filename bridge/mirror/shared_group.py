@@ -61,5 +61,5 @@ def _refuse_foreign_offsets(source: Source, topic: Topic) -> None:
                 raise StopError(
                     f"The mapping's consumer group cannot reach a vgroup of {topic.database!r}. It has "
                     "committed offsets, so another program uses it and the bridge will not drop it. "
-                    "Give the mapping another `name`, or run DROP CONSUMER GROUP."
+                    "Give the mapping another `name`."
                 )

@@ -168,14 +168,15 @@ class PendingTransaction:
             case Overrun():
                 raise StopError(
                     f"Its position {self.offset} lies beyond the WAL's end {item.end}: TDengine was restored "
-                    "from a backup, or lost writes. Choose a position with `tmq-bridge offsets set`."
+                    "from a backup, or lost writes. Go on with `tmq-bridge offsets set MAPPING latest`."
                 )
             case CutNotFound():
                 raise StopError(
                     f"Part of the insert at offset {item.end - 1} is mirrored, and the place to go on from "
                     "cannot be found in it: a table was dropped or has left the filter, the topic was made "
                     "again with another definition, or it selects no `tbname` and timestamp. With "
-                    f"`tmq-bridge offsets set`, choose {item.end - 1} to repeat that part, or {item.end} to "
+                    "`tmq-bridge offsets set MAPPING OFFSET --vgroup V`, "
+                    f"choose {item.end - 1} to repeat that part, or {item.end} to "
                     "skip the rest."
                 )
 

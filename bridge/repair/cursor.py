@@ -9,7 +9,7 @@ from bridge.errors import StopError
 FORMAT = 1
 UNREADABLE = (
     "The progress of the history copy cannot be read. "
-    "Run `tmq-bridge backfill --cancel`, and start the copy again."
+    "Run `tmq-bridge backfill MAPPING --cancel`, and start the copy again."
 )
 
 
@@ -50,7 +50,7 @@ class Cursor:
             if (version := fields["format"]) > FORMAT:
                 raise StopError(
                     f"The progress of the history copy has format {version}, and this release reads up to "
-                    f"{FORMAT}. Run the release that began it, or `tmq-bridge backfill --cancel`."
+                    f"{FORMAT}. Run the release that began it, or `tmq-bridge backfill MAPPING --cancel`."
                 )
             cursor = cls(fields["stable"], fields["table"], fields["rest"] and Rest(**fields["rest"]))
             cursor._check()

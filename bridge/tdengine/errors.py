@@ -66,7 +66,10 @@ _MEANINGS: dict[int, tuple[type[BridgeError], str]] = {
     **dict.fromkeys((0x0238, 0x035B), (LoginError, _ONE_TIME_CODE)),
     **dict.fromkeys((0x0303, 0x2644), (RefusedError, _GRANT)),
     0x4004: (RefusedError, MORE_TOPICS),
-    0x4005: (StopError, "Drop the topic's unused groups with DROP CONSUMER GROUP."),
+    0x4005: (
+        StopError,
+        "Drop unused groups, which SHOW SUBSCRIPTIONS lists: DROP CONSUMER GROUP `g` ON `topic`.",
+    ),
     0x011E: (StopError, "Install the client library of the server's version, or use a ws:// URL."),
     0x0140: (StopError, "Install the client library of the server's edition, or use a ws:// URL."),
     0x0143: (StopError, "Raise the user's SECURITY_LEVEL to that of the database."),

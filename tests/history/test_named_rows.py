@@ -79,7 +79,7 @@ def test_after_a_failure_it_asks_for_one_row(tdengine, monkeypatch):
 def test_a_damaged_list_is_refused(entry):
     cursor = json.dumps(json.loads(named_rows.dumps([])) | {"rows": [entry]})
 
-    with pytest.raises(StopError, match="backfill --cancel"):
+    with pytest.raises(StopError, match="backfill MAPPING --cancel"):
         named_rows.loads(cursor)
 
 

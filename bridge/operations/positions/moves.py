@@ -80,7 +80,8 @@ def plan_set(
         if not editor.is_ours(c)
     }
     if gone := sorted(editor.stored.vgroups - set(topic.vgroups)):
-        notes.add(f"This forgets {listed(gone)}. Only `tmq-bridge backfill` can copy what was left unread.")
+        copy = f"`tmq-bridge backfill {editor.name}`"
+        notes.add(f"This forgets {listed(gone)}. Only {copy} can copy what was left unread.")
     return OffsetChanges(editor, moves, True, gone, sorted(notes))
 
 
@@ -140,7 +141,7 @@ def _offset(position: Position, vgroup: int, wal: WalRange) -> int:
     if not wal.begin <= position <= wal.end:
         raise StopError(
             f"The WAL of vgroup {vgroup} reaches from {wal.begin} to {wal.end}. Choose an offset in that "
-            "range, and copy older rows with `tmq-bridge backfill`."
+            "range, and copy older rows with `tmq-bridge backfill MAPPING`."
         )
     return position
 
