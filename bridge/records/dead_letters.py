@@ -61,6 +61,9 @@ class BadRow:
     def remedy(self) -> str:
         if self.fault is Fault.TOO_LARGE:
             return "Raise the topic's max.message.bytes and `message.max.bytes` in `kafka.properties`"
+        if self._has_cut_name and self.table.family.is_query:
+            test = f"CAST(tbname AS VARBINARY(192)) != '\\x{(self._raw_name or b'').hex()}'"
+            return f"Leave it out by creating the topic again with `{test}` in its filter"
         if self._has_cut_name:
             return exclusion(name_in_patterns(self._raw_name or b""))
         if self.fault is Fault.NOT_TEXT and self.recipe.step(self.detail).type is Type.VARCHAR:
