@@ -1,13 +1,14 @@
 """Follows one vgroup's table changes, for its caches, its events and the audit's journal."""
 
 import logging
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import groupby
 
 from bridge.blocks.columns import Column, DamagedError
+from bridge.mirror.holes import Hole
 from bridge.mirror.ports import Message, Output
 from bridge.records import events
 from bridge.records.conversion import Conversion
@@ -86,6 +87,7 @@ class Follower:
             output.extend(
                 event_records(self._shared, self._meta_topic, found, self._vgroup, message.start, source)
             )
+            output.holes += _holes(progress.wanted)
         return output
 
     def done(self) -> None:
@@ -169,3 +171,15 @@ class Follower:
             return self._tables.family(table)
         stables = {table: change.stable} if change.stable else self._membership.stables_of([table])
         return self._tables.family(stables[table] or table) if table in stables else None
+
+
+def _holes(sent: list[Change]) -> list[Hole]:
+    """Gives the rows to send again, since a consumer removes the whole range of an inexact delete."""
+    tables = defaultdict(list)
+    for change in sent:
+        if change.kind == events.INEXACT_DELETE and change.table:
+            tables[change.times].append(change.table)
+    return [
+        Hole("delete", tuple(names), from_time=first, to_time=None if last is None else last + 1)
+        for (first, last), names in tables.items()
+    ]

@@ -1,6 +1,9 @@
 """A consumer that applies a whole process's rows and events has what TDengine has."""
 
 import json
+from dataclasses import replace
+
+import pytest
 
 from tests.e2e.site import arrives
 
@@ -46,3 +49,26 @@ def test_a_delete_by_tag_names_only_its_table(site):
     assert [event[name] for name in names] == ["delete", "s1", "child", "m", str(T0), str(T0 + 99)]
     assert farms.verified() == ("match", 200, 100)
     assert len(site.read(farms.rows)) == 300
+
+
+@pytest.mark.dialect(deletes_by_value="row by row")
+def test_the_rows_that_an_inexact_delete_has_left_are_sent_again(simulated_site):
+    site, model = simulated_site, simulated_site.tdengine.sim
+    model.dialect = replace(model.dialect, deletes_by_value="in one entry")
+    farms = Farms(site)
+    site.start()
+    site.records(300, farms.rows)
+
+    site.tdengine.execute("DELETE FROM m WHERE farm = 'south' AND v > 250")
+
+    kept = [at for at in range(5, 96) if at % 10 != 5]
+    again = [
+        record for record in site.records(300 + len(kept), farms.rows) if "tmq.backfill" in record.headers
+    ]
+    assert sorted((record.value["tbname"], record.value["v"]) for record in again) == [
+        ("s1", v) for v in kept
+    ]
+    (event,) = farms.deletes()
+    names = ("kind", "table", "from_time", "to_time")
+    assert [event[name] for name in names] == ["inexact_delete", "s1", str(T0 + 5), str(T0 + 95)]
+    assert farms.verified() == ("match", 290, 10)
