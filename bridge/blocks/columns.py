@@ -90,6 +90,8 @@ class Description:
     """The second column is part of the primary key."""
     row_bytes: int = field(default=0, compare=False)
     """The most that one row and its tags can take in a block."""
+    lossy: frozenset[str] = frozenset()
+    """The columns with `COMPRESS 'tsz'`, whose values TDengine may round when it writes them to disk."""
     places: Mapping[str, int] = field(init=False, compare=False, repr=False)
     """Each column's index, by its name."""
 

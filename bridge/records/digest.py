@@ -29,6 +29,7 @@ _MAX_COLUMNS = 32
 _FLOATS = (Type.FLOAT, Type.DOUBLE)
 _TEXTS = (Type.VARCHAR, Type.NCHAR)
 _ONLY_COUNTED = (Type.DECIMAL, Type.DECIMAL64, Type.VARBINARY, Type.GEOMETRY)
+_ALTERS_VALUES = ("drop_column", "rename_column", "compress_column", "other")
 _LEFT_OUT = (Type.BLOB, Type.MEDIUMBLOB, Type.JSON)
 
 
@@ -44,7 +45,7 @@ class Kind(IntEnum):
     DELETED = 3
     """The table or supertable may have lost its rows from this entry's timestamp to the one in its key."""
     ALTERED = 4
-    """A column of the table or supertable was dropped or renamed."""
+    """A column of the table or supertable was dropped, renamed or given another compression."""
     DROPPED = 5
     CREATED = 6
     """Often a create that did nothing. But it is also the only sign that a namesake has expired by TTL."""
@@ -79,9 +80,11 @@ class Entry(NamedTuple):
 def summed_columns(family: Family) -> list[Column]:
     """Gives the checksum's columns. It and the row's record would give away a number that is not mirrored."""
     columns = family.description.columns[1 : 1 + _MAX_COLUMNS]
-    return [
-        column for column in columns if column.type not in _LEFT_OUT and family.choice.allows(column.name)
-    ]
+    return [column for column in columns if column.type not in _LEFT_OUT and _is_compared(family, column)]
+
+
+def _is_compared(family: Family, column: Column) -> bool:
+    return family.choice.allows(column.name) and column.name not in family.description.lossy
 
 
 def weight(column: Column) -> int:
@@ -93,7 +96,8 @@ def aggregates(column: Column, quoted: str) -> list[str]:
     if column.type in _ONLY_COUNTED:
         total = f"COUNT({quoted}) & 0"
     elif column.type in _FLOATS:
-        total = f"SUM(CAST({quoted} * 65536 AS BIGINT))"
+        # A cast that overflows gives 0 in the bits that count on x86, but not on arm64.
+        total = f"SUM(CASE WHEN {quoted} < {2**47} THEN CAST({quoted} * 65536 AS BIGINT) ELSE 0 END)"
     elif column.type in _TEXTS:
         total = f"SUM(CRC32({quoted}))"
     elif column.type in (Type.BOOL, Type.TIMESTAMP):
@@ -140,7 +144,7 @@ def _hashed(family: Family) -> list[tuple[str, Type, int, int]]:
     return [
         (column.name, column.type, weight(column) if column.name in summed else 0, weight(column))
         for column in family.description.columns[1:]
-        if family.choice.allows(column.name)
+        if _is_compared(family, column)
     ]
 
 
@@ -171,7 +175,7 @@ def note_change(writer: Writer, change: events.Change | None) -> None:
         _note_delete(writer, ANY_TABLE, None, None)
     elif change.kind in ("create", "drop"):
         writer.entry(Kind.CREATED if change.kind == "create" else Kind.DROPPED, change.table.encode())
-    elif change.kind == "alter" and events.alteration(change) in ("drop_column", "rename_column", "other"):
+    elif change.kind == "alter" and events.alteration(change) in _ALTERS_VALUES:
         writer.entry(Kind.ALTERED, change.table.encode())
 
 

@@ -45,8 +45,17 @@ def judge_answer(answer: Answer, index: JournalIndex | None, read_in: int) -> Ju
             matcher.add(table, run, removed_in)
     # A comparison reports the table of each row that it finds missing, so it needs their keys too.
     judges_all = is_changed or answer.spans is not None
+    is_lossy = bool(answer.selection.description.lossy)
     verdicts = [
-        judge(Key(*key), row and StoredRow(*row), [Listed(*e) for e in entries], changes, stable, read_in)
+        judge(
+            Key(*key),
+            row and StoredRow(*row),
+            [Listed(*e) for e in entries],
+            changes,
+            stable,
+            read_in,
+            is_lossy,
+        )
         for key, row, entries in matcher.unmatched(judges_all)
     ]
     return Judged([] if judges_all else matcher.unlisted(), verdicts)

@@ -134,6 +134,7 @@ def judge(
     changes: Changes,
     stable: bytes,
     read_in: int,
+    has_lossy_columns: bool = False,
 ) -> Verdict:
     """Judges a key by all its entries in the journal. Its stored row was read in the epoch `read_in`."""
     history = _History()
@@ -158,6 +159,9 @@ def judge(
         finding = Finding.EQUAL
     elif _adds_up(stored, [last]) or (len(history.by_layout) > 1 and _adds_up(stored, _parts(history))):
         finding = Finding.DOUBTED if has_since(Kind.DELETED) else Finding.EQUAL
+    elif has_lossy_columns and last.digest is None:
+        # Format 1 of the journal summed the lossy columns too, so its checksum cannot be compared.
+        finding = Finding.IN_PARTS
     elif has_since(Kind.ALTERED):
         finding = Finding.DOUBTED if _has_all_columns(last) else Finding.IN_PARTS
     else:

@@ -154,6 +154,7 @@ class Catalog:
             tags=tuple(Column.parse(row[0], row[1]) for row in rows if row[3] == "TAG"),
             composite_key=any(row[3] in ("COMPOSITE KEY", "PRIMARY KEY") for row in rows),
             row_bytes=sum(_CELL_BYTES + _width(Column.parse(row[0], row[1]).type, row[2]) for row in rows),
+            lossy=frozenset(row[0] for row in rows if "tsz" in row[4:]),
         )
 
     def columns_by_id(self, database: str, table: str) -> dict[int, Column] | None:

@@ -35,6 +35,19 @@ def once_before_fetch(inline, action):
     once(inline, "before_reading", action)
 
 
+def test_a_row_that_tdengine_has_rounded_is_not_sent_again(model):
+    inline = Inline(model, METERS.replace("v INT", "v DOUBLE COMPRESS 'tsz'"))
+    inline.run_pass()
+    inline.insert("a", inline.now, v=1.234)
+    # The lost row makes the audit compare the table row by row.
+    with inline.losing():
+        inline.insert("a", inline.now, inline.now + 1, v=1.23)
+
+    inline.run_pass()
+
+    assert inline.repairs == [("a", inline.now + 1, "missing")]
+
+
 def test_rows_that_are_still_on_their_way_are_not_sent_twice(inline):
     inline.run_pass()
     inline.insert("a", inline.now, OLD)

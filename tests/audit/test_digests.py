@@ -5,10 +5,12 @@ from dataclasses import replace
 
 import pytest
 
+from bridge.devstack.simulator import expressions
 from bridge.records import journal
-from bridge.records.digest import EARLIEST, LATEST, Entry, stored_entries
+from bridge.records.digest import EARLIEST, LATEST, Entry, Kind, stored_entries
 from bridge.repair.matching import Matcher, Sorter
 from bridge.repair.stored import StoredRows
+from bridge.repair.verdicts import Changes, Finding, Key, Listed, StoredRow, judge
 from tests.records.fuzz import damaged
 from tests.records.samples import PRECISIONS, TAG_TYPES, sample
 from tests.records.support import T0, Mirror
@@ -80,6 +82,34 @@ def test_another_stored_value_unsettles_just_its_table(tdengine, type_, old, new
 
     tdengine.execute(f"INSERT INTO t1 VALUES ({T0 + 1}, {new})")
     assert balance() == {b"t1": 1}
+
+
+def test_a_column_that_tdengine_may_round_is_not_summed(tdengine):
+    balance, _ = balance_of(tdengine, 0, ["1.234, 1"] * 3, ["DOUBLE COMPRESS 'tsz'", "INT"])
+
+    tdengine.execute(
+        f"INSERT INTO t1 VALUES ({T0 + 1}, 1.23, 1)", f"INSERT INTO t2 VALUES ({T0 + 2}, 1.234, 2)"
+    )
+
+    assert balance().keys() == {b"t2"}
+
+
+def test_an_entry_of_format_1_is_not_compared_in_a_table_with_such_a_column():
+    stored = StoredRow(0, checksum=1, digest=1)
+    entry = Listed(Kind.LIVE, checksum=2, digest=None, rows=1, layout=7, epoch=1)
+
+    def finding(is_lossy):
+        return judge(Key(b"t", T0, 0), stored, [entry], Changes(), b"m", 2, is_lossy).finding
+
+    assert (finding(False), finding(True)) == (Finding.DIFFERENT, Finding.IN_PARTS)
+
+
+def test_huge_floats_sum_alike_where_a_cast_saturates(tdengine, monkeypatch):
+    """The simulator casts as arm64 does. A real server casts in its own way."""
+    monkeypatch.setattr(expressions, "_truncated", lambda number: int(max(-(2**63), min(number, 2**63 - 1))))
+    rows = [f"{value}, {value}" for value in (2**47, 2**46, 1e30, -1e30, 1.5, "NULL")]
+
+    assert balance_of(tdengine, 0, rows, ["FLOAT", "DOUBLE"])[0]() == {}
 
 
 def test_a_damaged_chunk_is_read_or_refused(simulator):

@@ -66,6 +66,8 @@ class Column:
     id: int = 0
     key: bool = False
     flags: int = 0
+    lossy: bool = False
+    """Only reported: no value is rounded."""
 
     @property
     def width(self) -> int:
@@ -99,4 +101,4 @@ def parse_column(tokens: Tokens) -> Column:
             raise tokens.refusal()
         kind = Type.DECIMAL64 if precision <= 18 else kind
     key = tokens.take("composite key") or tokens.take("primary key")
-    return Column(name, kind, length, precision, scale, key=key)
+    return Column(name, kind, length, precision, scale, key=key, lossy=tokens.take("compress 'tsz'"))

@@ -135,14 +135,14 @@ class Expressions:
         return Expression(Column("", Type.JSON), lambda cells: (whole.value(cells) or {}).get(key))
 
     def _case(self) -> Expression:
-        """One condition, and a constant for each outcome."""
+        """One condition, and a constant if it fails."""
         holds = self._any()
         self._tokens.expect("then")
-        column, if_so = self._constant()
+        if_so = self._arithmetic()
         self._tokens.expect("else")
         _, if_not = self._constant()
         self._tokens.expect("end")
-        return Expression(column, lambda cells: if_so if holds(cells) else if_not)
+        return Expression(if_so.column, lambda cells: if_so.value(cells) if holds(cells) else if_not)
 
     def _crc32(self) -> Expression:
         inner = self._arithmetic()

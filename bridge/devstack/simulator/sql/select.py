@@ -19,6 +19,7 @@ _DESCRIPTION = (
     Column("type", Type.VARCHAR, 20),
     Column("length", Type.INT),
     Column("note", Type.VARCHAR, 16),
+    Column("compress", Type.VARCHAR, 12),
 )
 
 
@@ -36,7 +37,8 @@ def describe(statement: Statement) -> Result:
     schema = database.schema(name)
     notes = [(column, "COMPOSITE KEY" if column.key else "") for column in schema.columns]
     notes += [(tag, "TAG") for tag in schema.tags]
-    return Result(_DESCRIPTION, [_stored((c.name, c.type_name, _length(c), note)) for c, note in notes])
+    rows = [(c.name, c.type_name, _length(c), note, "tsz" if c.lossy else "lz4") for c, note in notes]
+    return Result(_DESCRIPTION, list(map(_stored, rows)))
 
 
 def select(statement: Statement) -> Result:
