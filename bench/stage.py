@@ -92,7 +92,7 @@ class Stage:
         self._admin.delete_topics([name])[name].result()
 
     def config(self, database: Database, topic: str, url: str, far: bool = False, **mapping: Any) -> Path:
-        """Defaults, apart from the addresses. `far` goes through the proxy."""
+        """Defaults, apart from the addresses and the start. `far` goes through the proxy."""
         servers = self.kafka.proxied_bootstrap_servers if far else self.kafka.bootstrap_servers
         source = "database" if database.shape.whole_database else "tmq_topic"
         settings = {
@@ -101,7 +101,9 @@ class Stage:
             "kafka": {"bootstrap_servers": servers},
             "redis": {"url": self.redis.url},
             "schema_registry": {"url": self.registry.url},
-            "mappings": [{"name": "m", source: database.name, "kafka_topic": topic, **mapping}],
+            "mappings": [
+                {"name": "m", source: database.name, "kafka_topic": topic, "start": "earliest", **mapping}
+            ],
         }
         return write_config(self.folder / f"{topic}.yaml", settings)
 

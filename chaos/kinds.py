@@ -44,6 +44,7 @@ class Kind(StrEnum):
             "name": name,
             "tmq_topic" if self.has_topic else "database": self.source(database),
             "kafka_topic": f"{name}.{{stable}}" if self.whole_database else f"{name}.meters",
+            "start": "earliest",
             **({"meta_topic": f"{name}-events"} if self.has_events else {}),
         }
 

@@ -69,10 +69,7 @@ def backfill(
         return
     wanted = Hole("backfill", tuple(tables or ()), *_times(since, until, editor.topic.precision), tag_values)
     extent = copies.measure(editor, wanted)
-    rows = (
-        "too many rows to count" if extent.rows is None else f"{extent.rows:,} row{'s' * (extent.rows != 1)}"
-    )
-    say(f"TDengine has {rows} to copy, in {extent.tables:,} table{'s' * (extent.tables != 1)}.")
+    say(f"To copy: {extent}.")
     say("Those that Kafka already has will come again.")
     requested = copies.request(editor, wanted, rate)
     say(f"The copy is requested. It needs a running bridge, and `tmq-bridge status {mapping}` shows it.")

@@ -47,7 +47,7 @@ def init(
         typer.Option("--create-tmq-topics", help="Create the bridge's TMQ topics now, not at the first run."),
     ] = False,
     history: Annotated[
-        bool, typer.Option("--history", help="Write `start: history`, to copy the stored rows too.")
+        bool, typer.Option("--history", help="Copy the stored rows of TMQ topics too, as for a database.")
     ] = False,
     from_connector: Annotated[
         Path | None,
@@ -61,6 +61,7 @@ def init(
 ) -> None:
     """Write a commented configuration for a live server's databases and topics."""
     from bridge.config.load import settings_from
+    from bridge.operations.positions.extent import history_note
     from bridge.operations.setup.connector import Connector
     from bridge.operations.setup.discovery import Discovery
     from bridge.operations.setup.preparation import Preparation
@@ -105,6 +106,13 @@ def init(
             raise StopError("Nothing was written: TDengine has no database. Create one first.")
         topics = [proposal.topic for proposal in proposals]
         _prepare(Preparation(catalog, topics), create_tmq_topics)
+        for proposal in proposals:
+            if proposal.mapping.start != "history":
+                continue
+            try:
+                say(f"{proposal.mapping.name}: {history_note(catalog, proposal.mapping, proposal.topic)}")
+            except StopError as error:
+                say(f"{proposal.mapping.name}: {error}", "yellow")
     # The default must never change: a script that writes the file again would get a site with no checkpoints.
     if is_unnamed := settings.name == _UNNAMED:
         settings = settings.model_copy(update={"name": f"site-{topics[0].cluster[-6:]}"})

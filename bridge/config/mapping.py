@@ -138,8 +138,9 @@ class MappingSettings(Section):
         description="Stop rather than give a table or supertable a topic once so many fit the template.",
     )
     start: Annotated[Literal["earliest", "latest", "history", "none"], Lowered] = Field(
-        "earliest",
-        description="Where the first start begins. `history` is `latest` with a copy of the stored rows; "
+        default_factory=lambda fields: "history" if fields.get("database") else "earliest",
+        description="Where the first start begins. `history`, the default for a `database`, is `latest` with "
+        "a copy of the stored rows. `earliest`, the default for a `tmq_topic`, is the WAL's beginning. "
         "`none` refuses to start without a checkpoint.",
     )
     key: Annotated[Literal["table", "none"] | tuple[str, ...], BeforeValidator(_key)] = Field(
@@ -205,10 +206,10 @@ class MappingSettings(Section):
         "keep", description="`fill` completes an insert that names only some columns from the stored row."
     )
     on_bad_row: Annotated[Literal["stop", "dead_letter"], Lowered] = Field(
-        "stop", description="What a row that cannot be converted, or is too large, leads to."
+        "dead_letter", description="What a row that cannot be converted, or is too large, leads to."
     )
     max_dead_letter_share: float = Field(
-        0.1, gt=0, le=1, description="Stop when more than this share of 10,000 rows of a vgroup is bad."
+        1, gt=0, le=1, description="Stop when more than this share of 10,000 rows of a vgroup is bad."
     )
     on_gap: Annotated[Literal["stop", "skip", "backfill"], Lowered] = Field(
         "stop", description="What WAL that expired unread leads to."

@@ -168,9 +168,12 @@ class Comparison:
             self._letters.read(self._topics.read(self._letter_ends, ends))
             self._letter_ends = ends
         except StopError:
-            # A mapping that writes no dead letters may have no right to read their topic. Going on is safe,
-            # since letters can only excuse a missing row.
-            if self._mapping.writes_dead_letters:
+            # A user who has not asked for dead letters may have no right to read their topic. Going on is
+            # safe, since letters can only excuse a missing row.
+            if (
+                self._mapping.writes_dead_letters
+                and {"on_bad_row", "on_gap"} & self._mapping.model_fields_set
+            ):
                 raise
 
     def _judge(self, basis: Basis, stored_rows: int, flow: Flow) -> Report:

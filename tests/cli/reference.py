@@ -69,7 +69,7 @@ def _option(option):
 
 
 def _key(name, field):
-    default = field.default
+    default = None if field.default_factory else field.default
     if field.is_required():
         shown = "required"
     elif isinstance(default, ByteSize):

@@ -27,7 +27,7 @@ def test_it_copies_a_range_of_some_tables_and_waits(site):
 
     range_ = "--from", f"{SECOND}.002Z", "--to", "2023-11-14T23:13:20.005+01:00"
     said = site("backfill", "m", *range_, "--table", "d[12]", "--table", "d7")
-    assert ("9 rows to copy, in 3 tables" in said.out, "complete" in said.out, said.err) == (True, True, "")
+    assert ("To copy: 9 rows, in 3 tables" in said.out, "complete" in said.out, said.err) == (True, True, "")
     records = site.reader.read(site.name)
     assert sorted((r.value["tbname"], r.value["ts"] % 1000) for r in records) == [
         (table, number) for table in ("d1", "d2", "d7") for number in (2, 3, 4)
@@ -56,7 +56,7 @@ def test_tables_are_chosen_by_tags_whose_values_stay_text(site):
 
     said = site("backfill", "--tag", f"site={odd}", "--tag", "n=0", "--tag", "n=2").out
 
-    assert "4 rows to copy, in 2 tables" in said
+    assert "To copy: 4 rows, in 2 tables" in said
     assert sorted(record.value["tbname"] for record in site.reader.read(site.name)) == [*"aacc"]
 
 

@@ -150,6 +150,7 @@ def test_a_bad_row_stops_the_copy_or_becomes_a_dead_letter(tdengine, definition)
         insert("d1", (0, "1, 'a'"), (1, "2, 'é'"), (2, "3, 'é'")),
         definition=definition,
         charset="ascii",
+        on_bad_row="stop",
     )
     with pytest.raises(StopError, match=r"table 'd1'.*'note' is not valid text"):
         mirror.history()
@@ -172,6 +173,7 @@ def test_a_row_too_large_for_kafka_is_a_bad_row(tdengine):
         insert("d1", (0, f"'{'x' * 3000}'")),
         table="CREATE STABLE m (ts TIMESTAMP, note VARCHAR(3000)) TAGS (g INT)",
         kafka=Kafka(Limits(max_bytes=2000)),
+        on_bad_row="stop",
     )
 
     with pytest.raises(StopError, match=r"max\.message\.bytes"):

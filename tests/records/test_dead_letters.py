@@ -13,8 +13,8 @@ from tests.records.support import DEAD_LETTERS, T0, Kafka, insert, meters, pick
 GOOD, BAD = "1, 'a'", "2, 'é'"
 
 
-def test_by_default_a_bad_row_stops_the_mapping(tdengine):
-    mirror = meters(tdengine, insert("d1", (0, GOOD), (1, BAD)), charset="ascii")
+def test_on_request_a_bad_row_stops_the_mapping(tdengine):
+    mirror = meters(tdengine, insert("d1", (0, GOOD), (1, BAD)), charset="ascii", on_bad_row="stop")
 
     with pytest.raises(StopError, match=r"table 'd1' in plant/.*'note' is not valid text.*dead_letter"):
         mirror.live(1)
@@ -68,7 +68,7 @@ def test_a_row_too_large_for_kafka_comes_in_parts_that_fit():
     recording, limit = Recording("blob"), 20_000
     blob = recording.records()[2].value["v"]
     with pytest.raises(StopError, match=r"has 7\d,\d+ bytes.*Raise the topic's max\.message\.bytes"):
-        recording.records(kafka=Kafka(Limits(limit)))
+        recording.records(kafka=Kafka(Limits(limit)), on_bad_row="stop")
 
     records = recording.records(kafka=Kafka(Limits(limit)), on_bad_row="dead_letter")
 

@@ -81,7 +81,7 @@ def test_text_is_accepted_exactly_when_it_is_utf8(simulator):
 @pytest.mark.parametrize("cell", [b"\0\xd8\0\0", b"\0\0\x11\0", b"abc"])
 def test_an_nchar_that_is_no_text_is_a_bad_row(simulator, cell):
     with pytest.raises(StopError, match="the NCHAR 'v' is not valid text"):
-        convert(simulator, Type.NCHAR, [cell])
+        convert(simulator, Type.NCHAR, [cell], on_bad_row="stop")
 
 
 def test_a_charset_decodes_varchar_and_bytes_leaves_it():
@@ -91,7 +91,7 @@ def test_a_charset_decodes_varchar_and_bytes_leaves_it():
     (raw,) = recording.records(charset="bytes")
     assert (raw.value["v"], field_types(raw.schema)["v"]) == ("温度".encode("gbk"), ["null", "bytes"])
     with pytest.raises(StopError, match="Set the mapping's `charset`"):
-        recording.records()
+        recording.records(on_bad_row="stop")
 
 
 def test_a_charset_applies_to_tags_and_not_to_table_names_or_nchar(tdengine):

@@ -14,7 +14,7 @@ from bridge.operations.checks.protection import ProtectionChecks
 from bridge.operations.checks.requirements import mapping_topics, row_topics
 from bridge.operations.checks.sites import check_other_sites, conflicts_of
 from bridge.operations.coverage import MAX_FAMILIES, Coverage, family_names, virtual_note
-from bridge.operations.positions.extent import count_tables
+from bridge.operations.positions.extent import count_tables, history_note
 from bridge.operations.positions.stored import read_stored_positions
 from bridge.operations.preview.dry_run import DryRun
 from bridge.operations.wording import listed, some_of
@@ -182,16 +182,24 @@ class MappingChecks:
             text = f"It is paused on {listed(paused)}. To go on: tmq-bridge resume {mapping.name}"
             self.findings.add("checkpoints", "warning", text)
         if len(self.findings.all) == before:
-            first = f"There are none yet, so `start: {mapping.start}` applies."
-            later = "They fit this database." + (
-                f" So `start: history` no longer applies, until `tmq-bridge remove {mapping.name}`."
-            ) * (mapping.start == "history")
-            self.findings.add("checkpoints", "ok", later if positions.vgroups else first)
+            self.findings.add("checkpoints", "ok", self._start_note(topic, bool(positions.vgroups)))
         for hint in wiring.selections.hints(mapping) if positions.vgroups else ():
             self.findings.add("stored rows", "warning", hint)
         holes = tuple(hole for stored in positions.latest.values() for hole in stored.checkpoint.holes)
         if advice := holes_advice(mapping.name, holes):
             self.findings.add("holes", "warning", advice)
+
+    def _start_note(self, topic: Topic, has_started: bool) -> str:
+        mapping = self._mapping
+        if has_started and mapping.start == "history" and "start" in mapping.model_fields_set:
+            remove = f"`tmq-bridge remove {mapping.name}`"
+            return f"They fit this database. So `start: history` no longer applies, until {remove}."
+        if has_started:
+            return "They fit this database."
+        note = f"There are none yet, so `start: {mapping.start}` applies."
+        if mapping.start == "history":
+            note += f" {history_note(self._wiring.catalog, mapping, topic)}"
+        return note
 
     def _check_position(self, vgroup: int, checkpoint: Checkpoint, wal: WalRange | None) -> None:
         add, mapping = self.findings.add, self._mapping

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from time import monotonic
 
 from bridge.config.mapping import MappingSettings
 from bridge.errors import RetryError
@@ -13,6 +14,8 @@ from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.sql import MAX_NAMES, identifier, literal_list
 from bridge.tdengine.topic_sql import TopicSql
 
+_COUNTING_S = 10
+
 
 @dataclass(frozen=True, slots=True)
 class Extent:
@@ -20,14 +23,29 @@ class Extent:
     rows: int | None
     """None if TDengine could not count them in time."""
 
+    def __str__(self) -> str:
+        tables = "1 table" if self.tables == 1 else f"{self.tables:,} tables"
+        if self.rows is None:
+            return f"too many rows to count, in {tables}"
+        return f"1 row, in {tables}" if self.rows == 1 else f"{self.rows:,} rows, in {tables}"
+
+
+def history_note(catalog: Catalog, mapping: MappingSettings, topic: Topic) -> str:
+    extent = extent_of(catalog, mapping, topic, Hole("history"))
+    return f"The first start copies every stored row: {extent}. With `start: latest` it would copy none."
+
 
 def extent_of(catalog: Catalog, mapping: MappingSettings, topic: Topic, wanted: Hole) -> Extent:
     groups = list(_groups(catalog, mapping, topic, wanted))
-    try:
-        rows = sum(_count(catalog, topic, stable, tables, wanted) for stable, tables in groups)
-    except RetryError:
-        rows = None
-    return Extent(sum(len(tables) for _, tables in groups), rows)
+    total, rows, deadline = sum(len(tables) for _, tables in groups), 0, monotonic() + _COUNTING_S
+    for stable, tables in groups:
+        if monotonic() > deadline:
+            return Extent(total, None)
+        try:
+            rows += _count(catalog, topic, stable, tables, wanted)
+        except RetryError:
+            return Extent(total, None)
+    return Extent(total, rows)
 
 
 def count_tables(catalog: Catalog, mapping: MappingSettings, topic: Topic) -> int:

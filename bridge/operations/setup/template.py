@@ -37,13 +37,13 @@ mappings:
 {mappings}"""
 
 _START = """\
-    # start: earliest     # the first start: earliest, latest, none, or history to copy stored rows too
+    # start: {start:<12}# the first start: history (every stored row), earliest (the WAL), latest or none
 """
 _FORMAT = """\
     # format: avro        # or json, connect-json, line, tdengine-json, tdengine-line
 """
 _OPTIONS = """\
-    # on_bad_row: stop    # or dead_letter
+    # on_bad_row: dead_letter   # or stop
     # on_gap: stop        # when the WAL has expired unread: stop, backfill or skip
 """
 
@@ -52,7 +52,11 @@ def render(settings: Settings, proposals: Sequence[Proposal]) -> str:
     tdengine, registry = settings.tdengine, settings.schema_registry
     mappings = [_mapping(settings, proposal) for proposal in proposals]
     given = proposals[0].mapping.model_fields_set
-    mappings[0] += _START * ("start" not in given) + _FORMAT * ("format" not in given) + _OPTIONS
+    if "start" not in given:
+        mappings[0] += _START.format(start=proposals[0].mapping.start)
+    if "format" not in given:
+        mappings[0] += _FORMAT
+    mappings[0] += _OPTIONS
     file = tdengine.password_file
     return _FILE.format(
         prefix=ENV_PREFIX,
