@@ -5,6 +5,7 @@ import json
 import os
 import random
 import re
+from collections import Counter
 from itertools import count
 
 import pytest
@@ -112,22 +113,23 @@ def values(site, topic):
     return [message.value() for message in site.reader.messages(topic, settled=False)]
 
 
-def powers(site, format_):
-    if format_ == "avro":
-        return [record.value["power"] for record in site.read(f"{site.name}.avro") if record.value["power"]]
-    found = (
-        re.search(rb'power(?:=|":|":\{[^}]*"value":)(\d+)', v) for v in values(site, f"{site.name}.{format_}")
-    )
-    return [int(match[1]) for match in found if match]
+def powers(site):
+    """How often each format's topic has each row."""
+    found = Counter(("avro", record.value["power"]) for record in site.read(f"{site.name}.avro"))
+    for message in site.reader.messages(*(f"{site.name}.{text}" for text in FORMATS[1:]), settled=False):
+        if match := re.search(rb'power(?:=|":|":\{[^}]*"value":)(\d+)', message.value()):
+            found[message.topic().rpartition(".")[2], int(match[1])] += 1
+    return found
 
 
 def everything(site, said):
     """Each place's name and bytes."""
     yield from said
-    for topic in site.reader.topics():
-        for message in site.reader.messages(topic, settled=False) if site.name in topic else ():
-            yield topic, repr(message.headers()).encode() + topic.encode()
-            yield topic, (message.key() or b"") + b" " + (message.value() or b"")
+    topics = [topic for topic in site.reader.topics() if site.name in topic]
+    for message in site.reader.messages(*topics, settled=False):
+        topic = message.topic()
+        yield topic, repr(message.headers()).encode() + topic.encode()
+        yield topic, (message.key() or b"") + b" " + (message.value() or b"")
     redis = site.redis.client()
     for key in redis.keys(f"*{site.name}*"):
         read = {"hash": redis.hgetall, "string": redis.get}.get(redis.type(key), str)
@@ -156,13 +158,12 @@ def test_no_marked_value_leaves_tdengine(site, seed):
             audit={"interval_s": 2},
         )
 
-    def all_come():
-        for format_ in FORMATS:
-            arrives(lambda format_=format_: has(format_, 1))
+    def all_come(formats=FORMATS, times=1):
+        def have_come():
+            found = powers(site)
+            return all(found[format_, power] >= times for format_ in formats for power in plant.good)
 
-    def has(format_, times):
-        found = powers(site, format_)
-        return all(found.count(power) >= times for power in plant.good)
+        arrives(have_come)
 
     first = site.start(env={"TMQ_BRIDGE_LOG__LEVEL": "debug"})
     all_come()
@@ -182,7 +183,7 @@ def test_no_marked_value_leaves_tdengine(site, seed):
     all_come()
     mapping = FORMATS[seed % 2]
     assert say("backfill", mapping).returncode == 0
-    arrives(lambda: has(mapping, 2))
+    all_come([mapping], times=2)
     eventually(lambda: all(vgroup["audit"]["audited_until"] for vgroup in second.vgroups()))
     assert "north" in say("preview", mapping, "-n", "100", "--json").stdout
     assert "was renamed from 'landowner'" in " ".join(say("check").stdout.split())
