@@ -139,6 +139,14 @@ class Choices:
             return cached[1]
         return self.follow(table, lambda known: known)
 
+    def is_as_created(self, table: str, first: Sequence[Declared]) -> bool:
+        """Whether the table was last seen like this, with nothing for its CREATE event to explain."""
+        with self._lock:
+            cached = self._cache.get(table)
+        if cached is None or cached[0] != [declared._replace(id=None) for declared in first]:
+            return False
+        return not any(one.suspected or one.awaits_event for one in cached[1].left_out)
+
     def follow(self, table: str, event: Callable[[Lineages], Lineages]) -> Choice:
         """As `learn`, with a warning for what is newly left out under a name that the patterns allow."""
         with self._lock:

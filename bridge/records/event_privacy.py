@@ -22,15 +22,18 @@ def follow_names(shared: Conversion, change: events.Change) -> None:
     settings, table = shared.mapping.columns, change.table
     if settings.allows_all or table is None or shared.topic.table not in (None, table):
         return
-    if change.table_type in ("super", "normal") and (step := _step(change)):
+    if change.table_type in ("super", "normal") and (step := _step(shared, change, table)):
         shared.chooser.choices.follow(table, step)
 
 
-def _step(change: events.Change) -> Callable[[Lineages], Lineages] | None:
+def _step(shared: Conversion, change: events.Change, table: str) -> Callable[[Lineages], Lineages] | None:
     entry = change.entry
     if change.kind == "create":
         columns = [_declared(column, False, id_) for id_, column in enumerate(entry.get("columns") or (), 1)]
         first = columns + [_declared(tag, True, None) for tag in entry.get("tags") or ()]
+        # Each step reads Kafka, and a first start may meet thousands of these events.
+        if shared.chooser.choices.is_as_created(table, first):
+            return None
         return partial(lineage.created, first=first)
     if change.kind != "alter" or not (name := entry.get("colName")):
         return None
