@@ -15,6 +15,7 @@ class Acceptable(StrEnum):
     """The causes of the holes that can wait for a person. `backfill --cancel` ends the others."""
 
     BAD_ROW = "bad_row"
+    BAD_NAME = "bad_name"
     TAGS = "tags"
     AUDIT = "audit"
     UNVERIFIED = "unverified"

@@ -4,7 +4,9 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Literal
 
-Cause = Literal["history", "backfill", "delete", "verify", "gap", "bad_row", "tags", "audit", "unverified"]
+Cause = Literal[
+    "history", "backfill", "delete", "verify", "gap", "bad_row", "bad_name", "tags", "audit", "unverified"
+]
 
 REQUESTED: tuple[Cause, ...] = ("history", "backfill", "delete", "verify")
 """Nothing has gone wrong while one of these is open: its rows are being sent because somebody asked."""

@@ -31,7 +31,7 @@ def holes_of(
     # No statement can name a table whose name is not text, so its rows cannot be read again.
     readable = [entry for entry in entries if entry.table.decode(errors="replace").encode() == entry.table]
     others = [entry for entry in entries if entry.table.decode(errors="replace").encode() != entry.table]
-    holes = [_hole("bad_row", readable), _hole("unverified", others)]
+    holes = [_hole("bad_row", readable), _hole("bad_name", others)]
     return Output(journal=marks.chunks(), holes=[hole for hole in holes if hole])
 
 

@@ -73,7 +73,9 @@ class HoleRepair(ChunkedRepair):
             output.extend(self._send(answer, each))
             if overtaken := self.overtaken(each):
                 output.holes.append(self._give_up(overtaken))
-        cursor, share = self._progress
+        cursor, share, bad_names = self._progress
+        if bad_names:
+            output.holes.append(Hole("bad_name", bad_names))
         self._hole = replace(hole, cursor=cursor or "", rows=hole.rows + output.rows, share=share)
         if hole.cause == "bad_row":
             return self._keep_bad_rows(output, is_last=cursor is None)

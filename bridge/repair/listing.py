@@ -44,6 +44,8 @@ class Listing:
         self._asked = Patterns.model_construct(include=patterns or ("*",), exclude=())
         self._after: Cursor | None = after
         self._families: deque[tuple[str | None, list[str]]] = deque()
+        self.bad_names: list[str] = []
+        """The tables and supertables that it has passed over, since no statement can hold their names."""
         self._listed = 0
         self._unlisted = 0
         self._wanted_share = 1.0
@@ -80,20 +82,24 @@ class Listing:
             f"SELECT `stable_name`, `table_name` {source} ORDER BY 1, 2 LIMIT {PAGE_TABLES}"
         )
         stables, names = page.column(0), page.column(1)
-        families = []
+        families, bad_names = [], []
         for raw, rows in groupby(zip(stables, names, strict=True), itemgetter(0)):
             stable = None if raw is None else _decoded(raw)
-            if tables := self._wanted(stable, [_decoded(name or b"") for _, name in rows]):
-                _require_text([stable or "", *tables])
+            tables = self._wanted(stable, [_decoded(name or b"") for _, name in rows])
+            if tables and stable and not _is_text(stable):
+                bad_names.append(self._pass_over(stable, "stables"))
+                continue
+            bad_names += (self._pass_over(table, "tables") for table in tables if not _is_text(table))
+            if tables := list(filter(_is_text, tables)):
                 families.append((stable, self._tagged(stable, tables)))
         # Nothing is kept before the last statement has succeeded, so a failed page is read again whole.
         self._families += (family for family in families if family[1])
+        self.bad_names += bad_names
         self._listed += sum(len(tables) for _, tables in families)
         if page.rows < PAGE_TABLES:
             self._after, self._unlisted = None, 0
             return
-        self._after = Cursor(_decoded(stables[-1] or b"") or None, _decoded(names[-1] or b""))
-        _require_text([self._after.stable or "", self._after.table])
+        self._after = _last_text(stables, names)
         total = self._unlisted or sum(count for (count,) in self._catalog.rows(f"SELECT COUNT(*) {source}"))
         self._unlisted, self._wanted_share = max(total - page.rows, 0), self._listed / page.rows
 
@@ -117,6 +123,14 @@ class Listing:
         elif after.table:
             parts.append(f"(`stable_name` IS NOT NULL OR {later})")
         return " AND ".join(parts)
+
+    def _pass_over(self, name: str, key: str) -> str:
+        if self._mapping.on_bad_row == "stop":
+            raise StopError(
+                f"The name of table {name.encode(errors='surrogateescape')!r} is not UTF-8, so no statement "
+                f"can ask for its rows. {exclusion(_in_patterns(name), key)}."
+            )
+        return _in_patterns(name)
 
     def _tagged(self, stable: str | None, tables: list[str]) -> list[str]:
         if not self._tags:
@@ -145,12 +159,14 @@ def _in_patterns(name: str) -> str:
     return name_in_patterns(name.encode(errors="surrogateescape"))
 
 
-def _require_text(names: list[str]) -> None:
-    try:
-        "".join(names).encode()
-    except UnicodeEncodeError:
-        name = next(name for name in names if name != name.encode(errors="replace").decode())
-        raise StopError(
-            f"The name of table {name.encode(errors='surrogateescape')!r} is not UTF-8, so no statement can "
-            f"ask for its rows. {exclusion(_in_patterns(name), 'stables' if name == names[0] else 'tables')}."
-        ) from None
+def _is_text(name: str) -> bool:
+    return name.isascii() or name == _in_patterns(name)
+
+
+def _last_text(stables: list[bytes | None], names: list[bytes | None]) -> Cursor:
+    """Gives the last table of a full page that a statement can name, after which the next page begins."""
+    for stable, name in zip(reversed(stables), reversed(names), strict=True):
+        cursor = Cursor(_decoded(stable or b"") or None, _decoded(name or b""))
+        if _is_text(cursor.stable or "") and _is_text(cursor.table):
+            return cursor
+    raise StopError(f"The names of {len(names):,} tables in a row are not UTF-8. Use `start: earliest`.")

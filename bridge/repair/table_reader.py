@@ -27,6 +27,8 @@ class Progress(NamedTuple):
     cursor: str | None
     """Where the next chunk starts, or None after the last one."""
     share: float
+    bad_names: tuple[str, ...] = ()
+    """The tables that were passed over on the way there."""
 
 
 class TableReader:
@@ -63,10 +65,12 @@ class TableReader:
             room -= filled
             if room <= 0.5 or (cursor != start and self._clock.monotonic() > deadline):
                 break
-        if not (after := _remaining(listing, cursor)):
-            return answers, Progress(None, 1)
+        after = _remaining(listing, cursor)
+        bad_names, listing.bad_names = tuple(listing.bad_names), []
+        if not after:
+            return answers, Progress(None, 1, bad_names)
         self._listings[cursor.dumps()] = listing
-        return answers, Progress(cursor.dumps(), 1 - (1 - hole.share) * min(after / before, 1))
+        return answers, Progress(cursor.dumps(), 1 - (1 - hole.share) * min(after / before, 1), bad_names)
 
     def select(self, stable: str | None, table: str) -> Selection | None:
         """Describes the table's supertable, or the normal table. Gives None if that was dropped.

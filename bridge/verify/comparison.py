@@ -250,7 +250,10 @@ class Comparison:
         if cut := sorted(
             {t for finding in report.findings.values() for t in finding.tables if "\ufffd" in t}
         ):
-            yield f"The name of table {cut[0]!r} is not UTF-8, so no record has it. {exclusion(cut[0])}."
+            remedy = exclusion(cut[0])
+            if self._scope.kind == "query":
+                remedy = "The bridge's log has a filter that leaves it out"
+            yield f"The name of table {cut[0]!r} is not UTF-8, so no record has it. {remedy}."
         yield from coverage_notes(mapping, self._scope)
 
     def _counted(self, items: Iterable[T]) -> Iterator[T]:

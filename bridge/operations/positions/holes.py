@@ -27,7 +27,8 @@ def close_verified(editor: CheckpointEditor, verified: dict[int, Holes], has_dea
     """Closes these holes, unless they have grown since. Tells whether it has closed any."""
 
     def is_verified(vgroup: int, hole: Hole) -> bool:
-        return hole in verified.get(vgroup, ()) and not (has_dead_letters and hole.cause == "bad_row")
+        is_unjudged = hole.cause == "bad_name" or (hole.cause == "bad_row" and has_dead_letters)
+        return hole in verified.get(vgroup, ()) and not is_unjudged
 
     return bool(_close(editor, "verified", is_verified))
 
