@@ -28,11 +28,6 @@ class Conversion:
     catalog: TableCatalog
     destinations: Destinations
     publisher: Publisher
-    reads_database: bool = False
-    """The messages are those of a database topic WITH META, whatever `topic` is.
-
-    For a supertable topic, the bridge must then itself leave out the tables that the topic does not have.
-    """
     keeps_journal: bool = False
     """Each output also has the entries for the audit's journal."""
     lineages: LineageStore = field(default_factory=InMemory)
@@ -43,14 +38,12 @@ class Conversion:
     )
 
     @property
-    def has_events(self) -> bool:
-        """Whether the messages report every CREATE, ALTER and DROP."""
-        return self.reads_database or self.topic.with_meta
+    def reads_database(self) -> bool:
+        """Whether the messages have all rows and events of the database, as for every topic but a query.
 
-    @property
-    def has_all_tables(self) -> bool:
-        """Whether the messages hold the rows of the whole database."""
-        return self.reads_database or self.topic.kind == "database"
+        For a supertable topic, the bridge itself leaves out the tables that the topic does not have.
+        """
+        return self.topic.kind != "query"
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "chooser", Chooser(self.mapping, self.topic, self.catalog, self.lineages))

@@ -35,7 +35,7 @@ class Directory:
         self._catalog = shared.catalog
         self._database = shared.topic.database
         self._vgroup = vgroup
-        self._has_events = shared.has_events
+        self._has_events = shared.reads_database
         self.capacity = _NAMES_A_CACHED_TABLE * shared.mapping.tag_cache_tables
         self._stables: dict[str, str | None] = {}
         self._unconfirmed: set[str] = set()

@@ -157,7 +157,7 @@ class Follower:
             self._directory.stable_changed(table, dropped=kind == "drop")
         elif kind == "drop":
             self._directory.forget(table)
-        elif kind == "create" and self._shared.has_all_tables:
+        elif kind == "create":
             (self._directory.inserted if by_insert else self._directory.created)(table, change.stable)
 
     def _declared_tags(self, change: Change) -> tuple[Column, ...]:

@@ -34,9 +34,7 @@ class Membership:
 
     def stables_of(self, tables: Collection[str]) -> dict[str, str | None]:
         """As `Directory.stables_of`, for tables that the messages name."""
-        if self._shared.has_all_tables:
-            return self._directory.stables_of(tables)
-        return dict.fromkeys(tables, self._stable)
+        return self._directory.stables_of(tables)
 
     def has_family(self, name: str) -> bool:
         """Whether the rows of this supertable or normal table are mirrored."""
@@ -45,8 +43,7 @@ class Membership:
 
     def admitted(self, tables: list[str]) -> list[str]:
         """Those of the supertable's tables whose rows pass the tag filter now."""
-        # When the topic itself is read, the server has filtered the rows.
-        if not (self._filter and self._shared.reads_database):
+        if not self._filter:
             return tables
         self._judge([table for table in tables if table not in self._directory.dropped_later])
         if unjudged := [table for table in tables if table not in self._verdicts]:
@@ -112,10 +109,9 @@ class Membership:
         """Learns the topic's tables while they exist, so that their drop events can be told from others."""
         if self._is_seeded or self._topic.kind != "stable":
             return
-        if self._filter or self._shared.reads_database:
-            tables = self._directory.children(self._stable)
-            if self._filter:
-                self._judge(tables)
+        tables = self._directory.children(self._stable)
+        if self._filter:
+            self._judge(tables)
         self._is_seeded = True
 
     def forget(self, table: str) -> None:

@@ -38,7 +38,7 @@ class Tables:
     """Gives each block of a vgroup its family and tags. Only the vgroup's worker thread uses it.
 
     Nothing cached under a name may outlive the table that had the name. The caller reports events with
-    `forget`. Where there are none, the signs are a block whose columns are new, and `tag_refresh_s`.
+    `forget`.
     """
 
     def __init__(
@@ -83,7 +83,7 @@ class Tables:
             raise DamagedError("its blocks name no table")
         tables = self._find(scan, counts)
         if unchecked := self._unchecked(scan, tables):
-            if self._forget_outdated(scan, tables, unchecked):
+            if self._forget_outdated(unchecked):
                 tables = self._find(scan, counts)
             if self._match_decimals(scan, tables):
                 self.clear()
@@ -112,7 +112,7 @@ class Tables:
         self._families.clear()
         self._checked.clear()
         self._since = self._shared.descriptions.now()
-        if not self._shared.has_events:
+        if not self._shared.reads_database:
             self._directory.clear()
         self._expires = self._clock() + self._mapping.tag_refresh_s
 
@@ -134,31 +134,22 @@ class Tables:
         return [table or found[name] for table, name in zip(tables, names, strict=True)]
 
     def _unchecked(self, scan: Scan, tables: list[Table]) -> list[tuple[Family, Layout]]:
-        """Where events report every ALTER, a new choice among a family's columns is no sign of a change."""
-        has_events = self._shared.has_events
+        """Events report every ALTER, so a new choice among a family's columns is no sign of a change."""
         return [
             (family, layout)
             for family, layout in pairs(scan, tables)
             if (family, layout) not in self._checked
-            if not has_events or family.lacks_ids or (family.mirrored and not declared_places(family, layout))
+            if family.lacks_ids or (family.mirrored and not declared_places(family, layout))
         ]
 
-    def _forget_outdated(self, scan: Scan, tables: list[Table], new: list[tuple[Family, Layout]]) -> bool:
+    def _forget_outdated(self, new: list[tuple[Family, Layout]]) -> bool:
         """Checks the cache against the catalog when a family's blocks have columns not seen before."""
         for family in {family for family, _ in new if family.mirrored and family.name not in self._fresh}:
             now = self._describe(family.name)
             if now.content != replace(family, lacks_tags=False).content:
                 self.clear()
                 return True
-        if self._shared.has_events or not self._shared.has_all_tables:
-            return False
-        # A table that writes columns which its supertable lacks may have been made again under another.
-        odd = {pair for pair in new if pair[0] is not _SKIPPED.family and not _fits(*pair)}
-        for block, name in enumerate(scan.tables() if odd else ()):
-            if (tables[block].family, scan.layout(block)) in odd:
-                self._tables.discard(name)
-                self._directory.forget(name.decode(errors="replace"))
-        return bool(odd)
+        return False
 
     def _match_decimals(self, scan: Scan, tables: list[Table]) -> bool:
         """Whether a scale was learnt for a family whose catalog has no column ids."""
@@ -177,16 +168,6 @@ class Tables:
         names = {name: name.decode(errors="replace") for name in layouts}
         wanted = {text: layouts[name] for name, text in names.items() if self._mapping.tables.allows(text)}
         found, dropped = self._resolve(wanted)
-        if dropped and self._shared.has_all_tables and not self._shared.has_events:
-            # With no event to say so, the directory may still have them under their former supertable.
-            for table in dropped:
-                self._directory.forget(table)
-            again, dropped = self._resolve({table: wanted[table] for table in dropped})
-            found |= {
-                table: now
-                for table, now in again.items()
-                if table not in dropped or not found[table].family.tags
-            }
         result = {name: found.get(text, _SKIPPED) for name, text in names.items()}
         if len(self._tables) + len(result) > self._mapping.tag_cache_tables:
             self._tables.clear()
@@ -216,7 +197,7 @@ class Tables:
         for name, tables in present.items():
             dropped = self._directory.dropped_later
             existing = set() if name in dropped else set(tables).difference(dropped)
-            if existing and self._shared.reads_database:
+            if existing:
                 self.looked_up += [name, *existing]
             admitted = self._membership.admitted(tables)
             tagged = self._with_tags(name, [table for table in admitted if table in existing])
@@ -237,7 +218,7 @@ class Tables:
         on it may have renamed one, which leaves only the types to tell by.
         """
         family = self._family(name)
-        if not (self._shared.has_all_tables and family.description.tags) or _fits(family, layout):
+        if not family.description.tags or _fits(family, layout):
             return False
         now = self._catalog.columns_by_id(self._topic.database, name) or {}
         both = [(now[id_], then) for id_, then in zip(layout.ids, layout.columns, strict=True) if id_ in now]

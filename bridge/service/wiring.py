@@ -149,7 +149,6 @@ class _Converters:
             catalog=wiring.catalog,
             destinations=wiring.topics,
             publisher=Publisher(wiring.schema_store(topic)),
-            reads_database=topic.kind != "query",
             keeps_journal=mapping.audit.mode != "off",
             lineages=wiring.lineages(topic),
         )

@@ -131,7 +131,7 @@ class Inline:
         """For the next restart. Kafka keeps its schemas."""
         kafka = {"kafka": self.mirror.kafka} if hasattr(self, "mirror") else {}
         self.mirror = Mirror(self.server, self._mapped, kafka_topic=ROWS, **kafka, **settings)
-        self.mirror.shared = replace(self.mirror.shared, keeps_journal=True, reads_database=True)
+        self.mirror.shared = replace(self.mirror.shared, keeps_journal=True)
 
     def restart(self, *holes):
         """As after a takeover: only what was committed is left. A command has opened these holes."""

@@ -47,8 +47,12 @@ def balance_of(tdengine, precision, rows, types=TYPES):
         return found.unsettled()
 
     def digests(entries):
+        """Of the rows. The entry for a table's creation has no time."""
         return {
-            e.time: e.digest for chunk in entries for e in map(Entry._make, journal.entries(chunk)) if e.rows
+            e.time: e.digest
+            for chunk in entries
+            for e in map(Entry._make, journal.entries(chunk))
+            if e.rows and e.time
         }
 
     selection = StoredRows(mirror.shared, mirror.catalog).selection("m")

@@ -63,6 +63,8 @@ def test_a_topic_with_a_long_name_is_refused_only_if_it_must_be_read_itself(site
     )
     site.configure({"tmq_topic": stable})
     site("check")
+    site.write(1)
+    assert site("preview", "m", "--json").json["records"]
 
     site.configure({"tmq_topic": query})
     assert (

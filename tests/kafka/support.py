@@ -6,7 +6,7 @@ from tests.records.support import insert, meters
 def encoded(simulator, *statements, **settings):
     mirror = meters(simulator, **settings)
     simulator.execute(*statements)
-    message = next(mirror.messages())
+    message = mirror.next_rows()
     (batch,) = mirror.converters[message.vgroup].convert(message).batches
     return batch.records
 

@@ -23,7 +23,7 @@ def convert(simulator):
 
     def convert(sql):
         simulator.execute(sql)
-        message = next(mirror.messages())
+        message = mirror.next_rows()
         (batch,) = RowConverter(mirror.shared, message.vgroup).convert(message).batches
         return Batch(batch.records, HEADERS)
 

@@ -105,7 +105,7 @@ class CountingCatalog:
 class Mirror:
     """One mapping. It subscribes when it is first asked for live rows."""
 
-    def __init__(self, server, topic, kafka=None, site="plant", reads_database=False, **settings):
+    def __init__(self, server, topic, kafka=None, site="plant", **settings):
         self.server = server
         self.kafka = kafka or Kafka()
         self.catalog = CountingCatalog(server.catalog())
@@ -119,9 +119,11 @@ class Mirror:
             self.catalog,
             self.kafka,
             Publisher(self.kafka),
-            reads_database,
         )
-        self._reads = server.topic(f"DATABASE {self.topic.database}", True) if reads_database else topic
+        self.reads = topic
+        """The TMQ topic that the messages come from."""
+        if self.shared.reads_database:
+            self.reads = server.topic(f"DATABASE {self.topic.database}", True)
         self._source = None
         self._positions = {}
         self.restart()
@@ -132,7 +134,7 @@ class Mirror:
 
     def resubscribe(self):
         """A new consumer group goes on from the same positions."""
-        self._source = self.server.source(self._reads, unique("g"))
+        self._source = self.server.source(self.reads, unique("g"))
         self._source.assignment()
         for vgroup, position in self._positions.items():
             assert self._source.seek(vgroup, position)
@@ -142,13 +144,20 @@ class Mirror:
         return self.kafka.read(converter.convert(message))
 
     def messages(self):
-        self._source = self._source or self.server.source(self._reads, f"g{id(self)}")
+        self._source = self._source or self.server.source(self.reads, f"g{id(self)}")
         deadline = time.monotonic() + 30
         while time.monotonic() < deadline:
             if message := self._source.poll(0.05):
                 self._positions[message.vgroup] = message.end
                 yield message
         raise AssertionError("the stream ended too early")
+
+    def next_rows(self):
+        """The next message that has rows, not converted. Those before it are."""
+        messages = self.messages()
+        while not (message := next(messages)).payload:
+            self.convert(message)
+        return message
 
     def live(self, count):
         """The next messages' records: at least so many."""

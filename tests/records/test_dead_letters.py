@@ -96,7 +96,7 @@ def test_a_steady_trickle_of_bad_rows_does_not(simulator):
     rows = [(at, GOOD if at else BAD) for at in range(2500)]
     settings = {"charset": "ascii", "on_bad_row": "dead_letter", "max_dead_letter_share": 0.0005}
     mirror = meters(simulator, insert("d1", *rows), **settings)
-    message = next(mirror.messages())
+    message = mirror.next_rows()
 
     outputs = [mirror.converters[message.vgroup].convert(message) for _ in range(20)]
 

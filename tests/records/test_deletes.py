@@ -18,7 +18,7 @@ DATABASE = "DATABASE {database}"
 def farm(tdengine, *statements, definition=DATABASE, **settings):
     """`a` and `b` have the tag 1, `c` and `d` the tag 2. All that was written so far has been read."""
     rows = [insert(table, *ROWS, tags=g) for table, g in zip("abcd", (1, 1, 2, 2), strict=True)]
-    settings = {"with_meta": True, "meta_topic": "events", "reads_database": True} | settings
+    settings = {"with_meta": True, "meta_topic": "events"} | settings
     mirror = meters(tdengine, *rows, *statements, definition=definition, **settings)
     until_end(mirror)
     return mirror
@@ -151,7 +151,7 @@ def test_an_entry_that_is_cut_short_is_damaged(tdengine):
 def test_applying_the_events_leaves_the_stored_rows(tdengine, seed):
     """The bridge is some statements behind, so it meets deletes from tables that have been dropped since."""
     chance, copy = random.Random(seed), set()
-    mirror = meters(tdengine, definition=DATABASE, with_meta=True, meta_topic="events", reads_database=True)
+    mirror = meters(tdengine, definition=DATABASE, with_meta=True, meta_topic="events")
 
     def statement():
         table, first = f"t{chance.randrange(6)}", T0 + chance.randrange(8)

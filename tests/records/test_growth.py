@@ -84,7 +84,7 @@ def test_column_changes_that_were_all_made_before_reading(tdengine):
 
 
 def test_tag_changes(tdengine):
-    mirror = meters(tdengine, insert("d1", (0, "1, 'a'")), tag_refresh_s=1e-9)
+    mirror = meters(tdengine, insert("d1", (0, "1, 'a'")))
     values = mirror.values(1)
 
     for changes in (
@@ -95,6 +95,7 @@ def test_tag_changes(tdengine):
         ["STABLE m ADD TAG loc BOOL", "TABLE d1 SET TAG loc = true"],
     ):
         tdengine.execute(*(f"ALTER {change}" for change in changes), insert("d1", (0, "1, 'a'"), stable=None))
+        mirror.resubscribe()
         values += mirror.values(1)
 
     assert pick(values, "g", "grp", "loc", "loc_bool") == [

@@ -10,7 +10,7 @@ from tests.records.support import insert, meters
 def test_it_agrees_with_a_dict(simulator):
     tables = [f"d{n}" + "x" * 20 * (n % 3) for n in range(30)]
     clauses = (insert(table, (0, "1, 'a'")).removeprefix("INSERT INTO ") for table in tables)
-    scan = scan_payload(next(meters(simulator, "INSERT INTO " + " ".join(clauses)).messages()).payload)
+    scan = scan_payload(meters(simulator, "INSERT INTO " + " ".join(clauses)).next_rows().payload)
     rng, index, model = random.Random(1), NameIndex(), {}
     assert len(scan) == len(tables)
 

@@ -50,7 +50,8 @@ def test_the_records_are_those_of_the_topic_itself(tdengine, definition, tables,
         definition=definition,
         tags=tags,
     )
-    through_database = Mirror(tdengine, direct.topic.name, reads_database=True, tags=tags)
+    direct.reads = direct.topic.name
+    through_database = Mirror(tdengine, direct.topic.name, tags=tags)
 
     def essence(records):
         return [
@@ -63,9 +64,7 @@ def test_the_records_are_those_of_the_topic_itself(tdengine, definition, tables,
 
 
 def test_the_filter_is_judged_again_after_a_tag_is_set(tdengine):
-    mirror = meters(
-        tdengine, insert("a", ROW), insert("b", ROW, tags=2), definition=FILTERED, reads_database=True
-    )
+    mirror = meters(tdengine, insert("a", ROW), insert("b", ROW, tags=2), definition=FILTERED)
     assert brief(until_end(mirror)) == [("row", "a")]
     tdengine.execute(
         "ALTER TABLE a SET TAG g = 2", "ALTER TABLE b SET TAG g = 1", insert("a", ROW), insert("b", ROW)
@@ -77,8 +76,7 @@ def test_the_filter_is_judged_again_after_a_tag_is_set(tdengine):
     assert [(r.key, r.value["g"]) for r in until_end(mirror) if r.key in (b"a", b"b")] == [(b"b", 1)]
 
 
-@pytest.mark.parametrize("reads_database", [True, False])
-def test_events_are_those_of_the_tables_that_pass_the_filter(tdengine, reads_database):
+def test_events_are_those_of_the_tables_that_pass_the_filter(tdengine):
     mirror = meters(
         tdengine,
         OTHER,
@@ -89,7 +87,6 @@ def test_events_are_those_of_the_tables_that_pass_the_filter(tdengine, reads_dat
         definition=FILTERED,
         with_meta=True,
         meta_topic="events",
-        reads_database=reads_database,
     )
     assert sorted(brief(until_end(mirror))) == [("create", "a"), ("create", "c"), ("create", "m")]
 
@@ -108,7 +105,7 @@ def test_events_are_those_of_the_tables_that_pass_the_filter(tdengine, reads_dat
 
 def test_events_of_tables_made_before_the_reading_began(tdengine):
     rows = [insert("a", ROW), insert("o", ROW, stable="other"), insert("plain", ROW, stable=None)]
-    mirror = meters(tdengine, OTHER, PLAIN, *rows, with_meta=True, meta_topic="events", reads_database=True)
+    mirror = meters(tdengine, OTHER, PLAIN, *rows, with_meta=True, meta_topic="events")
     until_end(mirror)
     mirror.restart()
     until_end(mirror)
@@ -126,7 +123,7 @@ def test_events_of_tables_made_before_the_reading_began(tdengine):
 
 @pytest.mark.parametrize("definition", ["STABLE m", FILTERED])
 def test_the_drop_of_a_table_that_was_never_known_is_sent(tdengine, definition):
-    mirror = meters(tdengine, definition=definition, with_meta=True, meta_topic="events", reads_database=True)
+    mirror = meters(tdengine, definition=definition, with_meta=True, meta_topic="events")
     meta = json.dumps({"metas": [{"type": "drop", "tableNameList": ["x"]}]}).encode()
 
     assert brief(mirror.convert(Message(mirror.topic.vgroups[0], 5, 6, meta=meta))) == [("drop", "x")]
@@ -138,7 +135,6 @@ def test_patterns_choose_rows_and_not_events(tdengine):
         insert("a", ROW),
         with_meta=True,
         meta_topic="events",
-        reads_database=True,
         tables={"exclude": "a"},
     )
 
@@ -146,7 +142,7 @@ def test_patterns_choose_rows_and_not_events(tdengine):
 
 
 def test_a_create_that_did_nothing_moves_no_table(tdengine):
-    mirror = meters(tdengine, OTHER, insert("a", ROW), reads_database=True)
+    mirror = meters(tdengine, OTHER, insert("a", ROW))
     until_end(mirror)
     meta = json.dumps({"type": "create", "tableType": "child", "tableName": "a", "using": "other"}).encode()
 
@@ -158,7 +154,7 @@ def test_a_create_that_did_nothing_moves_no_table(tdengine):
 
 def test_only_the_tables_that_count_are_looked_up_and_sent(tdengine):
     both = insert("a", ROW) + insert("b", ROW).removeprefix("INSERT INTO")
-    mirror = meters(tdengine, both, with_meta=True, meta_topic="events", reads_database=True)
+    mirror = meters(tdengine, both, with_meta=True, meta_topic="events")
     message = next(message for message in mirror.messages() if message.payload)
 
     assert mirror.convert(replace(message, only=frozenset())) == []
@@ -185,7 +181,7 @@ def test_which_tables_may_be_mirrored(tdengine, definition, settings, expected):
         insert("c", ROW, tags=2),
         insert("o", ROW, stable="other"),
     ]
-    mirror = meters(tdengine, OTHER, PLAIN, *rows, definition=definition, reads_database=True, **settings)
+    mirror = meters(tdengine, OTHER, PLAIN, *rows, definition=definition, **settings)
     for message in mirror.messages():
         mirror.convert(message)
         if b'"o"' in message.meta:
@@ -197,7 +193,7 @@ def test_which_tables_may_be_mirrored(tdengine, definition, settings, expected):
 
 @pytest.mark.dialect(shows_dropped_children=False)
 def test_a_drop_is_not_judged_by_a_later_table_of_that_name(tdengine):
-    mirror = meters(tdengine, OTHER, insert("a", ROW), reads_database=True)
+    mirror = meters(tdengine, OTHER, insert("a", ROW))
     before_the_drop = time.time()
     tdengine.execute("DROP TABLE a", insert("a", ROW, stable="other"))
 
@@ -206,7 +202,7 @@ def test_a_drop_is_not_judged_by_a_later_table_of_that_name(tdengine):
 
 
 def test_a_dropped_table_that_was_never_known_may_have_been_mirrored(tdengine):
-    mirror = meters(tdengine, OTHER, reads_database=True)
+    mirror = meters(tdengine, OTHER)
     converter(mirror).list_tables()
     before_the_drop = time.time()
     tdengine.execute(insert("a", ROW), "DROP TABLE a", insert("a", ROW, stable="other"))
@@ -215,7 +211,7 @@ def test_a_dropped_table_that_was_never_known_may_have_been_mirrored(tdengine):
 
 
 def test_rows_of_a_table_that_was_dropped_later_do_not_get_its_successors_tags(tdengine):
-    mirror = meters(tdengine, insert("a", ROW), reads_database=True)
+    mirror = meters(tdengine, insert("a", ROW))
     rows = next(message for message in mirror.messages() if message.payload)
     tdengine.execute("DROP TABLE a", insert("a", ROW, tags=2))
 
@@ -225,7 +221,7 @@ def test_rows_of_a_table_that_was_dropped_later_do_not_get_its_successors_tags(t
 
 
 def test_an_unreadable_event_stops_only_a_mapping_that_sends_events(tdengine):
-    mirror = meters(tdengine, insert("a", ROW), with_meta=True, reads_database=True)
+    mirror = meters(tdengine, insert("a", ROW), with_meta=True)
     rows = replace(next(message for message in mirror.messages() if message.payload), meta=b"")
     mirror.convert(rows)
     tdengine.execute("ALTER TABLE a SET TAG g = 2")

@@ -46,7 +46,7 @@ def money(kind, scale):
 
 
 def test_events_end_all_that_was_known_of_a_table(tdengine):
-    mirror = meters(tdengine, ALIKE, insert("x", ROW), definition=DATABASE, reads_database=True)
+    mirror = meters(tdengine, ALIKE, insert("x", ROW), definition=DATABASE)
     seen = [next_row(mirror)]
 
     for statements in (
@@ -65,7 +65,7 @@ def test_events_end_all_that_was_known_of_a_table(tdengine):
 @pytest.mark.parametrize(("known_from", "family"), [("its event", "m"), ("a listing", "m"), ("nothing", "x")])
 def test_rows_of_a_dropped_table_do_not_go_to_its_successors_supertable(tdengine, known_from, family):
     made = "CREATE TABLE x USING m TAGS (1)", insert("x", ROW, stable=None)
-    mirror = meters(tdengine, ALIKE, *made, definition=DATABASE, reads_database=True)
+    mirror = meters(tdengine, ALIKE, *made, definition=DATABASE)
     if known_from == "a listing":
         converter_of(mirror).list_tables()
     messages = read_rows(mirror)
@@ -88,7 +88,7 @@ def test_rows_lose_a_successors_tags_when_the_drop_is_reported_after_the_look_up
     tdengine, dropped, statements, settings
 ):
     rows = insert("x", ROW), insert("y", ROW, tags=7).removeprefix("INSERT INTO")
-    mirror = meters(tdengine, " ".join(rows), definition=DATABASE, reads_database=True, **settings)
+    mirror = meters(tdengine, " ".join(rows), definition=DATABASE, **settings)
     converter, messages = converter_of(mirror), read_rows(mirror)
     tdengine.execute(*statements, "CREATE TABLE x USING m TAGS (2)")
     outputs = [converter.convert(message) for message in messages]
@@ -103,7 +103,7 @@ def test_rows_lose_a_successors_tags_when_the_drop_is_reported_after_the_look_up
 
 
 def test_a_confirmed_look_up_outlasts_a_later_drop(tdengine):
-    mirror = meters(tdengine, insert("x", ROW), reads_database=True)
+    mirror = meters(tdengine, insert("x", ROW))
     converter = converter_of(mirror)
     mirror.live(1)
     converter.confirm()
@@ -119,7 +119,7 @@ def test_a_confirmed_look_up_outlasts_a_later_drop(tdengine):
 
 
 def test_a_successors_tags_do_not_decide_the_filter_in_silence(tdengine, caplog):
-    mirror = meters(tdengine, insert("x", ROW), definition="STABLE m WHERE g = 1", reads_database=True)
+    mirror = meters(tdengine, insert("x", ROW), definition="STABLE m WHERE g = 1")
     converter, messages = converter_of(mirror), read_rows(mirror)
     tdengine.execute("DROP TABLE x", "CREATE TABLE x USING m TAGS (2)")
     outputs = [converter.convert(message) for message in messages]
@@ -131,7 +131,7 @@ def test_a_successors_tags_do_not_decide_the_filter_in_silence(tdengine, caplog)
 
 
 def test_a_name_leaves_and_enters_a_supertable_topic(tdengine):
-    mirror = meters(tdengine, ALIKE, insert("x", ROW), reads_database=True)
+    mirror = meters(tdengine, ALIKE, insert("x", ROW))
     assert next_row(mirror) == ("m", 1)
 
     tdengine.execute("DROP TABLE x", insert("x", ROW, stable="n", tags=2), insert("y", ROW, tags=3))
@@ -161,9 +161,9 @@ def test_without_events_a_listed_table_that_has_moved_is_found(tdengine):
     assert next_row(mirror) == ("n", 2)
 
 
-@pytest.mark.parametrize(("other", "reads_database"), [(ALIKE, True), (UNLIKE, False)])
-def test_rows_that_were_read_before_the_drop_stay_with_their_supertable(tdengine, other, reads_database):
-    mirror = meters(tdengine, other, insert("x", ROW), definition=DATABASE, reads_database=reads_database)
+@pytest.mark.parametrize("other", [ALIKE, UNLIKE])
+def test_rows_that_were_read_before_the_drop_stay_with_their_supertable(tdengine, other):
+    mirror = meters(tdengine, other, insert("x", ROW), definition=DATABASE)
     behind = read_rows(mirror)
     tdengine.execute("DROP TABLE x", insert("x", ROW, stable="n", tags=2))
 
@@ -173,10 +173,9 @@ def test_rows_that_were_read_before_the_drop_stay_with_their_supertable(tdengine
     assert next_row(mirror) == ("n", 2)
 
 
-@pytest.mark.parametrize("reads_database", [True, False])
 @pytest.mark.parametrize("kind", ["STABLE s", "TABLE x"])
-def test_a_decimal_has_the_scale_of_the_table_that_it_was_written_to(tdengine, kind, reads_database):
-    mirror, seen = meters(tdengine, definition=DATABASE, reads_database=reads_database), []
+def test_a_decimal_has_the_scale_of_the_table_that_it_was_written_to(tdengine, kind):
+    mirror, seen = meters(tdengine, definition=DATABASE), []
 
     for scale in (2, 4, 2, 4):
         tdengine.execute(
@@ -202,7 +201,7 @@ def test_a_decimal_read_before_the_drop_does_not_take_the_new_scale(tdengine):
 @pytest.mark.parametrize("definition", ["STABLE m", "SELECT tbname, ts, v FROM m"])
 def test_a_table_that_has_moved_into_the_mapping_may_be_mirrored(tdengine, definition):
     first = [ALIKE, insert("x", ROW, stable="n")]
-    mirror = meters(tdengine, *first, definition=definition, reads_database="STABLE" in definition)
+    mirror = meters(tdengine, *first, definition=definition)
     (converter,) = mirror.converters.values()
     assert converter.mirrored(["x", "n", "m"]) == ["m"]
 
@@ -215,7 +214,7 @@ def test_a_table_that_has_moved_into_the_mapping_may_be_mirrored(tdengine, defin
 @pytest.mark.parametrize(("other", "sent"), [(UNLIKE, [b"x"]), (ALIKE, [])])
 def test_rows_of_a_table_dropped_before_any_look_up_are_sent_or_named(tdengine, caplog, other, sent):
     first = [other, "CREATE TABLE x USING m TAGS (1)", insert("x", ROW, stable=None)]
-    mirror = meters(tdengine, *first, reads_database=True)
+    mirror = meters(tdengine, *first)
     rows = read_rows(mirror)[-1]
     tdengine.execute("DROP TABLE x")
 
@@ -225,7 +224,7 @@ def test_rows_of_a_table_dropped_before_any_look_up_are_sent_or_named(tdengine, 
 
 def test_rows_with_a_column_that_is_gone_need_no_column_ids_in_the_catalog(simulator):
     simulator.sim.dialect = DIALECTS["3.3.6"]
-    mirror = meters(simulator, insert("x", ROW), reads_database=True)
+    mirror = meters(simulator, insert("x", ROW))
     messages = read_rows(mirror)
     simulator.execute("ALTER STABLE m DROP COLUMN note")
 

@@ -22,7 +22,7 @@ showing_drops = pytest.mark.dialect(shows_dropped_children=True)
 @pytest.mark.parametrize("definition", [DATABASE, "STABLE m"])
 def test_rows_from_before_a_supertables_rename_keep_their_supertable_and_tags(tdengine, definition):
     statements = [insert("a", ROW), "ALTER STABLE m RENAME COLUMN v w", insert("a", (1, "2, 'b'"))]
-    mirror = meters(tdengine, *statements, definition=definition, reads_database=True)
+    mirror = meters(tdengine, *statements, definition=definition)
 
     rows = [(r.schema["name"], r.value["g"], r.value["v"], r.value["w"]) for r in mirror.live(2)]
 
@@ -32,14 +32,14 @@ def test_rows_from_before_a_supertables_rename_keep_their_supertable_and_tags(td
 @renaming
 def test_a_column_that_takes_a_dropped_ones_name_is_not_taken_for_it(tdengine):
     alters = ["ALTER STABLE m DROP COLUMN note", "ALTER STABLE m RENAME COLUMN v note"]
-    mirror = meters(tdengine, *alters, insert("a", (0, "5")), reads_database=True)
+    mirror = meters(tdengine, *alters, insert("a", (0, "5")))
 
     assert pick(mirror.values(1), "note") == [5]
 
 
 @tagging
 def test_a_normal_tables_tags_are_in_its_live_and_its_copied_rows(tdengine):
-    mirror = meters(tdengine, TAGGED, insert("p", ROW, stable=None), definition=DATABASE, reads_database=True)
+    mirror = meters(tdengine, TAGGED, insert("p", ROW, stable=None), definition=DATABASE)
     (first,) = mirror.live(1)
     tdengine.execute("ALTER TABLE p SET TAG g = 8", insert("p", (1, "1, 'a'"), stable=None))
 
@@ -55,7 +55,7 @@ def test_a_normal_table_with_tags_is_not_taken_for_a_supertable(tdengine):
         "ALTER TABLE p DROP COLUMN v",
         "ALTER TABLE p RENAME COLUMN note v",
     ]
-    mirror = meters(tdengine, TAGGED, *rows, definition=DATABASE, reads_database=True)
+    mirror = meters(tdengine, TAGGED, *rows, definition=DATABASE)
 
     assert [(r.schema["name"], r.value["g"]) for r in mirror.live(1)] == [("p", 7)]
 
@@ -70,7 +70,6 @@ def test_rows_of_a_dropped_child_find_their_supertable_beside_a_normal_table_wit
         insert("a", ROW, stable=None),
         "DROP TABLE a",
         definition=DATABASE,
-        reads_database=True,
     )
     # Without the event of its creation, the table's supertable has to be told from its columns.
     records, messages = [], (message for message in mirror.messages() if message.payload)
@@ -82,7 +81,7 @@ def test_rows_of_a_dropped_child_find_their_supertable_beside_a_normal_table_wit
 
 @showing_drops
 def test_only_the_drop_of_what_is_no_child_table_may_have_hidden_rows(tdengine):
-    mirror = meters(tdengine, PLAIN, OTHER, insert("a", ROW), definition=DATABASE, reads_database=True)
+    mirror = meters(tdengine, PLAIN, OTHER, insert("a", ROW), definition=DATABASE)
     until_end(mirror)
     tdengine.execute(insert("a", (1, "1, 'a'")), "DROP TABLE a, plain", "DROP STABLE other")
 

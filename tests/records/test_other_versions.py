@@ -39,9 +39,7 @@ def retagged(tdengine, statement, definition="STABLE m"):
     """The events of the statement, and the tags of the next rows of `a` and `b`."""
     rows = [insert(table, (0, "1, 'x'"), stable=None) for table in "ab"]
     first = ["CREATE TABLE a USING m TAGS (1) b USING m TAGS (2)", *rows]
-    mirror = meters(
-        tdengine, *first, definition=definition, with_meta=True, reads_database=True, meta_topic="events"
-    )
+    mirror = meters(tdengine, *first, definition=definition, with_meta=True, meta_topic="events")
     records = []
     while not any(record.key == b"b" and record.topic != "events" for record in records):
         records = mirror.live(1)

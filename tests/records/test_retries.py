@@ -40,7 +40,7 @@ class Outage:
 
 
 def flaky(tdengine, topic, outage):
-    mirror = Mirror(tdengine, topic, outage.around(Kafka()), reads_database=True, meta_topic="events")
+    mirror = Mirror(tdengine, topic, outage.around(Kafka()), meta_topic="events")
     mirror.shared = replace(mirror.shared, catalog=outage.around(mirror.catalog), keeps_journal=True)
     mirror.restart()
     return mirror
@@ -109,7 +109,7 @@ def test_a_stitched_range_goes_on_after_the_parts_that_were_converted(tdengine):
 
 def test_a_table_that_is_left_out_counts_once_however_often_its_message_is_converted(tdengine):
     both = insert("a", ROW) + insert("b", ROW).removeprefix("INSERT INTO")
-    mirror = meters(tdengine, both, definition=FILTERED, reads_database=True)
+    mirror = meters(tdengine, both, definition=FILTERED)
     message = next(message for message in mirror.messages() if message.payload)
 
     output = converter(mirror).convert(replace(message, dropped_later=frozenset("a")))
@@ -124,7 +124,7 @@ def test_bad_rows_count_once_however_often_their_message_is_converted(tdengine):
     settings = {"on_bad_row": "dead_letter", "max_dead_letter_share": 0.01, "timestamp_unit": "ms"}
     tdengine.database(precision="us")
     tdengine.execute(OTHER, insert("a", *times, stable="other").replace("(1700000000", "(1700000000000"))
-    mirror = Mirror(tdengine, tdengine.topic("STABLE other"), reads_database=True, **settings)
+    mirror = Mirror(tdengine, tdengine.topic("STABLE other"), **settings)
     message = next(message for message in mirror.messages() if message.payload)
 
     output = converter(mirror).convert(message)

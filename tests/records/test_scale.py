@@ -14,6 +14,8 @@ ROW = (0, "1, 'a'")
 def test_a_vgroup_is_listed_once_for_all_its_tables(tdengine):
     tables = " ".join(f"d{n} USING m TAGS ({n})" for n in range(10))
     mirror = meters(tdengine, f"CREATE TABLE {tables}", definition=DATABASE)
+    # As after a restart, the tables' creation lies before the position.
+    mirror.reads = mirror.topic.name
 
     for n in range(10):
         tdengine.execute(insert(f"d{n}", ROW, stable=None))
@@ -24,7 +26,7 @@ def test_a_vgroup_is_listed_once_for_all_its_tables(tdengine):
 
 def test_tables_whose_creation_is_reported_need_no_listing(tdengine):
     rows = [insert("a", ROW), "CREATE TABLE b USING m TAGS (2)", insert("b", ROW, stable=None)]
-    mirror = meters(tdengine, *rows, definition=DATABASE, reads_database=True)
+    mirror = meters(tdengine, *rows, definition=DATABASE)
 
     assert [value["g"] for value in mirror.values(2)] == [1, 2]
     assert (mirror.catalog.calls["tables_in"], mirror.catalog.calls["stables_of"]) == (0, 0)
@@ -65,7 +67,7 @@ def test_inserts_that_each_name_other_columns_share_one_plan_and_one_description
     names, plans, plan = [f"c{n}" for n in range(6)], [], Planner.plan
     monkeypatch.setattr(Planner, "plan", lambda *arguments: plans.append(arguments) or plan(*arguments))
     table = f"CREATE STABLE m (ts TIMESTAMP, {', '.join(f'{n} INT' for n in names)}) TAGS (g INT)"
-    mirror = meters(tdengine, "CREATE TABLE d USING m TAGS (1)", table=table, reads_database=True)
+    mirror = meters(tdengine, "CREATE TABLE d USING m TAGS (1)", table=table)
 
     for at, (first, second) in enumerate(combinations(names, 2)):
         tdengine.execute(insert("d", (at, f"{at}, NULL"), columns=f"{second}, {first}", stable=None))

@@ -1,5 +1,7 @@
 """Tags from the catalog: batched, cached, refreshed."""
 
+from dataclasses import replace
+
 from bridge.blocks.scan import scan_payload
 from bridge.records.directory import Directory
 from bridge.records.membership import Membership
@@ -19,14 +21,14 @@ def fleet(numbers):
 
 def test_thousands_of_tables_take_a_few_statements_and_then_none(simulator):
     mirror = meters(simulator, fleet(range(4500)), definition=DATABASE)
-    message, before = next(mirror.messages()), simulator.sim.statement_count
+    message, before = mirror.next_rows(), simulator.sim.statement_count
 
     records = mirror.convert(message)
 
     assert {(r.key, r.value["g"]) for r in records} == {(f"d{n}".encode(), n // 2) for n in range(4500)}
     assert simulator.sim.statement_count - before <= 8
     before = simulator.sim.statement_count
-    assert [r.raw for r in mirror.convert(message)] == [r.raw for r in records]
+    assert [r.raw for r in mirror.convert(replace(message, meta=b""))] == [r.raw for r in records]
     assert simulator.sim.statement_count == before
 
 
@@ -48,7 +50,7 @@ def test_a_changed_tag_shows_after_the_refresh_time(tdengine):
     mirror, now = meters(tdengine, insert("d1", ROW), tag_refresh_s=60), [0]
     directory = Directory(mirror.shared, mirror.topic.vgroups[0])
     tables = Tables(mirror.shared, directory, Membership(mirror.shared, directory), lambda: now[0])
-    scan = scan_payload(next(mirror.messages()).payload)
+    scan = scan_payload(mirror.next_rows().payload)
     seen = [tables.of(scan)[0].cells()]
     tdengine.execute("ALTER TABLE d1 SET TAG g = 2")
 
@@ -69,6 +71,7 @@ def test_with_meta_a_change_shows_at_once(tdengine):
         ["DROP TABLE d1", "CREATE TABLE d1 USING m TAGS (3, 'x')"],
     ):
         tdengine.execute(*change, insert("d1", ROW, stable=None))
+        mirror.resubscribe()
         seen += mirror.values(1)
 
     assert pick(seen, "g", "loc") == [(1, None), (2, None), (2, None), (2, "北京"), (3, "x")]
@@ -79,15 +82,18 @@ def test_a_gap_forgets_the_tags(tdengine):
     mirror.live(1)
     tdengine.execute("ALTER TABLE d1 SET TAG g = 2", insert("d1", ROW))
 
+    mirror.resubscribe()
+    rows = next(message for message in mirror.messages() if message.payload)
+
     mirror.converters[mirror.topic.vgroups[0]].gap(1, 2)
 
-    assert pick(mirror.values(1), "g") == [2]
+    assert [record.value["g"] for record in mirror.convert(rows)] == [2]
 
 
 def test_a_table_dropped_before_its_look_up_is_marked(tdengine):
     for definition in ("STABLE m", DATABASE):
         mirror = meters(tdengine, fleet([2, 4]), definition=definition)
-        message = next(mirror.messages())
+        message = mirror.next_rows()
         tdengine.execute("DROP TABLE d2")
 
         records = sorted(mirror.convert(message), key=lambda record: record.key)

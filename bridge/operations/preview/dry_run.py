@@ -41,9 +41,7 @@ class DryRun:
     With `alone`, it asks neither Kafka nor the registry, and acts as if both were empty.
     """
 
-    def __init__(
-        self, wiring: Wiring, topic: Topic, alone: bool = False, reads_database: bool = False
-    ) -> None:
+    def __init__(self, wiring: Wiring, topic: Topic, alone: bool = False) -> None:
         self.frames: dict[bytes, Schema] = {}
         self._wiring = wiring
         self._topic = topic
@@ -59,7 +57,6 @@ class DryRun:
             catalog=wiring.catalog,
             destinations=self,
             publisher=Publisher(self),
-            reads_database=reads_database,
             lineages=InMemory() if alone else wiring.lineages(topic, read_only=True),
         )
 

@@ -29,6 +29,7 @@ from bridge.repair.selection import check_copyable
 from bridge.service.wiring import Wiring
 from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.own_topics import rows_topic
+from bridge.tdengine.topics import can_subscribe
 
 # A query topic with no rows sends no reply at all.
 _QUIET_S = 3
@@ -65,13 +66,12 @@ def preview(wiring: Wiring, rows: int) -> Preview:
         notes.append(f"These are the schemas of the first {MAX_FAMILIES} of {len(names):,} tables.")
     protection = foresee(wiring, topic)
     tmq_topic = _rows_source(wiring.catalog, wiring.mapping, topic, protection)
-    reads_database = tmq_topic != wiring.mapping.tmq_topic
     try:
-        dry_run = DryRun(wiring, topic, reads_database=reads_database)
+        dry_run = DryRun(wiring, topic)
         outlines = list(map(dry_run.outline, names[:MAX_FAMILIES]))
     except BridgeError as error:
         # If Kafka or the registry was the cause, this succeeds. A fault of the mapping is raised again.
-        dry_run = DryRun(wiring, topic, alone=True, reads_database=reads_database)
+        dry_run = DryRun(wiring, topic, alone=True)
         outlines = list(map(dry_run.outline, names[:MAX_FAMILIES]))
         notes.append(f"{str(error).rstrip('.')}. This is how it would look in an empty Kafka.")
         if not wiring.mapping.columns.allows_all:
@@ -93,7 +93,7 @@ def _rows_source(
 ) -> str | None:
     """The TMQ topic from which `run` takes the rows, or else the user's. None if neither exists yet."""
     own = rows_topic(topic.database)
-    if mapping.database is not None:
+    if mapping.tmq_topic is None or not can_subscribe(mapping.tmq_topic):
         return own.name if own.exists(catalog) else None
     return own.name if protection.state == "protected" and topic.kind != "query" else topic.name
 

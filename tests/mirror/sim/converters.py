@@ -169,7 +169,6 @@ class Converters:
             catalog=Catalog(plant.model.connect),
             destinations=schemas,
             publisher=Publisher(schemas),
-            reads_database=plant.topic.kind != "query",
             keeps_journal=journal is not None,
         )
 
