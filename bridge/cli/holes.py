@@ -19,6 +19,7 @@ class Acceptable(StrEnum):
     TAGS = "tags"
     AUDIT = "audit"
     UNVERIFIED = "unverified"
+    DELETED_TOPIC = "deleted_topic"
 
 
 def holes(
@@ -31,6 +32,7 @@ def holes(
     as_json: JsonFlag = False,
 ) -> None:
     """Show which stored rows Kafka may lack, and why. Exits 1 while it may lack any."""
+    from bridge.kafka.deletions import deletion_advice
     from bridge.mirror.status import shown
     from bridge.mirror.wording import hole_advice
     from bridge.operations.positions import holes as operations
@@ -49,11 +51,15 @@ def holes(
     found = [
         (vgroup, hole) for vgroup, each in sorted(stored.items()) for hole in shown(each.checkpoint.holes)
     ]
+    deleted = editor.deleted_topics()
     if as_json:
-        print_json({"mapping": editor.name, "holes": [{"vgroup": v, **asdict(hole)} for v, hole in found]})
+        listed = [{"vgroup": vgroup, **asdict(hole)} for vgroup, hole in found]
+        print_json({"mapping": editor.name, "holes": listed, "deleted_topics": deleted})
     else:
         for vgroup, hole in found:
             say(f"Vgroup {vgroup}, {hole.cause}: {hole_advice(editor.name, hole)}")
-        if not found:
+        for topic in deleted:
+            say(deletion_advice(editor.name, topic))
+        if not (found or deleted):
             say(f"{editor.name} has no open hole.")
-    raise typer.Exit(1 if found and accept is None else 0)
+    raise typer.Exit(1 if (found or deleted) and accept is None else 0)

@@ -10,7 +10,6 @@ from bridge.kafka.sink import KafkaSink
 from bridge.kafka.state_topic import StateTopic
 from bridge.kafka.topics import DataTopics
 from bridge.mirror.checkpoint import Checkpoint, Committed
-from bridge.mirror.holes import of_cause
 from bridge.mirror.ports import Sink
 
 
@@ -29,8 +28,6 @@ class KafkaLog:
         self._checkpoints = checkpoints
         self._topics = topics
         self._refusals: Counter[int] = Counter()
-        self._commands: dict[int, str | None] = {}
-        """Each vgroup's last command, as of the last `read`."""
 
     def cluster(self) -> str:
         cluster_id = self._cluster.id()
@@ -43,7 +40,9 @@ class KafkaLog:
         open_epoch = partial(
             KafkaSink, self._settings, self._mapping, vgroup, self._key(vgroup), self._topics, self._refusals
         )
-        return RenewingSink(f"{self._mapping}/{vgroup}", open_epoch, partial(self.read, vgroup))
+        sink = RenewingSink(f"{self._mapping}/{vgroup}", open_epoch, partial(self.read, vgroup))
+        self._topics.deletions.expire()
+        return sink
 
     def peek(self) -> dict[int, Committed]:
         """Each vgroup's checkpoint, without waiting for open transactions. It may be out of date."""
@@ -58,14 +57,6 @@ class KafkaLog:
 
         It waits for open transactions. `hint` is Redis's copy, and says where in the topic to begin.
         """
-        stored = self._find(vgroup, hint)
-        command = stored.checkpoint.command if stored else None
-        if stored and self._commands.get(vgroup, command) != command:
-            self._topics.deletions.heed_command(bool(of_cause(stored.checkpoint.holes, "backfill")))
-        self._commands[vgroup] = command
-        return stored
-
-    def _find(self, vgroup: int, hint: Committed | None) -> Committed | None:
         key, end = self._key(vgroup), self._checkpoints.settled_end()
         # A wrong hint does no harm. A record of this key that is found between the hint and the end is the
         # latest one, and if none is found, the whole topic is consulted.

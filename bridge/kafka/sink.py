@@ -114,6 +114,7 @@ class KafkaSink:
         self._stop_at_deleted_topic(batches, fresh=False)
         producer = feed.producer
         locations: list[int] = []
+        topic_ids = dict(self._topics.deletions.unwritten)
         self._started = time.monotonic()
         try:
             producer.begin_transaction()
@@ -123,6 +124,8 @@ class KafkaSink:
                     producer.flush(max(self._left_s(), 0))
                 for batch, span in wave:
                     self._send(feed, batch, span)
+            for key, topic_id in topic_ids.items():
+                self._insist(producer, (self._checkpoint_topic, topic_id, key, 0))
             self._insist(
                 producer,
                 (self._checkpoint_topic, value, self._key, 0),
@@ -135,6 +138,8 @@ class KafkaSink:
             self._open = False
             self.ended_once = feed.take_end_txns() == 1
             self._refusals[self._vgroup] = 0
+            for key in topic_ids:
+                self._topics.deletions.unwritten.pop(key, None)
             return max([0, *locations])
         # `_failure` can make confluent-kafka raise again. Inside the `except` block, that would leak the
         # producer, as the comment in `close` explains.

@@ -85,6 +85,11 @@ class StateTopic:
             time.sleep(0.05)
         return end
 
+    def values(self) -> dict[bytes, bytes]:
+        """Each key's last value, once the open transactions have ended. Empty if there is no topic."""
+        view = self.view(self.settled_end()) if self.exists() else {}
+        return {key: entry.value for key, entry in view.items()}
+
     def view(self, end: int) -> dict[bytes, Entry]:
         """Every key, in order of appearance, as of a stable `end` or later."""
         with self._lock:

@@ -72,8 +72,10 @@ class DataTopics:
     A topic's description is reused for a minute, or until `forget`, which a failed transaction calls.
     """
 
-    def __init__(self, cluster: Cluster, settings: Settings, mapping: MappingSettings) -> None:
-        self.deletions = Deletions(cluster, mapping.name)
+    def __init__(
+        self, cluster: Cluster, settings: Settings, mapping: MappingSettings, deletions: Deletions
+    ) -> None:
+        self.deletions = deletions
         self._cluster = cluster
         self._settings = settings
         self._wanted = mapping.topic
@@ -99,9 +101,8 @@ class DataTopics:
     def for_rows(self, topic: str) -> Limits:
         check_is_no_journal(topic, self._settings)
         self._cap.admit(topic)
-        info = self._info(topic, rows=True)
+        info = self.deletions.admit(topic, lambda: self._info(topic, rows=True))
         limits = self._limits(topic, info, self._wanted.allow_compaction)
-        self.deletions.remember(topic, info)
         if self._has_row_times:
             self._log_max_age(topic, info)
         return limits

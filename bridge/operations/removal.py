@@ -110,6 +110,8 @@ class Removal:
             yield Remnant(
                 "Kafka", f"the audit's journal, the topic {journal}", partial(cluster.delete, journal)
             )
+        # The first checkpoint that is removed takes the ids of the topics of rows with it.
+        wiring.topics.deletions.forget(wiring.topics.deletions.recorded())
         for vgroup, stored in sorted(self._checkpoints.items()):
             description = f"the checkpoint of vgroup {vgroup}, at offset {stored.checkpoint.offset}"
             yield Remnant("Kafka", description, partial(forget, wiring.log, wiring.offsets, vgroup))

@@ -11,6 +11,7 @@ from bridge.audit.auditor import Auditor
 from bridge.config.mapping import DISTANT_COMMIT_BYTES, MappingSettings
 from bridge.config.settings import Settings
 from bridge.kafka.cluster import Cluster
+from bridge.kafka.deletions import Deletions
 from bridge.kafka.journal import JournalTopic
 from bridge.kafka.lineages import KafkaLineages
 from bridge.kafka.log import KafkaLog
@@ -65,7 +66,8 @@ class Wiring:
         self.mapping = mapping
         self.group = settings.tmq_group(mapping)
         self.catalog = open_catalog(settings.tdengine)
-        self.topics = DataTopics(services.cluster, settings, mapping)
+        deletions = Deletions(services.cluster, mapping.name, services.checkpoints.values)
+        self.topics = DataTopics(services.cluster, settings, mapping, deletions)
         self.journal = JournalTopic(services.cluster, settings, mapping, self.topics)
         self.log = KafkaLog(services.cluster, settings, mapping.name, services.checkpoints, self.topics)
         self.offsets = RedisOffsets(services.redis, mapping.source, self.group)

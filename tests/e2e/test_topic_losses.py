@@ -56,11 +56,16 @@ def test_a_deleted_topic_stops_its_mapping_until_a_remedy_is_typed(site, kafka):
         delete_topic(kafka, feed.topic)
     copied.write()
 
+    for feed in copied, resumed:
+        bridge.reaches("stopped", feed.mapping["name"], f"The Kafka topic {feed.topic} was deleted")
+    assert not re.search(r"(copied|resumed)/\d+ (will retry|has recovered)", bridge.output)
+    assert bridge.terminate() == 0
+    bridge.restart()
+
     for feed, remedy in (copied, 0), (resumed, 1):
         name = feed.mapping["name"]
         reason = bridge.reaches("stopped", name, f"The Kafka topic {feed.topic} was deleted")["reason"]
         assert feed.topic not in kafka.admin().list_topics(timeout=30).topics
-        assert not re.search(rf"{name}/\d+ (will retry|has recovered)", bridge.output)
         site.command(*re.findall("`tmq-bridge (.*?)`", reason)[remedy].split())
     resumed.flows(lost=deleted_rows)
     arrives(lambda: copied.verdict().lost == 0)

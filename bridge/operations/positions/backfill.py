@@ -59,6 +59,8 @@ def request(editor: CheckpointEditor, wanted: Hole, rate: float | None) -> dict[
     """Follows `measure`. `rate` is for all vgroups together."""
     vgroups = editor.topic.vgroups
     wanted = replace(wanted, rows_per_s=rate / len(vgroups) if rate else editor.mapping.history_rows_per_s)
+    if not (wanted.tables or wanted.tags) and wanted.from_time is None and wanted.to_time is None:
+        editor.deletions.forget(editor.deleted_topics())
     requested = editor.change("backfill", {v: partial(_with_copy, editor, v, wanted) for v in vgroups})
     # The operator has heeded any hint at stored rows that were left out.
     with suppress(BridgeError):

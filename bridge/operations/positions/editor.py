@@ -35,6 +35,7 @@ class CheckpointEditor:
         self._wiring = wiring = Wiring(services, mapping)
         self.catalog = wiring.catalog
         self.offsets = wiring.offsets
+        self.deletions = wiring.topics.deletions
         self.selections = wiring.selections
         self.topic = wiring.topic()
         self.identity = Identity(self.topic.cluster, self.topic.database, services.cluster.id())
@@ -65,6 +66,10 @@ class CheckpointEditor:
         check_belongs(self.stored.latest, self.identity, self.topic)
         for vgroup in self.topic.vgroups:
             self.stored.check_agree(vgroup)
+
+    def deleted_topics(self) -> list[str]:
+        """The Kafka topics that have had the mapping's rows, and were deleted since."""
+        return self.deletions.deleted(self.deletions.recorded())
 
     def is_ours(self, checkpoint: Checkpoint) -> bool:
         """Whether its offset is one of this database's."""

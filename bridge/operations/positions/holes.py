@@ -11,7 +11,14 @@ from bridge.operations.positions.editor import CheckpointEditor
 
 
 def accept(editor: CheckpointEditor, cause: str) -> dict[int, Committed]:
-    """Gives the vgroups that had a hole of this cause."""
+    """Gives the vgroups that had a hole of this cause. A deleted topic concerns them all."""
+    if cause == "deleted_topic":
+        if not (topics := editor.deleted_topics()):
+            return {}
+        editor.check_usable()
+        editor.deletions.forget(topics)
+        # The commit takes the topics off the record, and makes each stopped worker try again.
+        return editor.change("accept", {v: partial(editor.current, v) for v in editor.stored.latest})
     return _close(editor, "accept", lambda _, hole: hole.cause == cause)
 
 
