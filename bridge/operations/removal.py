@@ -100,8 +100,6 @@ class Removal:
             offsets = RedisOffsets(self._services.redis, source, self._wiring.group)
             if (saved := offsets.load()).checkpoints or saved.offsets:
                 yield Remnant("Redis", "the hashes {} and {}".format(*offsets.keys), offsets.clear)
-        if (selections := self._wiring.selections).exists():
-            yield Remnant("Redis", f"the hash {selections.key}", selections.forget)
 
     def _in_kafka(self) -> Iterator[Remnant]:
         wiring, cluster = self._wiring, self._services.cluster

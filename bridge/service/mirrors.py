@@ -8,7 +8,6 @@ from bridge.config.settings import Settings
 from bridge.mirror.loop import Loop
 from bridge.mirror.mapping import Mirror
 from bridge.mirror.status import MappingStatus
-from bridge.service.selection_watch import SelectionWatch
 from bridge.service.wiring import Services, Wiring
 from bridge.telemetry.instruments import Instruments, MappingObserver
 
@@ -23,7 +22,6 @@ class Mirrors:
         self._instruments = instruments
         self._start = start
         self._running: dict[str, tuple[Wiring, Mirror]] = {}
-        self._watches: dict[str, SelectionWatch] = {}
         self._leaving: list[tuple[Wiring, Mirror]] = []
 
     def apply(self, settings: Settings) -> None:
@@ -46,8 +44,6 @@ class Mirrors:
                 wiring = Wiring(services, mapping)
                 ports = wiring.ports(MappingObserver(self._instruments, name))
                 self._running[name] = wiring, Mirror(wiring.policy, ports, self._start, wiring.auditor())
-                self._watches[name] = SelectionWatch(wiring)
-                self._start(self._watches[name])
 
     def survey(self) -> list[MappingStatus]:
         for wiring, mirror in [pair for pair in self._leaving if pair[1].done]:
@@ -68,6 +64,3 @@ class Mirrors:
     def _retire(self, name: str) -> None:
         self._leaving.append(pair := self._running.pop(name))
         pair[1].close()
-        watch = self._watches.pop(name)
-        watch.closing = True
-        watch.wake.set()

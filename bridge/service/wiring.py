@@ -21,7 +21,6 @@ from bridge.kafka.topics import DataTopics
 from bridge.mirror.policy import Policy
 from bridge.mirror.ports import Converter, Heartbeat, Observer, Output, Ports, Repairer, Topic
 from bridge.offsets.connection import Connection
-from bridge.offsets.selections import Selections
 from bridge.offsets.store import RedisOffsets
 from bridge.output.schemas import SchemaStore
 from bridge.records.conversion import Conversion
@@ -48,8 +47,6 @@ class Services:
         self.checkpoints = StateTopic(self.cluster, settings, settings.checkpoint_topic)
         self.schemas = StateTopic(self.cluster, settings, settings.schemas_topic)
         self.redis = Connection(settings.redis)
-        self.redis_for_hints = Connection(settings.redis)
-        """A failure on a connection holds back the checkpoints that share it, and no hint is worth that."""
 
     @cached_property
     def deployment(self) -> str:
@@ -71,7 +68,6 @@ class Wiring:
         self.journal = JournalTopic(services.cluster, settings, mapping, self.topics)
         self.log = KafkaLog(services.cluster, settings, mapping.name, services.checkpoints, self.topics)
         self.offsets = RedisOffsets(services.redis, mapping.source, self.group)
-        self.selections = Selections(services.redis_for_hints, self.group)
         self.upstream = TmqUpstream(settings.tdengine, mapping, self.catalog, self.shared_group, self.ahead)
 
     @property

@@ -7,7 +7,6 @@ def mirrored_and_stopped(site):
     bridge = site.run()
     site.mirrored()
     await_state(bridge, "running")
-    eventually(lambda: site.redis.keys(f"*.selections:{site.name}.m"))
     assert "still runs m" in site("remove", "m", "--yes", code=1).err
     assert bridge.terminate() == 0
     eventually(lambda: not any(any(site.tdengine.catalog().groups(t).values()) for t in site.own_topics()))

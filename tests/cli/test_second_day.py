@@ -1,26 +1,7 @@
 """What an operator meets after the first run: changed settings, a second site, a topic for each table."""
 
-from tests.cli.site import TABLES, await_state, found
+from tests.cli.site import TABLES, found
 from tests.support.waiting import eventually
-
-
-def warnings(site):
-    return [f["text"] for f in site("check", "--json").json["findings"] if f["result"] == "warning"]
-
-
-def test_settings_that_choose_more_stored_rows_give_a_hint_until_a_backfill(site):
-    site.configure({"start": "latest", "tables": {"include": "d1"}})
-    bridge = site.run()
-    await_state(bridge, "running")
-    eventually(lambda: site.redis.keys(f"*.selections:{site.name}.m"))
-
-    site.configure({"start": "history", "tables": {"include": ["d1", "d2*"]}})
-
-    for hint in ("`start` has become `history`", "now also takes 'd2*'"):
-        eventually(lambda hint=hint: hint in bridge.log.read_text())
-    assert sum("tmq-bridge backfill m" in text for text in warnings(site)) == 2
-    site("backfill", "--no-wait")
-    assert not any("tmq-bridge backfill m" in text for text in warnings(site))
 
 
 def test_check_names_another_site_that_writes_to_the_same_topic(site):

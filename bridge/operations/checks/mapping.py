@@ -183,8 +183,6 @@ class MappingChecks:
             self.findings.add("checkpoints", "warning", text)
         if len(self.findings.all) == before:
             self.findings.add("checkpoints", "ok", self._start_note(topic, bool(positions.vgroups)))
-        for hint in wiring.selections.hints(mapping) if positions.vgroups else ():
-            self.findings.add("stored rows", "warning", hint)
         holes = tuple(hole for stored in positions.latest.values() for hole in stored.checkpoint.holes)
         if advice := holes_advice(mapping.name, holes):
             self.findings.add("holes", "warning", advice)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from bridge.errors import BridgeError, RetryError, StopError
+from bridge.errors import RetryError, StopError
 from bridge.mirror.acquire import Lease
 from bridge.mirror.checkpoint import Checkpoint, Committed
 from bridge.mirror.holes import COPIED, Cause, Hole, Holes, after_copy, of_cause
@@ -61,12 +61,7 @@ def request(editor: CheckpointEditor, wanted: Hole, rate: float | None) -> dict[
     wanted = replace(wanted, rows_per_s=rate / len(vgroups) if rate else editor.mapping.history_rows_per_s)
     if not (wanted.tables or wanted.tags) and wanted.from_time is None and wanted.to_time is None:
         editor.deletions.forget(editor.deleted_topics())
-    requested = editor.change("backfill", {v: partial(_with_copy, editor, v, wanted) for v in vgroups})
-    # The operator has heeded any hint at stored rows that were left out.
-    with suppress(BridgeError):
-        editor.selections.forget()
-        editor.selections.note(editor.mapping)
-    return requested
+    return editor.change("backfill", {v: partial(_with_copy, editor, v, wanted) for v in vgroups})
 
 
 def check_possible(editor: CheckpointEditor, cause: Cause) -> None:

@@ -36,7 +36,6 @@ class CheckpointEditor:
         self.catalog = wiring.catalog
         self.offsets = wiring.offsets
         self.deletions = wiring.topics.deletions
-        self.selections = wiring.selections
         self.topic = wiring.topic()
         self.identity = Identity(self.topic.cluster, self.topic.database, services.cluster.id())
         self.stored = read_stored_positions(services.checkpoints, self.offsets, self.name)
