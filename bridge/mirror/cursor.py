@@ -106,7 +106,7 @@ class VgroupCursor:
     cannot be shown to continue from there is dropped, and read again.
 
     It lives for one assignment, on the reader's thread. For each poll, that calls `before_poll` and
-    `after_poll`. It may then call `on_wal`, and after that either `on_message` or `on_position`.
+    `after_poll`. It may then call `on_wal`, `on_run`, and `on_message` or `on_position`.
     """
 
     def __init__(self, queue: VgroupQueue, source: Source, policy: Policy, rules: TopicRules) -> None:
@@ -153,6 +153,12 @@ class VgroupCursor:
         """No seek holds in this consumer group, for as long as the inserts go on like this."""
         return self._rules.is_outrun
 
+    def has_more_after(self, message: Message, offset: int | None) -> bool:
+        """Whether a message goes on from `offset` with no seek in between, and ends before the WAL does."""
+        if not (isinstance(self.state, Following) and self.wal) or offset is None:
+            return False
+        return offset <= message.start and message.end + _ENTRIES_IN_FLIGHT < self.wal.end
+
     def before_poll(self, now: float) -> None:
         """Moves the client to where the worker wants it."""
         if self._request is not self.queue.request:
@@ -195,6 +201,16 @@ class VgroupCursor:
         else:
             self._lose_place()
             self._move_client(now, reply)
+
+    def on_run(self, messages: list[Message], next_offset: int | None) -> None:
+        """Takes messages that `has_more_after` has accepted. The client went on from `next_offset`."""
+        # A reply to a request from before a seek leaves the client where it was.
+        has_moved = next_offset is not None and next_offset >= messages[-1].end
+        for message in messages:
+            if has_moved and self._continues(message, message.end):
+                self._apply(self._rules.on_message(message))
+            else:
+                self._lose_place()
 
     def on_position(self, position: int | None) -> None:
         """The poll had no message for this vgroup. TMQ moves the position over entries that give none."""

@@ -47,7 +47,7 @@ class Mirror:
         )
         # `done` does not wait for the audit, which may be in a long query, and has nothing to finish.
         self._loops = (self._reader, *self._watches, *([audit.loop] if audit else []))
-        for loop in self._loops:
+        for loop in (self._reader.private_groups, *self._loops):
             start(loop)
 
     def workers(self) -> list[Worker]:
@@ -63,7 +63,8 @@ class Mirror:
 
     @property
     def done(self) -> bool:
-        return all(loop.done for loop in (self._reader, *self._watches, *self._workers))
+        loops = self._reader, self._reader.private_groups, *self._watches, *self._workers
+        return all(loop.done for loop in loops)
 
     def survey(self) -> MappingStatus:
         """Called by one thread, about once a second."""

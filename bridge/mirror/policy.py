@@ -55,15 +55,13 @@ class Policy:
     """How long the changes topic may stand still in front of an entry that rows wait for."""
     short_reading_s: float = 0.5
     """A reading that a tag change spoils sooner than this has not been worth its start."""
-    shared_reading_s: float = 2
-    """How long other vgroups may go on with a private group that one vgroup needs replaced."""
-    longest_patch_s: float = 20
-    """The same, for a vgroup that is reading a range again for some of its tables."""
-    collect_s: float = 2
-    """How long a spoiled group goes on reading, before a new one reads the same again for the rest."""
-    patch_tries: int = 10
-    """A table is given up if its tags change during this many further readings of one range."""
-    query_patience_s: float = 30
-    """A query topic's tables are given up if tag changes spoil every reading for this long."""
+    busy_group_s: float = 5
+    """How long vgroups that are busy with a private group may keep another from ordering a new one."""
+    patch_tries: int = 5
+    """A table is given up if it is hidden from this many further readings of one range."""
+    patience_s: float = 10
+    """Tagged tables are given up after this long with no new group, or no safe reading of a query topic."""
     calm_s: float = 10
     """A table that was given up is read safely again once its tags have stayed for this long."""
+    ddl_quiet_s: float = 60
+    """How long after a change of a supertable no group is dropped, since that could fail the next change."""

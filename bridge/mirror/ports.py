@@ -371,13 +371,11 @@ class Converters(Protocol):
         """Its record. Called only if the policy has an interval for it."""
 
 
-@dataclass(frozen=True, slots=True)
-class FirstGroup:
-    """A private group that was made before its vgroups were watched."""
+class PrivateSource(Source, Protocol):
+    """The only member of its consumer group."""
 
-    source: Source
-    made_after: Mapping[int, int]
-    """For each vgroup, an offset before which every entry had been applied when the group was made."""
+    def drop_group(self) -> None:
+        """Called before `close`, or the group stays behind with no member. Never raises."""
 
 
 class Upstream(Protocol):
@@ -394,18 +392,14 @@ class Upstream(Protocol):
     def drop_group(self, topic: Topic, route: Route) -> None:
         """The shared one, with its members, which subscribe again. It holds no position."""
 
-    def open_private(self, topic: Topic, route: Route, entry_by_entry: bool) -> Source:
-        """The only member of a new group on `rows`, which is dropped when the source is closed.
+    def open_private(self, topic: Topic, route: Route, entry_by_entry: bool) -> PrivateSource:
+        """Makes a group on `rows`. With `entry_by_entry`, all rows of a message are from its last entry."""
 
-        With `entry_by_entry`, all rows of a message are from its last WAL entry.
-        """
+    def drop_abandoned(self, topic: Topic, route: Route) -> None:
+        """Drops the mapping's private groups that have no member."""
 
-    def begin_first_group(self, topic: Topic, route: Route) -> Callable[[], FirstGroup | None]:
-        """Begins an `open_private`, and returns a function that waits for it. Neither raises.
-
-        TDengine admits new consumers every two seconds, so two subscriptions in a row take that much longer
-        than two side by side. The result is None if it fails, or if the server does not tell its offsets.
-        """
+    def unmirrored(self, topic: Topic, tables: Collection[str]) -> set[str]:
+        """Those of the tables that are now no part of the mapping, whatever their tags."""
 
 
 class Clock(Protocol):

@@ -1,7 +1,7 @@
 """What passes between a mapping's reader and the worker of one vgroup."""
 
 import threading
-from collections import deque
+from collections import OrderedDict, deque
 from dataclasses import dataclass
 
 from bridge.mirror.ports import Message, WalRange
@@ -107,7 +107,7 @@ class VgroupQueue:
         self.confirmations = 0
         """Counts the error-free polls after which TMQ still listed the vgroup as ours."""
         self.is_held_up = False
-        """Tables change so often that no reading has been safe for a while."""
+        """It has waited long for a consumer group to read it."""
         self.look_ups = 0
         """Counts the times that the worker or the audit has asked TDengine about tables, in SQL."""
         self.confirmed_look_ups = 0
@@ -119,8 +119,10 @@ class VgroupQueue:
         self._reader_wake = reader_wake
         self._items: deque[QueueItem] = deque()
         self._size = 0
-        self._drops: dict[str, int] = {}
+        self._drops: OrderedDict[str, int] = OrderedDict()
         """By table, the offset after its latest drop, for the drops that the worker has not reached."""
+        self._dropped_later: frozenset[str] | None = None
+        """The names in `_drops`, or None if more have come since they were last asked for."""
         self._lock = threading.Lock()
 
     @property
@@ -131,6 +133,7 @@ class VgroupQueue:
         with self._lock:
             self._items.clear()
             self._drops.clear()
+            self._dropped_later = None
             self._size = 0
             self.request = ReadRequest(offset, cut)
         self._reader_wake.set()
@@ -142,8 +145,9 @@ class VgroupQueue:
         with self._lock:
             item = self._items.popleft()
             self._size -= size_of(item)
-            if self._drops and not isinstance(item, Incomplete | DroppedUnread):
-                self._drops = {table: end for table, end in self._drops.items() if end > item.end}
+            if not isinstance(item, Incomplete | DroppedUnread):
+                while self._drops and next(iter(self._drops.values())) <= item.end:
+                    self._drops.popitem(last=False)
         self._reader_wake.set()
 
     def put(self, request: ReadRequest, item: QueueItem) -> None:
@@ -161,13 +165,29 @@ class VgroupQueue:
         """These tables were dropped just before the offset `end`, which may be far ahead of the worker."""
         with self._lock:
             if self.request.offset is not None and self.request.offset < end:
-                self._drops |= dict.fromkeys(tables, end)
+                for table in tables:
+                    self._drops[table] = end
+                    self._drops.move_to_end(table)
+                    self._dropped_later = None
 
     @property
     def dropped_later(self) -> frozenset[str]:
-        """The tables that are known to have been dropped at or after the first item."""
+        """The tables that are known to have been dropped at or after the first item.
+
+        Within a run of drops it may still have the earlier ones, which no item of the run is about. Making
+        the set anew for each of them would take quadratic time.
+        """
         with self._lock:
-            return frozenset(self._drops)
+            known = self._dropped_later
+            if known is None or (len(known) > len(self._drops) and not self._is_at_drop()):
+                known = self._dropped_later = frozenset(self._drops)
+            return known
+
+    def _is_at_drop(self) -> bool:
+        item = self.first()
+        if isinstance(item, Message) and not item.payload:
+            return item.end == next(iter(self._drops.values()), None)
+        return isinstance(item, DroppedUnread)
 
     def looked_up(self) -> None:
         self.look_ups += 1

@@ -1,4 +1,4 @@
-"""The one loop of a mapping that makes TMQ calls. It keeps a reading of the topic alive."""
+"""The one loop of a mapping that polls TMQ. It keeps a reading of the topic alive."""
 
 import logging
 from collections.abc import Callable
@@ -7,8 +7,9 @@ from dataclasses import replace
 from bridge.errors import BridgeError, ResubscribeError, StopError, UnreachableError
 from bridge.mirror.loop import Backoff, Loop, unexpected
 from bridge.mirror.policy import Policy
-from bridge.mirror.ports import Converters, FirstGroup, Ports, Route, Source, Topic
+from bridge.mirror.ports import Converters, Ports, Topic
 from bridge.mirror.queue import VgroupQueue
+from bridge.mirror.safe.private_groups import PrivateGroups
 from bridge.mirror.safe.reading import SafeReading
 from bridge.mirror.shared_group import SharedGroup
 
@@ -28,6 +29,8 @@ class Reader(Loop):
         super().__init__(f"{policy.name}/reader")
         self.backoff = Backoff(policy.name, ports.clock)
         self.reading: SafeReading | None = None
+        self.private_groups = PrivateGroups(policy, ports, self.wake)
+        """A loop that must run beside this one, and that ends after it."""
         self._policy = policy
         self._ports = ports
         self._assigned = assigned
@@ -44,15 +47,19 @@ class Reader(Loop):
     def step(self) -> float:
         if self.closing:
             self._unsubscribe()
-            self.done = True
+            self.private_groups.closing = self.done = True
+            self.private_groups.wake.set()
             return 0
         if wait_s := self.backoff.wait_s:
             return wait_s
         try:
-            if self.reading is None:
-                self._subscribe()
-                return 0
-            return self._read(self.reading)
+            if self.reading is not None:
+                return self._read(self.reading)
+            # TDengine refuses a subscription while it drops the last reading's private group.
+            if not self.private_groups.is_idle:
+                return self._policy.poll_s
+            self._subscribe()
+            return 0
         except Exception as error:
             self._unsubscribe()
             cause = error if isinstance(error, BridgeError) else unexpected(error)
@@ -81,22 +88,12 @@ class Reader(Loop):
         def assigned(queue: VgroupQueue) -> None:
             self._assigned(queue, topic, converters)
 
-        source, first = self._join_both(topic, route)
+        source, groups = self._shared_group.join(topic, route), self.private_groups
         self.reading = SafeReading(
-            source, first, topic, route, self._policy, ports, self.wake, assigned, self._rebalanced
+            source, groups, topic, route, self._policy, ports, self.wake, assigned, self._rebalanced
         )
         # The identity in a checkpoint must be that of the server that the consumer has reached.
         self.reconsider(self.reading, upstream.topic())
-
-    def _join_both(self, topic: Topic, route: Route) -> tuple[Source, FirstGroup | None]:
-        first_group = self._ports.upstream.begin_first_group(topic, route)
-        try:
-            source = self._shared_group.join(topic, route)
-        except Exception:
-            if first := first_group():
-                first.source.close()
-            raise
-        return source, first_group()
 
     def _rebalanced(self, vgroups: list[int]) -> None:
         log.info("%s has vgroups: %s", self._policy.name, ", ".join(map(str, vgroups)) or "none")

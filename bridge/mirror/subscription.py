@@ -10,7 +10,7 @@ from bridge.mirror.policy import Policy
 from bridge.mirror.ports import Clock, Message, Source, Topic, WalRange
 from bridge.mirror.query.held_request import HeldRequest
 from bridge.mirror.query.rules import QueryRules
-from bridge.mirror.queue import VgroupQueue
+from bridge.mirror.queue import VgroupQueue, size_of
 from bridge.mirror.timeline import Timeline
 from bridge.mirror.topic_rules import WholeEntryRules
 
@@ -19,6 +19,8 @@ _QUIET_S = 5
 _BRIEF_S = 0.005
 # When a vgroup has a new leader and the old node still lives, polls find the new one within this time.
 _REDIRECT_S = 2
+_RUN_S = 0.03
+_RUN_BYTES = 1 << 17
 
 
 class Subscription:
@@ -81,7 +83,7 @@ class Subscription:
         if self._looked_at is None:
             # A first poll would fetch each vgroup's oldest rows, only to drop them. So the first step just
             # learns the vgroups, and the next can seek before it polls.
-            self._look(None, True, now)
+            self._look(None, {}, True, now)
             return 0
         if wait_s := self._wait_for_room(now):
             return wait_s
@@ -92,24 +94,45 @@ class Subscription:
             held.before_poll(now)
         for cursor in self._cursors.values():
             cursor.before_poll(now)
-        message = self._source.poll(min(self._poll_s(now), longest_poll_s))
-        now, self.sender = self._clock.monotonic(), message.vgroup if message else None
-        if message:
+        runs, message = self._poll_run(min(self._poll_s(now), longest_poll_s))
+        now, self.sender = self._clock.monotonic(), message.vgroup if message else next(iter(runs), None)
+        if message or runs:
             self._last_message_at = now
         for cursor in self._cursors.values():
-            cursor.after_poll(now, is_empty=message is None)
+            cursor.after_poll(now, is_empty=self.sender is None)
 
         # 3. Look at the client's state: for the message's vgroup always, and for all of them now and then.
         period_s = self._policy.poll_s / 2 if self._is_hurried(now) else self._policy.look_s
         at_all = look or now - self._looked_at >= period_s
-        if message or at_all:
-            self._look(message, at_all, now)
+        if message or runs or at_all:
+            self._look(message, runs, at_all, now)
         return 0
 
     def close(self) -> None:
         for cursor in self._cursors.values():
             cursor.queue.close()
         self._source.close()
+
+    def _poll_run(self, timeout_s: float) -> tuple[dict[int, list[Message]], Message | None]:
+        """Polls, and after a table change goes on for as long as more small messages must follow.
+
+        Gives those by vgroup, and the last poll's. Each change is a message of its own, and a look at the
+        client costs more than such a message. One look serves for all: it shows any expiry under them, and a
+        WAL end that is no earlier than theirs.
+        """
+        runs: dict[int, list[Message]] = {}
+        size, message = 0, self._source.poll(timeout_s)
+        if message is None or message.payload or not message.meta:
+            return runs, message
+        until = self._clock.monotonic() + _RUN_S
+        while message and (cursor := self._cursors.get(message.vgroup)) and self._clock.monotonic() < until:
+            size += size_of(message)
+            offset = runs[message.vgroup][-1].end if message.vgroup in runs else cursor.reading_at
+            if size > _RUN_BYTES or not cursor.has_more_after(message, offset):
+                break
+            runs.setdefault(message.vgroup, []).append(message)
+            message = self._source.poll(_BRIEF_S)
+        return runs, message
 
     def _wait_for_room(self, now: float) -> float:
         """Waiting is cheaper than parking, which costs two seeks. But it holds up the other vgroups."""
@@ -147,33 +170,38 @@ class Subscription:
             held.awaits_reply(now) for held in self._held_requests.values()
         )
 
-    def _look(self, message: Message | None, at_all: bool, now: float) -> None:
-        sender = message.vgroup if message else None
+    def _look(
+        self, message: Message | None, runs: dict[int, list[Message]], at_all: bool, now: float
+    ) -> None:
+        senders = {*runs, *([message.vgroup] if message else [])}
         # Positions are read before the WAL's ranges. A position that has jumped over expired entries is then
         # always judged against a range that shows the expiry.
-        wanted = [v for v, cursor in self._cursors.items() if v == sender or (at_all and cursor.wal)]
+        wanted = [v for v, cursor in self._cursors.items() if v in senders or (at_all and cursor.wal)]
         positions = self._source.positions(wanted)
         assignment = self._source.assignment()
         if assignment is not None and assignment.keys() != self._cursors.keys():
             self._reassign(assignment, now)
         self.established |= assignment is not None
-        vgroups = [v for v in self._cursors if at_all or v == sender]
+        vgroups = [v for v in self._cursors if at_all or v in senders]
         unix_time = self._clock.time()
         for vgroup in vgroups:
             self._cursors[vgroup].on_wal(assignment[vgroup] if assignment else None, unix_time)
         for vgroup in vgroups:
             cursor, held = self._cursors[vgroup], self._held_requests.get(vgroup)
             cursor.queue.confirmations += assignment is not None
-            if message and message.vgroup == vgroup:
-                cursor.on_message(message, positions.get(vgroup), now)
-                if cursor.reading_at is not None and cursor.queue.fill >= 1:
-                    self._full = cursor, now
+            own = message if message and message.vgroup == vgroup else None
+            if vgroup in runs:
+                cursor.on_run(runs[vgroup], own.start if own else positions.get(vgroup))
+            if own:
+                cursor.on_message(own, positions.get(vgroup), now)
                 if held:
                     held.restart(now)
             else:
                 cursor.on_position(positions.get(vgroup))
                 if held:
                     held.step(now)
+            if vgroup in senders and cursor.reading_at is not None and cursor.queue.fill >= 1:
+                self._full = cursor, now
         if at_all:
             self._looked_at = now
             self._check_wal_known(now)

@@ -10,8 +10,9 @@ from bridge.mirror.holes import NO_JOURNAL, REQUESTED, Hole, Holes
 _SHOWN_TABLES = 20
 
 HELD_UP = (
-    "Its rows wait for a safe reading: tags are set, or a query topic's tables are dropped, every few "
-    "seconds or more often. Nothing is lost while they wait. Pause those statements, or space them out."
+    "Its rows wait for a safe reading: TDengine gives no new consumer group, as while it moves a vgroup, or "
+    "a query topic's tables are dropped every few seconds. Nothing is lost while they wait. See SHOW "
+    "TRANSACTIONS, or space the drops out."
 )
 
 

@@ -10,7 +10,7 @@ from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.cuts import QUERY_CONFIG, QuerySource
 from bridge.tdengine.failover import Session, connect
 from bridge.tdengine.native_source import NativeSource
-from bridge.tdengine.tmq import consumer_config
+from bridge.tdengine.tmq import KnownChanges, consumer_config
 from bridge.tdengine.ws_source import WebSocketSource
 from bridge.tdengine.zones import adopt_server_zone
 
@@ -22,6 +22,7 @@ def open_source(
     query: bool = False,
     tuning: Mapping[str, str] = {},
     misleading: frozenset[str] = frozenset(),
+    known: KnownChanges | None = None,
 ) -> Source:
     """With `query`, messages tell where they may be cut. `tuning` has further consumer settings."""
     # A subscription reports a wrong password and a server that is down alike, and may wait for minutes. So
@@ -36,7 +37,7 @@ def open_source(
     if settings.native:
         source = NativeSource(url, login, topic, config)
     else:
-        source = WebSocketSource(settings, url, login, topic, config)
+        source = WebSocketSource(settings, url, login, topic, config, known or KnownChanges())
     return QuerySource(source, misleading=misleading, is_merged=is_merged) if query else source
 
 

@@ -9,7 +9,7 @@ from bridge.mirror.ports import Message, WalRange
 from bridge.tdengine.errors import EMPTY_POLL, NO_COMMITTED_OFFSET, NOT_NOW, VGROUP_MOVED, of_poll
 from bridge.tdengine.libtaos import Assignment, RawData, library
 from bridge.tdengine.logins import Credentials
-from bridge.tdengine.tmq import DATA, META, data_message, meta_message, wal_range
+from bridge.tdengine.tmq import DATA, META, Raw, data_message, meta_message, wal_range
 
 
 class NativeSource:
@@ -59,7 +59,7 @@ class NativeSource:
             meta = b"" if kind == DATA else self._json_meta(result)
             if kind == META:
                 return meta_message(vgroup, offset, meta, lambda: self._raw(result))
-            return data_message(vgroup, offset, self._raw(result), meta)
+            return data_message(vgroup, offset, self._raw(result).data, meta)
         finally:
             lib.taos_free_result(result)
 
@@ -72,12 +72,12 @@ class NativeSource:
         finally:
             self._lib.tmq_free_json_meta(text)
 
-    def _raw(self, result: int) -> bytes:
+    def _raw(self, result: int) -> Raw:
         raw = RawData()
         if code := self._lib.tmq_get_raw(result, byref(raw)):
             raise self._lib.error(code)
         try:
-            return string_at(raw.data, raw.length)
+            return Raw(raw.kind, string_at(raw.data, raw.length))
         finally:
             self._lib.tmq_free_raw(raw)
 

@@ -2,7 +2,9 @@
 
 import re
 import struct
+from collections import OrderedDict
 from collections.abc import Callable
+from typing import NamedTuple
 
 from bridge.config.tdengine import TDengineSettings
 from bridge.errors import StopError
@@ -14,6 +16,35 @@ DATA, META = 1, 2
 _OFFSETS = struct.Struct("<BiBqBq")
 _WAL_OFFSET = 0x11
 _DELETE = re.compile(rb'\{\s*"type":\s*"delete"')
+_KNOWN_CHANGES = 25_000
+_KNOWN_BYTES = 400
+_CREATE_TABLE = 515
+_NO_CHANGE = b'{"metas": []}'
+
+
+class Raw(NamedTuple):
+    type: int
+    """For a table change, the type of its WAL entry."""
+    data: bytes
+
+
+class KnownChanges:
+    """The latest small table changes, which the watch and each group all read. Used on one thread.
+
+    A consumer that finds a change here saves the round trip for its description.
+    """
+
+    def __init__(self) -> None:
+        self._messages: OrderedDict[tuple[int, int], Message] = OrderedDict()
+
+    def message(self, vgroup: int, end: int, fetch: Callable[[], Message]) -> Message:
+        if (message := self._messages.get((vgroup, end))) is None:
+            message = fetch()
+            if len(message.meta) <= _KNOWN_BYTES and not message.raw_delete:
+                self._messages[vgroup, end] = message
+            if len(self._messages) > _KNOWN_CHANGES:
+                self._messages.popitem(last=False)
+        return message
 
 
 def consumer_config(settings: TDengineSettings, group: str) -> dict[str, str]:
@@ -43,9 +74,13 @@ def data_message(vgroup: int, start: int, payload: bytes, meta: bytes) -> Messag
     )
 
 
-def meta_message(vgroup: int, end: int, meta: bytes, raw: Callable[[], bytes]) -> Message:
-    """The one WAL entry before `end`. Fetching its raw form takes a round trip, which only a delete needs."""
-    return Message(vgroup, end - 1, end, meta=meta, raw_delete=raw() if _DELETE.match(meta) else b"")
+def meta_message(vgroup: int, end: int, meta: bytes, raw: Callable[[], Raw]) -> Message:
+    """The one WAL entry before `end`. Its raw form takes a round trip, so it is fetched only where needed."""
+    # TDengine's client has no JSON for a new virtual table, which has no rows and hides none. A change
+    # without JSON would count as one of every table's tags.
+    if not meta and raw().type == _CREATE_TABLE:
+        meta = _NO_CHANGE
+    return Message(vgroup, end - 1, end, meta=meta, raw_delete=raw().data if _DELETE.match(meta) else b"")
 
 
 def wal_range(begin: int, end: int) -> WalRange | None:

@@ -10,16 +10,23 @@ from bridge.mirror.ports import Message, WalRange
 from bridge.tdengine.errors import EMPTY_POLL, NOT_NOW, VGROUP_MOVED, of_poll, translate
 from bridge.tdengine.logins import Credentials
 from bridge.tdengine.socket import Socket, checked
-from bridge.tdengine.tmq import DATA, META, data_message, meta_message, wal_range
+from bridge.tdengine.tmq import DATA, META, KnownChanges, Raw, data_message, meta_message, wal_range
 
 _REBALANCE_TIMEOUT_S = 130
 
 
 class WebSocketSource:
     def __init__(
-        self, settings: TDengineSettings, url: str, login: Credentials, topic: str, config: dict[str, str]
+        self,
+        settings: TDengineSettings,
+        url: str,
+        login: Credentials,
+        topic: str,
+        config: dict[str, str],
+        known: KnownChanges,
     ) -> None:
         self._topic = topic
+        self._known = known
         self._socket = Socket(settings, url, "/rest/tmq")
         try:
             reply = self._socket.ask(
@@ -46,18 +53,22 @@ class WebSocketSource:
         if reply["code"] or not reply["have_message"]:
             return None
         vgroup, offset, kind = reply["vgroup_id"], reply["offset"], reply["message_type"]
-        meta = b""
-        if kind != DATA:
-            events = self._socket.call("fetch_json_meta", message_id=reply["message_id"])["data"]
-            meta = json.dumps(events).encode() if events else b""
+        id_ = reply["message_id"]
         if kind == META:
-            return meta_message(vgroup, offset, meta, lambda: self._raw(reply["message_id"]))
-        return data_message(vgroup, offset, self._raw(reply["message_id"]), meta)
+            return self._known.message(
+                vgroup, offset, lambda: meta_message(vgroup, offset, self._json(id_), lambda: self._raw(id_))
+            )
+        meta = b"" if kind == DATA else self._json(id_)
+        return data_message(vgroup, offset, self._raw(id_).data, meta)
 
-    def _raw(self, message_id: int) -> bytes:
+    def _json(self, message_id: int) -> bytes:
+        events = self._socket.call("fetch_json_meta", message_id=message_id)["data"]
+        return json.dumps(events).encode() if events else b""
+
+    def _raw(self, message_id: int) -> Raw:
         frame = self._socket.fetch("fetch_raw", message_id=message_id)
-        (length,) = self._socket.unpack("<I", frame, 32)
-        return frame[38 : 38 + length]
+        length, raw_type = self._socket.unpack("<IH", frame, 32)
+        return Raw(raw_type, frame[38 : 38 + length])
 
     def assignment(self) -> dict[int, WalRange | None] | None:
         reply = self._socket.ask("assignment", topic=self._topic)

@@ -27,3 +27,28 @@ def await_stop(world, cause):
 def assert_exact(world):
     world.catch_up()
     assert sorted(world.judge.live) == list(range(len(world.plant.writes)))
+
+
+def write(world, table):
+    tables, world.plant.tables[VGROUP] = world.plant.tables[VGROUP], [table]
+    world.plant.write(VGROUP)
+    world.plant.tables[VGROUP] = tables
+
+
+def keep(world, action, seconds, period_s=0.2):
+    for _ in range(round(seconds / period_s)):
+        action()
+        world.run(period_s)
+
+
+def status(world):
+    (mapping,) = world.statuses()
+    return mapping
+
+
+def mirrored(world, table):
+    return [serial for serial in world.judge.live if world.plant.writes[serial].table == table]
+
+
+def written(world, table):
+    return [write.serial for write in world.plant.writes if write.table == table]

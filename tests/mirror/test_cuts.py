@@ -275,6 +275,8 @@ def test_a_topic_that_is_written_faster_than_it_is_read_falls_behind_and_keeps_g
     world.until(lambda: len(world.judge.live) > before + 20, step_s=0.05)
 
     del world.traps["tmq.message"]
+    # The simulation takes a quarter of a second for each of the backlog's messages.
+    world.until(lambda: len(world.judge.live) == len(world.plant.writes), limit_s=200)
     assert_exact(world)
 
 

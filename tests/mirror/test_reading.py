@@ -90,6 +90,34 @@ def test_a_message_that_does_not_end_at_the_position_is_dropped(tmq):
     assert tmq.items() == [Message(VGROUP, 6, 10)]
 
 
+def run_of_changes(tmq, ends, position):
+    changes = [Message(VGROUP, end - 1, end, meta=b"{}") for end in ends]
+    polls = iter([*changes, None])
+    tmq.poll, tmq.position = lambda _: next(polls), position
+    tmq.step()
+    return changes
+
+
+def test_a_run_of_changes_takes_one_look(tmq):
+    tmq.follow(6)
+    looks = tmq.queue.confirmations
+    changes = run_of_changes(tmq, [7, 8, 12], position=12)
+    assert (tmq.items(), tmq.queue.confirmations) == (changes, looks + 1)
+
+
+def test_a_run_of_changes_that_has_not_moved_the_client_is_dropped(tmq):
+    tmq.follow(6)
+    run_of_changes(tmq, [15], position=6)
+    assert tmq.items() == []
+
+
+def test_wal_that_expires_under_a_run_of_changes_is_a_gap(tmq):
+    tmq.follow(6)
+    tmq.wal = WalRange(20, 100)
+    run_of_changes(tmq, [7, 22], position=22)
+    assert tmq.items() == [Gap(6, 20)]
+
+
 def test_a_message_from_before_the_position_is_dropped_and_it_seeks_again(tmq):
     tmq.follow(40)
     tmq.step(0, 50, position=50)

@@ -1,22 +1,23 @@
 """Tables are created, tagged and dropped while TMQ is read. The judge fails a test at any row not named."""
 
 import logging
-import threading
 
 import pytest
 
 from bridge.errors import RetryError
-from bridge.mirror.policy import Policy
-from bridge.mirror.ports import Message, WalRange
-from bridge.mirror.queue import Idle, Incomplete, VgroupQueue
-from bridge.mirror.safe.changes import TableChanges
-from bridge.mirror.safe.database_gate import DatabaseGate
-from bridge.mirror.safe.gate import Need
-from bridge.mirror.safe.holding import Read
-from bridge.mirror.safe.stitching import HeldRange
 from bridge.mirror.status import incomplete_tables
-from bridge.mirror.timeline import Timeline
-from tests.mirror.scenes import VGROUP, assert_exact, await_stop, running, spring
+from tests.mirror.scenes import (
+    VGROUP,
+    assert_exact,
+    await_stop,
+    keep,
+    mirrored,
+    running,
+    spring,
+    status,
+    write,
+    written,
+)
 from tests.mirror.sim.converters import PlainConverter
 
 KINDS = ["stable", "meta", "database", "query"]
@@ -28,31 +29,6 @@ def safe_world(make_world):
         return make_world(kind=kind, vgroups=vgroups, model={"races": 1} | (model or {}), **policy)
 
     return make
-
-
-def write(world, table):
-    tables, world.plant.tables[VGROUP] = world.plant.tables[VGROUP], [table]
-    world.plant.write(VGROUP)
-    world.plant.tables[VGROUP] = tables
-
-
-def keep(world, action, seconds, period_s=0.2):
-    for _ in range(round(seconds / period_s)):
-        action()
-        world.run(period_s)
-
-
-def status(world):
-    (mapping,) = world.statuses()
-    return mapping
-
-
-def mirrored(world, table):
-    return [serial for serial in world.judge.live if world.plant.writes[serial].table == table]
-
-
-def written(world, table):
-    return [write.serial for write in world.plant.writes if write.table == table]
 
 
 def give_up(world, hot):
@@ -100,47 +76,6 @@ def test_new_tables_of_another_supertable_hide_no_rows(safe_world):
     assert_exact(world)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_the_first_private_group_is_made_before_the_shared_one_and_serves(safe_world, kind):
-    world = safe_world(kind)
-    world.traps["tmq.first_group"] = lambda _: None
-
-    running(world)
-
-    assert "tmq.first_group" not in world.traps
-    assert next(world.plant.private_groups) == 1
-
-
-def test_a_tag_that_is_set_between_the_first_group_and_the_watch_counts_against_it(safe_world):
-    world = safe_world()
-    table = world.plant.tables[VGROUP][0]
-    write(world, table)
-    world.traps["tmq.subscribe"] = lambda _: world.plant.set_tag(table)
-
-    world.start()
-
-    assert_exact(world)
-
-
-def test_without_a_first_group_the_shared_one_is_polled_before_a_private_one_is_made(safe_world):
-    world, calls = safe_world(), []
-    world.plant.tells_offsets = False
-    for point in ("tmq.poll", "tmq.private"):
-        world.traps[point] = lambda _, point=point: calls.append(point)
-
-    running(world)
-
-    assert calls == ["tmq.poll", "tmq.private"]
-
-
-def test_a_later_reading_supplies_no_table_that_it_may_lack_too():
-    held = HeldRange(0, Read(Idle(1), 1), missing=frozenset({"hot", "calm"}))
-
-    held.patch([], hidden={"hot"}, wal_end=2)
-
-    assert (held.missing, held.patched) == ({"hot"}, {"calm"})
-
-
 def test_a_mapping_stays_running_while_its_group_is_replaced(safe_world):
     world = safe_world()
     running(world)
@@ -173,7 +108,8 @@ def test_a_tag_that_is_set_while_the_group_is_being_made_counts_against_it(safe_
     table = world.plant.tables[VGROUP][0]
     write(world, table)
     world.start()
-    spring(world, "tmq.made", lambda _: world.plant.set_tag(table))
+    # The watch reports it before the group is in use.
+    spring(world, "tmq.made", lambda _: (world.plant.set_tag(table), world.scheduler.sleep(2)))
     assert_exact(world)
 
 
@@ -194,7 +130,7 @@ def test_a_gained_vgroup_is_not_read_by_a_group_from_before_its_watch(safe_world
 @pytest.mark.parametrize("kind", ["stable", "meta"])
 @pytest.mark.parametrize("avro", [False, True])
 def test_a_storm_of_tag_changes_on_ever_other_tables_holds_up_none_and_loses_nothing(make_world, kind, avro):
-    world = make_world(kind=kind, avro=avro, patch_tries=10)
+    world = make_world(kind=kind, avro=avro)
     running(world)
     names = [world.plant.add_table() for _ in range(200)]
     tagged = iter(names)
@@ -207,7 +143,7 @@ def test_a_storm_of_tag_changes_on_ever_other_tables_holds_up_none_and_loses_not
 
 def test_a_range_is_patched_with_its_own_rows_and_no_later_ones(safe_world):
     """A group that hides a table ends its messages at other offsets than one that shows it."""
-    world = safe_world(model={"vary": False, "max_rows": 5}, patch_tries=1000, commit_bytes=1)
+    world = safe_world(model={"vary": False, "max_rows": 5}, commit_bytes=1)
     hot, _ = world.plant.tables[VGROUP]
     for _ in range(100):
         world.plant.write(VGROUP, tables=2)
@@ -215,33 +151,6 @@ def test_a_range_is_patched_with_its_own_rows_and_no_later_ones(safe_world):
     for _ in range(2):
         spring(world, "tmq.made", lambda _: world.plant.set_tag(hot))
     assert_exact(world)
-
-
-def test_a_table_that_spoils_each_group_as_it_is_made_is_given_up():
-    def new_queue():
-        return VgroupQueue(VGROUP, 1 << 20, threading.Event(), Timeline(0))
-
-    def new_spoiled_group():
-        gate.replace_group(0)
-        gate.attach(rows := new_queue(), 0)
-        gate.tables_changed(TableChanges(frozenset({"hot"}), ()), 9, 0)
-        gate.step(9, 0)
-        return rows
-
-    gate = DatabaseGate(worker := new_queue(), Policy("m", patch_tries=3))
-    worker.read_from(0)
-    new_spoiled_group()
-    rows = new_spoiled_group()
-    rows.saw(WalRange(0, 9), 0)
-    rows.put(rows.request, message := Message(VGROUP, 0, 9, b"rows"))
-    gate.step(9, 0)
-    for _ in range(4):
-        assert gate.need(0) is Need.NEW_GROUP and worker.first() is None
-        new_spoiled_group()
-
-    assert worker.first() == Incomplete(frozenset({"hot"}))
-    worker.pop()
-    assert worker.first() == message
 
 
 def test_a_small_range_that_hid_many_rows_is_not_patched_in_one_piece(safe_world):
@@ -292,14 +201,6 @@ def test_no_look_up_is_committed_before_the_drops_that_preceded_it_are_known(mak
     assert world.judge.last_decoded["site"] == (None if is_dropped else 1)
 
 
-def test_a_burst_of_tag_changes_on_one_table_is_waited_out(safe_world):
-    world = safe_world(patch_tries=10)
-    running(world)
-    table = world.plant.tables[VGROUP][0]
-    keep(world, lambda: (write(world, table), world.plant.set_tag(table)), 2)
-    assert_exact(world)
-
-
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_table_whose_tags_never_rest_is_named_and_the_others_flow(safe_world, kind):
     world = safe_world(kind)
@@ -347,26 +248,12 @@ def test_a_backfill_clears_a_name_only_if_the_table_has_lost_nothing_since_it_be
 
 
 def test_one_vgroups_tag_changes_do_not_starve_another(safe_world):
-    world = safe_world(vgroups=2, patch_tries=1000)
+    world = safe_world(vgroups=2)
     running(world)
     hot = world.plant.tables[VGROUP][0]
     before = len(world.judge.live)
     keep(world, lambda: (world.plant.set_tag(hot), world.plant.write(VGROUP + 1)), 10)
     assert len(world.judge.live) - before > 35
-
-
-def test_ranges_that_expire_before_they_are_patched_are_delivered_and_named(safe_world):
-    world = safe_world(on_gap="skip", patch_tries=1000)
-    running(world)
-    hot, calm = world.plant.tables[VGROUP]
-    give_up(world, hot)
-    held = written(world, calm)[1]
-    assert held not in world.judge.live
-    world.plant.expire(VGROUP, before=world.plant.writes[held].offset + 1)
-    world.catch_up()
-
-    assert held in world.judge.live
-    assert incomplete_tables(world.judge.checkpoints[VGROUP].holes) == (hot,)
 
 
 @pytest.mark.parametrize("kind", ["stable", "query"])
@@ -406,8 +293,9 @@ def test_a_replaced_private_group_is_dropped(safe_world):
     for table in world.plant.tables[VGROUP]:
         world.plant.set_tag(table)
         world.run(3)
-    groups = [group for topic, group in world.plant.model.groups if topic == "all_rows"]
-    assert groups == ["site.readings.2"]
+    world.run(10)
+    (group,) = [group for topic, group in world.plant.model.groups if topic == "all_rows"]
+    assert group != "site.readings.0"
 
 
 @pytest.mark.parametrize("unread", ["at a start", "while running", "none"])
@@ -495,12 +383,3 @@ def test_drops_do_not_cost_a_query_topic_that_keeps_up_its_group(safe_world):
     keep(world, turn, 5, period_s=0.25)
     assert_exact(world)
     assert ("readings", "site.readings.0") in world.plant.model.groups
-
-
-def test_a_vgroup_that_waits_long_for_a_safe_reading_is_degraded_until_it_gets_one(safe_world):
-    world = safe_world(patch_tries=1000)
-    running(world)
-    give_up(world, world.plant.tables[VGROUP][0])
-    assert status(world).state == "degraded" and "wait for a safe reading" in status(world).reason
-    assert_exact(world)
-    assert status(world).state == "running"

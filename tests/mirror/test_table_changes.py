@@ -16,7 +16,7 @@ def changes(*entries):
 def test_a_batch_gives_each_tag_change_and_drop():
     drops = [{"type": "drop", "tableNameList": ["a", "b"]}, {"type": "drop", "tableName": "m"}]
     found = changes(alter(4), alter(15, "d2"), alter(5, "m", "super"), {"type": "create"}, *drops)
-    assert found == TableChanges(frozenset({"d1", "d2"}), ("a", "b", "m"))
+    assert found == TableChanges(frozenset({"d1", "d2"}), ("a", "b", "m"), has_supertable=True)
 
 
 def test_a_single_change_needs_no_batch():

@@ -1,17 +1,14 @@
 """What the safe reading relies on: which groups TMQ hides a retagged table from, and what it reports."""
 
-from contextlib import closing
-
 import pytest
 
 from bridge.config.mapping import MappingSettings
 from bridge.errors import StopError
 from bridge.mirror.ports import Route
-from bridge.mirror.safe.changes import table_changes
+from bridge.mirror.safe.changes import TableChanges, table_changes
 from bridge.tdengine.own_topics import changes_topic, rows_topic
 from bridge.tdengine.upstream import TmqUpstream
 from tests.source.reading import meters, only_vgroup, poll_until, position, read_through, values, write
-from tests.support.waiting import eventually
 
 
 @pytest.fixture
@@ -40,7 +37,7 @@ def protected(tdengine, upstream_of):
         )
         return opened[-1]
 
-    open_.route = route
+    open_.route, open_.upstream = route, upstream
     yield open_
     for source in opened:
         source.close()
@@ -85,17 +82,82 @@ def test_entry_by_entry_each_message_has_the_rows_of_its_last_entry(tdengine, pr
     assert [(m.end - first, values(m)) for m in messages] == [(1, [1, 2]), (2, [3, 4]), (3, [5, 6])]
 
 
-def test_a_private_group_is_dropped_when_it_is_closed_or_found_abandoned(tdengine, protected):
-    rows, catalog = protected.route.rows, tdengine.catalog()
-    for group in "site.m.1a2b.dead", "someone.else":
+def test_a_new_virtual_table_counts_as_no_change(tdengine, protected):
+    changes = protected("changes")
+    tdengine.execute("CREATE VTABLE v (ts TIMESTAMP, v INT)")
+    vgroup, wal = only_vgroup(changes)
+
+    *_, created = poll_until([changes], lambda _: position(changes, vgroup) == wal.end)
+
+    assert created.end == wal.end
+    assert table_changes(created.meta) == TableChanges(frozenset(), ())
+
+
+def test_abandoned_private_groups_are_dropped_on_request_and_no_others(tdengine, protected):
+    upstream, rows, catalog = protected.upstream, protected.route.rows, tdengine.catalog()
+    others = {"site.m.1a2b.dead", "someone.else"}
+    for group in others:
+        tdengine.source(rows, group).close()
+    source = protected("rows")
+    (own,) = catalog.groups(rows).keys() - others
+    assert len(catalog.groups(rows)) == 3
+
+    upstream.drop_abandoned(upstream.topic(), protected.route)
+    assert catalog.groups(rows).keys() == {own, "someone.else"}
+    source.drop_group()
+    assert catalog.groups(rows).keys() == {"someone.else"}
+
+
+def test_a_crowded_topic_loses_an_abandoned_group_for_each_new_one(tdengine, protected, monkeypatch):
+    monkeypatch.setattr("bridge.tdengine.upstream._CROWDED_GROUPS", 1)
+    rows = protected.route.rows
+    for group in "site.m.1a2b.a", "site.m.1a2b.b":
         tdengine.source(rows, group).close()
 
-    source = protected("rows")
-    (own,) = catalog.groups(rows).keys() - {"someone.else"}
-    source.close()
+    protected("rows")
 
-    assert own != "site.m.1a2b.dead"
-    assert catalog.groups(rows).keys() == {"someone.else"}
+    assert sorted(tdengine.catalog().groups(rows).values()) == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("source", "settings", "wanted"),
+    [
+        ("stable", {}, {"o1", "p1", "gone"}),
+        ("query", {}, {"o1", "p1", "gone"}),
+        ("stable", {"tables": {"exclude": ["d2"]}}, {"d2", "o1", "p1", "gone"}),
+        ("database", {}, set()),
+        ("database", {"stables": {"exclude": ["o"]}}, {"o1"}),
+        ("database", {"stables": {"include": ["o"]}}, {"d1", "d2", "p1", "gone"}),
+        (
+            "database",
+            {"stables": {"exclude": ["o"]}, "tables": {"exclude": ["d2"]}, "meta_topic": "e"},
+            set(),
+        ),
+    ],
+)
+def test_a_table_is_unmirrored_only_if_no_tag_can_bring_it_in(
+    tdengine, upstream_of, source, settings, wanted
+):
+    database, stable = meters(tdengine, "STABLE m WHERE g = 7")
+    for name in "o", "p":
+        tdengine.execute(f"CREATE STABLE {name} (ts TIMESTAMP, v INT) TAGS (g INT)")
+        tdengine.execute(f"CREATE TABLE {name}1 USING {name} TAGS (1)")
+    tdengine.execute("CREATE TABLE d1 USING m TAGS (1) d2 USING m TAGS (7)")
+    if source == "query":
+        stable = tdengine.topic("SELECT ts, v FROM m WHERE g = 7")
+    upstream = upstream_of(
+        **{"database": database} if source == "database" else {"tmq_topic": stable}, **settings
+    )
+
+    assert upstream.unmirrored(upstream.topic(), ["d1", "d2", "o1", "p1", "gone"]) == wanted
+
+
+def test_a_topic_on_one_table_mirrors_that_table(tdengine, upstream_of):
+    meters(tdengine)
+    write(tdengine, [1], "d1")
+    upstream = upstream_of(tmq_topic=tdengine.topic("SELECT ts, v FROM d1"))
+
+    assert "d1" not in upstream.unmirrored(upstream.topic(), ["d1", "d2"])
 
 
 def test_all_mappings_of_a_database_share_two_topics(tdengine, upstream_of, caplog):
@@ -164,18 +226,3 @@ def test_a_query_topics_group_can_show_some_unread_rows_of_a_dropped_table_and_n
     tdengine.execute("DROP TABLE d2")
 
     assert values(*read_through(old, 5)) == [3, 4, 5]
-
-
-def test_the_first_group_is_made_after_the_offsets_that_it_states(tdengine, upstream_of):
-    database, _ = meters(tdengine)
-    write(tdengine, [1])
-    upstream = upstream_of(database=database)
-    topic = upstream.topic()
-    route = upstream.route(topic)
-
-    first = eventually(lambda: upstream.begin_first_group(topic, route)())
-
-    with closing(first.source):
-        vgroup, wal = only_vgroup(first.source)
-        assert 0 <= first.made_after[vgroup] < wal.end
-        assert values(*read_through(first.source, 1)) == [1]

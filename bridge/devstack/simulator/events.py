@@ -10,6 +10,9 @@ from bridge.devstack.simulator.storage import Change, Creation, Schema, Table
 
 Event = dict[str, Any]
 
+VIRTUAL_TABLE: Event = {"type": "create"}
+"""Stands for a CREATE VTABLE, for which TDengine's client gives no JSON."""
+
 _ENCODINGS = {
     Type.BOOL: "bit-packing",
     Type.TIMESTAMP: "delta-i",

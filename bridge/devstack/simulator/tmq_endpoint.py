@@ -8,11 +8,13 @@ from bridge.devstack.simulator.account import Account
 from bridge.devstack.simulator.codes import Code, adapter_error
 from bridge.devstack.simulator.consumer import Consumer, Options
 from bridge.devstack.simulator.endpoint import Answer, Args, Endpoint
+from bridge.devstack.simulator.events import VIRTUAL_TABLE
 from bridge.devstack.simulator.model import Model
 from bridge.devstack.simulator.topics import DATA, META, Reply
 
 _NOTHING_COMMITTED = -2147467247
 _RAW_TYPES = {DATA: 2, META: 579, DATA + META: 4}
+_CREATE_TABLE = 515
 _NAMED_KEYS = {
     "group_id": "group.id",
     "offset_reset": "auto.offset.reset",
@@ -123,16 +125,18 @@ class TmqEndpoint(Endpoint):
     def _fetch_raw(self, args: Args) -> Answer:
         message = self._held(args)
         raw = message.payload or message.raw_delete
-        if not raw:
+        is_virtual = message.event is VIRTUAL_TABLE
+        if not (raw or is_virtual):
             raise adapter_error("the simulator has DDL only as JSON")
-        raw_type = _RAW_TYPES[message.kind]
+        raw_type = _CREATE_TABLE if is_virtual else _RAW_TYPES[message.kind]
         return struct.pack("<QQQQIH", 0, args.get("req_id", 0), self._message_id, 3, len(raw), raw_type) + raw
 
     def _fetch_json_meta(self, args: Args) -> Answer:
         message = self._held(args)
         if message.kind == DATA:
             raise adapter_error(f"message type can not get meta, type: {DATA}")
-        return {"message_id": self._message_id, "data": message.event}
+        event = None if message.event is VIRTUAL_TABLE else message.event
+        return {"message_id": self._message_id, "data": event}
 
     def _assignment(self, args: Args) -> Answer:
         return {

@@ -16,16 +16,19 @@ class TableChanges:
     retagged: frozenset[str]
     """With `ALL_TABLES` if a tag may have been set on a table that the description does not name."""
     dropped: tuple[str, ...]
+    has_supertable: bool = False
+    """Someone has created, altered or dropped a supertable."""
 
 
 def table_changes(meta: bytes) -> TableChanges:
-    """Of a message that has no rows. TDengine's client gives no JSON for a change that it cannot describe."""
+    """Reads the JSON of a message that has no rows. A change that cannot be read may have set any tag."""
     try:
         root = json.loads(meta.decode(errors="replace"), strict=False)
         entries = root.get("metas", [root])
         return TableChanges(
             frozenset(_retagged(one) for entry in entries if _may_set_tag(entry) for one in _by_table(entry)),
             tuple(table for entry in entries if entry["type"] == "drop" for table in _dropped(entry)),
+            any(entry.get("tableType") == "super" for entry in entries),
         )
     except (ValueError, KeyError, TypeError, AttributeError):
         return TableChanges(frozenset([ALL_TABLES]), ())

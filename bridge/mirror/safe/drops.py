@@ -3,7 +3,7 @@
 from bridge.mirror.ports import Message
 from bridge.mirror.queue import Stitched
 from bridge.mirror.safe.changes import table_changes
-from bridge.mirror.safe.holding import Read, may_lack_rows
+from bridge.mirror.safe.gate import Read
 
 
 class DropWatch:
@@ -22,7 +22,7 @@ class DropWatch:
         item = read.item
         last = item.parts[-1] if isinstance(item, Stitched) else item
         # What came before the first read was read by an earlier owner, at an unknown time.
-        if self._latest_wal_end is None or may_lack_rows(start, read):
+        if self._latest_wal_end is None or read.may_lack_rows(start):
             self._latest_wal_end = read.wal_end
         if isinstance(last, Message) and not last.payload and self._latest_wal_end >= item.end:
             return table_changes(last.meta).dropped

@@ -4,16 +4,21 @@ import logging
 import math
 import threading
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from bridge.errors import ResubscribeError, RetryError, UnreachableError
+from bridge.errors import BridgeError
+from bridge.mirror.checkpoint import ALL_TABLES
 from bridge.mirror.policy import Policy
-from bridge.mirror.ports import FirstGroup, Ports, Route, Source, Topic
+from bridge.mirror.ports import Ports, Route, Source, Topic
 from bridge.mirror.queue import DroppedUnread, ReadRequest, VgroupQueue
+from bridge.mirror.safe.changes import TableChanges
 from bridge.mirror.safe.database_gate import DatabaseGate
-from bridge.mirror.safe.gate import Gate, Need
+from bridge.mirror.safe.gate import Gate
+from bridge.mirror.safe.poll_pacer import PollPacer, Resting, Waiting
+from bridge.mirror.safe.private_groups import PrivateGroups
 from bridge.mirror.safe.query_gate import QueryGate
-from bridge.mirror.safe.rounds import Resting, Rounds, Waiting
+from bridge.mirror.safe.replacement import Replacement
 from bridge.mirror.safe.tag_watch import PastDrops, TagWatch
 from bridge.mirror.subscription import Subscription
 from bridge.mirror.wording import HELD_UP
@@ -25,9 +30,7 @@ _CHANGES_POLL_S = 0.005
 # TDengine's client waits this long before it asks a vnode again that had nothing.
 _SOONEST_S = 0.01
 _LATE_REPLY_S = 0.025
-# A vgroup that has needed this many new groups in a row, and got nothing from them, shows as degraded.
-_FRUITLESS_GROUPS = 6
-_MAX_REFUSALS = 10
+_MAX_MIRRORED = 200_000
 
 
 @dataclass(slots=True)
@@ -36,46 +39,35 @@ class _Owned:
 
     watch: TagWatch
     gate: Gate
-    queue: VgroupQueue
-    """The worker's."""
     waiting: tuple[int, float] | None = None
     """While a read or a look-up waits for the tag watch: its position, and since when it has been there."""
-    fruitless: tuple[ReadRequest | None, int] = (None, 0)
-    """A position, and how many new groups the vgroup has needed without getting beyond it."""
+    stall: tuple[ReadRequest, float, float] | None = None
+    """A position, and the first and the last time at which the gate has waited there for a new group."""
     looked_back_for: ReadRequest | None = None
 
     def look_back_for_drops(self) -> None:
         """A query topic has no events, so only the watch can find the drops since the worker's checkpoint."""
-        request = self.queue.request
+        request = self.gate.queue.request
         if request is not self.looked_back_for and request.offset is not None:
             self.looked_back_for = request
             self.watch.rewind(request.offset)
 
     @property
-    def has_news(self) -> bool:
-        """Whether its gate has work that does not come from the tag watch."""
-        rows = self.gate.pending.queue
-        has_rows = rows is not None and rows.first() is not None
-        return has_rows or self.gate.outlet.has_new_request or self.has_unconfirmed_look_ups
-
-    @property
     def has_unconfirmed_look_ups(self) -> bool:
-        return self.queue.look_ups > self.watch.confirmed_look_ups
+        return self.gate.queue.look_ups > self.watch.confirmed_look_ups
 
     @property
-    def fruitless_groups(self) -> int:
-        position, count = self.fruitless
-        return count if position is self.gate.outlet.position else 0
+    def awaits_watch(self) -> bool:
+        return self.gate.awaited > (self.watch.position or 0) or self.has_unconfirmed_look_ups
 
-
-@dataclass(slots=True)
-class _PrivateGroup:
-    subscription: Subscription
-    entry_by_entry: bool
-    queues: dict[int, VgroupQueue]
-    ready_at: float
-    needed_at: float
-    """When a vgroup last held ranges, for which the group reads entry by entry."""
+    def stalled_s(self, now: float, patience_s: float) -> float:
+        """For how long one new group after another has failed to move the position."""
+        position, since, last = self.stall or (None, now, now)
+        if position is not self.gate.position or now - last > patience_s:
+            self.stall, since = None, now
+        if self.gate.is_waiting:
+            self.stall = self.gate.position, since, now
+        return now - since
 
 
 class SafeReading:
@@ -88,7 +80,7 @@ class SafeReading:
     def __init__(
         self,
         source: Source,
-        first: FirstGroup | None,
+        groups: PrivateGroups,
         topic: Topic,
         route: Route,
         policy: Policy,
@@ -109,16 +101,13 @@ class SafeReading:
         )
         self._watched_at = self._watch_due_at = -math.inf
         self._owned: dict[int, _Owned] = {}
-        self._group: _PrivateGroup | None = None
-        self._rounds = Rounds(policy)
-        self._refusals = 0
-        self._made_after = dict(first.made_after) if first else {}
-        """Until the first vgroups are assigned: where their watches must start to cover the first group."""
-        if first:
-            self._use_group(first.source, entry_by_entry=False)
+        self._groups = groups
+        self._private = Replacement(route, policy, groups, self._subscribe)
+        self._pacer = PollPacer(policy)
+        self._mirrored = {ALL_TABLES}
+        """Tables that were found to be mirrored. If one no longer is, that costs only a new group."""
         self.established = False
-        """TMQ has said which vgroups are ours, and they have had a group to read them. It stays true while
-        that group is replaced, or every tag change would make the process unready."""
+        """TMQ has said which vgroups are ours, and they have had a group to read them."""
 
     @property
     def topic(self) -> Topic:
@@ -128,96 +117,113 @@ class SafeReading:
     def topic(self, topic: Topic) -> None:
         """Called by the probe's thread, with the vgroups' present leaders and the WAL's retention."""
         self._topic, self._changes.topic = topic, self._as_changes(topic)
-        if (group := self._group) is not None:
-            group.subscription.topic = topic
+        if (rows := self._private.rows) is not None:
+            rows.topic = topic
 
     def step(self) -> float:
         """Reads rows, or changes when they are due. Returns the seconds to wait before the next step."""
-        watch_in_s = self._watch_due_at - self._clock.monotonic()
-        if self._group is not None and watch_in_s > 0:
-            wait_s = self._read_rows(self._group.subscription, watch_in_s)
+        private, watch_in_s = self._private, self._watch_due_at - self._clock.monotonic()
+        if private.rows is not None and watch_in_s > 0 and not private.has_arrived:
+            wait_s = self._read_rows(private.rows, watch_in_s)
             return min(wait_s, max(self._watch_due_at - self._clock.monotonic(), 0))
-        # A subscription's first step only learns its vgroups.
-        is_polled = self._changes.established
         self._watch_tags()
         self._step_gates(self._owned.values())
         if any(owned.waiting for owned in self._owned.values()):
             # A vnode's reply has come too late for this watch, and should not have to wait a whole period.
             self._watch_due_at = min(self._watch_due_at, self._watched_at + _LATE_REPLY_S)
-        # Making a group takes seconds. TDengine would drop this member of the shared group meanwhile, unless
-        # it has just polled.
-        if is_polled and self._is_new_group_due(now := self._clock.monotonic()):
-            self._replace_group(now)
-        self.established |= self._changes.established and (self._group is not None or not self._owned)
+        self._tend_group()
+        self.established |= self._changes.established and (private.rows is not None or not self._owned)
         return 0
 
     def close(self) -> None:
         for owned in self._owned.values():
-            owned.queue.close()
+            owned.gate.close()
         # The shared group first, so that another replica need not wait for the private one's drop.
         self._changes.close()
-        self._close_group()
+        self._private.close()
 
     def _read_rows(self, rows: Subscription, longest_poll_s: float) -> float:
-        rounds = self._rounds
-        wait_s = rounds.rest_s(self._clock.monotonic(), rows.is_behind)
-        was_waiting = isinstance(rounds.state, Waiting)
+        pacer = self._pacer
+        wait_s = pacer.rest_s(self._clock.monotonic(), rows.is_behind)
+        if all(owned.gate.reads_in_vain for owned in self._owned.values()):
+            wait_s = longest_poll_s
+        was_waiting = isinstance(pacer.state, Waiting)
         if not wait_s:
-            wait_s = rows.step(min(longest_poll_s, rounds.longest_poll_s))
+            wait_s = rows.step(min(longest_poll_s, pacer.longest_poll_s))
             # A query topic's vnode holds requests back, and the rules for that depend on prompt polls.
             if self.topic.kind != "query":
-                rounds.polled(self._clock.monotonic(), rows.sender, self._owned.keys(), rows.is_behind)
-        self._step_gates([owned for owned in self._owned.values() if owned.has_news])
+                pacer.polled(self._clock.monotonic(), rows.sender, self._owned.keys(), rows.is_behind)
+        self._step_gates([o for o in self._owned.values() if o.gate.has_news or o.has_unconfirmed_look_ups])
         # A round's first message is followed by the watch, which gives the other vgroups time to answer and
         # confirms most of their replies. What it does not confirm should not wait for the next round.
-        has_begun = was_waiting and not isinstance(rounds.state, Waiting)
-        is_left = isinstance(rounds.state, Resting) and any(owned.waiting for owned in self._owned.values())
+        has_begun = was_waiting and not isinstance(pacer.state, Waiting)
+        is_left = isinstance(pacer.state, Resting) and any(owned.waiting for owned in self._owned.values())
         if has_begun or is_left:
             self._watch_due_at = min(self._watch_due_at, self._watched_at + _SOONEST_S)
         return wait_s
 
     def _own(self, changes: VgroupQueue) -> None:
         self._disown_lost()
-        queue = VgroupQueue(changes.vgroup, self._policy.queue_bytes, self._wake, changes.timeline)
-        gate = (QueryGate if self.topic.kind == "query" else DatabaseGate)(queue, self._policy)
-        owned = self._owned[changes.vgroup] = _Owned(TagWatch(changes), gate, queue)
-        if changes.vgroup in self._made_after and changes.wal is not None:
-            owned.watch.start_at(min(self._made_after[changes.vgroup], changes.wal.end))
-            gate.replace_group(self._clock.monotonic())
+        policy, topic = self._policy, self.topic
+        queue = VgroupQueue(changes.vgroup, policy.queue_bytes, self._wake, changes.timeline)
+        gate = (
+            QueryGate(queue, policy)
+            if topic.kind == "query"
+            else DatabaseGate(queue, policy, len(topic.vgroups))
+        )
+        self._owned[changes.vgroup] = _Owned(TagWatch(changes), gate)
         self._assigned(queue)
 
     def _disown_lost(self) -> None:
         for vgroup in [v for v, owned in self._owned.items() if owned.watch.queue.closed]:
-            owned = self._owned.pop(vgroup)
-            owned.queue.close()
-            if self._group is not None and vgroup in self._group.queues:
-                self._group.queues[vgroup].read_from(None)
+            self._owned.pop(vgroup).gate.close()
 
     def _watch_tags(self) -> None:
-        """Polls the changes topic until it has no more, or it is the rows' turn again."""
-        policy, heard = self._policy, True
+        """Polls the changes topic as far as anything waits for it, or until it is the rows' turn."""
+        policy, subscription, has_more = self._policy, self._changes, True
         until = self._clock.monotonic() + policy.confirm_s
-        while heard and self._clock.monotonic() < until:
-            self._changes.step(math.inf if self._group is None else _CHANGES_POLL_S, look=True)
-            self._made_after.clear()
+        reports: list[tuple[Gate, TableChanges, int]] = []
+        while has_more and self._clock.monotonic() < until:
+            poll_s = math.inf if self._private.rows is None else _CHANGES_POLL_S
+            subscription.step(poll_s, look=subscription.sender is None or not subscription.is_behind)
             self._disown_lost()
-            now, heard = self._clock.monotonic(), False
             for owned in self._owned.values():
                 for changes, watched_to in owned.watch.changes():
                     if not isinstance(changes, PastDrops):
-                        owned.gate.tables_changed(changes, watched_to, now)
+                        reports.append((owned.gate, changes, watched_to))
                     elif changes.tables:
-                        owned.gate.outlet.warn(DroppedUnread(changes.tables))
-                    heard = True
+                        owned.gate.warn(DroppedUnread(changes.tables))
+            is_awaited = any(owned.awaits_watch for owned in self._owned.values())
+            has_more = subscription.sender is not None and (is_awaited or subscription.is_behind)
+        self._report(reports)
         self._watched_at = self._clock.monotonic()
-        self._watch_due_at = self._watched_at + (_SOONEST_S if heard else policy.look_s)
-        if not self._owned:
-            self._close_group()
+        pause_s = policy.look_s if subscription.sender is None else policy.confirm_s
+        self._watch_due_at = self._watched_at + (_SOONEST_S if has_more else pause_s)
+
+    def _report(self, reports: list[tuple[Gate, TableChanges, int]]) -> None:
+        unmirrored = self._unmirrored({table for _, changes, _ in reports for table in changes.retagged})
+        now = self._clock.monotonic()
+        for gate, changes, watched_to in reports:
+            gate.tables_changed(replace(changes, retagged=changes.retagged - unmirrored), watched_to, now)
+            if changes.has_supertable:
+                self._groups.supertable_changed()
+
+    def _unmirrored(self, tables: set[str]) -> set[str]:
+        """Asks anew about each table that is not mirrored, since its name can pass to one that is."""
+        if len(self._mirrored) > _MAX_MIRRORED:
+            self._mirrored = {ALL_TABLES}
+        unmirrored: set[str] = set()
+        if unknown := tables - self._mirrored:
+            # Without an answer, they count as mirrored this time.
+            with suppress(BridgeError):
+                unmirrored = self._upstream.unmirrored(self.topic, unknown)
+                self._mirrored |= unknown - unmirrored
+        return unmirrored
 
     def _step_gates(self, vgroups: Iterable[_Owned]) -> None:
         now = self._clock.monotonic()
         for owned in vgroups:
-            watch, gate, queue = owned.watch, owned.gate, owned.queue
+            watch, gate, queue = owned.watch, owned.gate, owned.gate.queue
             if watch.position is None:
                 continue
             if self.topic.kind == "query":
@@ -227,16 +233,15 @@ class SafeReading:
             if queue.confirmed_look_ups != watch.confirmed_look_ups:
                 queue.confirm_look_ups(watch.confirmed_look_ups, watch.position)
                 owned.waiting = None
-            if gate.pending.awaited is None and not owned.has_unconfirmed_look_ups:
+            if not owned.awaits_watch:
                 owned.waiting = None
             elif owned.waiting is None or owned.waiting[0] != watch.position:
                 owned.waiting = watch.position, now
             self._watch_due_at = min(self._watch_due_at, self._watched_at + self._watch_period_s(owned))
             # The worker learns from its queue that the vgroup is still ours, and where its WAL ends.
             queue.first_end = watch.queue.first_end
-            queue.wal = (gate.pending.queue and gate.pending.queue.wal) or watch.queue.wal
+            queue.wal = (gate.rows and gate.rows.wal) or watch.queue.wal
             queue.confirmations = watch.queue.confirmations
-            queue.is_held_up = owned.fruitless_groups >= _FRUITLESS_GROUPS
 
     def _watch_period_s(self, owned: _Owned) -> float:
         if not owned.waiting:
@@ -244,79 +249,27 @@ class SafeReading:
         is_urgent = owned.has_unconfirmed_look_ups or not owned.gate.has_room
         return _SOONEST_S if is_urgent else self._policy.confirm_s
 
-    def _is_new_group_due(self, now: float) -> bool:
-        group = self._group
-        owned = [vgroup for vgroup in self._owned.values() if vgroup.watch.position is not None]
-        if not owned or group is None:
-            return bool(owned)
-        # The vnode does not show an entry that it has rejected until another one follows. The tag watch then
-        # stands still in front of it, and a new group's subscription is an entry that follows.
-        if any(v.waiting and self._watched_at - v.waiting[1] > self._policy.confirm_timeout_s for v in owned):
-            return True
-        needs = {vgroup.gate.need(now) for vgroup in owned}
-        if group.subscription.is_outrun:
-            needs.add(Need.NEW_GROUP)
-        if group.entry_by_entry:
-            if any(vgroup.gate.holds_ranges for vgroup in owned):
-                group.needed_at = now
-            elif now - group.needed_at > self._policy.calm_s:
-                needs.add(Need.NEW_GROUP)
-        if Need.NEW_GROUP not in needs:
-            return False
-        if Need.THIS_GROUP in needs:
-            # That vgroup's vnode may have fallen silent, so the others do not wait for it without end.
-            return now - group.ready_at >= self._policy.longest_patch_s
-        return Need.ANY_GROUP not in needs or now - group.ready_at >= self._policy.shared_reading_s
-
-    def _replace_group(self, now: float) -> None:
-        # A group can be trusted only for a vgroup whose tag changes are watched from before it was made.
+    def _tend_group(self) -> None:
+        policy, now = self._policy, self._clock.monotonic()
         watched = [owned for owned in self._owned.values() if owned.watch.position is not None]
+        is_stuck = any(
+            o.waiting and self._watched_at - o.waiting[1] > policy.confirm_timeout_s for o in watched
+        )
+        rows = self._private.rows
+        self._private.step(self.topic, [owned.gate for owned in watched], is_stuck, now)
         for owned in watched:
-            position = owned.gate.outlet.position
-            if owned.gate.need(now) is Need.NEW_GROUP and position.offset is not None:
-                owned.fruitless = position, owned.fruitless_groups + 1
-                if owned.fruitless_groups == _FRUITLESS_GROUPS:
-                    log.warning("%s/%d: %s", self._policy.name, owned.queue.vgroup, HELD_UP)
-            owned.gate.replace_group(now)
-            owned.waiting = None
-        self._close_group()
-        entry_by_entry = any(owned.gate.holds_ranges for owned in watched)
-        log.debug("%s reads its rows through a new consumer group", self._policy.name)
-        try:
-            source = self._upstream.open_private(self.topic, self._route, entry_by_entry)
-        except (ResubscribeError, UnreachableError):
-            raise
-        except RetryError:
-            # TDengine refuses a subscription while it changes another group of the database. Giving up the
-            # shared group for that would make every replica rebalance, so the next step just tries again.
-            self._refusals += 1
-            if self._refusals > _MAX_REFUSALS:
-                raise
-        else:
-            self._refusals = 0
-            self._use_group(source, entry_by_entry)
+            if self._private.rows is not rows:
+                owned.waiting = None
+            queue = owned.gate.queue
+            is_held_up = owned.stalled_s(now, policy.patience_s) >= 2 * policy.patience_s
+            if is_held_up and not queue.is_held_up:
+                log.warning("%s/%d: %s", policy.name, queue.vgroup, HELD_UP)
+            queue.is_held_up = is_held_up
 
-    def _use_group(self, source: Source, entry_by_entry: bool) -> None:
-        queues: dict[int, VgroupQueue] = {}
-
-        def attach(queue: VgroupQueue) -> None:
-            queues[queue.vgroup] = queue
-            owned = self._owned.get(queue.vgroup)
-            if owned is not None and owned.watch.position is not None:
-                owned.gate.attach(queue, self._clock.monotonic())
-
+    def _subscribe(self, source: Source, attach: Callable[[VgroupQueue], None]) -> Subscription:
         # The gates hold what is read ahead, so the subscription's own queues need room for just one item.
         policy = replace(self._policy, queue_bytes=1)
-        subscription = Subscription(
-            source, self.topic, policy, self._clock, self._wake, attach, lambda _: None
-        )
-        now = self._clock.monotonic()
-        self._group = _PrivateGroup(subscription, entry_by_entry, queues, now, now)
-
-    def _close_group(self) -> None:
-        group, self._group = self._group, None
-        if group is not None:
-            group.subscription.close()
+        return Subscription(source, self.topic, policy, self._clock, self._wake, attach, lambda _: None)
 
     def _as_changes(self, topic: Topic) -> Topic:
         return replace(topic, name=self._route.changes, kind="database")

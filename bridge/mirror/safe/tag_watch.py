@@ -13,7 +13,7 @@ _UNKNOWN = TableChanges(frozenset([ALL_TABLES]), ())
 
 @dataclass(frozen=True, slots=True)
 class PastDrops:
-    """Those of an entry that was reported before, or that is older than the watch and so harms no group."""
+    """Tables that were dropped before the watch began, or that it has reported. They harm no group."""
 
     tables: tuple[str, ...]
 
@@ -63,7 +63,7 @@ class TagWatch:
             self.start_at(start)
 
     def changes(self) -> Iterator[tuple[TableChanges | PastDrops, int]]:
-        """Each with the offset before which it lies."""
+        """Yields each new change, with the offset before which it lies."""
         if self.position is None and self.queue.wal is not None:
             self.start_at(self.queue.wal.end)
         while (item := self.queue.first()) is not None:

@@ -8,6 +8,7 @@ _FALLIBLE = (
     *(
         "tmq.subscribe",
         "tmq.private",
+        "sql.unmirrored",
         "tmq.poll",
         "tmq.message",
         "tmq.assignment",

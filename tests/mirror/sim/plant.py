@@ -68,10 +68,9 @@ class _PacedGroup(Group):
 
 
 class Plant:
-    def __init__(self, scheduler, kind, vgroups, new_group_s=0.4, tells_offsets=True, **model_options):
+    def __init__(self, scheduler, kind, vgroups, new_group_s=0.4, **model_options):
         self.kind = kind
         self.has_own_topics = True
-        self.tells_offsets = tells_offsets
         self.new_group_s = new_group_s
         self.private_groups = count()
         self.model = model = _UnlockedModel(

@@ -51,7 +51,6 @@ def _setting(chance, trace):
             "max_rows": pick((1, 3, 4096)),
             "stale": pick((None, None, True, False)),
             "new_group_s": pick((0, 0.4, 2)),
-            "tells_offsets": pick((True, False)),
             "races": 0.5,
         },
         "start": pick(("earliest", "earliest", "latest", "history")),

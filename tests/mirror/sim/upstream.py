@@ -1,8 +1,11 @@
 """One process's view of the simulated TDengine."""
 
+from bridge.config.mapping import MappingSettings
 from bridge.errors import NoOwnTopicsError, RetryError
-from bridge.mirror.ports import FirstGroup, Route
+from bridge.mirror.ports import Route
+from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.cuts import QuerySource
+from bridge.tdengine.unmirrored import unmirrored
 from tests.mirror.sim.plant import GROUP
 
 SESSION_TIMEOUT_S = 1.5
@@ -12,6 +15,7 @@ class FakeUpstream:
     def __init__(self, plant, process):
         self._plant = plant
         self._process = process
+        self._catalog = Catalog(plant.model.connect)
 
     def topic(self):
         self._process.at("tmq.topic")
@@ -38,21 +42,24 @@ class FakeUpstream:
         source = self._subscribe(route.rows, group, entry_by_entry=entry_by_entry)
         process.at("tmq.made")
         process.scheduler.sleep(plant.new_group_s / 4)
-        return self._yielding(
-            source, topic.kind == "query", lambda: plant.model.groups.pop((route.rows, group))
-        )
+        private = self._yielding(source, topic.kind == "query", lambda: None)
 
-    def begin_first_group(self, topic, route):
-        plant = self._plant
-        if not (plant.tells_offsets and plant.model.running):
-            return lambda: None
-        self._process.at("tmq.first_group")
-        made_after = {vgroup: wal.end - 1 for vgroup, wal in plant.wals.items()}
-        try:
-            first = FirstGroup(self.open_private(topic, route, False), made_after)
-        except RetryError:
-            first = None
-        return lambda: first
+        def drop_group():
+            process.at("tmq.drop_private")
+            plant.model.groups.pop((route.rows, group), None)
+
+        private.drop_group = drop_group
+        return private
+
+    def drop_abandoned(self, topic, route):
+        self._process.at("tmq.drop_abandoned")
+        groups = self._plant.model.groups
+        for key in [key for key, group in groups.items() if key[0] == route.rows and not group.members]:
+            del groups[key]
+
+    def unmirrored(self, topic, tables):
+        self._process.at("sql.unmirrored")
+        return unmirrored(self._catalog, MappingSettings(tmq_topic=topic.name), topic, tables)
 
     def drop_group(self, topic, route):
         self._process.at("tmq.drop_group")

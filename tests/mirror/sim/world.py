@@ -32,10 +32,9 @@ _POLICY = Policy(
     retry_stop_s=2,
     recheck_s=4,
     confirm_s=0.2,
-    shared_reading_s=0.5,
-    collect_s=0.5,
+    busy_group_s=2,
     patch_tries=3,
-    query_patience_s=2,
+    patience_s=3,
     calm_s=2,
 )
 

@@ -20,6 +20,7 @@ _STATEMENTS: dict[str, Callable[[Statement], Result | None]] = {
     "flush database": databases.flush,
     "create stable": tables.create,
     "create table": tables.create,
+    "create vtable": tables.create_virtual,
     "alter stable": alter.alter,
     "alter table": alter.alter,
     "drop stable": tables.drop,

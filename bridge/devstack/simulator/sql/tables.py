@@ -49,6 +49,15 @@ def create(statement: Statement) -> None:
         database.wal_of(name).append([change])
 
 
+def create_virtual(statement: Statement) -> None:
+    """Makes only the WAL entry: the table has no rows, and cannot be used."""
+    database, name = statement.table_name()
+    columns = tuple(statement.bracketed(lambda: parse_column(statement)))
+    statement.end()
+    schema = Schema(name, next(statement.cluster.uids), columns, (), next_id=len(columns) + 1, virtual=True)
+    database.wal_of(name).append([Change(schema, events.VIRTUAL_TABLE)])
+
+
 def _parse_tag(statement: Statement, database: Database) -> tuple[Column, list[Any]]:
     """With its value, if it is given one. Tags with values make a normal table."""
     tag = parse_column(statement)

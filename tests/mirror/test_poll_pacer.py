@@ -5,13 +5,13 @@ import math
 import pytest
 
 from bridge.mirror.policy import Policy
-from bridge.mirror.safe.rounds import Rounds
+from bridge.mirror.safe.poll_pacer import PollPacer
 
 VGROUPS = {2, 3}
 
 
 def after(*senders, is_behind=False, **policy):
-    rounds = Rounds(Policy("m", **policy))
+    rounds = PollPacer(Policy("m", **policy))
     for sender in senders:
         rounds.polled(0, sender, VGROUPS, is_behind)
     return rounds

@@ -3,12 +3,6 @@
 TMQ answers a poll with whatever has been written since the last one. Polled without a pause, it sends each
 insert alone, and a message costs far more than a row. The rows would gain nothing by it, since they wait for
 the tag watch and for their commit. So the reader takes one message of each vgroup, and then rests.
-
-| State    | Event                                                    | Next state |
-|----------|----------------------------------------------------------|------------|
-| Waiting  | A message, after which no vgroup is behind               | Draining   |
-| Draining | Each vgroup has sent one, a poll is empty, or time is up | Resting    |
-| Resting  | The next round is due, or a vgroup is behind             | Waiting    |
 """
 
 import math
@@ -23,22 +17,26 @@ _BRIEF_POLL_S = 0.005
 
 @dataclass(frozen=True, slots=True)
 class Waiting:
-    pass
+    """Polls until a message comes after which no vgroup is behind. That begins a round."""
 
 
 @dataclass(frozen=True, slots=True)
 class Draining:
+    """Polls briefly until each vgroup has sent a message, a poll is empty, or the round is over."""
+
     until: float
     unheard: set[int]
 
 
 @dataclass(frozen=True, slots=True)
 class Resting:
+    """Does not poll until the next round is due, or a vgroup is behind."""
+
     until: float
 
 
-class Rounds:
-    """It only decides when to poll, so it has no say in which rows are delivered. It reads no clock."""
+class PollPacer:
+    """Decides when to poll, and has no say in which rows are delivered."""
 
     def __init__(self, policy: Policy) -> None:
         self.state: Waiting | Draining | Resting = Waiting()

@@ -1,0 +1,169 @@
+"""One gate, fed by hand with what its groups read."""
+
+import threading
+
+import pytest
+
+from bridge.mirror.policy import Policy
+from bridge.mirror.ports import Message, WalRange
+from bridge.mirror.queue import Gap, Idle, Incomplete, Stitched, VgroupQueue
+from bridge.mirror.safe.changes import TableChanges
+from bridge.mirror.safe.database_gate import DatabaseGate, State
+
+END = 9
+
+
+def new_queue():
+    return VgroupQueue(2, 1 << 20, threading.Event(), timeline=None)
+
+
+def rows(*tables, start=0, end=END):
+    return Message(2, start, end, " ".join(tables).encode())
+
+
+class Scene:
+    def __init__(self):
+        self.gate = DatabaseGate(new_queue(), Policy("m", patch_tries=3), vgroups=1)
+        self.gate.queue.read_from(0)
+        self.now = 0
+
+    def new_group(self, *hidden, entry_by_entry=True):
+        """These tables are tagged while it is made, long after their last change."""
+        self.now += 3
+        self.gate.group_ordered()
+        self.tag(*hidden)
+        self.gate.change_group()
+        self.gate.attach(new_queue(), entry_by_entry)
+        self.gate.rows.wal = WalRange(0, END)
+        self.gate.step(END, self.now)
+
+    def tag(self, *tables):
+        self.gate.tables_changed(TableChanges(frozenset(tables), ()), END, self.now)
+
+    def read(self, *items):
+        """Gives what the worker gets for it."""
+        for item in items:
+            self.gate.rows.put(self.gate.rows.request, item)
+        self.gate.step(END, self.now)
+        delivered = []
+        while (item := self.gate.queue.first()) is not None:
+            delivered.append(item)
+            self.gate.queue.pop()
+        return delivered
+
+
+@pytest.fixture
+def scene(monkeypatch):
+    monkeypatch.setattr("bridge.mirror.safe.held_ranges._tables_in", lambda m: m.payload.decode().split())
+    return Scene()
+
+
+def sources(item):
+    """For each part, the tables whose rows it supplies."""
+    assert isinstance(item, Stitched)
+    return [list(filter(part.counts, part.payload.decode().split())) for part in item.parts]
+
+
+def test_a_gate_goes_through_its_states(scene):
+    states = [scene.gate.state]
+    for event in (scene.new_group, lambda: (scene.tag("a"), scene.read(rows("b"))), scene.new_group):
+        event()
+        states.append(scene.gate.state)
+    scene.read(rows("a", "b"))
+
+    assert [*states, scene.gate.state] == [*State, State.PASSING]
+
+
+def test_each_table_comes_from_the_first_group_that_cannot_have_hidden_it(scene):
+    scene.new_group("a", "b")
+    assert scene.read(rows("a", "c")) == []
+    scene.new_group("b", "c")
+    assert scene.read(rows("a", "b", "c")) == []
+    scene.new_group("a")
+
+    (item,) = scene.read(rows("a", "b", "c"))
+
+    assert sources(item) == [["a"], ["b"], ["c"]]
+
+
+def test_a_change_of_any_table_leaves_nothing_of_a_reading_trusted(scene):
+    scene.new_group("*")
+    assert scene.read(rows("a")) == []
+    scene.new_group("b")
+    assert scene.read(rows("a", "b")) == []
+    scene.new_group("*")
+    assert scene.read(rows("a", "b")) == []
+    scene.new_group()
+
+    (item,) = scene.read(rows("a", "b"))
+
+    assert sources(item) == [["a"], ["b"], []]
+
+
+def test_a_range_does_not_wait_for_a_table_that_is_tagged_after_it_was_confirmed(scene):
+    scene.new_group("a")
+    scene.read(rows("b"))
+    scene.tag("b")
+    scene.new_group("b")
+
+    (item,) = scene.read(rows("a"))
+
+    assert sources(item) == [["a"], ["b"]]
+
+
+def test_a_plain_group_reads_all_that_was_held_again(scene):
+    scene.new_group("a")
+    scene.read(rows("b", end=4))
+    scene.new_group(entry_by_entry=False)
+
+    assert scene.read(rows("a", "b")) == [rows("a", "b")]
+
+
+def test_a_table_that_every_group_hides_is_given_up(scene):
+    for _ in range(3):
+        scene.new_group("hot")
+        assert scene.read(rows("calm")) == [] and scene.gate.needs_group
+    scene.new_group("hot")
+
+    assert scene.read(rows("calm")) == [Incomplete(frozenset({"hot"})), rows("calm")]
+    assert not scene.gate.needs_group
+
+
+def test_ranges_that_expire_before_they_are_patched_are_delivered_and_named(scene):
+    scene.new_group("a")
+    scene.read(rows("b", end=4), Idle(6))
+    scene.new_group()
+
+    named = Incomplete(frozenset({"a"}))
+    assert scene.read(Gap(0, 5)) == [named, rows("b", end=4), named, Idle(6)]
+    assert scene.gate.rows.request.offset == 6
+
+
+def test_a_queue_forgets_each_drop_that_the_worker_has_passed():
+    queue, seen = new_queue(), []
+    queue.read_from(0)
+    drops = [Message(2, end - 1, end, meta=b"drop") for end in (2, 3, 4)]
+    for table, drop in zip("aba", drops, strict=True):
+        queue.note_drops((table,), drop.end)
+    for item in rows("a", end=1), *drops[:2], rows("a", start=3, end=3), drops[2], rows("a", start=4):
+        queue.put(queue.request, item)
+
+    while (item := queue.first()) is not None:
+        seen += [queue.dropped_later] if item.payload else []
+        queue.pop()
+
+    assert seen == [{"a", "b"}, {"a"}, set()]
+
+
+def test_a_run_of_drops_shares_one_set_of_names():
+    queue, sets = new_queue(), []
+    queue.read_from(0)
+    for end in range(1, 100):
+        queue.note_drops((f"d{end}",), end)
+        queue.put(queue.request, Message(2, end - 1, end, meta=b"drop"))
+
+    while queue.first() is not None:
+        sets.append(queue.dropped_later)
+        queue.pop()
+
+    assert len(set(map(id, sets))) == 1
