@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from bench import audit, connector, formats, growth, latency, partial, release, scale, verify
+from bench import audit, connector, formats, growth, latency, partial, release, scale, tags, verify
 from bench.measure import print_head
 from bench.shapes import SHAPES
 from bench.stage import Stage
@@ -22,6 +22,10 @@ _OTHERS: dict[str, Callable[[Stage], bool | None]] = {
         connector.connector,
         latency.latency,
         latency.idle,
+        tags.tags,
+        tags.gateway,
+        tags.ddl,
+        tags.drops,
         growth.scaling,
         growth.stalled,
         growth.replicas,
