@@ -217,7 +217,7 @@ class Subscription:
         if self._source.committed(new):
             raise StopError(
                 f"The mapping's consumer group on {self.topic.name!r} has committed offsets, so another "
-                "program uses it. Give the mapping another `name`, or run DROP CONSUMER GROUP."
+                "program uses it. Give the mapping another `name`."
             )
         self._rebalanced(sorted(assignment))
         # When it gains a vgroup, the client asks every vnode for its WAL's range. The new ends that come

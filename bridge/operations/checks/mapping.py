@@ -174,7 +174,8 @@ class MappingChecks:
         if (new := set(topic.vgroups) - positions.vgroups) and mapping.start == "none":
             raise StopError(
                 f"There is none for {listed(new)}, and `start` is none. Choose a position with "
-                f"`tmq-bridge offsets set {mapping.name}` or `tmq-bridge offsets import`."
+                f"`tmq-bridge offsets set {mapping.name} earliest`, or `latest`, or take one over with "
+                f"`tmq-bridge offsets import {mapping.name} --from-group GROUP`."
             )
         for vgroup, stored in positions.latest.items():
             self._check_position(vgroup, stored.checkpoint, wal.get(vgroup))
