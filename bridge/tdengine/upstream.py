@@ -22,8 +22,6 @@ from bridge.tdengine.unmirrored import unmirrored
 
 log = logging.getLogger(__name__)
 
-# `msg.enable.batchmeta` must stay off. A batch has no bound on its size, and on an ONLY META topic the vnode
-# forgets the changes that it has gathered when its scan runs out of time.
 _ENTRY_BY_ENTRY = {"min.poll.rows": "1"}
 # No replica waits for a private group's vgroups, so a busy process need not lose them.
 _PRIVATE = {"max.poll.interval.ms": "300000"}
