@@ -57,6 +57,12 @@ class Checker:
             return self.tables()
         return self.stored.tables([self.vgroup], names)[self.vgroup] if names else {}
 
+    def floors(self) -> Floors:
+        """Gives none while the journal lists every stored row, as for a day after a copy of history."""
+        # A copy leaves out the tables that a tag filter rejects, and they may pass it later.
+        has_all_rows = self.journal.state.history == "copied" and not self.stored.has_tag_filter
+        return {} if has_all_rows else self.journal.floors()
+
     def ticks(self, unix_time: float) -> int:
         return int(unix_time * 1000) * self.stored.ticks_a_second // 1000
 

@@ -46,7 +46,10 @@ def repair_all_rows(checker: Checker, holes: Holes) -> Counts:
 
 
 def _floors(checker: Checker) -> Floors:
-    return {} if checker.journal.state.has_all_rows else checker.journal.floors()
+    """Gives none while history is being copied or listed, since Kafka is then owed every stored row."""
+    history = checker.journal.state.history
+    is_owed_all = history == "copied" or (history == "begun" and checker.holes("history"))
+    return {} if is_owed_all else checker.journal.floors()
 
 
 def _written_below_floor(checker: Checker, tables: Tables, floors: Floors) -> Counts:

@@ -85,8 +85,8 @@ class State:
     """When the journal last got a drop."""
     passed_at: float | None = None
     swept_at: float | None = None
-    has_all_rows: bool = False
-    """The journal began with a copy of all stored rows, so it also lists those below the floors."""
+    history: Literal["none", "begun", "copied"] = "none"
+    """How far a copy of all stored rows has come, if the journal from `start` on lists it whole."""
     missing_rows: int = 0
     different_rows: int = 0
     surplus_rows: int = 0
@@ -259,8 +259,10 @@ class JournalReader:
             # A mirror that reads the WAL from the vgroup's creation owes every row, and needs no floors.
             is_whole = record.start == 0 and not record.flags & Flag.GAP
             self._begin_again(record.offset, at, "auditing" if is_whole else "needs floors")
-            self.state.has_all_rows = bool(record.flags & Flag.HISTORY)
+            self.state.history = "begun" if record.flags & Flag.HISTORY else "none"
         state = self.state
+        if record.flags & Flag.HISTORY_COPIED and state.history == "begun":
+            state.history = "copied"
         state.position = record.offset + 1
         if not record.flags & Flag.NOTE:
             self._add(record)

@@ -48,7 +48,7 @@ class Pass:
         self._tables = queries.take_tables(checker.vgroup)
         self._first = journal.state.oldest_minute * journal.minute_ticks
         self._last = cold_minute(queries.started) * journal.minute_ticks - 1
-        self._floors: Callable[[], Floors] = cache(journal.floors)
+        self._floors: Callable[[], Floors] = cache(checker.floors)
 
     def run(self) -> Steps[None]:
         checker, state = self._checker, self._journal.state

@@ -35,7 +35,7 @@ def take_floors(checker: Checker) -> Steps[None]:
     yield from _journal_future(checker, tables, floors, now, state.start)
     # The floors must not excuse the rows of an open hole. The worker knows of each one once it has caught up.
     unverified: Holes = ()
-    if floors and not state.has_all_rows:
+    if floors and state.history == "none":
         yield from checker.worker.catch_up()
         unverified = tuple(
             replace(hole, cause="unverified")
@@ -47,7 +47,7 @@ def take_floors(checker: Checker) -> Steps[None]:
 
 def sweep(checker: Checker) -> Steps[None]:
     started, journal, state = checker.clock.time(), checker.journal, checker.journal.state
-    tables, floors = checker.tables(), journal.floors()
+    tables, floors = checker.tables(), checker.floors()
 
     # 1. Compare the rows above the floors, apart from those around the present.
     cold, ahead = cold_minute(started) * journal.minute_ticks, checker.ticks(started + HOT_AHEAD_S)
@@ -72,7 +72,7 @@ def sweep(checker: Checker) -> Steps[None]:
     start = yield from journal.older_than(
         started - COVER_S, lambda chunk: raise_to_latest(chunk, latest, now)
     )
-    all_tables, raised = carrier.tables(), Floors()
+    all_tables, floors, raised = carrier.tables(), journal.floors(), Floors()
     for created in all_tables.values():
         for table, at in created.items():
             if (floor := max(floor_of(floors, table, at), latest.get(table, EARLIEST))) > EARLIEST:
@@ -110,7 +110,8 @@ def _set_floors(checker: Checker, tables: Tables, floors: Floors, start: int, op
     place, notes = journal.notes_of(floors)
     yield from checker.worker.save(*notes, opens=opens)
     state.floors, state.highest_floor = place, max((floor.time for floor in floors.values()), default=None)
-    state.has_all_rows &= start == state.start
+    if start > state.start:
+        state.history = "none"
     state.start, state.phase, state.swept_at = start, "auditing", checker.clock.time()
     state.counted_from, state.counted_to, state.counted_at = first, last, offset
     yield from checker.worker.save()

@@ -6,6 +6,7 @@ from enum import IntFlag
 
 from bridge.errors import RetryError
 from bridge.mirror.checkpoint import Checkpoint
+from bridge.mirror.holes import of_cause
 from bridge.mirror.mailbox import Step
 
 RECORD_BYTES = 128 << 10
@@ -29,6 +30,8 @@ class Flag(IntFlag):
     """Its body is the audit's own state, and not a chunk of entries."""
     HISTORY = 16
     """A copy of all stored rows has yet to begin."""
+    HISTORY_COPIED = 32
+    """The transaction has ended such a copy."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,10 +51,13 @@ class JournalRecord:
 
 def values_of(vgroup: int, scope: int, step: Step) -> list[bytes]:
     output, common = step.output, Flag(0)
+    history = of_cause(step.before.holes, "history")
     if output.gaps:
         common |= Flag.GAP
-    elif any(hole.cause == "history" and not hole.cursor for hole in step.before.holes):
+    elif history and not history[0].cursor:
         common |= Flag.HISTORY
+    if history and not of_cause(step.after.holes, "history"):
+        common |= Flag.HISTORY_COPIED
     bodies = [(common | Flag.NOTE, note) for note in step.notes]
     bodies += [(common, body) for body in _joined(output.journal)]
     fields = vgroup, scope, position_of(step.before), position_of(step.after)

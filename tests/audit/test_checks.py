@@ -537,3 +537,23 @@ def test_rows_that_a_filter_rejects_count_towards_the_size_of_a_transaction(mode
 
     assert inline.worker.state.pending.output.size == 0
     assert inline.worker._uncommitted(inline.worker.state).size > 16 * 1000
+
+
+@pytest.mark.parametrize("is_cancelled", [False, True])
+def test_the_rows_of_history_are_audited_once_they_are_all_copied(inline, is_cancelled):
+    inline.insert("a", OLD, OLD + 2, inline.now)
+    inline.age(DAY_S)
+    inline.skip()
+    inline.restart(Hole("history"))
+    inline.commit()
+    if is_cancelled:
+        inline.checkpoint = inline.checkpoint.next(holes=())
+        inline.restart()
+    inline.run_pass()
+    with inline.losing():
+        inline.insert("a", OLD + 1, inline.now, v=1)
+    inline.sweep()
+
+    repairs = [("a", OLD + 1, "missing"), ("a", inline.now, "different")]
+    assert inline.repairs == ([] if is_cancelled else repairs)
+    assert inline.holes == ([("unverified", ("a",), 1)] if is_cancelled else [])
