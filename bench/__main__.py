@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from bench import audit, connector, formats, growth, latency, partial, release, scale, tags, verify
+from bench import audit, connector, formats, growth, latency, partial, release, scale, sweep, tags, verify
 from bench.measure import print_head
 from bench.shapes import SHAPES
 from bench.stage import Stage
@@ -40,6 +40,8 @@ _OTHERS: dict[str, Callable[[Stage], bool | None]] = {
         release.backlog,
         scale.sharing,
         audit.audit,
+        sweep.sweep,
+        sweep.filtered,
         verify.verify,
         formats.formats,
     )
