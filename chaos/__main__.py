@@ -11,6 +11,7 @@ from bridge.devstack.process import ServiceError
 from chaos import (
     campaign,
     cluster,
+    days,
     disagreements,
     failover,
     history,
@@ -85,7 +86,7 @@ def _tables(
 def _upgrade(
     url: Url,
     release: Annotated[Path, _RELEASE],
-    kind: Annotated[list[Kind] | None, typer.Option(help="Of mapping. Default: the three topics.")] = None,
+    kind: Annotated[list[Kind] | None, typer.Option(help="Of mapping. Default: all without events.")] = None,
     seed: int = 1,
     rows_per_s: int = 2000,
     overlap_s: Annotated[float, typer.Option(help="How long old and new run side by side, each time.")] = 30,
@@ -137,6 +138,19 @@ def _losses(
     ] = 0.02,
 ) -> None:
     sys.exit(not losses.losses(url, seed, minutes, share))
+
+
+@app.command("days", help=days.__doc__)
+def _days(
+    url: Url,
+    seed: int = 1,
+    count: Annotated[int, typer.Option("--days", min=4)] = 4,
+    day_s: Annotated[int, typer.Option(min=100, help="The audit leaves a row alone for up to 75 s.")] = 120,
+    share: Annotated[
+        float, typer.Option(min=0, max=1, help="Of the blocks, those that are stripped.")
+    ] = 0.02,
+) -> None:
+    sys.exit(not days.days(url, seed, count, day_s, share))
 
 
 @app.command("history", help=history.__doc__)

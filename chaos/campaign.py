@@ -24,7 +24,7 @@ from bridge.devstack.process import LOOPBACK
 from bridge.devstack.reader import Reader, Record
 from chaos.changes import Changes
 from chaos.faults import MISSED, RESTART_VARIABLES, Fault, Proxies, commit_interval_ms, faults_of, late_faults
-from chaos.kinds import Kind, runnable
+from chaos.kinds import Kind
 from chaos.late import LateRequests
 from chaos.lives import PREFIX, STABLES
 from chaos.rig import NAME, Rig, TrialError, outcome, say, wait_for
@@ -63,7 +63,7 @@ def campaign(url: str, options: Options) -> bool:
     for name, variable in RESTART_VARIABLES.items():
         if not os.getenv(variable):
             say(f"Left out: {name}. Set {variable} to a command that does it.")
-    kinds = runnable(options.kinds, by_release=options.release is not None)
+    kinds = options.kinds
     with ExitStack() as stack:
         kafka_proxy = stack.enter_context(KafkaProxy())
         proxies = Proxies(kafka_proxy, stack.enter_context(Proxy()), stack.enter_context(Proxy()))

@@ -9,8 +9,9 @@ from functools import partial
 
 from bridge.devstack.admin import Admin
 from bridge.devstack.bridge_process import BridgeProcess
+from bridge.devstack.reader import Reader
 from chaos.kinds import Kind
-from chaos.rig import Rig, running, say, wait_for
+from chaos.rig import NAME, Rig, TrialError, running, say, wait_for
 from testbed.kafka import Kafka
 
 _TABLES = 1000
@@ -36,6 +37,7 @@ def history(url: str, seed: int, rows: int, kills: int, kind: Kind) -> bool:
             wait_for(lambda: _has_copied(rig, bridge), "the copy to end", 3600)
         say(f"Copied {rows:,} rows in {time.monotonic() - started:.0f} s")
         rig.wait_until_quiet([bridge])
+        _check_once(rig)
         _verify(rig, expected=0)
         _force_gap(rig, bridge)
         for line in _verify(rig, expected=1).splitlines():
@@ -79,6 +81,21 @@ def _overwrite(rig: Rig, chance: random.Random, old_rows: int, stop: threading.E
 def _has_copied(rig: Rig, bridge: BridgeProcess) -> bool:
     time.sleep(0.5)
     return sum(v["state"] == "running" and not v["backfill"] for v in bridge.vgroups()) == rig.workers
+
+
+def _check_once(rig: Rig) -> None:
+    """`verify` lets a copy repeat a row, since a `backfill` may."""
+    last: dict[tuple[str, int], tuple[int, bool]] = {}
+    repeats = 0
+    for record in Reader(rig.kafka.admin_properties, name=NAME).stream(f"{rig.kinds[0]}.meters"):
+        row, is_copy = (record.value["tbname"], record.value["ts"]), "tmq.backfill" in record.headers
+        values = hash(tuple(record.value.values()))
+        if row in last and last[row][0] == values and (is_copy or last[row][1]):
+            repeats += 1
+        last[row] = values, is_copy
+    say(f"The copy has repeated {repeats:,} of {len(last):,} rows")
+    if repeats:
+        raise TrialError("The copy has sent rows that Kafka had")
 
 
 def _force_gap(rig: Rig, bridge: BridgeProcess) -> None:

@@ -50,8 +50,3 @@ class Kind(StrEnum):
 
 
 MAIN_KINDS = [kind for kind in Kind if not kind.has_events]
-
-
-def runnable(kinds: list[Kind], by_release: bool) -> list[Kind]:
-    """The last release has no `database` mapping."""
-    return [kind for kind in kinds if kind.has_topic or not by_release]

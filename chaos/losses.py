@@ -46,18 +46,18 @@ def losses(url: str, seed: int, minutes: float, share: float) -> bool:
         proxy = stack.enter_context(LossyAdapter(url, share, seed))
         bridges = [rig.bridge(proxy.url), rig.bridge(proxy.url)]
         # The audit answers for the rows from its beginning on.
-        _await_audits(rig, bridges, until=None)
+        await_audits(rig, bridges, until=None)
         with writers.running(), changes.running():
             struck = _strike(rig, catalog, bridges, writers, random.Random(seed), minutes)
         say(", ".join(f"{name} {count}" for name, count in sorted((struck + changes.done).items())))
         say(f"The proxy has stripped {proxy.stripped.total():,} rows of {len(proxy.stripped):,} tables")
-        _await_audits(rig, bridges, until=time.time() + 1)
+        await_audits(rig, bridges, until=time.time() + 1)
         rig.wait_until_quiet(bridges)
 
         reader = Reader(rig.kafka.admin_properties, name=NAME)
         results = [
-            _judge_log(rig, catalog, writers.appended, reader.read(f"{_APPENDS}.{APPENDED}")),
-            _judge_log(rig, catalog, writers.revised, reader.read(f"{_OTHERS}.{REVISED}")),
+            judge_log(rig, catalog, writers.appended, reader.read(f"{_APPENDS}.{APPENDED}")),
+            judge_log(rig, catalog, writers.revised, reader.read(f"{_OTHERS}.{REVISED}")),
             _judge_lives(changes, reader.read(*(f"{_OTHERS}.{stable}" for stable in STABLES))),
             _verify(rig, _APPENDS, "--strict", "--append-only")["result"] == "match",
             not any(map(_verify(rig, _OTHERS).get, ("missing", "different", "repeated", "unreadable"))),
@@ -91,7 +91,7 @@ def _strike(
     return struck
 
 
-def _await_audits(rig: Rig, bridges: list[BridgeProcess], until: float | None) -> None:
+def await_audits(rig: Rig, bridges: list[BridgeProcess], until: float | None) -> None:
     """Until every vgroup's audit runs, and has covered the rows up to this time."""
     audits: list[dict[str, Any]] = []
 
@@ -107,7 +107,7 @@ def _await_audits(rig: Rig, bridges: list[BridgeProcess], until: float | None) -
         say(f"The audits: {json.dumps(audits)}")
 
 
-def _judge_log(rig: Rig, catalog: Catalog, log: Log, records: list[Record]) -> bool:
+def judge_log(rig: Rig, catalog: Catalog, log: Log, records: list[Record]) -> bool:
     rows = catalog.rows(f"SELECT tbname, CAST(ts AS BIGINT), v FROM {rig.meters.database}.{log.stable}")
     verdict = log.judge({(table, at): value for table, at, value in rows}, records)
     repairs = [record for record in records if "tmq.repair" in record.headers]

@@ -31,7 +31,7 @@ from bridge.devstack.reader import Reader
 from bridge.devstack.redis import Redis
 from bridge.mirror.checkpoint import ALL_TABLES
 from bridge.mirror.holes import MAX_TABLES
-from chaos.kinds import Kind, runnable
+from chaos.kinds import Kind
 from chaos.rig import TrialError, outcome, running, say, wait_for
 from testbed.kafka import Kafka
 
@@ -82,7 +82,7 @@ class _Stage:
 
 
 def tables(options: Options, kinds: list[Kind], changes: list[Change], writes: list[Writes]) -> bool:
-    env, kinds = release_env(options.release), runnable(kinds, options.release is not None)
+    env = release_env(options.release)
     cases = dict.fromkeys(
         (Writes.LIVE if change is Change.BURST else how, change, kind)
         for how, change, kind in product(writes, changes, kinds)
