@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 
 from bridge.errors import StopError
 from bridge.mirror.holes import Hole, Holes
+from bridge.mirror.table_filter import TableFilter
 
 FORMAT = 3
 """The one that this release writes. It reads the earlier ones too."""
@@ -51,6 +52,8 @@ class Checkpoint:
     """For a query topic: the mark of the last block taken, if the entry before `offset` may have more."""
     holes: Holes = ()
     """Kafka has every row before `offset` that lies in none of these."""
+    table_filter: TableFilter | None = None
+    """The tables that were mirrored. None for a query topic, and until a worker of format 3 has committed."""
 
     def next(self, **changes: Any) -> Self:
         return replace(self, sequence=self.sequence + 1, **changes)
@@ -72,6 +75,7 @@ class Checkpoint:
             fields["founders"] = tuple(fields["founders"])
             holes = fields.pop("holes") if version == FORMAT else _take_holes_of_format_2(fields)
             fields["holes"] = tuple(map(_hole, holes))
+            fields["table_filter"] = _filter(fields.get("table_filter"))
             checkpoint = cls(**fields)
             if not (isinstance(checkpoint.offset, int) and isinstance(checkpoint.sequence, int)):
                 raise TypeError("not a number")
@@ -94,7 +98,15 @@ class Committed:
 def _hole(fields: dict[str, Any]) -> Hole:
     fields["tables"] = tuple(fields["tables"])
     fields["tags"] = tuple((name, value) for name, value in fields.get("tags", ()))
+    fields |= {name: _filter(fields.get(name)) for name in ("within", "outside")}
     return Hole(**fields)
+
+
+def _filter(fields: dict[str, Any] | None) -> TableFilter | None:
+    if fields is None:
+        return None
+    topic_sql = fields.pop("topic_sql")
+    return TableFilter(**{name: tuple(patterns) for name, patterns in fields.items()}, topic_sql=topic_sql)
 
 
 def _take_holes_of_format_2(fields: dict[str, Any]) -> list[dict[str, Any]]:

@@ -1,14 +1,27 @@
 """The record of what Kafka may lack. docs/repair.md says how a hole of each cause opens and closes."""
 
+import math
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Literal
 
+from bridge.mirror.table_filter import TableFilter
+
 Cause = Literal[
-    "history", "backfill", "delete", "verify", "gap", "bad_row", "bad_name", "tags", "audit", "unverified"
+    "history",
+    "backfill",
+    "filter",
+    "delete",
+    "verify",
+    "gap",
+    "bad_row",
+    "bad_name",
+    "tags",
+    "audit",
+    "unverified",
 ]
 
-REQUESTED: tuple[Cause, ...] = ("history", "backfill", "delete", "verify")
+REQUESTED: tuple[Cause, ...] = ("history", "backfill", "filter", "delete", "verify")
 """Nothing has gone wrong while one of these is open: its rows are being sent because somebody asked."""
 COPIED: tuple[Cause, ...] = (*REQUESTED, "gap")
 """The repairer works through these from their first table to their last, and so closes them."""
@@ -19,7 +32,8 @@ NO_JOURNAL = -1
 """As `journal_from`: the journal cannot tell which of the hole's rows Kafka has."""
 
 # A further hole of these causes is merged with the last one. For any other cause, one hole has them all.
-_MOST_HOLES: dict[Cause, int] = {"delete": 16, "tags": 8, "bad_row": 2}
+# Those of `filter` are never merged, since the journal also lists the rows that an earlier filter left out.
+_MOST_HOLES: dict[Cause, float] = {"delete": 16, "tags": 8, "bad_row": 2, "filter": math.inf}
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +65,10 @@ class Hole:
     """How many it has sent."""
     share: float = 0
     """An estimate of how much is done, from 0 to 1."""
+    within: TableFilter | None = None
+    """It has only the tables of this filter, which the mapping had when the hole was opened."""
+    outside: TableFilter | None = None
+    """It has none of the tables of this filter, which the mapping had before that."""
 
     @property
     def without_progress(self) -> "Hole":
@@ -89,6 +107,8 @@ def merged(old: Hole, new: Hole) -> Hole:
         if old.from_time is None or new.from_time is None
         else min(old.from_time, new.from_time),
         to_time=None if old.to_time is None or new.to_time is None else max(old.to_time, new.to_time),
+        tags=new.tags if old.tags == new.tags else (),
+        within=new.within if old.within == new.within else None,
         lacking=old.lacking + new.lacking,
         journal_from=min(offsets, default=None),
     )

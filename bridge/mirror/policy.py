@@ -1,7 +1,9 @@
 """The choices that a mapping leaves to its user, and the protocol's own intervals."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
+
+from bridge.mirror.table_filter import TableFilter
 
 Start = Literal["earliest", "latest", "history", "none"]
 
@@ -21,6 +23,7 @@ class Policy:
     """How long such a transaction should take. Consumers wait for it, and so does a rebalance."""
     queue_bytes: int = 4 << 20
     heartbeat_s: float | None = None
+    table_filter: TableFilter = field(default_factory=TableFilter)
 
     poll_s: float = 0.1
     quiet_poll_s: float = 0.25

@@ -95,8 +95,8 @@ def vgroup_status(
 
 
 def shown(holes: Holes) -> Holes:
-    """Leaves out the cursors, which can be long and mean nothing to a reader."""
-    return tuple(replace(hole, cursor="") for hole in holes)
+    """Leaves out the cursors and filters, which can be long and mean nothing to a reader."""
+    return tuple(replace(hole, cursor="", within=None, outside=None) for hole in holes)
 
 
 def first_copy(holes: Holes) -> Hole | None:

@@ -33,6 +33,8 @@ def hole_advice(mapping: str, hole: Hole) -> str:
     verify = f"`tmq-bridge verify {mapping} --repair`"
     accept = f"To go without them: `tmq-bridge holes {mapping} --accept {hole.cause}`."
     match hole.cause:
+        case "filter":
+            return "The filter has changed, and the stored rows of the tables that it adds are being copied."
         case "gap":
             return "Unread WAL has expired, and the stored rows are being copied in its place."
         case "tags":

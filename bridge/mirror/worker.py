@@ -6,7 +6,7 @@ docs/architecture.md has the table of its states.
 import logging
 import math
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import assert_never
 
 from bridge.errors import BridgeError, ReacquireError, RetryError, StopError, TimedOutError
@@ -21,6 +21,7 @@ from bridge.mirror.policy import Policy
 from bridge.mirror.ports import Batch, Converters, Output, Ports, Sink, Topic, WalRange
 from bridge.mirror.queue import QueueItem, VgroupQueue
 from bridge.mirror.repairs import Repairs
+from bridge.mirror.resuming import filter_of, with_filter
 from bridge.mirror.transaction import PendingTransaction
 
 log = logging.getLogger(__name__)
@@ -50,6 +51,7 @@ class Mirroring:
 
     sink: Sink
     last: Checkpoint
+    """The last one committed, but with the present filter."""
     pending: PendingTransaction
     repairs: Repairs
     mailbox: AuditMailbox | None
@@ -208,6 +210,7 @@ class Worker(Loop):
         # `start: latest` means the end when the vgroup was assigned, however long acquiring has taken.
         wal = WalRange(begin, max(begin, self.queue.first_end or 0))
         checkpoint = first_checkpoint(self._policy, lease, self.queue.vgroup, wal)
+        checkpoint = replace(checkpoint, table_filter=filter_of(self._policy, self._topic))
         return self._transact(lease.sink, Output(), checkpoint, [])
 
     def _resume(self, lease: Lease, checkpoint: Checkpoint) -> None:
@@ -222,7 +225,10 @@ class Worker(Loop):
         repairer = self._converters.repairer(queue.vgroup, has_journal=mailbox is not None)
         repairs = Repairs(policy, topic, repairer, queue, mailbox, checkpoint, clock)
         heartbeats = HeartbeatTimer(queue, policy.heartbeat_s, clock) if policy.heartbeat_s else None
-        self.state = Mirroring(lease.sink, checkpoint, pending, repairs, mailbox, heartbeats)
+        # The next transaction commits the present filter together with the holes that follow from it.
+        present = with_filter(checkpoint, filter_of(policy, topic), policy)
+        pending.holes, last = present.holes, replace(present, holes=checkpoint.holes)
+        self.state = Mirroring(lease.sink, last, pending, repairs, mailbox, heartbeats)
         queue.read_from(checkpoint.offset, checkpoint.cut)
 
     # Mirroring
@@ -289,6 +295,8 @@ class Worker(Loop):
         has_records = bool(output.batches or output.unread_drops or pending.look_ups)
         has_news = has_records or pending.has_changed_holes(last.holes)
         has_moved = (pending.offset, pending.cut) != (last.offset, last.cut) or bool(output.journal)
+        if self.stored and self.stored.checkpoint.table_filter != last.table_filter:
+            has_moved = True
         return Uncommitted(pending.size, has_news, has_moved, has_news and self._is_backlog(pending))
 
     def _is_backlog(self, pending: PendingTransaction) -> bool:

@@ -15,6 +15,7 @@ from bridge.repair.named_row_reader import NamedRowReader
 from bridge.repair.sending import Sender
 from bridge.repair.table_reader import Progress, TableReader
 from bridge.repair.verdicts import Finding, Verdict
+from bridge.tdengine.errors import LostTagError
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +41,7 @@ class HoleRepair(ChunkedRepair):
         self._sender = Sender(means.shared, means.vgroup, "history", retries_bad_rows=hole.cause == "bad_row")
         self._progress = Progress(None, 0)
         self._still_bad: list[Hole] = []
+        self._has_lost_filter = False
         self._began_at: int | None = None
         """The journal's end before the first chunk. None if the journal has lost the hole's first entries."""
 
@@ -62,13 +64,23 @@ class HoleRepair(ChunkedRepair):
     def read_answers(self) -> list[Answer]:
         if self._has_lost_bad_rows:
             return []
-        answers, self._progress = self._reader.read(self._hole)
+        try:
+            answers, self._progress = self._reader.read(self._hole)
+        except LostTagError:
+            log.warning(
+                "%s/%d cannot tell which tables are new to it: a tag of its earlier filter is gone",
+                *(self.means.shared.mapping.name, self.means.vgroup),
+            )
+            answers, self._has_lost_filter = [], True
         return answers
 
     def conclude(self, judged: list[tuple[Answer, Judged]]) -> Chunk:
         if self._has_lost_bad_rows:
             return Chunk(Output(), replace(self._opened, journal_from=NO_JOURNAL), is_last=True)
         output, hole = Output(), self._hole
+        if self._has_lost_filter:
+            output.holes.append(Hole("unverified", (), hole.from_time, hole.to_time))
+            return Chunk(output, None, is_last=True)
         for answer, each in judged:
             output.extend(self._send(answer, each))
             if overtaken := self.overtaken(each):

@@ -10,6 +10,7 @@ from bridge.errors import StopError
 from bridge.mirror.holes import Hole
 from bridge.mirror.ports import Topic
 from bridge.repair.cursor import Cursor
+from bridge.repair.filters import tables_in
 from bridge.repair.tag_choice import with_tags
 from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.sql import literal, literal_list
@@ -35,7 +36,7 @@ class Listing:
     ) -> None:
         self._mapping = mapping
         self._topic = topic
-        self._tags = hole.tags
+        self._hole = hole
         self._catalog = catalog
         self._vgroup = vgroup
         # Only a person gives patterns. Any other hole has names, which the server can look for.
@@ -91,7 +92,7 @@ class Listing:
                 continue
             bad_names += (self._pass_over(table, "tables") for table in tables if not _is_text(table))
             if tables := list(filter(_is_text, tables)):
-                families.append((stable, self._tagged(stable, tables)))
+                families.append((stable, self._tagged(stable, self._filtered(stable, tables))))
         # Nothing is kept before the last statement has succeeded, so a failed page is read again whole.
         self._families += (family for family in families if family[1])
         self.bad_names += bad_names
@@ -133,9 +134,19 @@ class Listing:
         return _in_patterns(name)
 
     def _tagged(self, stable: str | None, tables: list[str]) -> list[str]:
-        if not self._tags:
+        if not self._hole.tags:
             return tables
-        return with_tags(self._catalog, self._topic.database, stable, tables, self._tags) if stable else []
+        database = self._topic.database
+        return with_tags(self._catalog, database, stable, tables, self._hole.tags) if stable else []
+
+    def _filtered(self, stable: str | None, tables: list[str]) -> list[str]:
+        hole, database = self._hole, self._topic.database
+        if hole.within:
+            tables = tables_in(hole.within, self._catalog, database, stable, tables)
+        if hole.outside:
+            had = set(tables_in(hole.outside, self._catalog, database, stable, tables))
+            tables = [table for table in tables if table not in had]
+        return tables
 
     def _wanted(self, stable: str | None, tables: list[str]) -> list[str]:
         filters = [self._mapping.tables]

@@ -29,6 +29,7 @@ from bridge.records.heartbeats import heartbeat_record
 from bridge.records.names import shares_topics
 from bridge.records.publisher import Publisher
 from bridge.repair.chunked import Means
+from bridge.repair.filters import table_filter_of
 from bridge.repair.repairer import SqlRepairer
 from bridge.repair.selection import check_copyable
 from bridge.service.column_survey import survey_columns
@@ -85,6 +86,7 @@ class Wiring:
             distant_commit_s=self.settings.kafka.transaction_timeout_s / 6,
             queue_bytes=mapping.queue_bytes,
             heartbeat_s=mapping.heartbeat_interval_s if mapping.heartbeat_topic else None,
+            table_filter=table_filter_of(mapping),
         )
 
     def ports(self, observer: Observer) -> Ports:

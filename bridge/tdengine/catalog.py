@@ -15,6 +15,7 @@ from bridge.tdengine.dialect import OLDEST, Dialect
 from bridge.tdengine.errors import (
     DisconnectedError,
     LoginError,
+    LostTagError,
     MissingColumnError,
     MissingError,
     NotInCatalogError,
@@ -227,7 +228,7 @@ class Catalog:
             scans = [self.scan(f"{select} {names}{condition}") for names in literal_lists(tables)]
         except MissingError as error:
             if isinstance(error, MissingColumnError):
-                raise StopError(
+                raise LostTagError(
                     f"The topic's filter `{where}` names a tag that {stable!r} no longer has. Create the "
                     "topic again with another filter, or add the tag again and resume the mapping."
                 ) from None

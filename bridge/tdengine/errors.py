@@ -19,6 +19,10 @@ class MissingColumnError(MissingError):
     """The table is there, and the column is not."""
 
 
+class LostTagError(StopError):
+    """A filter names a tag that its supertable no longer has."""
+
+
 class NotInCatalogError(StopError):
     """A system table lacks a column: this version has none, or the user may not see it."""
 

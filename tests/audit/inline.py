@@ -23,6 +23,7 @@ from bridge.mirror.timeline import Timeline
 from bridge.mirror.worker import Worker
 from bridge.records.converter import RowConverter
 from bridge.repair.chunked import Means
+from bridge.repair.filters import table_filter_of
 from bridge.repair.repairer import SqlRepairer
 from tests.mirror.sim.journal import Journal
 from tests.records.support import METERS, Mirror
@@ -133,6 +134,12 @@ class Inline:
         self.mirror = Mirror(self.server, self._mapped, kafka_topic=ROWS, **kafka, **settings)
         self.mirror.shared = replace(self.mirror.shared, keeps_journal=True)
 
+    def redefine(self, definition, **settings):
+        """Gives the mapping another TMQ topic, and restarts."""
+        self._mapped = self.server.topic(definition)
+        self.configure(**settings)
+        self.restart()
+
     def restart(self, *holes):
         """As after a takeover: only what was committed is left. A command has opened these holes."""
         if holes:
@@ -145,6 +152,7 @@ class Inline:
         catalog = self.server.catalog()
         auditor = Auditor(mapping, self.journal, catalog, catalog, lambda c: c.shared, None, time)
         policy = Policy("m", on_gap=mapping.on_gap, commit_interval_s=10**12, idle_checkpoint_s=10**12)
+        policy = replace(policy, start=mapping.start, table_filter=table_filter_of(mapping))
         ports = Ports(None, None, services, services, services, time)
         self.worker = Worker(policy, ports, self.mirror.topic, _Converters(self), queue, auditor)
         self.worker.step()

@@ -121,8 +121,8 @@ class Site:
     def checkpoints(self, mapping="m"):
         """Kafka's last for each vgroup."""
         topic = self.config["kafka"].get("checkpoint_topic", self.checkpoint_topic)
-        keyed = ((record.key.decode().split("/"), record.value) for record in self.read(topic))
-        return {int(vgroup): value for (name, vgroup), value in keyed if name == mapping}
+        keyed = ((record.key.decode().rpartition("/"), record.value) for record in self.read(topic))
+        return {int(vgroup): value for (name, _, vgroup), value in keyed if name == mapping}
 
 
 class Feed:

@@ -64,7 +64,8 @@ def test_what_a_running_bridge_tells(site):
 
         eventually(lambda: exported_rows() == 80)
         eventually(lambda: collector.metrics.keys() >= {metric.otel_name for metric in METRICS})
-        eventually(lambda: len(collector.spans) == len(site.read(site.checkpoint_topic)))
+        # The one further record is the id of the rows' topic.
+        eventually(lambda: len(collector.spans) + 1 == len(site.read(site.checkpoint_topic)))
         assert bridge.terminate() == 0
 
     assert sum(attributes(span)["rows"] for span in collector.spans) == 80

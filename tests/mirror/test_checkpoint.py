@@ -6,7 +6,9 @@ import pytest
 from bridge.errors import StopError
 from bridge.mirror.checkpoint import FORMAT, Checkpoint, Identity
 from bridge.mirror.holes import Hole
+from bridge.mirror.table_filter import TableFilter
 
+FILTER = TableFilter(("d*",), ("d1", "d2"), ("m",), ("n",), "create topic t as stable m where g = 1")
 CHECKPOINT = Checkpoint(
     Identity("1", "db", "k"),
     2**40,
@@ -17,7 +19,11 @@ CHECKPOINT = Checkpoint(
     1.5,
     "x",
     "cut",
-    (Hole("backfill", ("d*",), 1, 2, (("site", "a=b"),), 3, 4, 5, 6.5, "c", 7, 0.5), Hole("tags")),
+    (
+        Hole("backfill", ("d*",), 1, 2, (("site", "a=b"),), 3, 4, 5, 6.5, "c", 7, 0.5, FILTER, TableFilter()),
+        Hole("tags"),
+    ),
+    FILTER,
 )
 
 
