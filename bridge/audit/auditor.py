@@ -14,7 +14,7 @@ from bridge.audit.worker_client import WorkerClient
 from bridge.config.mapping import MappingSettings
 from bridge.errors import StopError
 from bridge.mirror.audit import AuditStatus
-from bridge.mirror.checkpoint import Checkpoint
+from bridge.mirror.checkpoint import Checkpoint, JournalPlace
 from bridge.mirror.loop import Loop
 from bridge.mirror.mailbox import AuditMailbox, Step
 from bridge.mirror.ports import Batch, Clock, Converters, Purpose, Topic
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 class JournalStore(Protocol):
     """One mapping's journal in Kafka."""
 
-    def ensure(self, vgroup: int, vgroups: int) -> None:
+    def ensure(self, vgroup: int, vgroups: int, checkpoint: Checkpoint) -> JournalPlace:
         """Raises unless a transaction can write to it, since a refusal there would stop the rows too."""
 
     def batch(self, vgroup: int, scope: int, step: Step) -> Batch: ...
@@ -74,14 +74,11 @@ class Auditor(Loop):
         self, converters: Converters, queue: VgroupQueue, checkpoint: Checkpoint
     ) -> AuditMailbox | None:
         shared, vgroup, clock = self._conversion_of(converters), queue.vgroup, self._clock
-        if reason := self._obstacle(shared, vgroup):
-            if reason not in self._obstacles.values():
-                log.warning("%s cannot be audited. %s", self._mapping.name, reason)
-            self._obstacles[vgroup] = reason
+        if (place := self._place(shared, vgroup, checkpoint)) is None:
             return None
         self._obstacles.pop(vgroup, None)
         mailbox = AuditMailbox(
-            queue, checkpoint, partial(self._journal.batch, vgroup, _scope(shared)), self.wake
+            queue, checkpoint, place, partial(self._journal.batch, vgroup, _scope(shared)), self.wake
         )
         stored, self._reading = StoredRows(shared, self._catalog), self._journal.open(vgroup)
         journal = JournalReader(self._reading, stored.ticks_a_second, clock)
@@ -113,14 +110,17 @@ class Auditor(Loop):
                 audit.queries = queries
         return min([LOOK_S, self._mapping.audit.interval_s / 10, *(audit.step() for audit in audits)])
 
-    def _obstacle(self, shared: Conversion, vgroup: int) -> str | None:
+    def _place(self, shared: Conversion, vgroup: int, checkpoint: Checkpoint) -> JournalPlace | None:
+        """Gives None, and keeps the reason for `status`, if the vgroup cannot be audited."""
         try:
-            reason = obstacle(shared, self._worker_catalog)
-            if reason is None:
-                self._journal.ensure(vgroup, len(shared.topic.vgroups))
+            if (reason := obstacle(shared, self._worker_catalog)) is None:
+                return self._journal.ensure(vgroup, len(shared.topic.vgroups), checkpoint)
         except StopError as error:
-            return f"{error} Then restart the bridge, or set `audit.mode: off`."
-        return reason
+            reason = f"{error} Then restart the bridge, or set `audit.mode: off`."
+        if reason not in self._obstacles.values():
+            log.warning("%s cannot be audited. %s", self._mapping.name, reason)
+        self._obstacles[vgroup] = reason
+        return None
 
 
 def _scope(shared: Conversion) -> int:

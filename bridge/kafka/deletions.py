@@ -1,5 +1,6 @@
 """Notices that a topic of rows was deleted, which would otherwise be made again with only the new rows."""
 
+import json
 import math
 import threading
 import time
@@ -57,7 +58,7 @@ class Deletions:
         with self._lock:
             if topic not in self._ids:
                 self._ids = self._ids | {topic: info.id}
-                self.unwritten[self._key(topic)] = info.id.encode()
+                self.unwritten[self._key(topic)] = json.dumps({"id": info.id}).encode()
         return info if self._ids.get(topic) == info.id else self.confirm(topic) or info
 
     def confirm(self, topic: str) -> TopicInfo | None:
@@ -98,7 +99,7 @@ class Deletions:
         for key, value in (unwritten | dict(self._read())).items():
             match key.decode(errors="replace").split("/"):
                 case [self._mapping, topic, "id"] if value:
-                    ids[topic] = value.decode(errors="replace")
+                    ids[topic] = json.loads(value)["id"]
         self._ids, self._read_at = ids, time.monotonic()
 
     def _key(self, topic: str) -> bytes:

@@ -1,30 +1,39 @@
 """The Kafka topic that holds a mapping's audit journal."""
 
 import threading
-from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 
 from bridge.config.mapping import MappingSettings
 from bridge.config.settings import Settings
-from bridge.errors import RetryError, StopError
+from bridge.errors import ReacquireError, RetryError, StopError
 from bridge.kafka.clients import connection_properties, consumer_properties
-from bridge.kafka.cluster import Cluster
+from bridge.kafka.cluster import Cluster, TopicInfo
 from bridge.kafka.creation import journal_request
 from bridge.kafka.errors import create, translate
-from bridge.kafka.journal_format import RECORD_BYTES, JournalExpiredError, JournalRecord, record_of, values_of
+from bridge.kafka.journal_format import (
+    RECORD_BYTES,
+    JournalExpiredError,
+    JournalRecord,
+    position_of,
+    record_of,
+    values_of,
+)
 from bridge.kafka.topics import DataTopics, ensure
+from bridge.mirror.checkpoint import Checkpoint, JournalPlace
 from bridge.mirror.mailbox import Step
 from bridge.mirror.ports import Batch
 
 _LEAST_LIMIT = 2 * RECORD_BYTES
 _SILENCE_S = 15
 _PROBE_S = 10
+_SEARCHED_RECORDS = 200
 
 
 class JournalTopic:
-    """Each vgroup writes to one partition, as with all its records without a key. Any thread may call it."""
+    """Each vgroup keeps to the partition that its checkpoint names. Any thread may call it."""
 
     def __init__(
         self, cluster: Cluster, settings: Settings, mapping: MappingSettings, topics: DataTopics
@@ -34,10 +43,12 @@ class JournalTopic:
         self._settings = settings
         self._topics = topics
         self._probed_id: str | None = None
+        self._places: dict[int, JournalPlace] = {}
+        self._lost_ids: set[str] = set()
         self._lock = threading.Lock()
         self._audits_consumer = _KeptConsumer(settings)
 
-    def ensure(self, vgroup: int, vgroups: int) -> None:
+    def ensure(self, vgroup: int, vgroups: int, checkpoint: Checkpoint) -> JournalPlace:
         """Raises unless a transaction can write to it, since a refusal there would stop the rows too."""
         kafka = self._settings.kafka
         with self._lock:
@@ -45,22 +56,44 @@ class JournalTopic:
             info = ensure(self._cluster, self._settings, request)
             check_journal_limit(self.name, self._topics.for_notes(self.name).max_bytes)
             if info.id != self._probed_id:
-                self._probe(vgroup % self._topics.partitions(self.name))
+                self._probe(vgroup % info.partitions)
                 self._probed_id = info.id
+            self._lost_ids.discard(info.id)
+        place = checkpoint.journal
+        if place is None or place.topic_id != info.id:
+            place = self._choose(vgroup, info, checkpoint)
+        self._places[vgroup] = place
+        return place
 
     def batch(self, vgroup: int, scope: int, step: Step) -> Batch:
+        """The sink sends it to the partition that the step's checkpoint names."""
+        if self._places[vgroup].topic_id in self._lost_ids:
+            raise _deleted(self.name)
         return Batch([(self.name, None, value, 0) for value in values_of(vgroup, scope, step)], [])
 
     def open(self, vgroup: int) -> "JournalPartition":
         """Gives a reader for the audit's thread. All of those share one connection."""
-        return self._partition(vgroup, self._audits_consumer)
+        return self._partition(self._places[vgroup], vgroup, self._audits_consumer)
 
     def open_alone(self, vgroup: int) -> "JournalPartition":
-        return self._partition(vgroup, _KeptConsumer(self._settings))
+        return self._partition(self._places[vgroup], vgroup, _KeptConsumer(self._settings))
 
-    def _partition(self, vgroup: int, consumer: "_KeptConsumer") -> "JournalPartition":
-        partition = vgroup % self._topics.partitions(self.name)
-        return JournalPartition(self._cluster, consumer, self.name, partition, vgroup)
+    def _partition(self, place: JournalPlace, vgroup: int, consumer: "_KeptConsumer") -> "JournalPartition":
+        return JournalPartition(self._cluster, consumer, place, vgroup, self._lost_ids.add)
+
+    def _choose(self, vgroup: int, info: TopicInfo, checkpoint: Checkpoint) -> JournalPlace:
+        """Looks for a journal of release 0.2.0, which chose by the number of partitions at the time."""
+        partitions = dict.fromkeys(vgroup % count for count in range(info.partitions, 0, -1))
+        places = [JournalPlace(self.name, info.id, partition) for partition in partitions]
+        if checkpoint.journal is None and checkpoint.sequence > 1 and len(places) > 1:
+            with closing(_KeptConsumer(self._settings)) as consumer:
+                for place in places:
+                    journal = self._partition(place, vgroup, consumer)
+                    start, end = journal.start(), journal.end()
+                    last_records = list(journal.read(max(start, end - _SEARCHED_RECORDS), end))
+                    if any(record.end == position_of(checkpoint) for record in last_records):
+                        return place
+        return places[0]
 
     def _probe(self, partition: int) -> None:
         kafka, outcomes = self._settings.kafka, list[KafkaError | None]()
@@ -84,18 +117,26 @@ class JournalPartition:
     """Reads one vgroup's records. One thread uses it, and must end one reading before it begins the next."""
 
     def __init__(
-        self, cluster: Cluster, consumer: "_KeptConsumer", topic: str, partition: int, vgroup: int
+        self,
+        cluster: Cluster,
+        consumer: "_KeptConsumer",
+        place: JournalPlace,
+        vgroup: int,
+        note_loss: Callable[[str], None],
     ) -> None:
+        """`note_loss` is given the topic's id once Kafka no longer has it."""
         self._cluster = cluster
         self._consumer = consumer
-        self._topic = topic
-        self._partition = partition
+        self._topic, self._topic_id, self._partition = place.topic, place.topic_id, place.partition
         self._vgroup = vgroup
+        self._note_loss = note_loss
 
     def start(self) -> int:
+        self._check_topic()
         return self._cluster.start(self._topic, self._partition)
 
     def end(self) -> int:
+        self._check_topic()
         # The stable end can lie before a transaction whose commit has just been acknowledged.
         return self._cluster.end(self._topic, stable=False, partition=self._partition)
 
@@ -121,6 +162,12 @@ class JournalPartition:
 
     def close(self) -> None:
         self._consumer.close()
+
+    def _check_topic(self) -> None:
+        """In a topic that was made again, the rows that Kafka has would look missing."""
+        if self._cluster.topic_ids([self._topic]).get(self._topic) != self._topic_id:
+            self._note_loss(self._topic_id)
+            raise _deleted(self._topic)
 
 
 class _KeptConsumer:
@@ -151,6 +198,11 @@ class _KeptConsumer:
         finally:
             if self._consumer:
                 consumer.unassign()
+
+
+def _deleted(topic: str) -> ReacquireError:
+    """Acquiring again makes the topic, and opens the hole for what the old one knew."""
+    return ReacquireError(f"The Kafka topic {topic}, which held the audit's journal, was deleted")
 
 
 def check_journal_limit(topic: str, max_bytes: int) -> None:

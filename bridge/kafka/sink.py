@@ -84,6 +84,8 @@ class KafkaSink:
 
     def commit(self, batches: Sequence[Batch], checkpoint: Checkpoint) -> Committed:
         """Returns once Kafka has committed, with the checkpoint's offset in the checkpoint topic."""
+        if journal := checkpoint.journal:
+            self._partitions[journal.topic] = journal.partition
         return Committed(checkpoint, self._transact(batches, checkpoint.dumps()))
 
     def forget(self) -> None:

@@ -34,6 +34,15 @@ class Identity:
 
 
 @dataclass(frozen=True, slots=True)
+class JournalPlace:
+    """Where a vgroup's journal is. A topic that is made again has a new id."""
+
+    topic: str
+    topic_id: str
+    partition: int
+
+
+@dataclass(frozen=True, slots=True)
 class Checkpoint:
     identity: Identity
     offset: int
@@ -54,6 +63,8 @@ class Checkpoint:
     """Kafka has every row before `offset` that lies in none of these."""
     table_filter: TableFilter | None = None
     """The tables that were mirrored. None for a query topic, and until a worker of format 3 has committed."""
+    journal: JournalPlace | None = None
+    """The journal that the holes' offsets point into. It stays on record while the audit is off."""
 
     def next(self, **changes: Any) -> Self:
         return replace(self, sequence=self.sequence + 1, **changes)
@@ -76,6 +87,8 @@ class Checkpoint:
             holes = fields.pop("holes") if version == FORMAT else _take_holes_of_format_2(fields)
             fields["holes"] = tuple(map(_hole, holes))
             fields["table_filter"] = _filter(fields.get("table_filter"))
+            if fields.get("journal") is not None:
+                fields["journal"] = JournalPlace(**fields["journal"])
             checkpoint = cls(**fields)
             if not (isinstance(checkpoint.offset, int) and isinstance(checkpoint.sequence, int)):
                 raise TypeError("not a number")

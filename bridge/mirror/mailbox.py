@@ -7,7 +7,7 @@ from typing import Literal
 
 from bridge.errors import BridgeError
 from bridge.mirror.barrier import Barrier
-from bridge.mirror.checkpoint import Checkpoint
+from bridge.mirror.checkpoint import Checkpoint, JournalPlace
 from bridge.mirror.holes import Holes
 from bridge.mirror.ports import Batch, Comparison, Output
 from bridge.mirror.queue import VgroupQueue
@@ -53,12 +53,14 @@ class AuditMailbox:
         self,
         queue: VgroupQueue,
         checkpoint: Checkpoint,
+        journal: JournalPlace,
         seal: Callable[[Step], Batch],
         audit_wake: threading.Event,
     ) -> None:
         """`seal` gives the journal's records for a transaction."""
         self.checkpoint = checkpoint
         """The last one committed."""
+        self.journal = journal
         self.is_closed = False
         self.last_gap = 0
         """The sequence number of the last checkpoint that has passed expired WAL."""

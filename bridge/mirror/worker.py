@@ -21,7 +21,7 @@ from bridge.mirror.policy import Policy
 from bridge.mirror.ports import Batch, Converters, Output, Ports, Sink, Topic, WalRange
 from bridge.mirror.queue import QueueItem, VgroupQueue
 from bridge.mirror.repairs import Repairs
-from bridge.mirror.resuming import filter_of, with_filter
+from bridge.mirror.resuming import filter_of, with_filter, with_journal
 from bridge.mirror.transaction import PendingTransaction
 
 log = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ class Mirroring:
 
     sink: Sink
     last: Checkpoint
-    """The last one committed, but with the present filter."""
+    """The last one committed, but with the present filter and journal."""
     pending: PendingTransaction
     repairs: Repairs
     mailbox: AuditMailbox | None
@@ -225,8 +225,10 @@ class Worker(Loop):
         repairer = self._converters.repairer(queue.vgroup, has_journal=mailbox is not None)
         repairs = Repairs(policy, topic, repairer, queue, mailbox, checkpoint, clock)
         heartbeats = HeartbeatTimer(queue, policy.heartbeat_s, clock) if policy.heartbeat_s else None
-        # The next transaction commits the present filter together with the holes that follow from it.
+        # The next transaction commits the present filter and journal with the holes that follow from them.
         present = with_filter(checkpoint, filter_of(policy, topic), policy)
+        if mailbox:
+            present = with_journal(present, mailbox.journal, self.name)
         pending.holes, last = present.holes, replace(present, holes=checkpoint.holes)
         self.state = Mirroring(lease.sink, last, pending, repairs, mailbox, heartbeats)
         queue.read_from(checkpoint.offset, checkpoint.cut)

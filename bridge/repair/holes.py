@@ -50,7 +50,9 @@ class HoleRepair(ChunkedRepair):
             return None
         hole, journal = self._hole, self.means.open_journal()
         start, wanted_from = journal.start(), hole.journal_from or 0
-        if start <= wanted_from and self._began_at is None:
+        if start > wanted_from:
+            self._began_at = None
+        elif self._began_at is None:
             self._began_at = journal.end()
         # Excused rows were never sent. The copied ones lie behind the cursor, and may be billions.
         left_out = [Mark.EXCUSED, Mark.COPIED] if hole.cursor and hole.cause != "verify" else [Mark.EXCUSED]

@@ -84,7 +84,8 @@ class _Converters:
 
     def repairer(self, vgroup, has_journal):
         inline = self._inline
-        means = Means(self.shared, vgroup, inline.server.catalog, lambda: inline.journal.open(vgroup), time)
+        open_journal = (lambda: inline.journal.open(vgroup)) if has_journal else None
+        means = Means(self.shared, vgroup, inline.server.catalog, open_journal, time)
         repairer = SqlRepairer(means)
         begin = repairer.begin
         repairer.begin = lambda work: self._hooked(begin(work))
@@ -151,6 +152,7 @@ class Inline:
         queue.saw(WalRange(0, self._end), time.time())
         catalog = self.server.catalog()
         auditor = Auditor(mapping, self.journal, catalog, catalog, lambda c: c.shared, None, time)
+        auditor = None if mapping.audit.mode == "off" else auditor
         policy = Policy("m", on_gap=mapping.on_gap, commit_interval_s=10**12, idle_checkpoint_s=10**12)
         policy = replace(policy, start=mapping.start, table_filter=table_filter_of(mapping))
         ports = Ports(None, None, services, services, services, time)
@@ -158,7 +160,7 @@ class Inline:
         self.worker.step()
         # Its first transaction would be due at once.
         self.worker._commit_policy.committing(time.monotonic())
-        self.checker = auditor._vgroups[self.vgroup].checker
+        self.checker = auditor and auditor._vgroups[self.vgroup].checker
         self._is_open = False
 
     @property

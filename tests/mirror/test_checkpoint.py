@@ -4,7 +4,7 @@ from dataclasses import fields
 import pytest
 
 from bridge.errors import StopError
-from bridge.mirror.checkpoint import FORMAT, Checkpoint, Identity
+from bridge.mirror.checkpoint import FORMAT, Checkpoint, Identity, JournalPlace
 from bridge.mirror.holes import Hole
 from bridge.mirror.table_filter import TableFilter
 
@@ -24,6 +24,7 @@ CHECKPOINT = Checkpoint(
         Hole("tags"),
     ),
     FILTER,
+    JournalPlace("journal", "id", 3),
 )
 
 

@@ -1,7 +1,7 @@
 """What Kafka's owners may do to a topic."""
 
 from confluent_kafka import Producer
-from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions
 
 from tests.support.waiting import eventually
 
@@ -23,6 +23,12 @@ def delete_topic(kafka, topic):
     admin = kafka.admin()
     admin.delete_topics([topic])[topic].result()
     eventually(lambda: topic not in admin.list_topics(timeout=30).topics)
+
+
+def add_partitions(kafka, topic, total):
+    admin = kafka.admin()
+    admin.create_partitions([NewPartitions(topic, total)])[topic].result()
+    eventually(lambda: len(admin.list_topics(topic, timeout=30).topics[topic].partitions) == total)
 
 
 def open_transaction(kafka, topic, key):

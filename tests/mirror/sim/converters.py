@@ -192,8 +192,9 @@ class Converters:
         catalogs, clock = (self._catalog(), self.shared.catalog), self._process.scheduler
         return Auditor(self._mapping, self, *catalogs, lambda _: self.shared, self._add_wal_entry, clock)
 
-    def ensure(self, vgroup, vgroups):
+    def ensure(self, vgroup, vgroups, checkpoint):
         """With the next two, this makes it the `JournalStore` as its process sees it."""
+        return self._journal.ensure(vgroup, vgroups, checkpoint)
 
     def batch(self, vgroup, scope, step):
         return self._journal.batch(vgroup, scope, step)

@@ -1,6 +1,7 @@
 """The audit's journal in memory."""
 
 from bridge.kafka.journal_format import JournalExpiredError, record_of, values_of
+from bridge.mirror.checkpoint import JournalPlace
 from bridge.mirror.ports import Batch
 
 
@@ -14,14 +15,19 @@ class Journal:
         self.times = []
         self.low = 0
         self.read_records = 0
+        self.place = JournalPlace(self.name, "first", 0)
         self._clock = clock
 
     def append(self, values):
         self.values += values
         self.times += [self._clock.time()] * (len(self.values) - len(self.times))
 
-    def ensure(self, vgroup, vgroups):
-        """It always exists."""
+    def make_again(self):
+        self.values, self.times, self.low = [], [], 0
+        self.place = JournalPlace(self.name, self.place.topic_id + " again", 0)
+
+    def ensure(self, vgroup, vgroups, checkpoint):
+        return self.place
 
     def batch(self, vgroup, scope, step):
         return Batch([(self.name, None, value, 0) for value in values_of(vgroup, scope, step)], [])
