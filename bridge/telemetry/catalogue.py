@@ -64,8 +64,12 @@ METRICS = (
         ("mapping",),
         "0 while the mapping is stopped for lack of the bridge's own TMQ topics.",
     ),
+    Metric("holes", "gauge", (*_VGROUP, "cause"), "Open holes: stored rows that Kafka may lack."),
     Metric(
-        "incomplete_tables", "gauge", _VGROUP, "Tables that may lack rows in Kafka until they are repaired."
+        "incomplete_tables",
+        "gauge",
+        _VGROUP,
+        "Tables in holes that no copy is working through. A hole of every table counts as one.",
     ),
     Metric(
         "database_vgroups", "gauge", ("mapping",), "Vgroups of the mapping's database, whoever owns them."
@@ -79,7 +83,10 @@ METRICS = (
     Metric("audit.until", "gauge", _VGROUP, "Unix time up to which recent rows are audited.", "s"),
     Metric("audit.overdue", "gauge", _VGROUP, "Time by which the audit's next pass or sweep is late.", "s"),
     Metric(
-        "audit.unrepaired_rows", "gauge", _VGROUP, "Stored rows that Kafka lacks, and the audit has not sent."
+        "audit.unrepaired_rows",
+        "gauge",
+        _VGROUP,
+        "Rows known to be lacking in holes of `audit` and `unverified`.",
     ),
     Metric("config.valid", "gauge", (), "0 while the configuration on disk is wrong and not in force."),
 )

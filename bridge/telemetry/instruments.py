@@ -10,6 +10,7 @@ from opentelemetry.metrics import CallbackOptions, Meter, Observation
 from opentelemetry.trace import SpanKind, Tracer
 
 from bridge.mirror.audit import AuditState
+from bridge.mirror.holes import Cause, of_cause
 from bridge.mirror.ports import Output
 from bridge.mirror.status import STATES, MappingStatus
 from bridge.telemetry.catalogue import METRICS, Metric
@@ -73,13 +74,16 @@ def _gauges_of(mappings: Sequence[MappingStatus], config_valid: bool) -> Gauges:
             gauges["worker.state"] += _one_hot(vgroup.state, labels)
             observe("lag", vgroup.lag, labels)
             observe("wal_headroom", vgroup.wal_headroom_s, labels)
-            # A worker with no offset has not read its checkpoint, which is where these tables are named.
-            observe("incomplete_tables", None if vgroup.offset is None else len(vgroup.incomplete), labels)
             if audit := vgroup.audit:
                 gauges["audit.state"] += _one_hot(audit.state, labels, get_args(AuditState))
                 observe("audit.until", audit.audited_until, labels)
                 observe("audit.overdue", audit.overdue_s, labels)
-                observe("audit.unrepaired_rows", audit.unrepaired_rows, labels)
+            # A worker with no offset has not read its checkpoint, which has the holes.
+            if vgroup.offset is not None:
+                for cause in get_args(Cause):
+                    observe("holes", len(of_cause(vgroup.holes, cause)), labels | {"cause": cause})
+                observe("incomplete_tables", len(vgroup.incomplete), labels)
+                observe("audit.unrepaired_rows", audit.unrepaired_rows if audit else None, labels)
     return gauges
 
 

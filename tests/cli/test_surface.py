@@ -37,7 +37,10 @@ JSON_FIELDS = {
         "vgroup owner state reason offset lag rows_per_s wal_headroom_s wal_expired "
         "holes backfill incomplete audit"
     ),
-    Hole: "cause tables from_time to_time tags lacking sequence journal_from rows_per_s cursor rows share",
+    Hole: (
+        "cause tables from_time to_time tags lacking sequence journal_from rows_per_s cursor rows share "
+        "within outside"
+    ),
     AuditStatus: (
         "state reason audited_until overdue_s passed_at swept_at "
         "missing_rows different_rows surplus_rows unrepaired_rows"

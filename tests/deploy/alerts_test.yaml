@@ -103,11 +103,10 @@ tests:
           - {labels: '{alertname="TmqBridgeDegraded", job="tmq-bridge", mapping="m"}', value: 1}
           - {labels: '{alertname="TmqBridgeConfigInvalid", job="tmq-bridge"}', value: 1}
 
-  - name: a dead letter, a gap, a table dropped unread and a surplus record, before the first scrape and again later
+  - name: a gap, a table dropped unread and a surplus record, before the first scrape and again later
     interval: 1m
     input_series:
       - *up
-      - {series: 'tmq_bridge_dead_letters_total{job="tmq-bridge", mapping="m", vgroup="2"}', values: 1x29 2x30}
       - {series: 'tmq_bridge_gaps_total{job="tmq-bridge", mapping="m", vgroup="2"}', values: 1x29 2x30}
       - {series: 'tmq_bridge_unread_drops_total{job="tmq-bridge", mapping="m", vgroup="2"}', values: 1x29 2x30}
       - {series: 'tmq_bridge_audit_surplus_rows_total{job="tmq-bridge", mapping="m", vgroup="2"}', values: 1x29 2x30}
@@ -115,7 +114,6 @@ tests:
       - expr: *firing
         eval_time: 1m
         exp_samples: &all
-          - {labels: '{alertname="TmqBridgeDeadLetters", job="tmq-bridge", mapping="m"}', value: 1}
           - {labels: '{alertname="TmqBridgeGap", job="tmq-bridge", mapping="m"}', value: 1}
           - {labels: '{alertname="TmqBridgeTablesDroppedUnread", job="tmq-bridge", mapping="m"}', value: 1}
           - {labels: '{alertname="TmqBridgeSurplusRecords", job="tmq-bridge", mapping="m"}', value: 1}
@@ -123,18 +121,48 @@ tests:
       - {expr: *firing, eval_time: 31m, exp_samples: *all}
       - {expr: *firing, eval_time: 50m}
 
-  - name: a table is incomplete until a backfill
+  - name: holes that wait for a person, until they are closed
     interval: 1m
     input_series:
       - *up
-      - {series: 'tmq_bridge_incomplete_tables{job="tmq-bridge", mapping="m", vgroup="2"}', values: 0x11 2x11 0x5}
+      - {series: 'tmq_bridge_holes{job="tmq-bridge", mapping="m", vgroup="2", cause="unverified"}', values: 0x11 1x11 0x5}
+      - {series: 'tmq_bridge_holes{job="tmq-bridge", mapping="m", vgroup="3", cause="tags"}', values: 0x11 2x11 0x5}
+      - {series: 'tmq_bridge_audit_state{job="tmq-bridge", mapping="m", vgroup="3", state="running"}', values: 0x30}
+      - {series: 'tmq_bridge_holes{job="tmq-bridge", mapping="m", vgroup="4", cause="bad_name"}', values: 0x11 1x11 0x5}
     promql_expr_test:
       - {expr: *firing, eval_time: 21m}
       - expr: *firing
         eval_time: 22m
         exp_samples:
           - {labels: '{alertname="TmqBridgeIncompleteTables", job="tmq-bridge", mapping="m", vgroup="2"}', value: 1}
+          - {labels: '{alertname="TmqBridgeIncompleteTables", job="tmq-bridge", mapping="m", vgroup="3"}', value: 1}
+          - {labels: '{alertname="TmqBridgeIncompleteTables", job="tmq-bridge", mapping="m", vgroup="4"}', value: 1}
       - {expr: *firing, eval_time: 25m}
+
+  - name: tags that never rest under a running audit, and copies that were asked for
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'tmq_bridge_holes{job="tmq-bridge", mapping="m", vgroup="2", cause="tags"}', values: 1x30}
+      - {series: 'tmq_bridge_incomplete_tables{job="tmq-bridge", mapping="m", vgroup="2"}', values: 3x30}
+      - {series: 'tmq_bridge_audit_state{job="tmq-bridge", mapping="m", vgroup="2", state="running"}', values: 1x30}
+      - {series: 'tmq_bridge_holes{job="tmq-bridge", mapping="m", vgroup="3", cause="history"}', values: 1x30}
+      - {series: 'tmq_bridge_holes{job="tmq-bridge", mapping="m", vgroup="3", cause="backfill"}', values: 1x30}
+      - {series: 'tmq_bridge_holes{job="tmq-bridge", mapping="m", vgroup="3", cause="filter"}', values: 1x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 25m}
+
+  - name: dead letters, for as long as their rows are unsent
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'tmq_bridge_holes{job="tmq-bridge", mapping="m", vgroup="2", cause="bad_row"}', values: 0 1x25 0x5}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 0m}
+      - expr: *firing
+        eval_time: 25m
+        exp_samples: [{labels: '{alertname="TmqBridgeDeadLetters", job="tmq-bridge", mapping="m"}', value: 1}]
+      - {expr: *firing, eval_time: 27m}
 
   - name: two replicas claim one vgroup and none the other, and a second mapping has no owner at all
     interval: 1m
@@ -198,14 +226,15 @@ tests:
           - {labels: '{alertname="TmqBridgeAuditBehind", job="tmq-bridge", mapping="o", vgroup="2"}', value: 1}
       - {expr: *firing, eval_time: 16m, exp_samples: [*unavailable, *failing]}
 
-  - name: an audit that only reports finds rows, which are then sent
+  - name: the audit finds rows that it cannot send, and verify sends them
     interval: 1m
     input_series:
       - *up
-      - {series: 'tmq_bridge_audit_unrepaired_rows{job="tmq-bridge", mapping="m", vgroup="2"}', values: 0x2 40x3 0x5}
+      - {series: 'tmq_bridge_audit_unrepaired_rows{job="tmq-bridge", mapping="m", vgroup="2"}', values: 0x2 40x12 0x5}
+      - {series: 'tmq_bridge_holes{job="tmq-bridge", mapping="m", vgroup="2", cause="unverified"}', values: 0x2 1x12 0x5}
     promql_expr_test:
-      - {expr: *firing, eval_time: 2m}
+      - {expr: *firing, eval_time: 12m}
       - expr: *firing
-        eval_time: 3m
+        eval_time: 13m
         exp_samples: [{labels: '{alertname="TmqBridgeUnrepairedRows", job="tmq-bridge", mapping="m", vgroup="2"}', value: 1}]
-      - {expr: *firing, eval_time: 7m}
+      - {expr: *firing, eval_time: 16m}

@@ -4,13 +4,17 @@ from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from opentelemetry.trace import NoOpTracer
 
+from bridge.mirror.audit import AuditStatus
+from bridge.mirror.holes import Hole
 from bridge.mirror.ports import Output
 from bridge.mirror.status import MappingStatus, VgroupStatus
 from bridge.telemetry.instruments import Instruments, MappingObserver
 
 
 def vgroup(number, offset, *incomplete):
-    return VgroupStatus(number, "degraded", None, offset, None, 0, None, incomplete=incomplete)
+    holes = tuple(Hole("tags", (table,)) for table in incomplete)
+    audit = AuditStatus("starting")
+    return VgroupStatus(number, "degraded", None, offset, None, 0, None, holes, None, incomplete, audit)
 
 
 def test_a_loss_shows_and_what_is_not_known_yet_has_no_value():
@@ -35,4 +39,11 @@ def test_a_loss_shows_and_what_is_not_known_yet_has_no_value():
     assert values("mapping.protected", "mapping") == {"safe": 1, "unsafe": 0}
     assert values("database_vgroups", "mapping") == {"safe": 5, "unsafe": 1}
     assert values("incomplete_tables", "vgroup") == {"2": 2, "3": 0}
+    assert values("audit.unrepaired_rows", "vgroup") == {"2": 0, "3": 0}
+    holes = {
+        (point.attributes["vgroup"], point.attributes["cause"]): point.value for point in points["holes"]
+    }
+    assert {key: count for key, count in holes.items() if count} == {("2", "tags"): 2}
+    assert ("3", "bad_row") in holes
+    assert ("4", "bad_row") not in holes
     assert values("unread_drops", "vgroup") == {"2": 0, "3": 7, "4": 0}

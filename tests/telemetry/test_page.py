@@ -8,6 +8,7 @@ from html.parser import HTMLParser
 
 from bridge.config.services import HttpSettings
 from bridge.mirror.audit import AuditStatus
+from bridge.mirror.holes import Hole
 from bridge.mirror.status import MappingStatus, VgroupStatus
 from bridge.telemetry.routes import Routes
 from bridge.telemetry.trends import Trends
@@ -65,6 +66,7 @@ def test_it_shows_each_vgroup_and_names_stay_text(tmp_path):
     def mappings(second):
         healthy = tuple(vgroup(number, second) for number in range(64))
         stopped = replace(vgroup(70, second), state="stopped", reason=reason, lag=None, wal_headroom_s=60)
+        stopped = replace(stopped, holes=(Hole("tags"), Hole("bad_row"), Hole("tags")))
         yield MappingStatus("power", "running", None, healthy if second % 5 == 0 else (), 64)
         yield MappingStatus("wind", "stopped", f"Vgroup 70: {reason}", (vgroup(69, second), stopped), 3)
 
@@ -75,6 +77,7 @@ def test_it_shows_each_vgroup_and_names_stay_text(tmp_path):
     assert (dom.texts.count(MARKUP), dom.texts.count(reason)) == (1, 1)
     assert dom.texts.index("wind") < dom.texts.index("70") < dom.texts.index("69") < dom.texts.index("power")
     assert len(dom.all("tr")) == 2 + 66
+    assert dom.texts.count("holes: tags, bad_row") == 1
     assert {"1,200", "50 min", "60 s", "to 3 min ago, 3 repaired"} <= set(dom.texts)
     unknown_lag, _, _, lag, *_ = (path["d"] for path in dom.all("path"))
     # The lag has fallen steadily for ten minutes: from the top left corner to the bottom right one.

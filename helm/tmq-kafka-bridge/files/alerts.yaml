@@ -62,22 +62,16 @@ groups:
           summary: Unread WAL of vgroup {{ $labels.vgroup }} of {{ $labels.mapping }} may expire within 30 minutes.
           runbook_url: docs/runbook.md#tmqbridgewalheadroomlow
 
-      # increase() misses what a new process counted before its first scrape. The second half sees that.
       - alert: TmqBridgeDeadLetters
         expr: |
-          sum by (namespace, job, mapping) (
-            increase(tmq_bridge_dead_letters_total{job=~"tmq-bridge.*"}[15m]) > 0
-            or (
-              tmq_bridge_dead_letters_total{job=~"tmq-bridge.*"} > 0
-              unless last_over_time(tmq_bridge_dead_letters_total{job=~"tmq-bridge.*"}[1h] offset 15m)
-            )
-          )
+          max by (namespace, job, mapping) (tmq_bridge_holes{job=~"tmq-bridge.*", cause="bad_row"}) > 0
         labels:
           severity: warning
         annotations:
-          summary: Rows of {{ $labels.mapping }} went to the dead-letter topic.
+          summary: Kafka has rows of {{ $labels.mapping }} only as dead letters.
           runbook_url: docs/runbook.md#tmqbridgedeadletters
 
+      # increase() misses what a new process counted before its first scrape. The second half sees that.
       - alert: TmqBridgeGap
         expr: |
           sum by (namespace, job, mapping) (
@@ -93,10 +87,19 @@ groups:
           summary: WAL of {{ $labels.mapping }} expired unread, and was skipped or backfilled.
           runbook_url: docs/runbook.md#tmqbridgegap
 
-      # The wait leaves the audit time to repair them.
+      # A running audit sends the rows of a hole of `tags` within seconds, however long the hole stays open.
+      # Rows that are known to be missing have an alert of their own.
       - alert: TmqBridgeIncompleteTables
         expr: |
-          max by (namespace, job, mapping, vgroup) (tmq_bridge_incomplete_tables{job=~"tmq-bridge.*"}) > 0
+          max by (namespace, job, mapping, vgroup) (
+            tmq_bridge_holes{job=~"tmq-bridge.*", cause=~"unverified|bad_name"} > 0
+            or (
+              tmq_bridge_holes{job=~"tmq-bridge.*", cause="tags"} > 0
+              unless on (namespace, job, mapping, vgroup)
+                tmq_bridge_audit_state{job=~"tmq-bridge.*", state="running"} == 1
+            )
+          )
+          unless on (namespace, job, mapping, vgroup) tmq_bridge_audit_unrepaired_rows{job=~"tmq-bridge.*"} > 0
         for: 10m
         labels:
           severity: critical
@@ -148,9 +151,11 @@ groups:
           summary: The audit of vgroup {{ $labels.vgroup }} of {{ $labels.mapping }} is behind its schedule.
           runbook_url: docs/runbook.md#tmqbridgeauditbehind
 
+      # The next pass sends a row that kept changing while it was compared.
       - alert: TmqBridgeUnrepairedRows
         expr: |
           max by (namespace, job, mapping, vgroup) (tmq_bridge_audit_unrepaired_rows{job=~"tmq-bridge.*"}) > 0
+        for: 10m
         labels:
           severity: critical
         annotations:
