@@ -51,6 +51,11 @@ def hole_advice(mapping: str, hole: Hole) -> str:
                 f"Kafka has {rows} of {tables} only as dead letters, which give the reason. Mend that "
                 f"setting, and {sending}. {accept}"
             )
+        case "bad_name":
+            return (
+                f"The name of {tables} is not UTF-8, so Kafka lacks its rows. Have the writer mend the "
+                f"name, or leave the table out with `tables.exclude` or the topic's filter. {accept}"
+            )
         case "audit":
             return (
                 f"The audit has found {rows} of {tables} that Kafka lacks. End `audit.mode: report` if it is "

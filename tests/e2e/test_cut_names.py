@@ -73,6 +73,19 @@ def test_the_remedy_of_the_stop_lets_the_other_tables_flow(site, start):
     assert {record.value["tbname"] for record in site.read(mapping["kafka_topic"])} == {WHOLE}
 
 
+@pytest.mark.parametrize("definition", [None, "SELECT tbname, ts, v FROM m"])
+def test_by_default_the_other_tables_are_copied_and_it_is_a_hole(site, definition):
+    database, mapping = mapped(site, definition, start="history")
+    write(site, database, T0)
+    bridge = site.start()
+
+    reason = bridge.reaches("degraded", saying="is not UTF-8")["reason"]
+    assert [record.value["tbname"] for record in site.records(1, mapping["kafka_topic"])] == [WHOLE]
+
+    site.command(*re.search(r"`tmq-bridge (holes .*?)`", reason)[1].split())
+    bridge.reaches("running")
+
+
 def test_verify_judges_the_other_tables_and_names_the_cause(site):
     database, mapping = mapped(site, start="earliest", on_bad_row="dead_letter")
     write(site, database, T0)
