@@ -118,11 +118,13 @@ def after_copy(holes: Holes, copy: Hole) -> Holes:
     """What is left of the other holes once a copy has sent all its rows."""
     if copy.cause not in ("backfill", "gap") or copy.tags:
         return holes
+    # The journal lists dead letters, so the copy of a gap passes over them.
+    kept = COPIED if copy.cause == "backfill" else (*COPIED, "bad_row")
     # A copy may already have passed the tables of a hole that opened after it.
     within = tuple(
         hole
         for hole in holes
-        if hole.cause not in COPIED and hole.sequence < copy.sequence and _spans(copy, hole)
+        if hole.cause not in kept and hole.sequence < copy.sequence and _spans(copy, hole)
     )
     if not copy.tables or "*" in copy.tables:
         return _without_tables(holes, within, ())

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from bridge.errors import BridgeError, RetryError
 from bridge.mirror.barrier import Barrier
 from bridge.mirror.checkpoint import Checkpoint
-from bridge.mirror.holes import COPIED, NO_JOURNAL, Hole
+from bridge.mirror.holes import COPIED, NO_JOURNAL, Hole, of_cause
 from bridge.mirror.loop import Backoff, unexpected
 from bridge.mirror.mailbox import AuditMailbox, AuditRequest
 from bridge.mirror.policy import Policy
@@ -138,6 +138,9 @@ class Repairs:
         if now - self._bad_rows_to[1] >= _RETRY_BAD_ROWS_S:
             self._bad_rows_to = last.sequence, now
         holes = {hole.cause: hole for hole in reversed(pending.holes) if self._is_due(hole)}
+        if of_cause(pending.holes, "backfill"):
+            # A try journals the rows that are still bad. The backfill would skip them, and close their hole.
+            holes.pop("bad_row", None)
         wanted: dict[Hole | AuditRequest, Hole | AuditRequest] = {
             h.without_progress: h for h in holes.values()
         }

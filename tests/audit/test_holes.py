@@ -274,3 +274,53 @@ def test_bad_rows_stay_a_hole_when_the_journal_has_lost_them(with_bad_rows):
     inline.restart(Hole("backfill", ("a",)))
     inline.repair_holes()
     assert (notes(inline)[1:], inline.holes) == ([(0, "20°C"), (1, "n"), (2, "20°C")], [])
+
+
+def mend(inline):
+    inline.configure()
+    inline.restart()
+    inline.repair_holes()
+
+
+def test_the_copy_of_a_gap_leaves_the_hole_of_earlier_bad_rows_open(model):
+    inline = Inline(model, on_gap="backfill", charset="ascii")
+    inline.sql(f"INSERT INTO a USING m TAGS (1) VALUES ({OLD}, 1, {NOT_ASCII})")
+    inline.read()
+    inline.commit()
+    inline.insert("a", OLD + 1)
+    inline.pass_gap()
+    inline.repair_holes()
+    assert inline.holes == [("bad_row", ("a",), 1)]
+
+    mend(inline)
+    assert (notes(inline), inline.holes) == ([(1, "n"), (0, "20°C")], [])
+
+
+def test_a_short_backfill_does_not_close_the_hole_of_rows_that_are_still_bad(model, small_chunks):
+    inline = Inline(model, charset="ascii")
+    inline.insert("b", *range(OLD, OLD + 40))
+    inline.insert("a", *range(OLD - 20, OLD))
+    inline.sql(f"INSERT INTO a VALUES ({OLD}, 1, {NOT_ASCII}) b VALUES ({OLD + 40}, 1, {NOT_ASCII})")
+    inline.read()
+    inline.commit()
+    assert inline.holes == [("bad_row", ("a", "b"), 2)]
+    # A retry of the bad rows would reach a's before the backfill does, and end long after it.
+    inline.restart(Hole("backfill", ("a",)))
+    inline.repair_holes()
+
+    mend(inline)
+    assert (inline.mirrored.keys(), inline.holes) == (inline.stored.keys(), [])
+
+
+@pytest.mark.parametrize("cause", ["history", "backfill"])
+def test_a_bad_row_of_a_copy_is_sent_once_when_the_setting_is_mended(model, small_chunks, cause):
+    inline = Inline(model, charset="ascii")
+    inline.insert("a", *range(OLD + 1, OLD + 12))
+    inline.sql(f"INSERT INTO a VALUES ({OLD}, 1, {NOT_ASCII})")
+    inline.skip()
+    inline.restart(Hole(cause))
+    inline.repair_holes()
+    assert inline.holes == [("bad_row", ("a",), 1)]
+
+    mend(inline)
+    assert (inline.mirrored, inline.holes) == (inline.stored, [])
