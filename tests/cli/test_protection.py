@@ -5,7 +5,6 @@ import re
 from bridge.errors import RefusedError
 from bridge.operations.positions import wal
 from tests.cli.site import found
-from tests.support.waiting import eventually
 
 
 def statements_in(text):
@@ -60,17 +59,10 @@ def test_a_refused_subscription_is_told_with_its_grant(site, monkeypatch):
     assert "GRANT SUBSCRIBE" in found(site("check", "--json", code=1), "failed")["mapping m", "protection"]
 
 
-def test_commands_leave_no_group_and_leftovers_come_with_their_statements(site):
+def test_commands_leave_no_group(site):
     for command in (["check"], ["preview", "m"], ["offsets", "show"], ["pause", "m"]):
         site(*command)
     assert site.groups(site.topic) == []
-
-    for group in (f"{site.name}.m", f"{site.name}.m.inspect", f"{site.name}.more"):
-        site.tdengine.source(site.topic, group).close()
-    eventually(lambda: not any(site.tdengine.catalog().groups(site.topic).values()))
-    warning = found(site("check", "--json"), "warning")["mapping m", "consumer groups"]
-    site.tdengine.execute(*statements_in(warning))
-    assert site.groups(site.topic) == [f"{site.name}.more"]
 
 
 def test_preview_shows_the_topic_s_own_rows_through_the_bridge_s_topic(site, monkeypatch):

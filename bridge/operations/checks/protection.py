@@ -1,4 +1,4 @@
-"""Tests whether a mapping has the safe reading, and looks for consumer groups that slow the server down."""
+"""Tests whether a mapping has the safe reading."""
 
 from bridge.errors import RefusedError
 from bridge.mirror.ports import Topic
@@ -8,7 +8,6 @@ from bridge.operations.protection import Protection, foresee
 from bridge.service.wiring import Wiring
 from bridge.tdengine.grants import refusal_advice
 from bridge.tdengine.own_topics import needed_by
-from bridge.tdengine.sql import identifier
 from bridge.tdengine.topics import can_subscribe
 
 
@@ -40,30 +39,9 @@ class ProtectionChecks:
     def report(self, findings: Findings) -> None:
         protection = self._refused() or foresee(self._wiring, self._topic)
         findings.add("protection", "failed" if protection.state == "cannot run" else "ok", protection.text)
-        if self._topic.kind == "stable":
-            self._report_leftovers(findings)
 
     def _refused(self) -> Protection | None:
         if not self._refusals:
             return None
         dialect, user = self._catalog.dialect(), self._wiring.settings.tdengine.user
         return Protection("cannot run", refusal_advice(dialect, user, self._topic.database, self._refusals))
-
-    def _report_leftovers(self, findings: Findings) -> None:
-        """Names the groups that earlier releases left on a supertable topic, which is no longer read."""
-        topic, ours = self._topic, self._wiring.group
-        if unused := sorted(
-            group
-            for group, has_member in self._catalog.groups(topic.name).items()
-            if (group == ours or group.startswith(f"{ours}.")) and not has_member
-        ):
-            drops = " ".join(
-                f"DROP CONSUMER GROUP {identifier(g)} ON {identifier(topic.name)};" for g in unused
-            )
-            findings.add(
-                "consumer groups",
-                "warning",
-                f"The bridge no longer uses {' and '.join(unused)}, and keeps no position there. "
-                f"Each group on {topic.name} makes the server list the tables of {topic.table} whenever a "
-                f"table is created. Run in TDengine: {drops}",
-            )
