@@ -199,6 +199,9 @@ class Inline:
         self.read()
         self.commit()
 
+    def open_audit(self):
+        self._run(tuple)
+
     def run_pass(self):
         self._run(
             lambda: Pass(self.checker, SharedQueries(self.checker.stored, [self.vgroup], time.time())).run()
