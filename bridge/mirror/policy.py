@@ -60,7 +60,7 @@ class Policy:
     """A reading that a tag change spoils sooner than this has not been worth its start."""
     busy_group_s: float = 5
     """How long vgroups that are busy with a private group may keep another from ordering a new one."""
-    patch_tries: int = 5
+    patch_tries: int = 10
     """A table is given up if it is hidden from this many further readings of one range."""
     patience_s: float = 10
     """Tagged tables are given up after this long with no new group, or no safe reading of a query topic."""

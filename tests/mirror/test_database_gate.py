@@ -129,6 +129,27 @@ def test_a_table_that_every_group_hides_is_given_up(scene):
     assert not scene.gate.needs_group
 
 
+def test_a_table_is_not_given_up_while_each_group_supplies_some_of_its_ranges(scene):
+    scene.new_group("slow")
+    scene.read(*(Idle(end) if end % 2 else rows("b", start=end - 1, end=end) for end in range(1, END)))
+    for end in range(1, END):
+        scene.new_group()
+        assert Incomplete(frozenset({"slow"})) not in scene.read(rows("slow", start=end - 1, end=end))
+        scene.tag("slow")
+        assert scene.read(Idle(END)) == []
+
+
+def test_a_gate_is_not_busy_with_a_group_that_hides_all_that_it_lacks(scene):
+    scene.new_group("a")
+    scene.read(rows("b"))
+    scene.new_group()
+    assert scene.gate.is_busy
+
+    scene.tag("a")
+
+    assert scene.gate.needs_group and not scene.gate.is_busy
+
+
 def test_ranges_that_expire_before_they_are_patched_are_delivered_and_named(scene):
     scene.new_group("a")
     scene.read(rows("b", end=4), Idle(6))

@@ -79,7 +79,8 @@ class DatabaseGate(Gate):
     @property
     def is_busy(self) -> bool:
         if self.state is State.PATCHING:
-            return self.has_room
+            # A few tables are best caught by a group that is ordered right after their tags were set.
+            return self.has_room and (len(self._hidden) >= _FEW_HIDDEN or self._held.can_gain(self._hidden))
         # The next group patches only what is held by then.
         can_read_on = not self._has_caught_up and (self.has_room or self.awaited > 0)
         return self._is_in_doubt and not self._was_of_use and can_read_on

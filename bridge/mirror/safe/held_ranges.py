@@ -27,7 +27,7 @@ class HeldRange:
     missing: Set[str]
     """The tables that may have been hidden from every reading. Neighbouring ranges share one set."""
     tries: int = 0
-    """The later readings that have passed it."""
+    """The later readings that have passed it while it held up the others."""
     patches: list[Message] = field(default_factory=list)
 
     @property
@@ -40,7 +40,6 @@ class HeldRange:
 
     def patch(self, messages: list[Message], hidden: Set[str], wal_end: int) -> None:
         """Takes a later reading of the whole range, from which the tables in `hidden` may be missing."""
-        self.tries += 1
         if ALL_TABLES in hidden:
             return
         lacks_all = ALL_TABLES in self.missing
@@ -115,12 +114,18 @@ class HeldRanges:
             self._messages.append(rows)
             self._messages_size += size_of(rows)
 
+    def can_gain(self, hidden: Set[str]) -> bool:
+        """Whether the rest of the present reading can still supply a missing table."""
+        return any(not held.missing <= hidden for held in self._unpatched)
+
     def exceeds(self, size: int) -> bool:
         """Whether patches have made it too large. A range whose rows were hidden can turn out any size."""
         # One WAL entry must get through, however large it is.
         return len(self.ranges) + len(self._messages) > 2 and self.size + self._messages_size > size
 
     def _patch_range(self, held: HeldRange, hidden: Set[str], wal_end: int) -> None:
+        if held is self.ranges[0]:
+            held.tries += 1
         self.size -= held.size
         held.patch(self._messages, hidden, wal_end)
         self.size += held.size
