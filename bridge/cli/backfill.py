@@ -82,6 +82,7 @@ def backfill(
     except KeyboardInterrupt:
         say(f"The copy goes on. To end it: tmq-bridge backfill {mapping} --cancel", stderr=True)
         raise
+    copies.check_whole(editor, requested)
     say("The copy is complete.")
 
 

@@ -44,7 +44,7 @@ def hole_advice(mapping: str, hole: Hole) -> str:
                 f"reports, run {verify} then."
             )
         case "bad_row":
-            sending = "the bridge sends them"
+            sending = f"the bridge sends them at a reload, or after `tmq-bridge resume {mapping}`"
             if hole.journal_from == NO_JOURNAL:
                 sending = f"copy them, and others again, with `{_backfill_command(mapping, hole)}`"
             return (

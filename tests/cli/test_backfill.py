@@ -6,6 +6,8 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+import pytest
+
 from bridge.devstack.bridge_process import COMMAND
 from bridge.tdengine.sql import literal
 from tests.cli.site import await_state
@@ -109,12 +111,15 @@ def test_the_bar_shows_progress_and_a_cancel_is_no_success(site):
     assert 0 < site.verdict().mirrored < 4000
 
 
-def test_a_stop_ends_the_wait_with_its_reason(site):
-    site.configure({"start": "latest"})
+@pytest.mark.parametrize(
+    ("on_bad_row", "reason"), [("stop", "max.message.bytes"), ("dead_letter", "not every row was sent")]
+)
+def test_a_bad_row_ends_the_wait_with_a_failure(site, on_bad_row, reason):
+    site.configure({"start": "latest", "on_bad_row": on_bad_row})
     site.kafka.create_topic(site.name, config={"max.message.bytes": "100"})
     site.write(1)
     await_state(site.run(), "running")
-    assert "max.message.bytes" in site("backfill", "m", code=1).err
+    assert reason in site("backfill", "m", code=1).err
 
 
 def test_requests_that_cannot_work_are_refused(site):

@@ -32,7 +32,10 @@ def test_reports_create_nothing_and_say_what_the_first_run_will(site):
 def test_a_command_that_needs_the_wal_creates_the_topics_and_says_so(site):
     site.write(1)
     assert site("pause", "m").err.count("Created the TMQ topic") == len(site.own_topics()) == 2
-    assert site("offsets", "set", "m", "latest", "--yes").err == ""
+    moved = site("offsets", "set", "m", "latest", "--yes")
+    assert moved.err == ""
+    assert "backfill m --cancel" in moved.out
+    site("backfill", "m", "--cancel")
     assert all(0 < v["offset"] <= v["wal_end"] for v in site.shown().values())
     assert "It is protected" in found(site("check", "--json"), "ok")["mapping m", "protection"]
     assert [site.groups(topic) for topic in site.own_topics()] == [[], []]
@@ -97,6 +100,7 @@ def test_requirements_need_no_server(site):
 
 def test_a_virtual_supertable_is_named_as_left_out(site):
     site.tdengine.execute("CREATE STABLE mirage (ts TIMESTAMP, v INT) TAGS (g INT) VIRTUAL 1")
+    site.configure({"start": "earliest"})
 
     assert "'mirage'" in found(site("check", "--json"), "warning")["mapping m", "virtual tables"]
     assert "'mirage'" in site("backfill", "m", "--no-wait").out

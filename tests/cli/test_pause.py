@@ -19,7 +19,20 @@ def test_a_pause_holds_through_a_restart_and_loses_nothing(site):
     assert site.mirrored().exact
 
 
+def test_resume_retries_dead_letters_once_their_topic_is_put_right(site):
+    site.kafka.create_topic(site.name, config={"max.message.bytes": "100"})
+    site.write(2)
+    bridge = site.run()
+    await_state(bridge, "degraded")
+
+    site.set_topic(site.name, "max.message.bytes", "100000")
+    site("resume", "m")
+    assert site.mirrored().exact
+    await_state(bridge, "running")
+
+
 def test_resume_retries_a_stop_that_was_put_right(site):
+    site.configure({"on_bad_row": "stop"})
     site.kafka.create_topic(site.name, config={"max.message.bytes": "100"})
     site.write(2)
     bridge = site.run()

@@ -34,8 +34,8 @@ def test_what_it_prints_is_enough_for_a_locked_down_kafka_and_redis(site, secure
         if acl["resource"] == "topic":
             secured_kafka.allow(user, "topic", acl["name"], "describe", "describe_configs")
     topics = {f"topic for {topic['holds']}" for topic in needs["topics"]}
-    # The bridge mirrors without these two.
-    of_the_audit = {"topic for audit journal", "topic for dead letters"}
+    # The bridge mirrors without it.
+    of_the_audit = {"topic for audit journal"}
     assert complaints("failed") >= {"connection", "transactions", "group", *(topics - of_the_audit)}
     assert complaints("warning") == of_the_audit
 

@@ -36,7 +36,8 @@ def letters(messages):
 
 def test_a_bad_row_stops_its_mapping_until_the_remedy_is_applied(site, kafka):
     healthy = site.feed("healthy")
-    large, foreign = notes(site, "large"), notes(site, "alien", charset="ascii")
+    large = notes(site, "large", on_bad_row="stop")
+    foreign = notes(site, "alien", charset="ascii", on_bad_row="stop")
     kafka.create_topic(large["kafka_topic"], config={"max.message.bytes": "2000"})
     bridge = site.start()
     for mapping in (large, foreign):

@@ -116,6 +116,18 @@ def follow(editor: CheckpointEditor, requested: Mapping[int, Committed], cause: 
         time.sleep(_LOOK_S)
 
 
+def check_whole(editor: CheckpointEditor, requested: Mapping[int, Committed]) -> None:
+    """Raises if rows were set aside during a copy that has now ended."""
+    opened = [
+        hole
+        for vgroup, stored in _look(editor).items()
+        for hole in of_cause(stored.checkpoint.holes, "bad_row", "bad_name", "unverified")
+        if vgroup in requested and hole.sequence > requested[vgroup].checkpoint.sequence
+    ]
+    if advice := holes_advice(editor.name, tuple(opened)):
+        raise StopError(f"The copy has ended, but not every row was sent. {advice}")
+
+
 def check_free(editor: CheckpointEditor, checkpoint: Checkpoint, cause: Cause) -> None:
     """Raises while a copy of this cause is under way, or the copy of all history."""
     if of_cause(checkpoint.holes, cause, "history"):

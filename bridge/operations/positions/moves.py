@@ -10,7 +10,7 @@ from bridge.errors import StopError
 from bridge.mirror.acquire import Lease
 from bridge.mirror.checkpoint import Checkpoint, Committed
 from bridge.mirror.commands import Change
-from bridge.mirror.holes import Hole, with_hole
+from bridge.mirror.holes import COPIED, Hole, of_cause, with_hole
 from bridge.mirror.ports import WalRange
 from bridge.operations.positions.editor import CheckpointEditor
 from bridge.operations.wording import listed
@@ -71,6 +71,10 @@ def plan_set(
         for move in moves
         if move.after == move.before and (last := editor.stored.checkpoint(move.vgroup)) and last.cut
     }
+    if any(of_cause(stored.checkpoint.holes, *COPIED) for stored in editor.stored.latest.values()):
+        notes.add(
+            f"The copy of stored rows goes on. To end it: `tmq-bridge backfill {editor.name} --cancel`."
+        )
     if not force:
         return OffsetChanges(editor, moves, notes=sorted(notes))
     notes |= {
