@@ -234,3 +234,20 @@ def test_a_query_topic_that_drops_keep_from_moving_is_degraded_until_they_end(ma
 
     assert "wait for a safe reading" in status(world).reason
     world.until(lambda: status(world).state == "running")
+
+
+def test_a_run_of_drops_is_counted_whole_and_logged_in_part(make_world, monkeypatch):
+    world, warnings = make_world(), []
+    monkeypatch.setattr("bridge.mirror.transaction.log.warning", lambda text, *_: warnings.append(text))
+    running(world)
+    names = [world.plant.add_table() for _ in range(50)]
+    for name in names:
+        write(world, name)
+    world.catch_up()
+
+    write(world, world.plant.tables[VGROUP][0])
+    for name in names:
+        world.plant.drop(name)
+
+    world.until(lambda: world.telemetry.unread_drops == len(names))
+    assert 10 <= len(warnings) <= 20
