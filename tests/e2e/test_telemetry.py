@@ -62,10 +62,12 @@ def test_what_a_running_bridge_tells(site):
             rows = collector.metrics.get("tmq_bridge.rows")
             return rows and sum(point.as_int for point in rows.sum.data_points)
 
+        def commits():
+            return sum(not record.key.endswith(b"/id") for record in site.read(site.checkpoint_topic))
+
         eventually(lambda: exported_rows() == 80)
         eventually(lambda: collector.metrics.keys() >= {metric.otel_name for metric in METRICS})
-        # The one further record is the id of the rows' topic.
-        eventually(lambda: len(collector.spans) + 1 == len(site.read(site.checkpoint_topic)))
+        eventually(lambda: len(collector.spans) == commits())
         assert bridge.terminate() == 0
 
     assert sum(attributes(span)["rows"] for span in collector.spans) == 80
