@@ -27,7 +27,7 @@ def holes(
     config: ConfigPath = DEFAULT_CONFIG,
     accept: Annotated[
         Acceptable | None,
-        typer.Option("--accept", help="Close the holes of this cause, without sending their rows."),
+        typer.Option("--accept", help="Close the holes of this cause without sending rows.", metavar="CAUSE"),
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:

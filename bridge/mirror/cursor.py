@@ -1,32 +1,8 @@
 """Keeps TMQ's client at the place in one vgroup's WAL that the worker wants, and checks what it brings.
 
 TMQ reports neither a rebalance nor expired WAL, and may hand over a reply to a request from before a seek.
-docs/tmq.md has the behaviour behind each rule. "Reading" stands for Unconfirmed and Following.
-
-| State              | Event                                                   | Next state  | Queues       |
-|--------------------|---------------------------------------------------------|-------------|--------------|
-| any                | The worker asks for an offset                           | Seeking     |              |
-| any                | The worker asks for nothing                             | Parking     |              |
-| Seeking            | A seek succeeds, and a request may be in flight         | Unconfirmed |              |
-| Seeking            | A seek succeeds, right after a message                  | Following   |              |
-| Seeking            | The offset lies beyond the WAL's end                    | BeyondEnd   |              |
-| BeyondEnd          | The WAL's end reaches the offset                        | as Seeking  |              |
-| BeyondEnd          | It has not, after several fresh replies                 | Parking     | Overrun      |
-| Unconfirmed        | A message starts at the offset                          | Following   | the message  |
-| Following          | A message starts at the offset or later                 | Following   | the message  |
-| reading            | Any other message, or one not ending at the position    | Seeking     |              |
-| Unconfirmed        | The position is ahead, for the first or second time     | Seeking     |              |
-| Unconfirmed        | The position is ahead, for the third time               | Following   | Idle         |
-| Following          | The position is ahead                                   | Following   | Idle         |
-| reading            | The position is behind, or the WAL ends before it       | Seeking     |              |
-| reading            | The queue stays full                                    | Parking     |              |
-| Parking            | The client is at the WAL's end                          | Parked      |              |
-| Parked             | A message                                               | Parking     |              |
-| Parking, Parked    | The queue that was full is half empty                   | Seeking     |              |
-| any with an offset | The WAL begins after the offset                         | Seeking (*) | Gap          |
-| any                | The topic's rules cannot find the checkpoint's cut      | Parking     | CutNotFound  |
-
-(*) Parking, if the queue is still full. A query topic's rules can also send a reading cursor to Seeking.
+docs/architecture.md has the cursor's states, and docs/tmq.md the behaviour behind each rule. A query topic's
+rules can also send an Unconfirmed or Following cursor to Seeking.
 """
 
 from dataclasses import dataclass
