@@ -58,7 +58,7 @@ class Policy:
     """How long the changes topic may stand still in front of an entry that rows wait for."""
     short_reading_s: float = 0.5
     """A reading that a tag change spoils sooner than this has not been worth its start."""
-    busy_group_s: float = 5
+    busy_group_s: float = 8
     """How long vgroups that are busy with a private group may keep another from ordering a new one."""
     patch_tries: int = 10
     """A table is given up if it is hidden from this many further readings of one range."""

@@ -11,7 +11,7 @@ from tests.mirror.scenes import VGROUP, assert_exact, keep, mirrored, running, s
 @pytest.fixture
 def world(make_world):
     """Runs with the product's own intervals, and groups that take as long as real ones."""
-    policy = {"patience_s": 10, "calm_s": 10, "patch_tries": 10, "busy_group_s": 5}
+    policy = {"patience_s": 10, "calm_s": 10, "patch_tries": 10, "busy_group_s": 8}
     world = make_world(vgroups=2, model={"new_group_s": 1.6}, **policy)
     running(world)
     return world
