@@ -105,7 +105,8 @@ class Auditor(Loop):
         audits = [audit for audit in list(self._vgroups.values()) if not audit.is_closed]
         ready, now = [audit for audit in audits if audit.is_between_passes], self._clock.time()
         if any(audit.queries is None and audit.pass_due_at <= now for audit in ready):
-            queries = SharedQueries(ready[0].checker.stored, [audit.checker.vgroup for audit in ready], now)
+            positions = {audit.checker.vgroup: audit.checker.journal.state.position for audit in ready}
+            queries = SharedQueries(ready[0].checker.stored, positions, now)
             for audit in ready:
                 audit.queries = queries
         return min([LOOK_S, self._mapping.audit.interval_s / 10, *(audit.step() for audit in audits)])

@@ -3,8 +3,7 @@
 TMQ may have hidden any write of such a table. So its rows are compared one by one, and never by sums.
 """
 
-import math
-from collections import Counter
+from dataclasses import replace
 
 from bridge.audit.checks import Checker
 from bridge.audit.floors import Counts, floor_of, hole_of, unlisted_growth
@@ -12,17 +11,18 @@ from bridge.audit.journal_reader import Floors
 from bridge.audit.worker_client import Steps
 from bridge.mirror.holes import Holes
 from bridge.records.digest import EARLIEST, LATEST
-from bridge.records.journal import TableChecksums
-from bridge.repair.stored import Tables
+
+_AHEAD_S = 86_400
 
 
 def repair_recent_rows(checker: Checker, holes: Holes) -> Steps[None]:
     """Compares just the rows with recent timestamps, which is cheap enough to do every few seconds."""
     journal = checker.journal
     yield from checker.worker.read_on()
-    first, since = journal.state.oldest_minute * journal.minute_ticks, journal.totals(math.inf)[2]
-    ranges = checker.above_floors(checker.tables_of(holes), _floors(checker), first, LATEST)
-    yield from checker.compare(ranges, since, doubts_tmq=True)
+    end_minute = int(checker.clock.time() + _AHEAD_S) // 60
+    first, last = journal.state.oldest_minute * journal.minute_ticks, end_minute * journal.minute_ticks - 1
+    ranges = checker.above_floors(checker.tables_of(holes), _floors(checker), first, last)
+    yield from checker.compare(ranges, journal.totals(end_minute)[2], doubts_tmq=True)
 
 
 def repair_all_rows(checker: Checker, holes: Holes) -> Counts:
@@ -40,8 +40,14 @@ def repair_all_rows(checker: Checker, holes: Holes) -> Counts:
     if whole:
         tables = checker.tables_of(whole)
         lacking = yield from unlisted_growth(checker.worker, checker.journal, checker.stored, tables, floors)
-        doubted = yield from _written_below_floor(checker, tables, floors)
-        yield from checker.worker.save(closes=whole, opens=hole_of("unverified", lacking, doubted))
+        # TMQ may have hidden an overwrite below a floor, where the journal has nothing to compare it with.
+        found = {t: floor_of(floors, t, at) for created in tables.values() for t, at in created.items()}
+        doubted = {table: floor for table, floor in found.items() if floor > EARLIEST}
+        opens = tuple(
+            replace(hole, to_time=max(doubted.values()) + 1)
+            for hole in hole_of("unverified", lacking, doubted)
+        )
+        yield from checker.worker.save(closes=whole, opens=opens)
     return left
 
 
@@ -50,17 +56,3 @@ def _floors(checker: Checker) -> Floors:
     history = checker.journal.state.history
     is_owed_all = history == "copied" or (history == "begun" and checker.holes("history"))
     return {} if is_owed_all else checker.journal.floors()
-
-
-def _written_below_floor(checker: Checker, tables: Tables, floors: Floors) -> Counts:
-    """Counts the writes below each table's floor. An overwrite there can hide a lost row from a count."""
-    sums, floored = (
-        TableChecksums(),
-        {t: at for each in tables.values() for t, at in each.items() if t in floors},
-    )
-    if not floored:
-        return Counter()
-    for table, created in floored.items():
-        sums.want(table, EARLIEST, floor_of(floors, table, created))
-    yield from checker.subtract_journal(sums, checker.journal.state.counted_at)
-    return Counter(sums.written())

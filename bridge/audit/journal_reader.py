@@ -79,6 +79,8 @@ class State:
     minutes: dict[int, Minute] = field(default_factory=dict)
     far_from: int | None = None
     """The first offset with a timestamp that was too far ahead to get a `Minute`."""
+    far_minute: int = 0
+    """The earliest minute of such a timestamp."""
     listings: list[tuple[int, int]] = field(default_factory=list)
     """For the last passes: when the newest table was created, and an offset from before the listing."""
     dropped_at: float = 0
@@ -161,11 +163,13 @@ class JournalReader:
         """Gives the recent minutes' totals of keys and checksums, and an offset before their entries."""
         state = self.state
         minutes = [minute for number, minute in state.minutes.items() if number < end_minute]
-        offsets = [state.position, state.far_from, *(minute.first_offset for minute in minutes)]
+        offsets = [state.position, *(minute.first_offset for minute in minutes)]
+        if state.far_from is not None and state.far_minute < end_minute:
+            offsets.append(state.far_from)
         return (
             sum(minute.keys for minute in minutes) % _KEYS,
             sum(minute.values for minute in minutes) % _VALUES,
-            min(offset for offset in offsets if offset is not None),
+            min(offsets),
         )
 
     def listed(self, newest: int, offset: int) -> None:
@@ -280,7 +284,9 @@ class JournalReader:
         horizon = self._clock.time() // 60 + _MINUTES_AHEAD
         for number, (keys, values) in totals.items():
             if number > horizon:
-                state.far_from = record.offset if state.far_from is None else state.far_from
+                if state.far_from is None:
+                    state.far_from, state.far_minute = record.offset, number
+                state.far_minute = min(state.far_minute, number)
             elif number >= state.oldest_minute:
                 minute = state.minutes.setdefault(number, Minute(0, 0, record.offset))
                 minute.keys = (minute.keys + keys) % _KEYS

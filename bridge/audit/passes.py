@@ -1,7 +1,7 @@
 """A pass: the frequent check of recent timestamps, of new tables, and of those that lack rows."""
 
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
 from functools import cache
 
 from bridge.audit.checks import HOT_AHEAD_S, Checker, cold_minute
@@ -19,16 +19,17 @@ from bridge.repair.stored import StoredRows, Tables
 class SharedQueries:
     """What the vgroups' passes of one moment ask just once. SQL cannot be asked for one vgroup's rows."""
 
-    def __init__(self, stored: StoredRows, vgroups: Collection[int], started: float) -> None:
+    def __init__(self, stored: StoredRows, positions: Mapping[int, int], started: float) -> None:
         self.started = started
+        self.positions = positions
+        """By vgroup, an offset of its journal from before the tables were listed."""
         self._stored = stored
-        self._vgroups = vgroups
         self._tables: dict[int, Tables] | None = None
         self._sums: dict[tuple[str, int, int], tuple[Scan, list[int]]] = {}
 
     def take_tables(self, vgroup: int) -> Tables:
         if self._tables is None:
-            self._tables = self._stored.tables(self._vgroups)
+            self._tables = self._stored.tables(list(self.positions))
         return self._tables.pop(vgroup)
 
     def sums(self, source: str, first: int, last: int) -> tuple[Scan, list[int]]:
@@ -46,6 +47,7 @@ class Pass:
         self._started = queries.started
         self._queries: SharedQueries | None = queries
         self._tables = queries.take_tables(checker.vgroup)
+        self._listed_after = queries.positions[checker.vgroup]
         self._first = journal.state.oldest_minute * journal.minute_ticks
         self._last = cold_minute(queries.started) * journal.minute_ticks - 1
         self._floors: Callable[[], Floors] = cache(checker.floors)
@@ -55,7 +57,7 @@ class Pass:
         # A tag filter may hide a newer table from the listing, although the journal has its rows.
         if not checker.stored.has_tag_filter:
             newest = max((max(created.values()) for created in self._tables.values()), default=0)
-            self._journal.listed(newest, state.position)
+            self._journal.listed(newest, self._listed_after)
         left = yield from self._check_recent()
         left |= yield from self._check_new_tables()
         if given_up := checker.holes("tags"):

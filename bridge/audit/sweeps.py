@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from dataclasses import replace
+from typing import NamedTuple
 
 from bridge.audit.checks import HOT_AHEAD_S, Checker, cold_minute
 from bridge.audit.floors import floor_of, hole_of, stored_counts, unlisted_growth
@@ -24,6 +25,15 @@ COVER_S = 86_400
 _EXPIRING_S = 2 * 86_400
 
 
+class _Counted(NamedTuple):
+    floors: Floors
+    """Each has its table's number of rows from the timestamp `first` to `last`."""
+    first: int
+    last: int
+    offset: int
+    """In the journal, from before the count."""
+
+
 def take_floors(checker: Checker) -> Steps[None]:
     """Excuses every row that is stored now, since the user may have chosen to leave it out."""
     checker, state = checker.journalling(Purpose.EXCUSE), checker.journal.state
@@ -33,23 +43,34 @@ def take_floors(checker: Checker) -> Steps[None]:
         floors |= {table: Floor(latest[table], created[table]) for table in created.keys() & latest.keys()}
         yield 0
     yield from _journal_future(checker, tables, floors, now, state.start)
-    # The floors must not excuse the rows of an open hole. The worker knows of each one once it has caught up.
+    # Nothing must excuse the rows of an open hole. The worker knows of each one once it has caught up.
     unverified: Holes = ()
-    if floors and state.history == "none":
+    if state.history == "none":
         yield from checker.worker.catch_up()
-        unverified = tuple(
-            replace(hole, cause="unverified")
-            for hole in checker.holes("tags", "audit")
-            if not hole.tables or any(table.encode() in floors for table in hole.tables)
-        )
-    yield from _set_floors(checker, tables, floors, state.start, unverified)
+        unverified = tuple(replace(hole, cause="unverified") for hole in checker.holes("tags", "audit"))
+    counted = yield from _count(checker, tables, floors)
+    yield from _set_floors(checker, counted, state.start, unverified)
 
 
 def sweep(checker: Checker) -> Steps[None]:
     started, journal, state = checker.clock.time(), checker.journal, checker.journal.state
-    tables, floors = checker.tables(), checker.floors()
 
-    # 1. Compare the rows above the floors, apart from those around the present.
+    # 1. Choose each new floor: the table's latest timestamp in the old part of the journal. Its rows are
+    # counted before the checks, so that the count holds no lost row that they have not seen.
+    carrier, now = checker.journalling(Purpose.CARRY_OVER), checker.ticks(checker.clock.time())
+    latest: dict[bytes, int] = {}
+    start = yield from journal.older_than(
+        started - COVER_S, lambda chunk: raise_to_latest(chunk, latest, now)
+    )
+    all_tables, old, raised = carrier.tables(), journal.floors(), Floors()
+    for created in all_tables.values():
+        for table, at in created.items():
+            if (floor := max(floor_of(old, table, at), latest.get(table, EARLIEST))) > EARLIEST:
+                raised[table] = Floor(floor, at)
+    counted = yield from _count(carrier, all_tables, raised)
+
+    # 2. Compare the rows above the floors, apart from those around the present.
+    tables, floors = checker.tables(), checker.floors()
     cold, ahead = cold_minute(started) * journal.minute_ticks, checker.ticks(started + HOT_AHEAD_S)
     past = yield from checker.check(tables, floors, EARLIEST, cold - 1, state.start)
     future = yield from checker.check(tables, floors, ahead + 1, LATEST, state.start)
@@ -58,7 +79,7 @@ def sweep(checker: Checker) -> Steps[None]:
         left, doubted = past + future, [table for each in checker.tables_of(known).values() for table in each]
         yield from checker.worker.save(closes=known, opens=hole_of("audit", left, doubted))
 
-    # 2. Count those below.
+    # 3. Count those below.
     below = (yield from unlisted_growth(checker.worker, journal, checker.stored, tables, floors)) - past
     if below:
         log.warning(
@@ -66,21 +87,11 @@ def sweep(checker: Checker) -> Steps[None]:
             *(checker.name, f"{below.total():,}", listed(sorted(table.decode() for table in below))),
         )
 
-    # 3. Raise each floor to the table's latest timestamp in the old part of the journal.
-    carrier, now = checker.journalling(Purpose.CARRY_OVER), checker.ticks(checker.clock.time())
-    latest: dict[bytes, int] = {}
-    start = yield from journal.older_than(
-        started - COVER_S, lambda chunk: raise_to_latest(chunk, latest, now)
-    )
-    all_tables, floors, raised = carrier.tables(), journal.floors(), Floors()
-    for created in all_tables.values():
-        for table, at in created.items():
-            if (floor := max(floor_of(floors, table, at), latest.get(table, EARLIEST))) > EARLIEST:
-                raised[table] = Floor(floor, at)
+    # 4. Raise the floors.
     if start > state.start:
         yield from _journal_future(carrier, all_tables, raised, now, start)
         below += yield from _falling_below(checker, tables, raised, past, cold - 1, start)
-    yield from _set_floors(carrier, all_tables, raised, start, hole_of("unverified", below))
+    yield from _set_floors(carrier, counted, start, hole_of("unverified", below))
 
 
 def _falling_below(
@@ -100,12 +111,17 @@ def _journal_future(checker: Checker, tables: Tables, floors: Floors, now: int, 
         raise RetryError("Rows with future timestamps keep changing while the audit takes note of them")
 
 
-def _set_floors(checker: Checker, tables: Tables, floors: Floors, start: int, opens: Holes) -> Steps[None]:
+def _count(checker: Checker, tables: Tables, floors: Floors) -> Steps[_Counted]:
     journal, state, now = checker.journal, checker.journal.state, checker.clock.time()
     first = checker.stored.kept_from(now) + _EXPIRING_S * checker.stored.ticks_a_second
     last, offset = cold_minute(now) * journal.minute_ticks - 1, state.position
     counts = yield from stored_counts(checker.stored, tables, floors, first, last)
     floors = {table: floor._replace(rows=counts[table]) for table, floor in floors.items()}
+    return _Counted(floors, first, last, offset)
+
+
+def _set_floors(checker: Checker, counted: _Counted, start: int, opens: Holes) -> Steps[None]:
+    journal, state, floors = checker.journal, checker.journal.state, counted.floors
     # The floors and the holes are committed first, so that no state is ever saved without them.
     place, notes = journal.notes_of(floors)
     yield from checker.worker.save(*notes, opens=opens)
@@ -113,5 +129,5 @@ def _set_floors(checker: Checker, tables: Tables, floors: Floors, start: int, op
     if start > state.start:
         state.history = "none"
     state.start, state.phase, state.swept_at = start, "auditing", checker.clock.time()
-    state.counted_from, state.counted_to, state.counted_at = first, last, offset
+    state.counted_from, state.counted_to, state.counted_at = counted.first, counted.last, counted.offset
     yield from checker.worker.save()

@@ -131,8 +131,15 @@ def _repaired(settings: Settings, mapping: MappingSettings, request: "Request") 
             with compare(settings, mapping, replace(request, lists_broken=False), stages) as after:
                 report = replace(after.report, repaired=repaired)
     if report.lacks_no_row and any(waiting.values()):
-        editor = editor_of(services, mapping)
-        if holes.close_verified(editor, waiting, report.has_dead_letters):
+        judged = {vgroup: tuple(filter(report.has_judged, each)) for vgroup, each in waiting.items()}
+        has_closed = holes.close_verified(editor_of(services, mapping), judged)
+        if causes := {hole.cause for v, each in waiting.items() for hole in each if hole not in judged[v]}:
+            report.notes.append(
+                f"A hole stays open, since some of its rows could not be judged. `tmq-bridge holes "
+                f"{mapping.name}` gives its tables and times, for a `backfill`. To go without those rows: "
+                f"`tmq-bridge holes {mapping.name} --accept {min(causes)}`."
+            )
+        elif has_closed:
             report.notes.append("The holes that were open at the start are closed.")
     return report
 

@@ -19,7 +19,9 @@ from bridge.mirror.transaction import PendingTransaction
 
 # A bad row may have been overwritten or deleted since. Each try also renews its entry in the journal.
 _RETRY_BAD_ROWS_S = 43_200
-_STANDSTILL_S = 1
+_LOOK_S = 1
+# It must outlast a wait for a consumer group on a busy machine, or a copy would repeat the rows written then.
+_STANDSTILL_S = 10
 
 
 @dataclass(slots=True)
@@ -67,7 +69,10 @@ class Repairs:
         """Takes a step of the repair that has waited longest. Returns the seconds until the next one."""
         if self._in_hand:
             # The queue wakes the worker when the barrier's answer or the rows before it arrive.
-            return _STANDSTILL_S
+            return _LOOK_S
+        if pending.look_ups and not self._mailbox:
+            # Live rows would pass the chunk while it waits, and no journal would tell that it is out of date.
+            return _LOOK_S
         now = self._clock.monotonic()
         self._choose_tasks(pending, last, now)
         if not self._tasks:
@@ -183,7 +188,7 @@ class Repairs:
 
     def _stands_still(self, pending: PendingTransaction) -> bool:
         now = self._clock.monotonic()
-        if self._standing[0] != pending.offset or self._queue.first() is not None:
+        if self._standing[0] != pending.offset or self._queue.first() is not None or self._queue.is_held_up:
             self._standing = pending.offset, now
         return now - self._standing[1] >= _STANDSTILL_S
 

@@ -73,8 +73,8 @@ class ChunkedRepair(ABC):
             if self.index:
                 self.index.follow(pending)
             judged = [(answer, judge_answer(answer, self.index, self._read_in)) for answer in answers]
-            self._readings += 1
-            if self._readings < _READINGS and any(self.overtaken(each) for _, each in judged):
+            if self._readings + 1 < _READINGS and any(self.overtaken(each) for _, each in judged):
+                self._readings += 1
                 return None
             chunk = self.conclude(judged)
         except IndexLostError:

@@ -55,7 +55,9 @@ class HoleRepair(ChunkedRepair):
         elif self._began_at is None:
             self._began_at = journal.end()
         # Excused rows were never sent. The copied ones lie behind the cursor, and may be billions.
-        left_out = [Mark.EXCUSED, Mark.COPIED] if hole.cursor and hole.cause != "verify" else [Mark.EXCUSED]
+        left_out = [Mark.EXCUSED]
+        if hole.cursor and hole.cause not in ("verify", "bad_row"):
+            left_out.append(Mark.COPIED)
         first = EARLIEST if hole.from_time is None else max(hole.from_time, EARLIEST)
         last = LATEST if hole.to_time is None else min(hole.to_time - 1, LATEST)
         # Only a hole of bad rows is sure to name no supertable and no pattern.

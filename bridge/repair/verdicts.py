@@ -1,5 +1,7 @@
 """Judges whether Kafka has a row, from the stored row and its entries in the journal. It makes no call."""
 
+import math
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -77,17 +79,35 @@ class Verdict:
         )
 
 
+class _Deletes:
+    """For each timestamp, the epoch of the last delete that covers it."""
+
+    def __init__(self) -> None:
+        self._starts: list[float] = [-math.inf]
+        self._epochs = [0]
+        """Each holds from its start to the next one."""
+
+    def add(self, times: range, epoch: int) -> None:
+        if times.start < times.stop:
+            first, end = bisect_left(self._starts, times.start), bisect_right(self._starts, times.stop)
+            self._epochs[first:end] = epoch, self._epochs[end - 1]
+            self._starts[first:end] = times.start, times.stop
+
+    def epoch_at(self, time: int) -> int:
+        return self._epochs[bisect_right(self._starts, time) - 1]
+
+
 class Changes:
     """The journal's deletes, drops, creates and alterations, each with its epoch."""
 
     def __init__(self) -> None:
-        self._deletes: dict[bytes, dict[range, int]] = defaultdict(dict)
+        self._deletes: dict[bytes, _Deletes] = defaultdict(_Deletes)
         self._latest: dict[tuple[int, bytes], int] = {}
 
     def add(self, kind: int, name: bytes, time: int, key: int, epoch: int) -> None:
         self._latest[kind, name] = epoch
         if kind == Kind.DELETED:
-            self._deletes[name][deleted_times_of(time, key)] = epoch
+            self._deletes[name].add(deleted_times_of(time, key), epoch)
 
     def latest(self, table: bytes, stable: bytes, kinds: Sequence[Kind] = _UNSETTLING) -> int:
         """The epoch of the last such change that can concern the table, or 0."""
@@ -99,8 +119,8 @@ class Changes:
             return False
         if kind is not Kind.DELETED:
             return True
-        deletes = (d for name in (key.table, stable, ANY_TABLE) for d in self._deletes.get(name, {}).items())
-        return any(epoch > after and key.time in times for times, epoch in deletes)
+        deletes = filter(None, map(self._deletes.get, (key.table, stable, ANY_TABLE)))
+        return any(each.epoch_at(key.time) > after for each in deletes)
 
 
 @dataclass(slots=True)
@@ -126,6 +146,12 @@ class _History:
         elif entry.layout == Mark.DEAD_LETTER:
             self.is_dead_letter = True
 
+    def gives(self, stored: StoredRow) -> bool:
+        """Whether its last row is the stored one, or its inserts of separate columns are together."""
+        if self.last is None:
+            return False
+        return _adds_up(stored, [self.last]) or _adds_up(stored, list(self.by_layout.values()))
+
 
 def judge(
     key: Key,
@@ -137,8 +163,10 @@ def judge(
     has_lossy_columns: bool = False,
 ) -> Verdict:
     """Judges a key by all its entries in the journal. Its stored row was read in the epoch `read_in`."""
-    history = _History()
+    history, had_row = _History(), False
     for entry in entries:
+        if stored and entry.epoch >= read_in:
+            had_row |= history.gives(stored)
         history.add(entry)
     last = history.last
 
@@ -157,7 +185,10 @@ def judge(
     elif last.epoch >= read_in and _has_all_columns(last) and not is_changed:
         # Kafka has a whole row that is at least as new as the one that was read.
         finding = Finding.EQUAL
-    elif _adds_up(stored, [last]) or (len(history.by_layout) > 1 and _adds_up(stored, _parts(history))):
+    elif had_row and not any(changes.has(kind, key, stable, entries[0].epoch) for kind in _UNSETTLING):
+        # Kafka had the row as it was read, and has got each write since.
+        finding = Finding.EQUAL
+    elif history.gives(stored):
         finding = Finding.DOUBTED if has_since(Kind.DELETED) else Finding.EQUAL
     elif has_lossy_columns and last.digest is None:
         # Format 1 of the journal summed the lossy columns too, so its checksum cannot be compared.
@@ -182,10 +213,6 @@ def judge(
 
 def _has_all_columns(entry: Listed) -> bool:
     return entry.kind == Kind.STORED or entry.layout == Mark.ALL_COLUMNS
-
-
-def _parts(history: _History) -> list[Listed]:
-    return list(history.by_layout.values())
 
 
 def _adds_up(stored: StoredRow, parts: list[Listed]) -> bool:

@@ -35,4 +35,6 @@ class Outcome(Enum):
 
 DIFFERENCES = (Outcome.MISSING, Outcome.EXTRA, Outcome.REPEATED, Outcome.DIFFERENT)
 REPAIRABLE = (Outcome.MISSING, Outcome.DIFFERENT)
+OUT_OF_REACH = (Outcome.PAST_RETENTION, Outcome.COMPACTED, Outcome.BEFORE_START)
+"""Kafka has no record of such a row, and may never have had one."""
 NOT_JUDGED = tuple(o for o in Outcome if o not in (Outcome.VERIFIED, Outcome.DELETED, *DIFFERENCES))

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from importlib.metadata import version
 from typing import Any, Literal
 
+from bridge.mirror.holes import Hole
 from bridge.verify.layout import Fault
-from bridge.verify.outcomes import DIFFERENCES, NOT_JUDGED, REPAIRABLE, Outcome
+from bridge.verify.outcomes import DIFFERENCES, NOT_JUDGED, OUT_OF_REACH, REPAIRABLE, Outcome
 from bridge.verify.row_store import unpack
 from bridge.verify.scope import Span
 from bridge.verify.topics import Place
@@ -103,9 +104,18 @@ class Report:
         is_complete = self.span == Span() and not self.behind and not self.unreadable_records
         return is_complete and self.verdict != "inconclusive" and not self.count(*REPAIRABLE)
 
-    @property
-    def has_dead_letters(self) -> bool:
-        return bool(self.count(Outcome.DEAD_LETTER))
+    def has_judged(self, hole: Hole) -> bool:
+        """Whether none of the hole's rows was passed over."""
+        if hole.cause == "bad_name" or (hole.cause == "bad_row" and self.count(Outcome.DEAD_LETTER)):
+            return False
+        return not any(
+            (not hole.tables or table in hole.tables)
+            and (hole.from_time is None or hole.from_time <= extent.last)
+            and (hole.to_time is None or extent.first < hole.to_time)
+            for outcome, finding in self.findings.items()
+            if outcome in OUT_OF_REACH
+            for table, extent in finding.tables.items()
+        )
 
     def repair(self, options: list[str]) -> str | None:
         """The command that copies the missing and different rows again, with `options` added."""

@@ -203,9 +203,10 @@ class Inline:
         self._run(tuple)
 
     def run_pass(self):
-        self._run(
-            lambda: Pass(self.checker, SharedQueries(self.checker.stored, [self.vgroup], time.time())).run()
-        )
+        self._run(lambda: Pass(self.checker, self.queries()).run())
+
+    def queries(self):
+        return SharedQueries(self.checker.stored, {self.vgroup: self.state.position}, time.time())
 
     def sweep(self):
         self._run(lambda: sweep(self.checker))

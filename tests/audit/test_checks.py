@@ -3,11 +3,13 @@
 import random
 import time
 from collections import Counter
+from itertools import islice
 
 import pytest
 
 from bridge.audit import checks
-from bridge.audit.sweeps import COVER_S
+from bridge.audit.passes import Pass
+from bridge.audit.sweeps import COVER_S, sweep
 from bridge.errors import RetryError
 from bridge.mirror.holes import Hole
 from bridge.repair import range_reader
@@ -354,6 +356,50 @@ def test_a_sweep_lets_the_old_journal_expire_and_the_audit_goes_on(inline):
     inline.sweep()
 
     assert inline.repairs == [("a", OLD + 6, "missing")]
+
+
+@pytest.mark.parametrize("step", range(12))
+def test_a_row_that_is_lost_while_a_sweep_raises_its_floor_is_not_forgotten(inline, step):
+    inline.insert("a", OLD, OLD + 5)
+    inline.run_pass()
+    inline.age(COVER_S + 60)
+
+    def interrupted():
+        steps = sweep(inline.checker)
+        yield from islice(steps, step)
+        with inline.losing():
+            inline.insert("a", OLD + 1)
+        yield from steps
+
+    inline._run(interrupted)
+    inline.sweep()
+
+    assert inline.repairs == [("a", OLD + 1, "missing")] or inline.holes == [("unverified", ("a",), 1)]
+
+
+def test_a_table_that_is_newer_than_a_shared_listing_is_not_sent_again(inline):
+    inline.insert("a", OLD)
+    inline.run_pass()
+    inline.age(3600)
+    queries = inline.queries()
+    queries._tables = inline.checker.stored.tables([inline.vgroup])
+    inline.insert("b", OLD)
+    inline.read()
+    inline.commit()
+    inline._run(inline.checker.worker.read_on)
+    inline._run(Pass(inline.checker, queries).run)
+    inline.run_pass()
+
+    assert inline.repairs == []
+
+
+def test_a_row_from_the_far_future_does_not_make_passes_read_the_old_journal(inline):
+    inline.insert("a", 4 * 10**12)
+    inline.run_pass()
+    inline.sweep()
+
+    journal = inline.checker.journal
+    assert journal.totals(time.time() // 60)[2] == inline.state.position > journal.totals(10**9)[2]
 
 
 def test_a_loss_below_a_floor_is_counted_until_its_row_is_copied(inline):

@@ -6,6 +6,7 @@ import pytest
 
 from bridge.mirror.holes import NO_JOURNAL, Hole
 from bridge.repair import sizes
+from bridge.repair.holes import HoleRepair
 from tests.audit.inline import ROWS, Inline
 from tests.audit.plant import OLD
 from tests.audit.test_checks import once
@@ -88,6 +89,41 @@ def test_a_row_that_changes_at_each_reading_stays_a_hole_and_holds_up_no_other(i
 
     assert [r.value["ts"] for r in inline.records if "tmq.backfill" in r.headers] == [OLD + 1]
     assert inline.holes == [("unverified", ("a",), 1)]
+
+
+def test_rows_that_are_being_written_in_two_halves_leave_no_hole(inline):
+    inline.insert("a", OLD)
+    start_with_history(inline)
+    times = []
+
+    def first_half():
+        times.append(OLD + 1 + len(times))
+        inline.sql(f"INSERT INTO a (ts, v) VALUES ({times[-1]}, 1)")
+
+    inline.before_reading = first_half
+    inline.after_reading = lambda: inline.sql(f"INSERT INTO a (ts, note) VALUES ({times[-1]}, 'x')")
+    inline.repair_holes()
+
+    assert ([r.value["ts"] for r in inline.records if "tmq.backfill" in r.headers], inline.holes) == (
+        [OLD],
+        [],
+    )
+
+
+def test_with_no_journal_a_live_row_does_not_pass_a_chunk_that_has_its_older_value(model):
+    inline = Inline(model, audit="off")
+    inline.insert("a", OLD, v=1)
+    start_with_history(inline)
+    # The look-up of this table's tags is not yet confirmed when the worker has nothing else to do.
+    inline.sql(f"INSERT INTO a VALUES ({OLD + 1}, 0, 'n')")
+    inline.read()
+    assert inline.worker.state.pending.look_ups
+    inline.worker.step()
+    inline.insert("a", OLD, v=2)
+    inline.read()
+    inline.repair_holes()
+
+    assert [r.value["v"] for r in inline.records if r.value["ts"] == OLD][-1] == 2
 
 
 def test_a_backfill_sends_what_kafka_had_before_and_not_what_was_mirrored_since(inline):
@@ -181,20 +217,18 @@ def test_a_hole_that_the_reader_renews_during_its_repair_stays_open(inline):
     assert inline.holes == [("tags", ("a",), 0)]
 
 
-@pytest.mark.parametrize(("is_lost", "lacking"), [(True, 1), (False, 0)])
-def test_a_write_below_the_floor_of_a_table_that_was_given_up_needs_verify(inline, is_lost, lacking):
+@pytest.mark.parametrize(("at", "lacking"), [(OLD, 1), (OLD + 1, 0)])
+def test_a_lost_write_below_the_floor_of_a_table_that_was_given_up_needs_verify(inline, at, lacking):
     inline.insert("a", OLD + 1)
     inline.skip()
     inline.run_pass()
-    if is_lost:
-        with inline.losing():
-            inline.insert("a", OLD)
-    else:
-        inline.insert("a", OLD + 1)
+    with inline.losing():
+        inline.insert("a", at, v=1)
     inline.give_up("a")
     inline.repair_given_up()
 
     assert (inline.repairs, inline.holes) == ([], [("unverified", ("a",), lacking)])
+    assert inline.checkpoint.holes[0].to_time == OLD + 2
 
 
 def test_after_history_a_table_that_was_given_up_is_repaired_below_its_floor_too(inline):
@@ -210,9 +244,10 @@ def test_after_history_a_table_that_was_given_up_is_repaired_below_its_floor_too
     assert (inline.repairs, inline.holes) == ([("a", OLD, "different"), ("a", OLD + 1, "missing")], [])
 
 
-def test_new_floors_excuse_no_row_of_a_table_that_was_given_up(inline):
+@pytest.mark.parametrize("at", [OLD, 4 * 10**12])
+def test_a_new_beginning_excuses_no_row_of_a_table_that_was_given_up(inline, at):
     with inline.losing():
-        inline.insert("a", OLD)
+        inline.insert("a", at)
     inline.give_up("a")
     inline.insert("b", OLD)
     inline.skip()
@@ -322,5 +357,24 @@ def test_a_bad_row_of_a_copy_is_sent_once_when_the_setting_is_mended(model, smal
     inline.repair_holes()
     assert inline.holes == [("bad_row", ("a",), 1)]
 
+    mend(inline)
+    assert (inline.mirrored, inline.holes) == (inline.stored, [])
+
+
+def test_a_retry_that_opens_its_index_again_still_knows_the_bad_rows_of_a_copy(
+    model, small_chunks, monkeypatch
+):
+    inline = Inline(model, charset="ascii")
+    inline.insert("a", *range(OLD + 1, OLD + 12))
+    inline.sql(f"INSERT INTO a VALUES ({OLD}, 1, {NOT_ASCII}) ({OLD + 12}, 1, {NOT_ASCII})")
+    start_with_history(inline)
+    inline.repair_holes()
+    read = HoleRepair.read
+
+    def with_a_new_index(repair, pending):
+        repair._close_index()
+        return read(repair, pending)
+
+    monkeypatch.setattr(HoleRepair, "read", with_a_new_index)
     mend(inline)
     assert (inline.mirrored, inline.holes) == (inline.stored, [])

@@ -52,7 +52,7 @@ def test_they_outlast_the_split_of_their_vgroup(simulated_site):
     site = simulated_site
     new = site.tdengine.sim.split(site.database, open_hole(site))
     site("offsets", "set", "m", "earliest", "--force", "--yes")
-    assert (new, "unverified", ["d1"]) in holes(site)
+    assert holes(site) == [(new, "unverified", ["d1"])]
 
 
 def running_with_a_hole(site):
@@ -80,6 +80,11 @@ def test_a_backfill_closes_those_that_it_covers(site):
 def test_verify_closes_them_once_it_has_repaired_and_compared_all_timestamps(site):
     bridge = running_with_a_hole(site)
     site("verify", "m", "--repair", "--to", "2001-01-01")
+    assert holes(site)
+    site.write(1)
+    site.mirrored(8)
+    # With `start: latest`, it cannot tell the first rows from those that were left out.
+    assert "A hole stays open" in site("verify", "m", "--repair", code=None).out
     assert holes(site)
     site.configure({"start": "earliest"})
 

@@ -30,14 +30,9 @@ def waiting(editor: CheckpointEditor) -> dict[int, Holes]:
     }
 
 
-def close_verified(editor: CheckpointEditor, verified: dict[int, Holes], has_dead_letters: bool) -> bool:
+def close_verified(editor: CheckpointEditor, verified: dict[int, Holes]) -> bool:
     """Closes these holes, unless they have grown since. Tells whether it has closed any."""
-
-    def is_verified(vgroup: int, hole: Hole) -> bool:
-        is_unjudged = hole.cause == "bad_name" or (hole.cause == "bad_row" and has_dead_letters)
-        return hole in verified.get(vgroup, ()) and not is_unjudged
-
-    return bool(_close(editor, "verified", is_verified))
+    return bool(_close(editor, "verified", lambda vgroup, hole: hole in verified.get(vgroup, ())))
 
 
 def _close(

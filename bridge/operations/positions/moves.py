@@ -104,7 +104,8 @@ def apply(plan: OffsetChanges) -> dict[int, Committed]:
         return editor.change("offsets", changes)
     kept: dict[int, Change] = {v: partial(_refounded, editor, v) for v in editor.topic.vgroups}
     orphans = _holes_in(editor, plan.forgotten)
-    forced: dict[int, Change] = {v: partial(_adopting, orphans, c) for v, c in (kept | changes).items()}
+    forced = kept | changes
+    forced |= {v: partial(_adopting, orphans, forced[v]) for v in _heirs(editor, plan.forgotten)}
     done = editor.change("offsets", forced, force=True)
     # The old checkpoints go last, since a running bridge that found none at all would make a first start.
     for vgroup in plan.forgotten:
@@ -118,6 +119,12 @@ def apply(plan: OffsetChanges) -> dict[int, Committed]:
 def _holes_in(editor: CheckpointEditor, vgroups: Collection[int]) -> list[Hole]:
     checkpoints = filter(None, map(editor.stored.checkpoint, vgroups))
     return [hole for each in checkpoints if editor.is_ours(each) for hole in each.holes]
+
+
+def _heirs(editor: CheckpointEditor, gone: Collection[int]) -> Collection[int]:
+    """The vgroups that can have the tables of those that are gone. A split gives its parts new numbers."""
+    founders = {v for each in filter(None, map(editor.stored.checkpoint, gone)) for v in each.founders}
+    return set(editor.topic.vgroups) - founders or editor.topic.vgroups
 
 
 def _adopting(orphans: list[Hole], change: Change, lease: Lease) -> Checkpoint:

@@ -122,7 +122,8 @@ class World:
             first = Checkpoint(lease.identity, self.plant.wals[vgroup].begin, lease.founders)
             moved = {"cut": None} if "offset" in changes else {}
             last = lease.stored.checkpoint if lease.stored else first
-            if copy and not of_cause(last.holes, "backfill"):
+            # The command refuses a second copy of this kind.
+            if copy and not of_cause(last.holes, "backfill", "history"):
                 last = replace(last, holes=(*last.holes, replace(copy, sequence=last.sequence + 1)))
             return replace(last, **changes, **moved)
 
