@@ -114,6 +114,7 @@ def test_with_no_journal_a_live_row_does_not_pass_a_chunk_that_has_its_older_val
     inline = Inline(model, audit="off")
     inline.insert("a", OLD, v=1)
     start_with_history(inline)
+    inline.commit()
     # The look-up of this table's tags is not yet confirmed when the worker has nothing else to do.
     inline.sql(f"INSERT INTO a VALUES ({OLD + 1}, 0, 'n')")
     inline.read()
@@ -365,8 +366,8 @@ def test_a_retry_that_opens_its_index_again_still_knows_the_bad_rows_of_a_copy(
     model, small_chunks, monkeypatch
 ):
     inline = Inline(model, charset="ascii")
-    inline.insert("a", *range(OLD + 1, OLD + 12))
-    inline.sql(f"INSERT INTO a VALUES ({OLD}, 1, {NOT_ASCII}) ({OLD + 12}, 1, {NOT_ASCII})")
+    for at in range(OLD, OLD + 20):
+        inline.sql(f"INSERT INTO a USING m TAGS (1) VALUES ({at}, 1, {NOT_ASCII})")
     start_with_history(inline)
     inline.repair_holes()
     read = HoleRepair.read
