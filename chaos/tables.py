@@ -1,8 +1,7 @@
 """Mirrors fleet inserts on one vgroup while a second client creates tables or sets tags.
 
-Each kind of mapping meets each change, and gets one line. Under `none`, `creates`, `slow-tags` and
-`slow-tag`, every table must arrive whole. Under the faster changes, a table whose tags were set may lack
-rows if the mapping is degraded and names it. No row may ever be repeated, altered or out of order.
+Each kind of mapping meets each change, and gets one line. Every hole must close, and each row must arrive
+once. Only under the fast changes may the rows of a table whose tags were set come out of order.
 
 Changes: `creates` makes a table of another supertable every 20 ms. `slow-tags` and `fast-tags` set a tag of
 one table after another, every 3 s or 20 ms. `slow-tag` and `fast-tag` always take the same table. `burst`
@@ -29,8 +28,6 @@ from bridge.devstack.bridge_process import BridgeProcess, release_env, write_con
 from bridge.devstack.meters import Meters, Verdict
 from bridge.devstack.reader import Reader
 from bridge.devstack.redis import Redis
-from bridge.mirror.checkpoint import ALL_TABLES
-from bridge.mirror.holes import MAX_TABLES
 from chaos.kinds import Kind
 from chaos.rig import TrialError, outcome, running, say, wait_for
 from testbed.kafka import Kafka
@@ -107,22 +104,13 @@ def tables(options: Options, kinds: list[Kind], changes: list[Change], writes: l
     return passed == len(cases)
 
 
-def objections(verdict: Verdict, excusable: set[str], mapping: dict[str, Any]) -> list[str]:
-    """Why a case fails. Tables in `excusable` may lack rows, if this part of `/status` owns up to it."""
-    named = {table for vgroup in mapping["vgroups"] for table in vgroup.get("incomplete", ())}
-    short = {table for table, faults in verdict.tables.items() if faults["lost"]}
+def objections(verdict: Verdict, may_be_repaired: set[str]) -> list[str]:
+    """Why a case fails. Only the rows of a table that may be repaired can be out of order."""
     found = []
-    if verdict.repeated or verdict.altered or verdict.out_of_order:
-        found.append("rows are repeated, altered or out of order")
-    if short - named:
-        found.append(f"{len(short - named):,} tables lack rows and are not named")
-    # A checkpoint that has no room for more names says `*`.
-    if len(excusable) > MAX_TABLES:
-        excusable = excusable | {ALL_TABLES}
-    if named - excusable:
-        found.append(f"it gave up {len(named - excusable):,} tables that it should have read")
-    if mapping["state"] != (wanted := "degraded" if named else "running"):
-        found.append(f"the state is not {wanted}: {mapping['reason']}")
+    if verdict.lost or verdict.repeated or verdict.altered:
+        found.append("rows are lost, repeated or altered")
+    if {table for table, faults in verdict.tables.items() if faults["out_of_order"]} - may_be_repaired:
+        found.append("rows are out of order")
     return found
 
 
@@ -177,17 +165,17 @@ class _Case:
     def run(self) -> bool:
         try:
             with ExitStack() as stack:
-                seconds, mapping = self._mirror(stack)
+                seconds = self._mirror(stack)
         except TrialError as error:
             say(f"FAIL {self._name}: {error}")
             return False
         verdict = self._judge()
-        found = objections(verdict, self._retagged if self._change.may_hide_tables else set(), mapping)
-        self._report(verdict, seconds, mapping, found)
+        found = objections(verdict, self._retagged if self._change.may_hide_tables else set())
+        self._report(verdict, seconds, found)
         return not found
 
-    def _mirror(self, stack: ExitStack) -> tuple[float, dict[str, Any]]:
-        """Returns the seconds until the rows were in Kafka, and the mapping's status at the end."""
+    def _mirror(self, stack: ExitStack) -> float:
+        """Returns the seconds until the live rows were in Kafka."""
         stage, database = self._stage, self._database
         admin = stack.enter_context(Admin(self._options.url))
         stack.callback(admin.drop_topics, database.name, self._kind.source(database.name))
@@ -214,10 +202,13 @@ class _Case:
         self._await_marker(admin, consumer, bridge, repeat=False)
         # A worker reports its commit a moment after Kafka shows it.
         time.sleep(1)
-        if (mapping := bridge.mappings().get(self._name)) is None:
-            raise TrialError(f"The bridge gives no status. See {bridge.log}")
+        wait_for(
+            lambda: [(v["state"], v.get("holes", [])) for v in bridge.vgroups()] == [("running", [])],
+            "the holes to close",
+            self._options.patience_s,
+        )
         bridge.terminate()
-        return seconds, mapping
+        return seconds
 
     def _configure(self) -> Path:
         folder = self._stage.folder / self._name
@@ -305,17 +296,12 @@ class _Case:
         loads = [self._database.meters, *([self._database.others] if self._kind.whole_database else [])]
         return sum((load.judge(reader.stream(f"{self._name}.{load.stable}")) for load in loads), Verdict())
 
-    def _report(self, verdict: Verdict, seconds: float, mapping: dict[str, Any], found: list[str]) -> None:
-        named = {table for vgroup in mapping["vgroups"] for table in vgroup.get("incomplete", ())}
+    def _report(self, verdict: Verdict, seconds: float, found: list[str]) -> None:
         kills = f", killed after {self._killed_at} rows" if self._killed_at else ""
         say(
             f"{outcome(not found)} {self._name}: {str(verdict).splitlines()[0]}; "
-            f"{len(verdict.tables):,} tables not whole, {len(named):,} named, {mapping['state']}; "
             f"{seconds:.1f} s, {self._changes:,} changes{kills}" + "".join(f"; {why}" for why in found)
         )
-        lines = [
-            f"{table}: {dict(faults)}, {'named' if table in named else 'not named'}\n"
-            for table, faults in verdict.tables.items()
-        ]
+        lines = [f"{table}: {dict(faults)}\n" for table, faults in verdict.tables.items()]
         (self._stage.folder / self._name / "tables.txt").write_text("".join(lines))
         print("".join(f"    {line}" for line in lines[:_TABLES_SHOWN]), end="", flush=True)

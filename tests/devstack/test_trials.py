@@ -78,25 +78,21 @@ def test_a_supertable_topic_must_not_carry_another_supertables_rows(remade):
 
 
 @pytest.mark.parametrize(
-    ("fault", "excusable", "named", "state", "objection"),
+    ("fault", "may_be_repaired", "objection"),
     [
-        (None, [], [], "running", None),
-        ("lost", ["d0"], ["d0"], "degraded", None),
-        ("lost", ["d0"], [], "running", "lack rows and are not named"),
-        ("lost", ["d0"], ["*"], "degraded", "lack rows and are not named"),
-        ("lost", ["d0"], ["d0"], "running", "the state is not degraded"),
-        ("lost", [], ["d0"], "degraded", "it gave up 1 tables"),
-        ("repeated", ["d0"], ["d0"], "degraded", "rows are repeated"),
-        (None, [], [], "degraded", "the state is not running"),
+        (None, [], None),
+        ("out_of_order", ["d0"], None),
+        ("out_of_order", ["d1"], "out of order"),
+        ("lost", ["d0"], "lost"),
+        ("repeated", ["d0"], "repeated"),
     ],
 )
-def test_a_table_must_be_whole_or_named(fault, excusable, named, state, objection):
+def test_a_table_must_be_whole_and_only_its_repair_may_be_out_of_order(fault, may_be_repaired, objection):
     verdict = Verdict()
     if fault:
         verdict.blame(fault, "d0", 0)
-    status = {"state": state, "reason": None, "vgroups": [{"incomplete": named}]}
 
-    found = objections(verdict, set(excusable), status)
+    found = objections(verdict, set(may_be_repaired))
 
     assert objection in found[0] if objection else found == []
 
