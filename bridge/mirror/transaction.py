@@ -178,9 +178,8 @@ class PendingTransaction:
                     f"Part of the insert at offset {item.end - 1} is mirrored, and the place to go on from "
                     "cannot be found in it: a table was dropped or has left the filter, the topic was made "
                     "again with another definition, or it selects no `tbname` and timestamp. With "
-                    "`tmq-bridge offsets set MAPPING OFFSET --vgroup V`, "
-                    f"choose {item.end - 1} to repeat that part, or {item.end} to "
-                    "skip the rest."
+                    f"`tmq-bridge offsets set MAPPING {item.end - 1} --vgroup {self._vgroup}`, repeat that "
+                    f"part. With the offset {item.end}, skip the rest."
                 )
 
     def _open_tags_hole(self, tables: frozenset[str]) -> None:

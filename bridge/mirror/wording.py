@@ -1,19 +1,39 @@
 """Sentences for the log and the status, in which the bridge tells a user what to do."""
 
 import glob
+import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
+from bridge.errors import StopError
 from bridge.mirror.checkpoint import ALL_TABLES
 from bridge.mirror.holes import NO_JOURNAL, REQUESTED, Hole, Holes
 
 _SHOWN_TABLES = 20
+_PLACEHOLDER = re.compile(r"(`tmq-bridge [a-z ]+)MAPPING")
 
 HELD_UP = (
     "Its rows wait for a safe reading: TDengine gives no new consumer group, as while it moves a vgroup, or "
     "a query topic's tables are dropped every few seconds. Nothing is lost while they wait. See SHOW "
     "TRANSACTIONS, or space the drops out."
 )
+
+
+def for_mapping(mapping: str, error: StopError) -> StopError:
+    """Puts the name into the error's commands. Code that does not know it writes MAPPING there."""
+    error.args = (_PLACEHOLDER.sub(lambda found: found[1] + mapping, str(error)),)
+    return error
+
+
+@contextmanager
+def naming(mapping: str) -> Iterator[None]:
+    """Applies `for_mapping` to a stop that is raised inside."""
+    try:
+        yield
+    except StopError as error:
+        for_mapping(mapping, error)
+        raise
 
 
 def listed(tables: Sequence[str]) -> str:

@@ -23,6 +23,7 @@ from bridge.mirror.queue import QueueItem, VgroupQueue
 from bridge.mirror.repairs import Repairs
 from bridge.mirror.resuming import filter_of, with_filter, with_journal
 from bridge.mirror.transaction import PendingTransaction
+from bridge.mirror.wording import for_mapping
 
 log = logging.getLogger(__name__)
 
@@ -163,7 +164,7 @@ class Worker(Loop):
         except ReacquireError as error:
             self._stand_down(error)
         except Exception as error:
-            self._stop(_as_stop(error))
+            self._stop(_as_stop(self._policy.name, error))
         return 0
 
     def _is_outdated(self) -> bool:
@@ -275,7 +276,7 @@ class Worker(Loop):
             if state.failure:
                 # What is pending cannot be confirmed, so it stops at its last checkpoint.
                 raise
-            state.failure = _as_stop(error)
+            state.failure = _as_stop(self._policy.name, error)
         else:
             self.backoff.clear()
         return 0
@@ -432,5 +433,5 @@ class Worker(Loop):
             state.sink.close()
 
 
-def _as_stop(error: Exception) -> StopError:
-    return error if isinstance(error, StopError) else unexpected(error)
+def _as_stop(mapping: str, error: Exception) -> StopError:
+    return for_mapping(mapping, error) if isinstance(error, StopError) else unexpected(error)

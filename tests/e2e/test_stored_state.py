@@ -52,7 +52,7 @@ def test_a_lost_checkpoint_topic_stops_until_an_import(site, kafka):
 
     bridge.restart()
 
-    bridge.reaches("stopped", saying="offsets import")
+    bridge.reaches("stopped", saying="`tmq-bridge offsets import m`")
     verdict = feed.verdict()
     assert (verdict.lost, verdict.repeated) == (20, 0)
     assert feed.redis_offsets() == offsets and feed.kafka_offsets() == {}
@@ -69,7 +69,7 @@ def test_a_checkpoint_topic_that_is_deleted_under_a_running_bridge(site, kafka):
     delete_topic(kafka, site.checkpoint_topic)
     feed.write()
 
-    bridge.reaches("stopped", saying="offsets import")
+    bridge.reaches("stopped", saying="`tmq-bridge offsets import m`")
     verdict = feed.verdict()
     assert (verdict.lost, verdict.repeated) == (20, 0)
 

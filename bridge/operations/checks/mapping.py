@@ -5,7 +5,7 @@ from bridge.errors import StopError
 from bridge.mirror.acquire import check_belongs
 from bridge.mirror.checkpoint import Checkpoint, Identity
 from bridge.mirror.ports import Topic, WalRange
-from bridge.mirror.wording import holes_advice
+from bridge.mirror.wording import holes_advice, naming
 from bridge.operations.checks import tdengine
 from bridge.operations.checks.audit import check_audit
 from bridge.operations.checks.findings import Findings
@@ -168,9 +168,10 @@ class MappingChecks:
     def _check_checkpoints(self, topic: Topic, identity: Identity, wal: dict[int, WalRange]) -> None:
         wiring, mapping, before = self._wiring, self._mapping, len(self.findings.all)
         positions = read_stored_positions(wiring.services.checkpoints, wiring.offsets, mapping.name)
-        check_belongs(positions.latest, identity, topic)
-        for vgroup in topic.vgroups:
-            positions.check_agree(vgroup)
+        with naming(mapping.name):
+            check_belongs(positions.latest, identity, topic)
+            for vgroup in topic.vgroups:
+                positions.check_agree(vgroup)
         if (new := set(topic.vgroups) - positions.vgroups) and mapping.start == "none":
             raise StopError(
                 f"There is none for {listed(new)}, and `start` is none. Choose a position with "

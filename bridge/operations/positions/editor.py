@@ -11,6 +11,7 @@ from bridge.errors import BridgeError, StopError
 from bridge.mirror.acquire import Lease, check_belongs, first_checkpoint
 from bridge.mirror.checkpoint import Checkpoint, Committed, Identity
 from bridge.mirror.commands import Change, amend, forget
+from bridge.mirror.wording import naming
 from bridge.operations.positions.stored import read_stored_positions
 from bridge.operations.positions.wal import Wal, WalInspector
 from bridge.operations.wording import listed
@@ -62,9 +63,10 @@ class CheckpointEditor:
 
     def check_usable(self) -> None:
         """Raises what would stop a worker, before any vgroup is changed."""
-        check_belongs(self.stored.latest, self.identity, self.topic)
-        for vgroup in self.topic.vgroups:
-            self.stored.check_agree(vgroup)
+        with naming(self.name):
+            check_belongs(self.stored.latest, self.identity, self.topic)
+            for vgroup in self.topic.vgroups:
+                self.stored.check_agree(vgroup)
 
     def deleted_topics(self) -> list[str]:
         """The Kafka topics that have had the mapping's rows, and were deleted since."""
@@ -94,7 +96,8 @@ class CheckpointEditor:
         failure: BridgeError | None = None
         for vgroup, future in futures.items():
             try:
-                done[vgroup] = future.result()
+                with naming(self.name):
+                    done[vgroup] = future.result()
             except BridgeError as error:
                 failure = failure or error
         if failure is None:

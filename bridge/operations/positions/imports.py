@@ -8,6 +8,7 @@ from functools import partial
 
 from bridge.errors import StopError
 from bridge.mirror.acquire import check_belongs
+from bridge.mirror.wording import naming
 from bridge.operations.positions.editor import CheckpointEditor
 from bridge.operations.positions.moves import OffsetChanges, plan_moves
 from bridge.operations.wording import listed, some_of
@@ -116,7 +117,8 @@ def _check_source(editor: CheckpointEditor) -> None:
     """Refuses checkpoints of another database. Those of another Kafka cluster are what an import is for."""
     for vgroup, stored in editor.stored.latest.items():
         ours = replace(editor.identity, kafka_cluster=stored.checkpoint.identity.kafka_cluster)
-        check_belongs({vgroup: stored}, ours, editor.topic)
+        with naming(editor.name):
+            check_belongs({vgroup: stored}, ours, editor.topic)
 
 
 def _plan(

@@ -12,6 +12,7 @@ from bridge.mirror.checkpoint import Checkpoint, Committed
 from bridge.mirror.commands import Change
 from bridge.mirror.holes import COPIED, Hole, of_cause, with_hole
 from bridge.mirror.ports import WalRange
+from bridge.mirror.wording import naming
 from bridge.operations.positions.editor import CheckpointEditor
 from bridge.operations.wording import listed
 
@@ -65,7 +66,8 @@ def plan_set(
             f"--force must also cover {listed(left_out)}, with no position that can be kept. "
             "Name more vgroups, or leave --vgroup out."
         )
-    moves = plan_moves(editor, {v: _offset(position, v, editor.wal.ranges[v]) for v in chosen})
+    with naming(editor.name):
+        moves = plan_moves(editor, {v: _offset(position, v, editor.wal.ranges[v]) for v in chosen})
     notes = {
         f"Vgroup {move.vgroup} is inside the insert at {move.after - 1}. This skips the rest of it."
         for move in moves

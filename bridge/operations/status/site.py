@@ -17,7 +17,7 @@ from bridge.mirror.checkpoint import Identity
 from bridge.mirror.mapping import expiry_advice
 from bridge.mirror.ports import Topic
 from bridge.mirror.status import first_copy, headroom_s, incomplete_tables, shown
-from bridge.mirror.wording import holes_advice
+from bridge.mirror.wording import for_mapping, holes_advice
 from bridge.offsets.replicas import ReplicaStatuses
 from bridge.operations.status.live import Live, Report
 from bridge.operations.status.snapshots import MappingSnapshot, take_snapshots
@@ -181,7 +181,7 @@ def _stored(snapshot: MappingSnapshot, vgroup: int, idle: State, unix_time: floa
         identity = Identity(topic.cluster, topic.database, checkpoint.identity.kafka_cluster)
         check_belongs({vgroup: snapshot.stored.latest[vgroup]}, identity, topic)
     except StopError as error:
-        return replace(state, state="stopped", reason=str(error))
+        return replace(state, state="stopped", reason=str(for_mapping(snapshot.mapping.name, error)))
     written_after = checkpoint.written_after
     if snapshot.wal and (wal := snapshot.wal.ranges.get(vgroup)):
         state = replace(
