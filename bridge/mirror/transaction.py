@@ -1,7 +1,6 @@
 """What a worker's next transaction will hold."""
 
 import logging
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -29,7 +28,6 @@ log = logging.getLogger(__name__)
 
 # What a converted message takes in memory besides its records and its entries in the journal.
 _PART_BYTES = 600
-_DROP_WARNINGS = 10
 
 
 class PendingTransaction:
@@ -53,7 +51,7 @@ class PendingTransaction:
         self._vgroup = vgroup
         self._converter = converters.converter(vgroup)
         self._converter.list_tables()
-        self._drop_warnings = Counter[int]()
+        self._unread_drops: list[str] = []
         self._overhead = 0
         self._parts: list[Output] = []
         """What `output` is the sum of. The converter may still rewrite them."""
@@ -135,6 +133,16 @@ class PendingTransaction:
         beat = Heartbeat(self._vgroup, self.offset, time, complete_until, audit.audited_until)
         self._extend(self._converters.heartbeat(beat))
 
+    def warn_of_drops(self) -> None:
+        """Logs one warning for the whole transaction, since a clean-up can drop thousands of tables."""
+        if tables := self._unread_drops:
+            self._unread_drops = []
+            log.warning(
+                "%s/%s had not read the WAL up to the drop of %s. TMQ hides a dropped table's unread rows, "
+                "so its last ones may be missing in Kafka. Wait for a lag of 0 before a drop.",
+                *(self._policy.name, self._vgroup, listed(tables)),
+            )
+
     def committed(self, checkpoint: Checkpoint) -> None:
         self.output, self._parts, self._overhead = Output(), [], 0
         self.holes = checkpoint.holes
@@ -203,19 +211,7 @@ class PendingTransaction:
     def _count_drops(self, tables: tuple[str, ...], unread_since: float) -> None:
         if mirrored := self._converter.mirrored(tables, dropped_after=unread_since):
             self._extend(Output(unread_drops=len(mirrored)))
-            # On a busy vgroup nearly every drop counts, and a clean-up can have thousands.
-            minute = int(unread_since // 60)
-            self._drop_warnings = Counter({minute: self._drop_warnings[minute] + 1})
-            if self._drop_warnings[minute] > _DROP_WARNINGS:
-                return
-            log.warning(
-                "%s/%s had not read the WAL up to the drop of %s. TMQ hides a dropped table's unread rows, "
-                "so its last ones may be missing in Kafka. Wait for a lag of 0 before a drop.%s",
-                *(self._policy.name, self._vgroup, listed(mirrored)),
-                " This minute's further drops are only counted."
-                if self._drop_warnings[minute] == _DROP_WARNINGS
-                else "",
-            )
+            self._unread_drops += mirrored
 
     def _pass_gap(self, gap: Gap, unread_since: float) -> Output:
         policy = self._policy

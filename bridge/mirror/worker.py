@@ -319,6 +319,7 @@ class Worker(Loop):
     def _commit(self, state: Mirroring, stop: StopError | None = None) -> None:
         """If this raises, the producer is of no further use, and the caller must leave `Mirroring`."""
         pending, last = state.pending, state.last
+        pending.warn_of_drops()
         # 1. Make the checkpoint that follows the pending records.
         try:
             holes = pending.next_holes(last.sequence + 1, state.repairs.journal_end)

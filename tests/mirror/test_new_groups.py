@@ -236,7 +236,7 @@ def test_a_query_topic_that_drops_keep_from_moving_is_degraded_until_they_end(ma
     world.until(lambda: status(world).state == "running")
 
 
-def test_a_run_of_drops_is_counted_whole_and_logged_in_part(make_world, monkeypatch):
+def test_a_run_of_drops_is_counted_whole_and_logged_in_few_warnings(make_world, monkeypatch):
     world, warnings = make_world(), []
     monkeypatch.setattr("bridge.mirror.transaction.log.warning", lambda text, *_: warnings.append(text))
     running(world)
@@ -250,4 +250,4 @@ def test_a_run_of_drops_is_counted_whole_and_logged_in_part(make_world, monkeypa
         world.plant.drop(name)
 
     world.until(lambda: world.telemetry.unread_drops == len(names))
-    assert 10 <= len(warnings) <= 20
+    assert 0 < len(warnings) < 10
