@@ -90,7 +90,8 @@ class Lives:
     def judge(self, records: Iterable[Record], stables: Collection[str], is_query: bool = False) -> Findings:
         """Of a mapping that mirrors these supertables, each to a Kafka topic that ends in its name.
 
-        A query topic can show some of a dropped table's unread rows, so it may lack others than the last.
+        A query topic can show some of a dropped table's unread rows, so it may lack others than the last. So
+        may a table that was dropped while a change of its tags hid it, since only some readings have it.
         """
         owed = {serial: life for serial, life in self._lives.items() if life.stable in stables}
         found = Findings(Verdict(sum(life.rows - len(life.doubtful) for life in owed.values())))
@@ -118,7 +119,7 @@ class Lives:
         for serial, life in owed.items():
             last = max(seen[serial], default=-1)
             for number in sorted(set(range(life.rows)) - seen[serial] - life.doubtful):
-                if life.dropped and (number > last or is_query):
+                if life.dropped and (number > last or is_query or life.moves):
                     found.cut_short[life.table] += 1
                 else:
                     verdict.blame("lost", life.table, number)

@@ -139,7 +139,7 @@ class PendingTransaction:
             self._unread_drops = []
             log.warning(
                 "%s/%s had not read the WAL up to the drop of %s. TMQ hides a dropped table's unread rows, "
-                "so its last ones may be missing in Kafka. Wait for a lag of 0 before a drop.",
+                "so some recent ones may be missing in Kafka. Wait for a lag of 0 before a drop.",
                 *(self._policy.name, self._vgroup, listed(tables)),
             )
 

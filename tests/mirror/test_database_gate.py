@@ -111,6 +111,17 @@ def test_a_range_does_not_wait_for_a_table_that_is_tagged_after_it_was_confirmed
     assert sources(item) == [["a"], ["b"]]
 
 
+def test_a_table_that_is_dropped_while_it_is_hidden_can_lack_a_row_before_its_last(scene):
+    scene.new_group("a")
+    scene.read(rows("b", end=4))
+    # This group counts as hiding it, although it was made after the change and shows every row.
+    scene.new_group("a")
+    scene.read(rows("a", "b", end=4), rows("a", start=4))
+    scene.new_group()
+
+    assert scene.read(rows("b", end=4), Idle(END)) == [rows("b", end=4), rows("a", start=4)]
+
+
 def test_a_plain_group_reads_all_that_was_held_again(scene):
     scene.new_group("a")
     scene.read(rows("b", end=4))
