@@ -48,6 +48,8 @@ def _campaign(
     late_share: Annotated[
         float, typer.Option(min=0, max=1, help="Of the faults, those that are late requests to Kafka.")
     ] = 1 / 3,
+    history_rows: Annotated[int, typer.Option(min=0, help="Older than the WAL, and copied meanwhile.")] = 0,
+    three_nodes: Annotated[bool, typer.Option(help="Replicate the database, and kill its leaders.")] = False,
 ) -> None:
     options = campaign.Options(
         seed,
@@ -61,6 +63,8 @@ def _campaign(
         release,
         drops,
         late_share,
+        history_rows,
+        three_nodes,
     )
     sys.exit(not campaign.campaign(url, options))
 

@@ -14,19 +14,22 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from bridge.config.tdengine import TDengineSettings
 from bridge.devstack.bridge_process import BridgeProcess
 from bridge.devstack.process import LOOPBACK
 from bridge.devstack.reader import Reader, Record
+from bridge.tdengine.connect import open_catalog
 from chaos.changes import Changes
 from chaos.faults import MISSED, RESTART_VARIABLES, Fault, Proxies, commit_interval_ms, faults_of, late_faults
 from chaos.kinds import Kind
 from chaos.late import LateRequests
 from chaos.lives import PREFIX, STABLES
+from chaos.nodes import REPLICAS, await_whole, leader_of, nodes_of, without
 from chaos.rig import NAME, Rig, TrialError, outcome, say, wait_for
 from testbed.kafka import Kafka
 from testbed.late_requests import KafkaProxy
@@ -52,6 +55,8 @@ class Options:
     release: Path | None
     drops: bool
     late_share: float
+    history_rows: int
+    three_nodes: bool
 
 
 def campaign(url: str, options: Options) -> bool:
@@ -68,7 +73,13 @@ def campaign(url: str, options: Options) -> bool:
         kafka_proxy = stack.enter_context(KafkaProxy())
         proxies = Proxies(kafka_proxy, stack.enter_context(Proxy()), stack.enter_context(Proxy()))
         kafka = Kafka(brokers=3, proxy=proxies.kafka, properties={"log.cleaner.backoff.ms": 1000})
-        rig = Rig(stack, url, kafka, options.vgroups, tables=1000, kinds=kinds)
+        replicas = REPLICAS if options.three_nodes else 1
+        rig = Rig(stack, url, kafka, options.vgroups, tables=1000, kinds=kinds, replicas=replicas)
+        if options.history_rows:
+            rig.write_history(options.history_rows)
+            # The copy should last for about half of the faults.
+            rate = options.history_rows / (options.vgroups * options.faults * _LONGEST_PAUSE_S)
+            rig.tune(start="history", history_rows_per_s=math.ceil(rate))
         # Apicurio's in-memory database locks up when a dozen workers register schemas at the same moment.
         os.environ["QUARKUS_THREAD_POOL_MAX_THREADS"] = "1"
         registry = stack.enter_context(Registry())
@@ -84,6 +95,8 @@ def campaign(url: str, options: Options) -> bool:
         bridges = [rig.bridge(each, options.release) for each in urls]
         late = LateRequests(kafka, kafka_proxy)
         faults = faults_of(rig, bridges, proxies, changes, options.release) + late_faults(late)
+        if options.three_nodes:
+            faults.append(_leader_fault(rig, changes))
         trial = _Trial(rig, bridges, _chosen(faults, options.only), options)
         with rig.writing(options.seed, options.rows_per_s):
             rig.settle(bridges)
@@ -106,11 +119,27 @@ def campaign(url: str, options: Options) -> bool:
         return not failed
 
 
+def _leader_fault(rig: Rig, changes: Changes) -> Fault:
+    catalog = rig.stack.enter_context(closing(open_catalog(TDengineSettings(url=rig.url))))
+    nodes_of(catalog)
+
+    def strike(chance: random.Random) -> None:
+        # As at a restart, an insert may be sent twice, so the short-lived tables rest.
+        with changes.paused():
+            with without(leader_of(catalog, chance.choice(rig.vgroup_ids))):
+                time.sleep(chance.uniform(0, 10))
+            await_whole(catalog)
+
+    return Fault("tdengine leader killed", "tdengine", 1.5, strike)
+
+
 def _judge(rig: Rig, changes: Changes, kind: Kind, reader: Reader, extra: Counter[tuple[int, int]]) -> bool:
     short_lived: list[Record] = []
+    from_storage: Counter[str] = Counter()
 
     def of_meters() -> Iterator[Record]:
         for record in reader.stream(*(f"{kind}.{stable}" for stable in STABLES)):
+            from_storage.update(record.headers.keys() & {"tmq.backfill", "tmq.repair"})
             if record.value["tbname"].startswith(PREFIX):
                 short_lived.append(record)
             else:
@@ -127,7 +156,8 @@ def _judge(rig: Rig, changes: Changes, kind: Kind, reader: Reader, extra: Counte
     say(
         f"{outcome(passed)} {kind}: {head}; {lives.cut_short.total():,} rows went unread with "
         f"{len(lives.cut_short)} dropped tables, {len(unwarned)} of them with no warning "
-        f"{sorted(unwarned)[:5]}; {lives.untagged:,} rows of dropped tables have no tags"
+        f"{sorted(unwarned)[:5]}; {lives.untagged:,} rows of dropped tables have no tags; "
+        f"{from_storage['tmq.backfill']:,} were copied and {from_storage['tmq.repair']:,} repaired"
         + "".join(f"\n{example}" for example in examples)
     )
     return passed

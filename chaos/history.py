@@ -15,15 +15,13 @@ from chaos.rig import NAME, Rig, TrialError, running, say, wait_for
 from testbed.kafka import Kafka
 
 _TABLES = 1000
-_ROWS_AN_INSERT = 10_000
 
 
 def history(url: str, seed: int, rows: int, kills: int, kind: Kind) -> bool:
     chance = random.Random(seed)
     with ExitStack() as stack:
         rig = Rig(stack, url, Kafka(), vgroups=4, tables=_TABLES, kinds=[kind])
-        _write_old_rows(rig, rows)
-        _expire_wal(rig)
+        rig.write_history(rows)
         rig.settings["tdengine"]["session_timeout_s"] = 6
         # Slow enough for every kill to land in the copy.
         rig.tune(start="history", on_gap="skip", history_rows_per_s=rows // (kills * 20))
@@ -46,27 +44,6 @@ def history(url: str, seed: int, rows: int, kills: int, kind: Kind) -> bool:
         rig.wait_until_quiet([bridge])
         _verify(rig, expected=0)
         return True
-
-
-def _write_old_rows(rig: Rig, rows: int) -> None:
-    each = min(rows // _TABLES, _ROWS_AN_INSERT)
-    with Admin(rig.url) as admin:
-        for table in range(_TABLES):
-            for _ in range(rows // _TABLES // each):
-                rig.meters.write(admin.execute, each, [table])
-    say(f"Wrote {rig.meters.written:,} rows")
-
-
-def _expire_wal(rig: Rig) -> None:
-    """A flush removes the files that earlier flushes closed, once they have aged."""
-    database = rig.meters.database
-    rig.execute(f"ALTER DATABASE {database} WAL_RETENTION_PERIOD 1")
-    with Admin(rig.url) as admin:
-        for _ in range(4):
-            rig.meters.write(admin.execute, 1)
-            admin.execute(f"FLUSH DATABASE {database}")
-            time.sleep(3)
-    rig.execute(f"ALTER DATABASE {database} WAL_RETENTION_PERIOD 7200")
 
 
 def _overwrite(rig: Rig, chance: random.Random, old_rows: int, stop: threading.Event) -> None:
@@ -102,7 +79,7 @@ def _force_gap(rig: Rig, bridge: BridgeProcess) -> None:
     bridge.terminate()
     with Admin(rig.url) as admin:
         rig.meters.write(admin.execute, 20)
-    _expire_wal(rig)
+    rig.expire_wal()
     bridge.restart()
     wait_for(lambda: bridge.metric("tmq_bridge_gaps_total") >= rig.workers, "the gaps to be noticed")
     rig.wait_until_quiet([bridge])

@@ -33,6 +33,7 @@ FAILURES = (StatementError, OSError, WebSocketException)
 """How a statement fails while TDengine is down."""
 
 _WRITERS = 2
+_OLD_ROWS_AN_INSERT = 10_000
 # Longer than the bridge holds rows back while it makes a new consumer group.
 _QUIET_S = 10
 
@@ -130,6 +131,27 @@ class Rig:
         with Admin(self.url) as admin:
             for sql in statements:
                 admin.execute(sql)
+
+    def write_history(self, rows: int) -> None:
+        """Stores about this many rows, which the WAL then no longer has."""
+        each = min(rows // self.tables, _OLD_ROWS_AN_INSERT)
+        with Admin(self.url) as admin:
+            for table in range(self.tables):
+                for _ in range(rows // self.tables // each):
+                    self.meters.write(admin.execute, each, [table])
+        say(f"Wrote {self.meters.written:,} rows")
+        self.expire_wal()
+
+    def expire_wal(self) -> None:
+        """Removes the WAL so far. A flush removes the aged files that earlier flushes closed."""
+        database = self.meters.database
+        self.execute(f"ALTER DATABASE {database} WAL_RETENTION_PERIOD 1")
+        with Admin(self.url) as admin:
+            for _ in range(4):
+                self.meters.write(admin.execute, 1)
+                admin.execute(f"FLUSH DATABASE {database}")
+                time.sleep(3)
+        self.execute(f"ALTER DATABASE {database} WAL_RETENTION_PERIOD 7200")
 
     def tune(self, **keys: Any) -> None:
         """Sets these keys of every mapping, from the next `configure` on."""
