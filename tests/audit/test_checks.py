@@ -178,14 +178,22 @@ def test_a_table_that_is_made_again_with_the_same_rows_is_repaired_again(inline,
     assert inline.repairs == [("a", OLD, "missing"), ("a", inline.now, "missing")]
 
 
-def test_a_table_that_moves_to_another_supertable_during_a_pass_has_no_surplus_and_no_repair(inline):
+@pytest.mark.parametrize("moment", ["after the listing", "during the reading"])
+def test_a_table_that_moves_to_another_supertable_during_a_pass_has_no_surplus_and_no_repair(inline, moment):
     inline.sql(METERS.replace("STABLE m", "STABLE other"))
     inline.insert("a", inline.now)
     inline.insert("a", inline.now)
     inline.read()
     move = "DROP TABLE a", f"INSERT INTO a USING other TAGS (1) VALUES ({inline.now + 1}, 0, '')"
-    once_before_fetch(inline, lambda: inline.sql(*move))
-    inline.run_pass()
+    inline.open_audit()
+    listed = Pass(inline.checker, inline.queries())
+    if moment == "after the listing":
+        inline.sql(*move)
+        inline.read()
+        inline.commit()
+    else:
+        once_before_fetch(inline, lambda: inline.sql(*move))
+    inline._run(listed.run)
     inline.run_pass()
 
     assert (inline.state.surplus_rows, inline.repairs) == (0, [])

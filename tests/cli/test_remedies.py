@@ -33,7 +33,7 @@ def commands_in(path):
     for found in _COMMAND.findall(text):
         # A value that stands alone is one word. One that is joined to a word holds optional flags.
         line = re.sub(r"(?<= )\{[^}]*(name|mapping)\}", "power", "".join(found))
-        line = re.sub(r"--accept \{[^}]*\}", "--accept tags", line)
+        line = re.sub(r"--accept (\{[^}]*\}|CAUSE)", "--accept tags", line)
         line = re.sub(r"\{[^}]*\}", "", re.sub(r"(?<= )\{[^}]*\}", "1", line))
         yield shlex.split(_NUMBERS.sub("1", re.sub(r"[][]| [|>&].*", "", line)))
 

@@ -182,7 +182,8 @@ def test_no_marked_value_leaves_tdengine(site, seed):
     second = site.start(env={"TMQ_BRIDGE_LOG__LEVEL": "debug"})
     all_come()
     mapping = FORMATS[seed % 2]
-    assert say("backfill", mapping).returncode == 0
+    backfill = say("backfill", mapping)
+    assert backfill.returncode == 1 and "only as dead letters" in backfill.stdout + backfill.stderr
     all_come([mapping], times=2)
     eventually(lambda: all(vgroup["audit"]["audited_until"] for vgroup in second.vgroups()))
     assert "north" in say("preview", mapping, "-n", "100", "--json").stdout

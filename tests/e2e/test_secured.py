@@ -139,8 +139,12 @@ def test_every_login_works_with_the_least_privileges(secured, secured_registry):
     feed.redis_catches_up()
     bridge.reaches("running")
     eventually(lambda: {vgroup["audit"]["state"] for vgroup in bridge.vgroups()} == {"running"})
-    # Only `check` insists on this.
-    secured.allow(site.config["kafka"]["sasl"]["user"], [("group", f"{site.name}-group", "describe")])
+    # Only `check` insists on these, as long as no row is bad.
+    kafka.create_topic(site.dead_letter_topic)
+    letters = [("topic", site.dead_letter_topic, right) for right in ("write", "describe_configs")]
+    secured.allow(
+        site.config["kafka"]["sasl"]["user"], [("group", f"{site.name}-group", "describe"), *letters]
+    )
     for arguments in (("check",), ("check", "--json"), ("status", "--json"), ("pause", "m"), ("resume", "m")):
         secured.vault.are_not_in(site.command(*arguments))
     feed.flows()

@@ -14,6 +14,8 @@ def test_a_filter_by_local_time(site, test, hours):
     if not site.tdengine.real:
         site.tdengine.sim.zone = "Asia/Shanghai"
     plant = Plant(site, vgroups=1)
+    # The bridge then moves a quiet query topic to the WAL's end within seconds, which the audit waits for.
+    plant.sql(f"ALTER DATABASE {plant.database} WAL_RETENTION_PERIOD 40")
     zone = {row[0]: row[1] for row in plant.catalog.rows("SHOW VARIABLES")}["timezone"]
     # Recent, so that the audit's passes cover the rows on one side of it.
     edge = datetime.now(datetime.strptime(zone[-6:-1], "%z").tzinfo).replace(microsecond=0) - timedelta(

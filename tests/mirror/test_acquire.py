@@ -19,6 +19,9 @@ def test_the_last_owner_is_fenced_before_its_checkpoint_is_read(make_world):
     world.start()
     # The old owner wakes, with its row in hand, while the new one holds the checkpoint that it has read.
     spring(world, "kafka.has_read", lambda _: world.scheduler.sleep(8))
+    world.run(6.1)
+    # Otherwise it would win the vgroup back, and the new owner would never use what it has read.
+    world.kill(old)
     assert_exact(world)
 
 
