@@ -21,6 +21,10 @@ class ReacquireError(BridgeError):
     """The transaction failed, was fenced or has an unknown outcome. Acquiring again settles which."""
 
 
+class FencedError(ReacquireError):
+    """A command or a new owner has taken the vgroup, which is no fault."""
+
+
 class TimedOutError(ReacquireError):
     """The transaction did not end in time."""
 

@@ -14,9 +14,11 @@ from chaos import (
     days,
     disagreements,
     failover,
+    healthy,
     history,
     kills,
     losses,
+    outages,
     rewrites,
     stall,
     tables,
@@ -162,6 +164,21 @@ def _history(
     url: Url, seed: int = 1, rows: int = 5_000_000, count: int = 10, kind: Kind = Kind.DATABASE
 ) -> None:
     sys.exit(not history.history(url, seed, rows, count, kind))
+
+
+@app.command("healthy", help=healthy.__doc__)
+def _healthy(url: Url, seed: int = 1, minutes: float = 60, rows_per_s: int = 200) -> None:
+    sys.exit(not healthy.healthy(url, seed, minutes, rows_per_s))
+
+
+@app.command("outages", help=outages.__doc__)
+def _outages(
+    url: Url,
+    only: Annotated[list[str] | None, typer.Option(help="Only the outages with this name.")] = None,
+    hold_s: Annotated[float, typer.Option(help="Of each. The default outlasts the clients' time-outs.")] = 50,
+    pictures: Annotated[Path | None, typer.Option(help="A folder for a picture of the page in each.")] = None,
+) -> None:
+    sys.exit(not outages.outages(url, only or [], hold_s, pictures))
 
 
 @app.command("stall", help=stall.__doc__)

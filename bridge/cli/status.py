@@ -16,7 +16,8 @@ from bridge.cli.opening import AnyMapping, open_mappings
 from bridge.cli.output import console
 
 if TYPE_CHECKING:
-    from bridge.operations.status.site import SiteMonitor, SiteState
+    from bridge.operations.status.monitor import SiteMonitor
+    from bridge.status.states import SiteState
 
 _LOOK_S = 1
 # Reading the WAL's range takes a subscription, which itself writes to the WAL, so it is done seldom.
@@ -31,7 +32,7 @@ def status(
 ) -> None:
     """Show each vgroup's owner, state, position, lag, rate and time left in the WAL."""
     from bridge.cli.status_view import view
-    from bridge.operations.status.site import SiteMonitor
+    from bridge.operations.status.monitor import SiteMonitor
 
     monitor = SiteMonitor(*open_mappings(config, mapping))
     monitor.refresh()

@@ -1,7 +1,6 @@
 """How `status` looks."""
 
 import time
-from collections import defaultdict
 from collections.abc import Iterator
 
 from rich.console import Group
@@ -9,25 +8,23 @@ from rich.text import Text
 
 from bridge.cli.output import STYLES, styled, table
 from bridge.mirror.checkpoint import ALL_TABLES
-from bridge.mirror.holes import Hole
-from bridge.mirror.wording import duration, holes_advice
-from bridge.operations.audit import UNAUDITED
-from bridge.operations.status.site import MappingState, SiteState, VgroupState
+from bridge.mirror.troubles import wal_is_low
+from bridge.mirror.wording import duration, rate
 from bridge.operations.wording import listed
+from bridge.status.states import MappingState, SiteState, VgroupState
 
 # These columns appear only when some vgroup has a value for them.
 _OPTIONAL = ("Backfill", ">Incomplete", ">Audited", ">Repaired", ">Unrepaired", ">Surplus")
 _HEADERS = ("Mapping", ">Vgroup", "Owner", "State", ">Position", ">Lag", ">Rows/s", ">WAL left", *_OPTIONAL)
-_NEAR_S = 900
-# The alert TmqBridgeAuditBehind has the same bound.
-_BEHIND_S = 300
+# With `--watch`, the figures of a vgroup that has no owner are seldom read. Older ones show their age.
+_FRESH_S = 10
 
 
 def view(site: SiteState) -> Group:
     rows = [row for mapping in site.mappings for row in _rows(mapping)]
     shown = [at for at, name in enumerate(_HEADERS) if name not in _OPTIONAL or any(row[at] for row in rows)]
     grid = table((_HEADERS[at] for at in shown), ([row[at] for at in shown] for row in rows))
-    notes = [note for mapping in site.mappings for note in _notes(mapping)]
+    notes = [note for mapping in site.mappings for note in _notes(mapping, len(site.replicas) > 1)]
     notes += [
         Text(f"{replica.owner} has refused a new configuration: {replica.config_error}", "yellow")
         for replica in site.replicas
@@ -50,14 +47,22 @@ def _rows(mapping: MappingState) -> Iterator[tuple[str | Text | int | None, ...]
     if not mapping.vgroups:
         yield mapping.name, None, None, styled(mapping.state), None, None, None, None, *[""] * len(_OPTIONAL)
     for v in mapping.vgroups:
-        rate = None if v.rows_per_s is None else f"{v.rows_per_s:,.0f}"
+        rows = None if v.rows_per_s is None else rate(v.rows_per_s)
         copy = f"{v.backfill['share']:.0%}, {v.backfill['rows']:,} rows" if v.backfill else ""
+        if v.backfill_left_s is not None:
+            copy += f", {duration(v.backfill_left_s)} left"
         incomplete = "many" if ALL_TABLES in v.incomplete else len(v.incomplete) or ""
-        position = v.offset, v.lag, rate, _headroom(v)
-        yield mapping.name, v.vgroup, v.owner, styled(v.state), *position, copy, incomplete, *_audit(v)
+        position = _with_age(v.offset, v), _with_age(v.lag, v), rows, _headroom(v, mapping.wal_retention_s)
+        audit = _audit(v, any(t.kind == "audit" and v.vgroup in t.vgroups for t in mapping.troubles))
+        yield mapping.name, v.vgroup, v.owner, styled(v.state), *position, copy, incomplete, *audit
 
 
-def _audit(vgroup: VgroupState) -> list[str | Text]:
+def _with_age(figure: int | None, vgroup: VgroupState) -> str | int | None:
+    age_s = time.time() - vgroup.read_at if vgroup.read_at else 0
+    return f"{figure} ({duration(age_s)} ago)" if figure is not None and age_s > _FRESH_S else figure
+
+
+def _audit(vgroup: VgroupState, has_trouble: bool) -> list[str | Text]:
     """How far it has come, and what it has found."""
     if (audit := vgroup.audit) is None:
         return [""] * 4
@@ -66,43 +71,26 @@ def _audit(vgroup: VgroupState) -> list[str | Text]:
     else:
         reach = "not yet" if audit["state"] in ("starting", "running") else audit["state"]
     counts = audit["missing_rows"] + audit["different_rows"], audit["unrepaired_rows"], audit["surplus_rows"]
-    style = STYLES["degraded"] if _audit_trouble(vgroup) else ""
+    style = STYLES["degraded"] if has_trouble else ""
     return [Text(reach, style), *(f"{count:,}" if count else "" for count in counts)]
 
 
-def _audit_trouble(vgroup: VgroupState) -> str | None:
-    if (audit := vgroup.audit) is None:
-        return None
-    if audit["state"] == "unavailable":
-        return f"{UNAUDITED} {audit['reason']}"
-    if vgroup.state in ("paused", "stopped"):
-        # The audit rests meanwhile.
-        return None
-    if audit["state"] == "failing":
-        return f"The audit has failed, and will try again: {audit['reason']}"
-    if (audit["overdue_s"] or 0) > _BEHIND_S:
-        return f"The audit is {duration(audit['overdue_s'])} behind its schedule."
-    return None
-
-
-def _headroom(vgroup: VgroupState) -> Text | None:
+def _headroom(vgroup: VgroupState, retention_s: int | None) -> Text | None:
     if vgroup.wal_expired:
         return Text("expired", STYLES["stopped"])
     left_s = vgroup.wal_headroom_s
-    return None if left_s is None else Text(duration(left_s), "red" if left_s < _NEAR_S else "")
+    return (
+        None if left_s is None else Text(duration(left_s), "red" if wal_is_low(retention_s, left_s) else "")
+    )
 
 
-def _notes(mapping: MappingState) -> Iterator[Text]:
-    reasons: dict[str, list[int]] = defaultdict(list)
-    for vgroup in mapping.vgroups:
-        # A vgroup's reason names its holes, unless it has an error to tell.
-        advice = holes_advice(mapping.name, tuple(Hole(**hole) for hole in vgroup.holes))
-        for reason in dict.fromkeys(filter(None, [vgroup.reason, advice, _audit_trouble(vgroup)])):
-            reasons[reason].append(vgroup.vgroup)
-    style = STYLES["stopped" if mapping.state == "stopped" else "degraded"]
-    if mapping.reason and not mapping.reason.endswith(tuple(reasons)):
-        yield Text.assemble((f"{mapping.name} is {mapping.state}: ", style), mapping.reason)
-    for reason, vgroups in reasons.items():
-        yield Text.assemble((f"{mapping.name}, {listed(vgroups)}: ", style), reason)
-    if mapping.advice:
+def _notes(mapping: MappingState, has_several_replicas: bool) -> Iterator[Text]:
+    for trouble in mapping.troubles:
+        who = f"{mapping.name}, {listed(trouble.vgroups)}"
+        if not trouble.vgroups:
+            where = f" on {', '.join(trouble.replicas)}" if has_several_replicas else ""
+            who = f"{mapping.name} is {trouble.state}{where}"
+        yield Text.assemble((f"{who}: ", STYLES[trouble.state or "warning"]), trouble.reason)
+        yield Text(f"  {trouble.safety}")
+    if mapping.advice and not any(mapping.advice in trouble.reason for trouble in mapping.troubles):
         yield Text(f"{mapping.name}: {mapping.advice}")

@@ -163,8 +163,6 @@ class Cluster:
                 properties["error_cb"] = lambda error: seen.update({error.code(): error})
                 self._client = create(AdminClient, properties, self._kafka), seen
             admin, faults = self._client
-        admin.poll(0)
-        faults.clear()
 
         def wait(future: Future[Any]) -> Any:
             while True:
@@ -185,3 +183,6 @@ class Cluster:
             admin.poll(0)
             self._client, causes = None, list(faults.values())
             raise refusal(causes, self._kafka) or outage(causes, self._kafka) from None
+        # Only an answer makes the faults obsolete. Until then, another thread's call may need them.
+        admin.poll(0)
+        faults.clear()

@@ -4,6 +4,7 @@ from collections import Counter
 from functools import partial
 
 from bridge.config.settings import Settings
+from bridge.errors import RetryError
 from bridge.kafka.cluster import Cluster
 from bridge.kafka.epochs import RenewingSink
 from bridge.kafka.sink import KafkaSink
@@ -33,6 +34,17 @@ class KafkaLog:
         cluster_id = self._cluster.id()
         self._checkpoints.ensure()
         return cluster_id
+
+    def probe(self, has_checkpoints: bool) -> None:
+        if not has_checkpoints:
+            self._cluster.id()
+            return
+        try:
+            self._checkpoints.stable_end()
+        except RetryError:
+            # With every broker down, that error only misses a leader. This call then raises a better one.
+            self._cluster.id()
+            raise
 
     def open_sink(self, vgroup: int) -> Sink:
         # A topic's limits may be what stopped the last producer, and may have been raised since.

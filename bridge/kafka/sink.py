@@ -11,7 +11,7 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException, Producer
 
 from bridge.config.settings import Settings
-from bridge.errors import BridgeError, ReacquireError, StopError, TimedOutError
+from bridge.errors import BridgeError, FencedError, ReacquireError, StopError, TimedOutError
 from bridge.kafka.clients import producer_properties
 from bridge.kafka.errors import create, translate
 from bridge.kafka.feed import Feed
@@ -219,7 +219,7 @@ class KafkaSink:
         if self._left_s() <= 0.1 or error.code() in (KafkaError._TIMED_OUT, KafkaError._MSG_TIMED_OUT):
             return TimedOutError(f"A transaction timed out. {cause}")
         if error.code() in (KafkaError._FENCED, KafkaError.PRODUCER_FENCED):
-            return ReacquireError("A command or another replica has fenced its producer. Nothing is lost")
+            return FencedError("A command or another replica has fenced its producer. Nothing is lost")
         return ReacquireError(str(cause))
 
     def _first_cause(self, error: KafkaError) -> KafkaError:

@@ -24,6 +24,7 @@ class Policy:
     queue_bytes: int = 4 << 20
     heartbeat_s: float | None = None
     table_filter: TableFilter = field(default_factory=TableFilter)
+    dead_letter_topic: str | None = None
 
     poll_s: float = 0.1
     quiet_poll_s: float = 0.25
@@ -50,7 +51,10 @@ class Policy:
     watch_s: float = 1
     recheck_s: float = 60
     """Between two looks in Kafka for a command that Redis did not pass on."""
-    probe_s: float = 5
+    probe_s: float = 2
+    """Between two questions to TDengine or Kafka, whose answers show that it is there."""
+    silence_s: float = 6
+    """How long such an answer counts. It leaves a few seconds to bring the news to a person within ten."""
 
     confirm_s: float = 0.1
     """Between two readings of the changes topic while rows wait for it. It adds to each row's latency."""

@@ -39,6 +39,8 @@ class Topic:
     """The names that its select list gives to something else."""
     leaders: tuple[int, ...] | None = None
     """The node that leads each vgroup. None while one of them has no leader."""
+    leaderless: tuple[int, ...] = ()
+    """The vgroups that have none."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -320,6 +322,9 @@ class CheckpointStore(Protocol):
 
     def cluster(self) -> str:
         """Kafka's cluster id, once the checkpoint topic is known to keep checkpoints."""
+
+    def probe(self, has_checkpoints: bool) -> None:
+        """Raises unless Kafka answers: with `has_checkpoints`, the very broker that every commit needs."""
 
     def open_sink(self, vgroup: int) -> Sink: ...
 

@@ -1,6 +1,7 @@
 """The one loop of a mapping that polls TMQ. It keeps a reading of the topic alive."""
 
 import logging
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -20,7 +21,7 @@ class Reader(Loop):
     """Subscribes, steps the reading, and after any error closes it and subscribes again.
 
     Closing a reading closes its queues, which ends their workers. `step` runs on the reader's own thread.
-    Other threads may look at `reading`, and call `reconsider`.
+    Other threads may look at `reading` and `answered_at`, and call `reconsider`.
     """
 
     def __init__(
@@ -36,6 +37,15 @@ class Reader(Loop):
         self._assigned = assigned
         self._outdated: SafeReading | None = None
         self._shared_group = SharedGroup(policy, ports)
+        self._described_at = self._polled_at = -math.inf
+
+    @property
+    def answered_at(self) -> float:
+        """Since this monotonic time, both TDengine's catalog and TMQ's client have answered.
+
+        Each has a connection of its own, and either can hang alone.
+        """
+        return min(self._described_at, self._polled_at)
 
     def reconsider(self, reading: SafeReading, topic: Topic | None) -> None:
         """Takes what the catalog said while `reading` was open. None ends the reading in any case."""
@@ -43,6 +53,7 @@ class Reader(Loop):
             self._outdated = reading
         else:
             reading.topic = topic
+            self._described_at = self._ports.clock.monotonic()
 
     def step(self) -> float:
         if self.closing:
@@ -61,11 +72,13 @@ class Reader(Loop):
             self._subscribe()
             return 0
         except Exception as error:
-            self._unsubscribe()
             cause = error if isinstance(error, BridgeError) else unexpected(error)
-            return self.backoff.note(
+            # The cause is noted first, because leaving a server that hangs takes a while.
+            wait_s = self.backoff.note(
                 cause, self._policy.retry_stop_s if isinstance(cause, StopError) else None
             )
+            self._unsubscribe()
+            return wait_s
 
     def _read(self, reading: SafeReading) -> float:
         if reading is self._outdated:
@@ -75,6 +88,7 @@ class Reader(Loop):
         except UnreachableError:
             self._shared_group.renew_addresses()
             raise
+        self._polled_at = self._ports.clock.monotonic()
         if reading.established:
             self.backoff.clear()
         return wait_s
@@ -89,6 +103,7 @@ class Reader(Loop):
             self._assigned(queue, topic, converters)
 
         source, groups = self._shared_group.join(topic, route), self.private_groups
+        self._described_at = self._polled_at = ports.clock.monotonic()
         self.reading = SafeReading(
             source, groups, topic, route, self._policy, ports, self.wake, assigned, self._rebalanced
         )
@@ -106,4 +121,7 @@ class Reader(Loop):
 
 
 def _is_same(one: Topic, other: Topic) -> bool:
-    return replace(one, wal_retention_s=other.wal_retention_s, leaders=other.leaders) == other
+    now = replace(
+        one, wal_retention_s=other.wal_retention_s, leaders=other.leaders, leaderless=other.leaderless
+    )
+    return now == other

@@ -1,6 +1,7 @@
 """The slow loops of a mapping, which keep its reader and workers off a service that hangs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 from bridge.errors import BridgeError, RetryError, StopError
 from bridge.mirror.checkpoint import Committed
@@ -17,6 +18,8 @@ class RedisWatch(Loop):
     def __init__(self, policy: Policy, ports: Ports, workers: Callable[[], Sequence[Worker]]) -> None:
         super().__init__(f"{policy.name}/redis")
         self.backoff = Backoff(policy.name, ports.clock)
+        self.checkpoints: Mapping[int, Committed] = {}
+        """Every vgroup's, as just read. Empty while Redis is down."""
         self._policy = policy
         self._redis = ports.redis
         self._workers = workers
@@ -27,6 +30,7 @@ class RedisWatch(Loop):
             return 0
         try:
             saved = self._redis.load()
+            self.checkpoints = saved.checkpoints
             for worker in self._workers():
                 vgroup, ours = worker.queue.vgroup, worker.stored
                 theirs = saved.checkpoints.get(vgroup)
@@ -35,6 +39,7 @@ class RedisWatch(Loop):
                 if ours and (sequence < ours.checkpoint.sequence or vgroup not in saved.offsets):
                     self._redis.save(vgroup, ours)
         except BridgeError as error:
+            self.checkpoints = {}
             self.backoff.note(RetryError(str(error)))
         else:
             self.backoff.clear()
@@ -69,10 +74,36 @@ class KafkaWatch(Loop):
         return self._policy.recheck_s
 
 
-class Probe(Loop):
+class KafkaProbe(Loop):
+    """Asks Kafka a small question, since a producer notices an outage late, and an idle one never."""
+
+    def __init__(self, policy: Policy, ports: Ports, workers: Callable[[], Sequence[Worker]]) -> None:
+        super().__init__(f"{policy.name}/kafka-probe")
+        self.backoff = Backoff(policy.name, ports.clock)
+        self.answered_at = ports.clock.monotonic()
+        self._policy = policy
+        self._kafka = ports.kafka
+        self._clock = ports.clock
+        self._workers = workers
+
+    def step(self) -> float:
+        if self.closing:
+            self.done = True
+            return 0
+        asked_at = self._clock.monotonic()
+        try:
+            self._kafka.probe(has_checkpoints=any(worker.stored for worker in self._workers()))
+        except BridgeError as error:
+            return self.backoff.note(RetryError(str(error)))
+        self.answered_at = self._clock.monotonic()
+        self.backoff.clear()
+        return _rest_s(self._policy, self.answered_at - asked_at)
+
+
+class TDengineProbe(Loop):
     """Asks TDengine's catalog about the topic, since polls just stay empty while the server is down.
 
-    It also tells the reader when the topic is gone or has changed.
+    It hands each answer to the reader, which so learns when the topic is gone or has changed.
     """
 
     def __init__(self, policy: Policy, ports: Ports, reader: Reader) -> None:
@@ -80,6 +111,7 @@ class Probe(Loop):
         self.backoff = Backoff(policy.name, ports.clock)
         self._policy = policy
         self._upstream = ports.upstream
+        self._clock = ports.clock
         self._reader = reader
 
     def step(self) -> float:
@@ -89,6 +121,7 @@ class Probe(Loop):
         if (reading := self._reader.reading) is None:
             self.backoff.clear()
             return self._policy.probe_s
+        asked_at = self._clock.monotonic()
         try:
             self._reader.reconsider(reading, self._upstream.topic())
         except StopError:
@@ -97,4 +130,17 @@ class Probe(Loop):
             self.backoff.note(error)
         else:
             self.backoff.clear()
-        return self._policy.probe_s
+        return _rest_s(self._policy, self._clock.monotonic() - asked_at)
+
+
+@dataclass(frozen=True, slots=True)
+class Watches:
+    tdengine_probe: TDengineProbe
+    kafka_probe: KafkaProbe
+    redis: RedisWatch
+    kafka: KafkaWatch
+
+
+def _rest_s(policy: Policy, took_s: float) -> float:
+    """After a slow answer the next question comes sooner, so that slowness does not pass for silence."""
+    return max(policy.probe_s - took_s, policy.probe_s / 4)

@@ -103,3 +103,8 @@ def duration(seconds: float) -> str:
         if seconds >= 2 * size:
             return f"{seconds // size:.0f} {unit}"
     return f"{max(int(seconds), 0)} s"
+
+
+def rate(rows_per_s: float) -> str:
+    """Has decimals below 10, so that a trickle does not read as no rows at all."""
+    return f"{rows_per_s:.2g}" if rows_per_s < 10 else f"{rows_per_s:,.0f}"

@@ -5,6 +5,7 @@ docs/architecture.md has the table of its states.
 
 import logging
 import math
+from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import assert_never
@@ -17,6 +18,7 @@ from bridge.mirror.commit_policy import CommitPolicy, Uncommitted
 from bridge.mirror.heartbeat import HeartbeatTimer
 from bridge.mirror.loop import Backoff, Loop, unexpected
 from bridge.mirror.mailbox import AuditMailbox
+from bridge.mirror.past_repairs import KEPT_REPAIRS, PastRepair, repairs_of
 from bridge.mirror.policy import Policy
 from bridge.mirror.ports import Batch, Converters, Output, Ports, Sink, Topic, WalRange
 from bridge.mirror.queue import QueueItem, VgroupQueue
@@ -109,6 +111,10 @@ class Worker(Loop):
         self.stored: Committed | None = None
         """The last checkpoint that it read or committed."""
         self.rows = 0
+        self.commit_expected_by = math.inf
+        """The monotonic time after which the commit that is under way counts as hanging."""
+        self.repairs: deque[PastRepair] = deque(maxlen=KEPT_REPAIRS)
+        """The thread that gathers the status takes them out."""
         self._policy = policy
         self._ports = ports
         self._topic = topic
@@ -121,6 +127,7 @@ class Worker(Loop):
         """The highest of those for which it has already begun to acquire again."""
         self._timeouts = 0
         """The transactions in a row that have timed out at the stored offset."""
+        self._last_commit_s = 0.0
 
     @property
     def running(self) -> bool:
@@ -340,6 +347,8 @@ class Worker(Loop):
         stored = self._transact(state.sink, pending.output, checkpoint, journal)
         # 3. Copy the checkpoint to Redis. A crash before this does no harm, since Kafka's is the one used.
         self._remember(stored)
+        unix_time = self._ports.clock.time()
+        self.repairs += repairs_of(unix_time, self.queue.vgroup, last.holes, holes, pending.output)
         # 4. Begin the next transaction.
         state.last = stored.checkpoint
         if state.mailbox:
@@ -351,13 +360,20 @@ class Worker(Loop):
     def _transact(
         self, sink: Sink, output: Output, checkpoint: Checkpoint, journal: list[Batch]
     ) -> Committed:
-        self._commit_policy.committing(self._ports.clock.monotonic())
+        began_at = self._ports.clock.monotonic()
+        self._commit_policy.committing(began_at)
+        # Over a narrow link every commit is slow. After a time-out, only a success shows that Kafka is back.
+        patience_s = 0 if self._timeouts else max(self._policy.silence_s, 2 * self._last_commit_s)
+        self.commit_expected_by = began_at + patience_s
         try:
             with self._ports.observer.transaction(self.queue.vgroup, output, checkpoint.offset):
                 stored = sink.commit(output.batches + journal, checkpoint)
         except RetryError as error:
             # The transaction may have been committed all the same. Only acquiring again can tell.
             raise ReacquireError(str(error)) from None
+        finally:
+            self.commit_expected_by = math.inf
+        self._last_commit_s = self._ports.clock.monotonic() - began_at
         self._commit_policy.committed(self._ports.clock.monotonic(), output.size)
         self._timeouts = 0
         self.rows += output.rows

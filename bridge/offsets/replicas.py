@@ -1,4 +1,4 @@
-"""Where each running process posts its status, for `tmq-bridge status` on any machine."""
+"""Where each running process posts its status, for the other replicas' pages and for `tmq-bridge status`."""
 
 import json
 from contextlib import suppress
@@ -6,7 +6,8 @@ from typing import Any
 
 from bridge.offsets.connection import Connection
 
-_LIFE_S = 10
+# Short, so that a frozen replica's vgroups show as unowned within ten seconds.
+_LIFE_S = 6
 
 
 class ReplicaStatuses:

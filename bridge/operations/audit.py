@@ -6,8 +6,6 @@ from bridge.operations.preview.dry_run import DryRun
 from bridge.repair.stored import obstacle
 from bridge.service.wiring import Wiring
 
-UNAUDITED = "It cannot be audited, so rows that TMQ never delivers go unnoticed."
-
 
 def audit_obstacle(wiring: Wiring, topic: Topic) -> str | None:
     """What TDengine shows to be in the audit's way, with the remedy. Kafka is not asked."""

@@ -13,8 +13,8 @@ from bridge.mirror.commands import forget
 from bridge.offsets.replicas import ReplicaStatuses
 from bridge.offsets.store import RedisOffsets
 from bridge.operations.positions.stored import read_kafka
-from bridge.operations.status.live import Live
 from bridge.service.wiring import Services, Wiring
+from bridge.status.live import Live
 from bridge.tdengine.own_topics import changes_topic, rows_topic
 from bridge.tdengine.sql import identifier
 
@@ -58,7 +58,7 @@ class Removal:
         if owners := [report["owner"] for report in live.mappings(self._name)]:
             raise StopError(
                 f"{owners[0]} still runs {self._name}. Take the mapping out of the configuration, or stop "
-                "the bridge, and repeat. A bridge that was killed counts as running for ten seconds."
+                "the bridge, and repeat. A bridge that was killed counts as running for a few seconds."
             )
 
     def _database(self, mapping: MappingSettings) -> str | None:

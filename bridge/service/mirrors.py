@@ -7,7 +7,7 @@ from collections.abc import Callable
 from bridge.config.settings import Settings
 from bridge.mirror.loop import Loop
 from bridge.mirror.mapping import Mirror
-from bridge.mirror.status import MappingStatus
+from bridge.mirror.status import MappingStatus, StoredMapping
 from bridge.service.wiring import Services, Wiring
 from bridge.telemetry.instruments import Instruments, MappingObserver
 
@@ -50,6 +50,9 @@ class Mirrors:
             self._leaving.remove((wiring, mirror))
             wiring.close()
         return [mirror.survey() for _, mirror in self._running.values()]
+
+    def stored(self) -> list[StoredMapping]:
+        return [mirror.stored for _, mirror in self._running.values()]
 
     def close(self, timeout_s: float) -> None:
         for name in list(self._running):

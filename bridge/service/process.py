@@ -112,7 +112,7 @@ class Process:
         try:
             if http.enabled:
                 reporter = self._reporter
-                self._routes = Routes(http, lambda: reporter.status, self._threads.stuck, reporter.trends)
+                self._routes = Routes(http, lambda: reporter.status, self._threads.stuck, reporter.overview)
             self._http, self._http_error = http, None
         except StopError as error:
             if not self._must_stay:
@@ -124,7 +124,8 @@ class Process:
     def _survey(self) -> bool:
         """Whether a mapping has stopped."""
         mappings = self._mirrors.survey()
-        self._reporter.update(self._settings.name if self._settings else None, mappings, self._watch.error)
+        site = self._settings.name if self._settings else None
+        self._reporter.update(site, mappings, self._mirrors.stored(), self._watch.error)
         self._instruments.report(mappings, config_valid=self._watch.error is None)
         return any(mapping.state == "stopped" for mapping in mappings)
 

@@ -70,6 +70,7 @@ class Wiring:
         self.log = KafkaLog(services.cluster, settings, mapping.name, services.checkpoints, self.topics)
         self.offsets = RedisOffsets(services.redis, mapping.source, self.group)
         self.upstream = TmqUpstream(settings.tdengine, mapping, self.catalog, self.shared_group, self.ahead)
+        self._probe_catalog = open_catalog(settings.tdengine)
 
     @property
     def policy(self) -> Policy:
@@ -87,10 +88,19 @@ class Wiring:
             queue_bytes=mapping.queue_bytes,
             heartbeat_s=mapping.heartbeat_interval_s if mapping.heartbeat_topic else None,
             table_filter=table_filter_of(mapping),
+            dead_letter_topic=self.settings.dead_letter_topic(mapping),
         )
 
     def ports(self, observer: Observer) -> Ports:
-        return Ports(self.upstream, partial(_Converters, self), self.log, self.offsets, observer, time)
+        upstream = TmqUpstream(
+            self.settings.tdengine,
+            self.mapping,
+            self.catalog,
+            self.shared_group,
+            self.ahead,
+            self._probe_catalog,
+        )
+        return Ports(upstream, partial(_Converters, self), self.log, self.offsets, observer, time)
 
     def auditor(self) -> Auditor | None:
         if self.mapping.audit.mode == "off":
@@ -132,6 +142,7 @@ class Wiring:
 
     def close(self) -> None:
         self.catalog.close()
+        self._probe_catalog.close()
 
 
 class _Converters:

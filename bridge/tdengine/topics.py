@@ -74,6 +74,7 @@ def describe_database(catalog: SystemTables, database: str) -> Topic:
         vgroups=tuple(row[0] for row in vgroups),
         wal_retention_s=settings[0][1],
         leaders=_leaders(vgroups),
+        leaderless=tuple(row[0] for row in vgroups if "leader" not in row),
     )
 
 

@@ -34,6 +34,7 @@ class TmqUpstream:
 
     `shared_group` gives the name of the group that the mapping's replicas share. It may have to ask Kafka.
     `ahead` gives the mappings that get their topics first, if the server has no room for all.
+    With `topic_catalog`, `topic` has a connection of its own, and never waits behind a long statement.
     """
 
     def __init__(
@@ -43,10 +44,12 @@ class TmqUpstream:
         catalog: Catalog,
         shared_group: Callable[[], str],
         ahead: Callable[[], Sequence[MappingSettings]] = tuple,
+        topic_catalog: Catalog | None = None,
     ) -> None:
         self._settings = settings
         self._mapping = mapping
         self._catalog = catalog
+        self._topic_catalog = topic_catalog or catalog
         self._shared_group = shared_group
         self._ahead = ahead
         self._version = ""
@@ -54,8 +57,8 @@ class TmqUpstream:
 
     def topic(self) -> Topic:
         if self._mapping.database is not None:
-            return describe_database(self._catalog, self._mapping.database)
-        return self._catalog.topic(self._mapping.source)
+            return describe_database(self._topic_catalog, self._mapping.database)
+        return self._topic_catalog.topic(self._mapping.source)
 
     def route(self, topic: Topic) -> Route:
         missing = missing_topics(self._catalog, [topic])

@@ -12,7 +12,7 @@ from opentelemetry.trace import SpanKind, Tracer
 from bridge.mirror.audit import AuditState
 from bridge.mirror.holes import Cause, of_cause
 from bridge.mirror.ports import Output
-from bridge.mirror.status import STATES, MappingStatus
+from bridge.mirror.status import OWN_STATES, MappingStatus
 from bridge.telemetry.catalogue import METRICS, Metric
 
 _COMMIT_BUCKETS_S = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
@@ -94,7 +94,7 @@ def _protected(mapping: MappingStatus) -> int | None:
     return None if mapping.database_vgroups is None else 1
 
 
-def _one_hot(state: str, labels: dict[str, str], states: Sequence[str] = STATES) -> list[Observation]:
+def _one_hot(state: str, labels: dict[str, str], states: Sequence[str] = OWN_STATES) -> list[Observation]:
     return [Observation(int(state == other), labels | {"state": other}) for other in states]
 
 

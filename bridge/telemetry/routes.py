@@ -13,8 +13,8 @@ from prometheus_client import generate_latest
 from bridge.config.services import HttpSettings
 from bridge.errors import StopError
 from bridge.telemetry.http_server import TEXT, Answer, HttpLimits, HttpServer
-from bridge.telemetry.page import Page
-from bridge.telemetry.trends import Trends
+from bridge.telemetry.page.document import Page
+from bridge.telemetry.page.overview import Overview
 
 log = logging.getLogger(__name__)
 
@@ -32,9 +32,9 @@ class Routes:
         settings: HttpSettings,
         status: Callable[[], dict[str, Any]],
         stuck: Callable[[], list[str]],
-        trends: Trends | None = None,
+        overview: Overview | None = None,
     ) -> None:
-        self._page = Page(trends or Trends())
+        self._page = Page(overview or Overview())
         self._status = status
         self._stuck = stuck
         try:
@@ -58,7 +58,7 @@ class Routes:
     def answer(self, path: str) -> Answer:
         match path:
             case "/":
-                return 200, "text/html; charset=utf-8", self._page.of(self._status())
+                return 200, "text/html; charset=utf-8", self._page.html()
             case "/healthz":
                 stuck = self._stuck()
                 return (503, TEXT, f"stuck: {', '.join(stuck)}\n".encode()) if stuck else (200, TEXT, b"ok\n")

@@ -1,9 +1,14 @@
-"""Makes docs/status.svg from a run on the server at TDENGINE_URL: python -m tests.cli.picture"""
+"""Makes docs/status.svg and docs/page.png from a run of ten minutes on the server at TDENGINE_URL.
+
+python -m tests.cli.picture
+"""
 
 import io
+import math
 import os
 import socket
 import threading
+import time
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
@@ -16,7 +21,9 @@ from bridge.devstack.bridge_process import BridgeProcess, command, write_config
 from bridge.devstack.kafka import Kafka
 from bridge.devstack.meters import Meters
 from bridge.devstack.redis import Redis
-from bridge.operations.status.site import SiteMonitor
+from bridge.operations.status.monitor import SiteMonitor
+from bridge.telemetry.page.trends import SPAN_S
+from testbed.browser import chromium
 from tests.cli.reference import DOCS
 from tests.support.waiting import eventually
 
@@ -40,15 +47,14 @@ def main(stack):
         "mappings": [{"database": database} for database in DATABASES],
     }
     path = write_config(redis.folder / "bridge.yaml", config)
-    for _ in range(2):
-        stack.enter_context(BridgeProcess(path))
+    bridges = [stack.enter_context(BridgeProcess(path)) for _ in range(2)]
     done = threading.Event()
 
     def write():
         with closing(Admin(URL)) as writer:
-            while not done.wait(0.3):
+            while not done.wait(1):
                 for meters in loads:
-                    meters.write(writer.execute, 10)
+                    meters.write(writer.execute, round(12 + 6 * math.sin(time.monotonic() / 50)))
 
     (writer := threading.Thread(target=write)).start()
     stack.callback(writer.join)
@@ -63,13 +69,20 @@ def main(stack):
 
     monitor.refresh()
     eventually(settled, 180)
+    time.sleep(SPAN_S * 0.75)
     command(path, "pause", "water").check_returncode()
-    eventually(
-        lambda: (
-            monitor.state().mappings[1].state == "paused" and monitor.state().mappings[1].vgroups[0].lag > 40
-        )
-    )
+    command(path, "backfill", "grid", "--no-wait", "--rate", "1200").check_returncode()
+    time.sleep(SPAN_S * 0.25)
     save(eventually(settled))
+    save_page(bridges[0])
+
+
+def save_page(bridge):
+    html = bridge.get("/")[1].replace(f"{socket.gethostname()}/", "host/")
+    with chromium() as browser:
+        page = browser.new_page(viewport={"width": 1440, "height": 600}, color_scheme="dark")
+        page.set_content(html)
+        page.screenshot(path=DOCS / "page.png", full_page=True)
 
 
 def save(site):

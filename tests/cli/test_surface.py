@@ -7,12 +7,14 @@ from dataclasses import fields
 from bridge.devstack.bridge_process import COMMAND, BridgeProcess, command, write_config
 from bridge.mirror.audit import AuditStatus
 from bridge.mirror.holes import Hole
+from bridge.mirror.past_repairs import PastRepair
+from bridge.mirror.troubles import Trouble
 from bridge.operations.checks import requirements
 from bridge.operations.checks.findings import Finding
 from bridge.operations.positions import show as positions
 from bridge.operations.preview import dry_run
 from bridge.operations.preview import records as preview
-from bridge.operations.status import site as status
+from bridge.status import states as status
 from tests.cli.site import nowhere
 from tests.cli.surface import PINNED, surface
 from tests.support.waiting import eventually
@@ -32,10 +34,12 @@ JSON_FIELDS = {
     requirements.Acl: "resource name pattern operations",
     status.SiteState: "name ok replicas mappings problems",
     status.Replica: "owner version state config_error",
-    status.MappingState: "name state reason advice vgroups unprotected",
+    status.MappingState: "name state reason advice vgroups unprotected troubles repairs wal_retention_s",
+    Trouble: "kind reason vgroups replicas safety",
+    PastRepair: "time vgroup cause rows",
     status.VgroupState: (
         "vgroup owner state reason offset lag rows_per_s wal_headroom_s wal_expired "
-        "holes backfill incomplete audit"
+        "holes backfill incomplete audit backfill_left_s read_at"
     ),
     Hole: (
         "cause tables from_time to_time tags lacking sequence journal_from rows_per_s cursor rows share "

@@ -2,6 +2,7 @@ import json
 import re
 import subprocess
 
+from bridge.mirror.troubles import LATE_AUDIT_S, LOW_WAL_S
 from testbed.programs import find
 from tests.deploy.chart import ALERTS, EXAMPLES, ROOT, documents, one, render
 
@@ -44,3 +45,10 @@ def test_the_charts_rules_watch_their_own_release_alone(tmp_path):
             "summary": original["annotations"]["summary"],
             "runbook_url": f"https://wiki.example/bridge#{rule['alert'].lower()}",
         }
+
+
+def test_the_alerts_have_the_bounds_of_the_states():
+    expressions = {rule["alert"]: rule["expr"] for rule in RULES}
+
+    assert re.findall(r"< (\d+)", expressions["TmqBridgeWalHeadroomLow"]) == [str(LOW_WAL_S)]
+    assert re.findall(r"> (\d+)", expressions["TmqBridgeAuditBehind"]) == [str(LATE_AUDIT_S)]

@@ -26,12 +26,13 @@ class Bridge(BridgeProcess):
         return json.loads(body) if code == 200 else {}
 
     def reaches(self, state, mapping="m", saying=""):
-        """Waits for a state whose reason has these words, and returns the mapping's status."""
+        """Waits for a state of which a reason has these words, and returns the mapping's status."""
 
         def reached():
             assert self.process.running, "the bridge has exited"
             status = self.mappings().get(mapping, {})
-            return status.get("state") == state and saying in (status["reason"] or "") and status
+            reasons = [status.get("reason") or "", *(each["reason"] for each in status.get("troubles", ()))]
+            return status.get("state") == state and any(saying in each for each in reasons) and status
 
         return eventually(reached)
 

@@ -2,7 +2,8 @@
 
 from bridge.errors import StopError
 from bridge.mirror.ports import Topic
-from bridge.operations.audit import UNAUDITED, audit_obstacle
+from bridge.mirror.troubles import UNAUDITED
+from bridge.operations.audit import audit_obstacle
 from bridge.operations.checks.findings import Findings
 from bridge.operations.checks.kafka import KafkaChecks
 from bridge.operations.checks.requirements import KafkaTopic, audit_topics

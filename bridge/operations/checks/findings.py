@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from bridge.errors import BridgeError
+from bridge.mirror.troubles import with_remedy
 
 Result = Literal["ok", "warning", "failed"]
 
@@ -35,5 +36,4 @@ class Findings:
         try:
             yield
         except BridgeError as error:
-            text = str(error)
-            self.add(test, "failed", text if text.endswith(".") else f"{text}. {remedy}".rstrip())
+            self.add(test, "failed", with_remedy(str(error), remedy))

@@ -19,11 +19,12 @@ from bridge.kafka.creation import (
 from bridge.kafka.errors import create, translate
 from bridge.kafka.journal import check_journal_limit
 from bridge.kafka.topics import check_data_topic, check_is_no_journal, check_state_topic, limits_of
+from bridge.mirror.troubles import REMEDIES
 from bridge.operations.checks.findings import Findings
 from bridge.operations.checks.requirements import KafkaTopic, operations_on, state_topics
 from bridge.service.wiring import Services
 
-REMEDY = "Start Kafka, or correct `kafka.bootstrap_servers` and `kafka.tls`."
+REMEDY = REMEDIES["kafka"]
 
 _TIMEOUT_S = 20
 

@@ -2,10 +2,11 @@
 
 from bridge.columns.patterns import TablePatterns
 from bridge.errors import StopError
+from bridge.mirror import troubles
 from bridge.mirror.acquire import check_belongs
 from bridge.mirror.checkpoint import Checkpoint, Identity
 from bridge.mirror.ports import Topic, WalRange
-from bridge.mirror.wording import holes_advice, naming
+from bridge.mirror.wording import naming
 from bridge.operations.checks import tdengine
 from bridge.operations.checks.audit import check_audit
 from bridge.operations.checks.findings import Findings
@@ -181,13 +182,13 @@ class MappingChecks:
         for vgroup, stored in positions.latest.items():
             self._check_position(vgroup, stored.checkpoint, wal.get(vgroup))
         if paused := [v for v, stored in positions.latest.items() if stored.checkpoint.state == "paused"]:
-            text = f"It is paused on {listed(paused)}. To go on: tmq-bridge resume {mapping.name}"
+            text = f"{listed(paused).capitalize()}: {troubles.paused(mapping.name).reason}"
             self.findings.add("checkpoints", "warning", text)
         if len(self.findings.all) == before:
             self.findings.add("checkpoints", "ok", self._start_note(topic, bool(positions.vgroups)))
-        holes = tuple(hole for stored in positions.latest.values() for hole in stored.checkpoint.holes)
-        if advice := holes_advice(mapping.name, holes):
-            self.findings.add("holes", "warning", advice)
+        holes = {vgroup: stored.checkpoint.holes for vgroup, stored in positions.latest.items()}
+        if lacks := troubles.of_holes(mapping.name, wiring.settings.dead_letter_topic(mapping), holes):
+            self.findings.add("holes", "warning", " ".join(trouble.reason for trouble in lacks))
 
     def _start_note(self, topic: Topic, has_started: bool) -> str:
         mapping = self._mapping
@@ -210,5 +211,5 @@ class MappingChecks:
             else:
                 add("checkpoints", "warning", f"{gap} The bridge will {mapping.on_gap} it.")
         elif checkpoint.state == "stopped":
-            resume = f"If that is done, run `tmq-bridge resume {mapping.name}`."
-            add("checkpoints", "failed", f"Vgroup {vgroup} has stopped. {checkpoint.reason} {resume}")
+            stop = troubles.stopped(mapping.name, checkpoint.reason or "")
+            add("checkpoints", "failed", f"Vgroup {vgroup} has stopped. {stop.reason}")

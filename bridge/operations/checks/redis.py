@@ -6,11 +6,12 @@ from typing import Any
 from redis import RedisCluster
 
 from bridge.config.settings import Settings
+from bridge.mirror.troubles import REMEDIES
 from bridge.offsets.connection import Connection
 from bridge.offsets.store import mapping_keys
 from bridge.operations.checks.findings import Findings
 
-REMEDY = "Start Redis, or correct the `redis` settings."
+REMEDY = REMEDIES["redis"]
 
 Command = tuple[str | int, ...]
 

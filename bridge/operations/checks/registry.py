@@ -5,9 +5,10 @@ from confluent_kafka.schema_registry.error import SchemaRegistryError
 from bridge.config.services import RegistrySettings
 from bridge.errors import StopError
 from bridge.kafka.registry import Registry, registry_client
+from bridge.mirror.troubles import REMEDIES
 from bridge.operations.checks.findings import Findings
 
-REMEDY = "Start the registry, or correct `schema_registry.url`."
+REMEDY = REMEDIES["schema_registry"]
 
 
 def check_registry(findings: Findings, settings: RegistrySettings, subject: str) -> bool:

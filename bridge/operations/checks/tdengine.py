@@ -7,12 +7,13 @@ from pathlib import Path
 from bridge.config.tdengine import TDengineSettings
 from bridge.errors import RetryError
 from bridge.mirror.ports import Topic
+from bridge.mirror.troubles import REMEDIES
 from bridge.operations.checks.findings import Findings, Result
 from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.failover import connect_to
 from bridge.tdengine.sql import identifier, literal
 
-REMEDY = "Start TDengine and taosAdapter, or correct `tdengine.url`."
+REMEDY = REMEDIES["tdengine"]
 
 _DAY_S = 86400
 

@@ -17,8 +17,8 @@ from bridge.operations.positions.editor import CheckpointEditor
 from bridge.operations.positions.extent import Extent, extent_of
 from bridge.operations.positions.left_out import refuse_left_out_tags
 from bridge.operations.positions.stored import read_kafka
-from bridge.operations.status.live import Live
 from bridge.repair.selection import check_copyable
+from bridge.status.live import Live
 
 _CANCEL = "cancel"
 _LOOK_S = 0.5

@@ -5,8 +5,8 @@ from functools import partial
 
 from bridge.mirror.acquire import Lease
 from bridge.mirror.checkpoint import Checkpoint, Committed, State
-from bridge.mirror.mapping import expiry_advice
 from bridge.mirror.status import headroom_s
+from bridge.mirror.troubles import expiry_advice
 from bridge.operations.positions.editor import CheckpointEditor
 
 

@@ -1,6 +1,6 @@
 """What TDengine, Kafka and Redis hold about each mapping. What a service that is down holds is left out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -9,6 +9,7 @@ from typing import TypeVar
 from bridge.config.mapping import MappingSettings
 from bridge.errors import BridgeError
 from bridge.mirror.ports import RedisState, Topic
+from bridge.mirror.troubles import of_error
 from bridge.operations.audit import audit_obstacle
 from bridge.operations.positions.stored import StoredPositions, read_kafka
 from bridge.operations.positions.wal import Wal, WalInspector
@@ -35,19 +36,27 @@ class MappingSnapshot:
 
 
 def take_snapshots(
-    services: Services, mappings: Sequence[MappingSettings], needs_wal: Callable[[str, Topic], bool]
+    services: Services,
+    mappings: Sequence[MappingSettings],
+    needs_wal: Callable[[str, Topic], bool],
+    down: Collection[str] = (),
 ) -> tuple[list[MappingSnapshot], list[str]]:
-    """Also gives the errors that it met. All services are asked at once, so an outage costs one time-out."""
+    """Also gives the errors that it met. All services are asked at once, so an outage costs one time-out.
+
+    `down` may have "tdengine" and "kafka", which are then not asked.
+    """
     settings, problems = services.settings, []
 
     def outcome(future: Future[T]) -> T | None:
         try:
             return future.result()
         except BridgeError as error:
-            problems.append(str(error))
+            problems.append(of_error(error).reason)
             return None
 
     def ask_tdengine(snapshot: MappingSnapshot) -> None:
+        if "tdengine" in down:
+            return
         mapping = snapshot.mapping
         with closing(Wiring(services, mapping)) as wiring:
             snapshot.topic = topic = wiring.topic()
@@ -58,10 +67,10 @@ def take_snapshots(
 
     snapshots = [MappingSnapshot(mapping) for mapping in mappings]
     with ThreadPoolExecutor(_AT_ONCE) as pool:
-        kafka = pool.submit(read_kafka, services.checkpoints)
+        kafka = None if "kafka" in down else pool.submit(read_kafka, services.checkpoints)
         redis = [pool.submit(Wiring(services, mapping).offsets.load) for mapping in mappings]
         tdengine = [pool.submit(ask_tdengine, snapshot) for snapshot in snapshots]
-    checkpoints = outcome(kafka) or {}
+    checkpoints = (outcome(kafka) if kafka else None) or {}
     for snapshot, saved, asked in zip(snapshots, redis, tdengine, strict=True):
         outcome(asked)
         snapshot.stored = StoredPositions(

@@ -39,7 +39,8 @@ groups:
           summary: Vgroup {{ $labels.vgroup }} of {{ $labels.mapping }} has unread WAL and commits nothing.
           runbook_url: docs/runbook.md#tmqbridgestalled
 
-      # Lag is unknown while TDengine is away, so the rule above cannot see that.
+      # The rule above sees neither an idle vgroup, nor a lag that grows in spite of commits. And lag is
+      # unknown while TDengine is away.
       - alert: TmqBridgeDegraded
         expr: |
           max by (namespace, job, mapping) (
@@ -49,7 +50,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: The mapping {{ $labels.mapping }} keeps waiting for a service, or may be losing rows.
+          summary: The mapping {{ $labels.mapping }} keeps waiting for a service, falls behind, or lacks rows.
           runbook_url: docs/runbook.md#tmqbridgedegraded
 
       - alert: TmqBridgeWalHeadroomLow

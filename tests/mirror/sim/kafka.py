@@ -104,6 +104,9 @@ class FakeLog:
         self._call("kafka.cluster")
         return self._broker.id
 
+    def probe(self, has_checkpoints):
+        self._call("kafka.probe")
+
     def open_sink(self, vgroup):
         return RenewingSink(str(vgroup), partial(self._open_epoch, vgroup), partial(self.read, vgroup))
 

@@ -20,7 +20,7 @@ class FakeUpstream:
     def topic(self):
         self._process.at("tmq.topic")
         if not self._plant.model.running:
-            raise RetryError("TDengine is unreachable")
+            raise RetryError("TDengine at ws://plant is unreachable")
         return self._plant.topic
 
     def route(self, topic):

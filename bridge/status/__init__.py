@@ -1,0 +1,1 @@
+"""Puts the state of a whole site together, for `status` and the page."""
