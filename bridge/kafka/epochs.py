@@ -10,7 +10,7 @@ import logging
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-from bridge.errors import ReacquireError
+from bridge.errors import FencedError, ReacquireError
 from bridge.mirror.checkpoint import Checkpoint, Committed
 from bridge.mirror.ports import Batch, Sink
 
@@ -71,6 +71,6 @@ class RenewingSink:
             # only the checkpoint shows that nobody else has committed meanwhile.
             found = self._read(last)
             if found is None or found.checkpoint != last.checkpoint:
-                raise ReacquireError("A command or another replica has moved its checkpoint. Nothing is lost")
+                raise FencedError("A command or another replica has moved its checkpoint. Nothing is lost")
             self._repeated = None
         return self._epoch

@@ -223,13 +223,14 @@ class KafkaSink:
         return ReacquireError(str(cause))
 
     def _first_cause(self, error: KafkaError) -> KafkaError:
-        """Finds the failed delivery behind an error that says only that the producer's state is wrong.
+        """Finds the failure behind an error that says only that the producer's state is wrong, or fatal.
 
         librdkafka repeats the original error when it is asked to begin another transaction.
         """
-        if error.code() == KafkaError._STATE and self._feed is not None:
+        if error.code() in (KafkaError._STATE, KafkaError._FATAL) and self._feed is not None:
             try:
                 self._feed.producer.begin_transaction()
             except KafkaException as failure:
-                return failure.args[0] if failure.args[0].txn_requires_abort() else error
+                cause: KafkaError = failure.args[0]
+                return cause if cause.txn_requires_abort() or cause.fatal() else error
         return error

@@ -2,12 +2,13 @@
 
 import gc
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
-from confluent_kafka import Producer
+from confluent_kafka import KafkaException, Producer
 
-from bridge.errors import ReacquireError, StopError
+from bridge.errors import FencedError, ReacquireError, StopError
+from bridge.kafka.sink import KafkaSink
 from bridge.mirror.checkpoint import Checkpoint, Committed, Identity
 from bridge.mirror.ports import Batch
 from bridge.service.wiring import Wiring
@@ -117,3 +118,16 @@ def test_a_fenced_producer_is_freed(log, name):
         sink.commit([Batch(Slow([(name, b"key", b"value", 0)] * 3000), [])], FIRST)
 
     assert producers() <= before
+
+
+def test_a_fence_that_is_noticed_between_two_records_is_told_as_one(log, name, monkeypatch):
+    send = KafkaSink._send
+
+    def send_and_await_the_answer(sink, feed, *arguments):
+        send(sink, feed, *arguments)
+        with suppress(KafkaException):
+            feed.producer.flush(60)
+
+    monkeypatch.setattr(KafkaSink, "_send", send_and_await_the_answer)
+    with closing(log.open_sink(2)) as old, closing(log.open_sink(2)), pytest.raises(FencedError):
+        old.commit(rows(name, b"x"), FIRST)
