@@ -67,10 +67,14 @@ class Stage:
         self._admin = self.kafka.admin()
 
     @contextmanager
-    def database(self, shape: Shape, vgroups: int, filled: bool = True) -> Iterator[Database]:
+    def database(
+        self, shape: Shape, vgroups: int, filled: bool = True, options: str = ""
+    ) -> Iterator[Database]:
         name = f"bench_{uuid.uuid4().hex[:8]}"
         with Admin(self.url) as admin:
-            admin.execute(f"CREATE DATABASE {name} VGROUPS {vgroups} BUFFER {max(256 // vgroups, 8)}")
+            admin.execute(
+                f"CREATE DATABASE {name} VGROUPS {vgroups} BUFFER {max(256 // vgroups, 8)} {options}"
+            )
             try:
                 for sql in shape.definitions(name):
                     admin.execute(sql)

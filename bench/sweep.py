@@ -1,6 +1,7 @@
 """What a sweep and the journal cost against mirroring, and the memory for a backlog that is filtered out."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from bench.measure import cpu_s, memory_mb, print_row, print_target
@@ -25,29 +26,39 @@ class _Costs:
 
 
 def sweep(stage: Stage) -> bool:
-    costs = []
+    rewritten, expired = [], []
     for factor in (1, 10):
-        with stage.database(_PLANT.scaled(rows=factor * stage.scale), 1) as database:
-            costs.append(_costs(stage, database))
-    few, many = costs
-    case = f"one row rewritten in each of {_PLANT.tables:,} tables"
-    detail = f"{many.sweep_s:.1f} s against {many.mirror_s:.1f} s, for {database.shape.rows:,} rows"
+        shape = _PLANT.scaled(rows=factor * stage.scale)
+        with stage.database(shape, 1) as database:
+            rewritten.append(_costs(stage, database, _rewrite))
+        with stage.database(shape, 1, filled=False, options="DURATION 8h KEEP 2d") as database:
+            _write_36_hours(stage, database)
+            expired.append(_costs(stage, database, _keep_one_day))
+    share = rewritten[-1].journal_share
     met = [
-        print_target(
-            f"A sweep's CPU against mirroring, {case}", [many.sweep_s / many.mirror_s], 1, "times", detail
-        ),
-        print_target(
-            "The same sweep with ten times the rows",
-            [many.sweep_s / few.sweep_s],
-            _MOST_GROWTH,
-            "times",
-            f"{many.sweep_s:.1f} s against {few.sweep_s:.1f} s",
-        ),
-        print_target(
-            "The journal against the rows' topic", [many.journal_share], _MOST_JOURNAL, "times", "on disk"
-        ),
+        _print_sweeps(f"one row rewritten in each of {shape.tables:,} tables", shape, *rewritten),
+        _print_sweeps("36 hours of rows under KEEP 1d", shape, *expired),
+        print_target("The journal against the rows' topic", [share], _MOST_JOURNAL, "times", "on disk"),
     ]
     return all(met)
+
+
+def _print_sweeps(case: str, shape: Shape, few: _Costs, many: _Costs) -> bool:
+    is_cheap = print_target(
+        f"A sweep's CPU against mirroring, {case}",
+        [many.sweep_s / many.mirror_s],
+        1,
+        "times",
+        f"{many.sweep_s:.1f} s against {many.mirror_s:.1f} s, for {shape.rows:,} rows",
+    )
+    is_linear = print_target(
+        "The same sweep with ten times the rows",
+        [many.sweep_s / few.sweep_s],
+        _MOST_GROWTH,
+        "times",
+        f"{many.sweep_s:.1f} s against {few.sweep_s:.1f} s",
+    )
+    return is_cheap and is_linear
 
 
 def filtered(stage: Stage) -> bool:
@@ -69,23 +80,42 @@ def filtered(stage: Stage) -> bool:
     )
 
 
-def _costs(stage: Stage, database: Database) -> _Costs:
-    shape = database.shape
+def _costs(stage: Stage, database: Database, change: Callable[[Admin, Database], int]) -> _Costs:
+    """`change` comes between mirroring and the sweep, and gives the number of rows that it has written."""
     with stage.topic() as topic:
         with BridgeProcess(stage.config(database, topic, stage.url, audit={"interval_s": 86_400})) as bridge:
             bridge.process.wait_until(lambda: "has vgroups" in bridge.log.read_text())
-            mirror_s = stage.drain([bridge], topic, shape.rows).cpu_s
+            mirror_s = stage.drain([bridge], topic, database.shape.rows).cpu_s
             share = _bytes_on_disk(stage, f"tmq-bridge.{topic}.audit.m") / _bytes_on_disk(stage, topic)
             with Admin(stage.url) as admin:
-                for table in range(shape.tables):
-                    admin.execute(
-                        f"INSERT INTO {database.name}.d{table} VALUES {(FIRST_MS, *shape.values(table, 1))}"
-                    )
-            bridge.process.wait_until(
-                lambda: bridge.metric("tmq_bridge_rows_total") >= shape.rows + shape.tables
-            )
+                rows = database.shape.rows + change(admin, database)
+            bridge.process.wait_until(lambda: bridge.metric("tmq_bridge_rows_total") >= rows)
             bridge.terminate()
         return _Costs(mirror_s, _first_sweep_s(stage, database, topic), share)
+
+
+def _rewrite(admin: Admin, database: Database) -> int:
+    shape = database.shape
+    for table in range(shape.tables):
+        admin.execute(f"INSERT INTO {database.name}.d{table} VALUES {(FIRST_MS, *shape.values(table, 1))}")
+    return shape.tables
+
+
+def _write_36_hours(stage: Stage, database: Database) -> None:
+    shape, span_ms = database.shape, 36 * 3_600_000
+    each = shape.rows // shape.tables
+    first, step = time.time_ns() // 10**6 - FIRST_MS - span_ms, span_ms // each
+    numbers = range(first, first + each * step, step)
+    with Admin(stage.url) as admin:
+        for start in range(0, each, shape.rows_a_block):
+            for table in range(shape.tables):
+                block = numbers[start : start + shape.rows_a_block]
+                admin.execute(f"INSERT INTO {shape.clause(database.name, table, block)}")
+
+
+def _keep_one_day(admin: Admin, database: Database) -> int:
+    admin.execute(f"ALTER DATABASE {database.name} KEEP 1d")
+    return 0
 
 
 def _first_sweep_s(stage: Stage, database: Database, topic: str) -> float:
@@ -98,7 +128,7 @@ def _first_sweep_s(stage: Stage, database: Database, topic: str) -> float:
         def has_swept() -> bool:
             time.sleep(0.3)
             (audit,) = (vgroup["audit"] for vgroup in bridge.vgroups())
-            if audit["missing_rows"] or audit["different_rows"] or audit["reason"]:
+            if any(map(audit.get, ("missing_rows", "different_rows", "surplus_rows", "reason"))):
                 raise WrongOutputError(f"The audit has repaired rows, or fails: {audit}")
             return bool((audit["swept_at"] or 0) > started)
 
