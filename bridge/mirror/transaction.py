@@ -22,7 +22,7 @@ from bridge.mirror.queue import (
     WalItem,
     cut_of,
 )
-from bridge.mirror.wording import listed
+from bridge.mirror.wording import HIDDEN, listed
 
 log = logging.getLogger(__name__)
 
@@ -200,8 +200,8 @@ class PendingTransaction:
         )
         if new and ALL_TABLES not in named:
             log.warning(
-                "%s/%s repairs %s from the stored rows: their tags change too often for a safe reading",
-                *(self._policy.name, self._vgroup, listed(new)),
+                "%s/%s repairs %s from the stored rows: %s",
+                *(self._policy.name, self._vgroup, listed(new), HIDDEN),
             )
         if doubted := sorted(tables & named | set(new)):
             hole = Hole("tags", () if ALL_TABLES in doubted else tuple(doubted), journal_from=0)

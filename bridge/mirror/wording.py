@@ -13,6 +13,7 @@ from bridge.mirror.holes import NO_JOURNAL, REQUESTED, Hole, Holes
 _SHOWN_TABLES = 20
 _PLACEHOLDER = re.compile(r"(`tmq-bridge [a-z ]+)MAPPING")
 
+HIDDEN = "a change of their tags hid them from TMQ, and no new consumer group could be made in time"
 HELD_UP = (
     "Its rows wait for a safe reading: TDengine gives no new consumer group, as while it moves a vgroup, or "
     "a query topic's tables are dropped every few seconds. Nothing is lost while they wait. See SHOW "
@@ -59,9 +60,9 @@ def hole_advice(mapping: str, hole: Hole) -> str:
             return "Unread WAL has expired, and the stored rows are being copied in its place."
         case "tags":
             return (
-                f"Rows of {tables} may be missing: their tags change too often for a safe reading. The audit "
-                "sends them within seconds, and clears this once the tags rest. If it is off or only "
-                f"reports, run {verify} then."
+                f"Rows of {tables} may be missing: {HIDDEN}. The audit sends them within seconds, and "
+                "clears this once the tags rest and there is a new group. If it is off or only reports, "
+                f"run {verify} then."
             )
         case "bad_row":
             sending = f"the bridge sends them at a reload, or after `tmq-bridge resume {mapping}`"
