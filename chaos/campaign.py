@@ -77,8 +77,8 @@ def campaign(url: str, options: Options) -> bool:
         rig = Rig(stack, url, kafka, options.vgroups, tables=1000, kinds=kinds, replicas=replicas)
         if options.history_rows:
             rig.write_history(options.history_rows)
-            # The copy should last for about half of the faults.
-            rate = options.history_rows / (options.vgroups * options.faults * _LONGEST_PAUSE_S)
+            # With no interruption the copy takes a second for each fault, so about half of them meet it.
+            rate = options.history_rows / (options.vgroups * options.faults)
             rig.tune(start="history", history_rows_per_s=math.ceil(rate))
         # Apicurio's in-memory database locks up when a dozen workers register schemas at the same moment.
         os.environ["QUARKUS_THREAD_POOL_MAX_THREADS"] = "1"
