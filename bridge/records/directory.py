@@ -81,6 +81,10 @@ class Directory:
             for table in tables
         }
 
+    def known_stable(self, table: str) -> str | None:
+        """Gives a child table's supertable if that is known. It asks no server."""
+        return self._stables.get(table)
+
     def is_normal(self, table: str) -> bool:
         """Whether it is known as a normal table. Having tags does not tell, from 3.4.2 on."""
         return table in self._stables and self._stables[table] is None

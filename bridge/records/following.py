@@ -149,7 +149,10 @@ class Follower:
             # TMQ names no table when its client fails to decode a statement.
             self.forget_everything()
             return
-        self._tables.forget(table, dropped=kind == "drop")
+        if kind == "set_tag":
+            self._tables.forget_tags(table)
+        else:
+            self._tables.forget(table, dropped=kind == "drop")
         self._membership.forget(table)
         if change.table_type == "super":
             if kind == "set_tag":

@@ -30,6 +30,9 @@ cdef class NameIndex:
     def __len__(self):
         return self.pointers.size()
 
+    def __contains__(self, bytes name not None):
+        return name in self.owned
+
     def put(self, bytes name not None, value):
         # Both keep their first key for a name that they have.
         self.owned[name] = value

@@ -56,6 +56,8 @@ class Tables:
         self._membership = membership
         self._clock = clock
         self._tables: NameIndex[Table] = NameIndex()
+        self._retagged: dict[str, str] = {}
+        """The tables that a change of tags has taken out of the cache, each with its supertable."""
         self._families: dict[str, Family] = {}
         self._seen_columns: LRUCache[str, dict[int, Column]] = LRUCache(_MAX_WITH_DECIMALS)
         """By id, for families with decimals. Dropped columns stay, for rows written before the drop."""
@@ -101,14 +103,29 @@ class Tables:
     def forget(self, name: str, dropped: bool) -> None:
         """After any change of the table or supertable with this name."""
         self._tables.discard(name.encode(errors="replace"))
+        self._retagged.pop(name, None)
         if dropped:
             self._seen_columns.pop(name, None)
         if name in self._families:
             self.clear()
 
+    def forget_tags(self, name: str) -> None:
+        """Forgets a table after a SET TAG. If it was in use, the next look-up of any table includes it."""
+        was_in_use = name in self._retagged or name.encode(errors="replace") in self._tables
+        self.forget(name, dropped=False)
+        stable = self._directory.known_stable(name)
+        if (
+            was_in_use
+            and stable
+            and self._membership.has_family(stable)
+            and self._mapping.tables.allows(name)
+        ):
+            self._retagged[name] = stable
+
     def clear(self) -> None:
         """Every table and family will be looked up again."""
         self._tables.clear()
+        self._retagged.clear()
         self._families.clear()
         self._checked.clear()
         self._since = self._shared.descriptions.now()
@@ -123,6 +140,9 @@ class Tables:
 
     def _find(self, scan: Scan, counts: Callable[[str], bool] | None) -> list[Table]:
         tables, unknown = self._tables.find(scan)
+        if unknown and self._retagged:
+            self._look_up_retagged()
+            tables, unknown = self._tables.find(scan)
         if not (unknown or counts):
             return cast(list[Table], tables)
         names = scan.tables()
@@ -163,6 +183,19 @@ class Tables:
                     self._seen_columns[family.name] = self._seen_columns.get(family.name, {}) | found
                     has_learnt = True
         return has_learnt
+
+    def _look_up_retagged(self) -> None:
+        """Caches them all again at once, since TDengine may scan a whole supertable to find a few tables."""
+        by_stable, dropped = defaultdict(list), self._directory.dropped_later
+        for table, stable in self._retagged.items():
+            if table not in dropped and stable not in dropped:
+                by_stable[stable].append(table)
+        self._retagged.clear()
+        for stable, tables in by_stable.items():
+            self.looked_up += [stable, *tables]
+            tagged = self._with_tags(stable, tables)
+            for table in self._membership.admitted(list(tagged)):
+                self._tables.put(table.encode(), tagged[table])
 
     def _look_up(self, layouts: dict[bytes, Layout]) -> dict[bytes, Table]:
         names = {name: name.decode(errors="replace") for name in layouts}

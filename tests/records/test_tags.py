@@ -126,3 +126,19 @@ def test_tables_that_a_listing_misses_are_asked_for_by_name(tdengine, monkeypatc
     found = pick(mirror.values(800), "tbname", "g", "_unset")
 
     assert sorted(found) == sorted((f"d{n}", n // 2, None) for n in range(800))
+
+
+def test_tables_in_use_whose_tags_were_set_are_looked_up_together(tdengine):
+    mirror = meters(tdengine, fleet(range(6)), definition=DATABASE, with_meta=True)
+    mirror.live(6)
+    tdengine.execute(*(f"ALTER TABLE d{n} SET TAG g = {10 + n}" for n in range(5)), "DROP TABLE d4")
+    mirror.resubscribe()
+    before, seen = mirror.catalog.calls["tags"], []
+
+    for number in range(4):
+        tdengine.execute(insert(f"d{number}", ROW, stable=None))
+        seen += mirror.values(1)
+    assert mirror.catalog.calls["tags"] - before == 1
+
+    tdengine.execute(insert("d4", ROW, tags="7"))
+    assert pick(seen + mirror.values(1), "g") == [10, 11, 12, 13, 7]

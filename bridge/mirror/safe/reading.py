@@ -4,7 +4,6 @@ import logging
 import math
 import threading
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from bridge.errors import BridgeError
@@ -31,6 +30,8 @@ _CHANGES_POLL_S = 0.005
 _SOONEST_S = 0.01
 _LATE_REPLY_S = 0.025
 _MAX_MIRRORED = 200_000
+# The reader spends about a twentieth of its time on asking about tables that turn out to be mirrored.
+_REST_FACTOR = 20
 
 
 @dataclass(slots=True)
@@ -106,6 +107,7 @@ class SafeReading:
         self._pacer = PollPacer(policy)
         self._mirrored = {ALL_TABLES}
         """Tables that were found to be mirrored. If one no longer is, that costs only a new group."""
+        self._may_ask_at = -math.inf
         self.established = False
         """TMQ has said which vgroups are ours, and they have had a group to read them."""
 
@@ -212,12 +214,19 @@ class SafeReading:
         """Asks anew about each table that is not mirrored, since its name can pass to one that is."""
         if len(self._mirrored) > _MAX_MIRRORED:
             self._mirrored = {ALL_TABLES}
-        unmirrored: set[str] = set()
-        if unknown := tables - self._mirrored:
-            # Without an answer, they count as mirrored this time.
-            with suppress(BridgeError):
-                unmirrored = self._upstream.unmirrored(self.topic, unknown)
-                self._mirrored |= unknown - unmirrored
+        unknown, started = tables - self._mirrored, self._clock.monotonic()
+        # Without an answer, they count as mirrored this time.
+        if not unknown or started < self._may_ask_at:
+            return set()
+        try:
+            unmirrored = self._upstream.unmirrored(self.topic, unknown)
+        except BridgeError:
+            return set()
+        if mirrored := unknown - unmirrored:
+            self._mirrored |= mirrored
+            # The answer can cost the server a scan of all tables, and these need a new group in any case.
+            now = self._clock.monotonic()
+            self._may_ask_at = now + _REST_FACTOR * (now - started)
         return unmirrored
 
     def _step_gates(self, vgroups: Iterable[_Owned]) -> None:
