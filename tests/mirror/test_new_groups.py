@@ -98,6 +98,23 @@ def test_a_table_counts_as_mirrored_while_the_catalog_does_not_answer(world):
     assert_exact(world)
 
 
+def test_a_slow_catalog_is_seldom_asked_about_tables_that_turn_out_to_be_mirrored(world):
+    asked = []
+
+    def answer_slowly(_):
+        asked.append(world.scheduler.now)
+        world.traps["sql.unmirrored"] = answer_slowly
+        world.scheduler.sleep(0.1)
+
+    world.traps["sql.unmirrored"] = answer_slowly
+    for number in range(40):
+        world.plant.model.execute(f"CREATE TABLE db.gateway{number} USING db.meters TAGS (1)")
+        set_tag(world, f"gateway{number}")
+        world.run(0.25)
+
+    assert 2 <= len(asked) <= 6
+
+
 @pytest.mark.parametrize("period_s", [0.2, 1, 2])
 def test_a_restless_table_is_given_up_and_then_costs_no_group_and_no_wait(world, given_up, period_s):
     hot, calm = world.plant.tables[VGROUP][:2]
