@@ -140,9 +140,11 @@ def everything(site, said):
             yield route, bridge.get(route)[1].encode()
 
 
+@pytest.mark.timeout(600)
 @pytest.mark.parametrize("seed", SEEDS)
 def test_no_marked_value_leaves_tdengine(site, seed):
     plant = Plant(site.tdengine, seed)
+    site.tdengine.expire_wal(plant.database)
     for number, format_ in enumerate(FORMATS):
         site.map(
             format_,
