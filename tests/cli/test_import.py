@@ -77,7 +77,8 @@ def test_an_expired_offset_is_imported_as_a_gap_and_not_skipped(simulated_site):
     assert site.positions() == dict.fromkeys(site.vgroups, 1)
     assert "on_gap: backfill" in site("check", code=1).out
     status = site("status", code=1).out
-    assert status.count(" expired") == 3
+    assert sum(line.rstrip().endswith(" expired") for line in status.splitlines()) == 2
+    assert "Unread WAL may have expired" in status
 
 
 def test_redis_restores_a_lost_checkpoint_topic(site):

@@ -35,7 +35,7 @@ def test_subjects_and_refusals(site, kafka, registry):
     }
 
     # As its owners would: from the message, and with their own layout of the text.
-    wanted = json.loads(lack[lack.index("{") :])
+    wanted = json.loads(lack[lack.index("{") : lack.rindex("}") + 1])
     client.register_schema(f"{manual.topic}-value", Schema(json.dumps(wanted, indent=2), "AVRO"))
     site.command("resume", "manual")
     manual.flows()
