@@ -81,6 +81,9 @@ class Checker:
 
         The part of each table between its own floor and that bound is compared row by row.
         """
+        # No floor covers future timestamps, so rows that a copy of history has yet to reach would look lost.
+        if first > self.ticks(self.clock.time()) and self.holes("history") and not self.purpose.only_journals:
+            return Counter()
         if not (ranges := self.above_floors(tables, floors, first, last)):
             return Counter()
         hour = 60 * self.journal.minute_ticks

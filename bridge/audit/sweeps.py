@@ -36,16 +36,18 @@ class _Counted(NamedTuple):
 
 def take_floors(checker: Checker) -> Steps[None]:
     """Excuses every row that is stored now, since the user may have chosen to leave it out."""
+    # A copy of history owes every row, so excusing one would hide its loss. A tag filter leaves some out.
+    owes_all_rows = checker.journal.state.history != "none" and not checker.stored.has_tag_filter
     checker, state = checker.journalling(Purpose.EXCUSE), checker.journal.state
     now, floors, tables = checker.ticks(checker.clock.time()), Floors(), checker.tables()
     for source, created in tables.items():
         latest = checker.stored.latest(source, now)
         floors |= {table: Floor(latest[table], created[table]) for table in created.keys() & latest.keys()}
         yield 0
-    yield from _journal_future(checker, tables, floors, now, state.start)
-    # Nothing must excuse the rows of an open hole. The worker knows of each one once it has caught up.
     unverified: Holes = ()
-    if state.history == "none":
+    if not owes_all_rows:
+        yield from _journal_future(checker, tables, floors, now, state.start)
+        # Nothing must excuse the rows of an open hole. The worker knows of each one once it has caught up.
         yield from checker.worker.catch_up()
         unverified = tuple(replace(hole, cause="unverified") for hole in checker.holes("tags", "audit"))
     counted = yield from _count(checker, tables, floors)

@@ -245,6 +245,18 @@ def test_after_history_a_table_that_was_given_up_is_repaired_below_its_floor_too
     assert (inline.repairs, inline.holes) == ([("a", OLD, "different"), ("a", OLD + 1, "missing")], [])
 
 
+def test_after_history_the_audit_excuses_no_lost_row_with_a_future_timestamp(inline):
+    inline.insert("a", OLD)
+    start_with_history(inline)
+    inline.repair_holes()
+    with inline.losing():
+        inline.insert("a", 4 * 10**12)
+    inline.give_up("a")
+    inline.repair_given_up()
+
+    assert (inline.repairs, inline.holes) == ([("a", 4 * 10**12, "missing")], [])
+
+
 @pytest.mark.parametrize("at", [OLD, 4 * 10**12])
 def test_a_new_beginning_excuses_no_row_of_a_table_that_was_given_up(inline, at):
     with inline.losing():
