@@ -163,4 +163,5 @@ def _operate(world):
 def _needs_backfill(world, holes):
     """The audit closes the holes of changing tags. With no audit, they wait for a person too."""
     causes = ("unverified",) if world.journal else ("unverified", "tags")
-    return of_cause(holes, *causes) and not of_cause(holes, "backfill")
+    # The command is refused during another copy, so a person waits for that to end.
+    return of_cause(holes, *causes) and not of_cause(holes, "backfill", "history")
