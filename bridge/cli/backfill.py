@@ -71,7 +71,7 @@ def backfill(
     extent = copies.measure(editor, wanted)
     say(f"To copy: {extent}.")
     say("Those that Kafka already has will come again.")
-    requested = copies.request(editor, wanted, rate)
+    requested = copies.request(editor, wanted, extent, rate)
     say(f"The copy is requested. It needs a running bridge, and `tmq-bridge status {mapping}` shows it.")
     for note in copies.omissions(editor, requested):
         say(note, "yellow")

@@ -91,6 +91,14 @@ class Settings(BaseSettings):
     def transactional_id_prefix(self) -> str:
         return self.kafka.transactional_id_prefix or f"tmq-bridge.{self.name}"
 
+    @property
+    def topics_without_rows(self) -> set[str]:
+        topics = {self.checkpoint_topic, self.schemas_topic}
+        for mapping in self.mappings:
+            topics |= {self.journal_topic(mapping), self.dead_letter_topic(mapping)}
+            topics.update(filter(None, [mapping.meta_topic, mapping.heartbeat_topic]))
+        return topics
+
     def dead_letter_topic(self, mapping: MappingSettings) -> str:
         return mapping.dead_letter_topic or f"tmq-bridge.{self.name}.dead-letters"
 

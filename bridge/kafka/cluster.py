@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -26,6 +26,7 @@ _TIMEOUT_S = 10
 _BRIEF_TIMEOUT_S = 2
 _LEADER_TRIES = 30
 _LISTING_TRIES = 50
+_PARTITIONS_A_REQUEST = 500
 _REFUSED = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG, KafkaError.INVALID_REQUEST)
 _NO_LEADER = (
     KafkaError.NOT_LEADER_FOR_PARTITION,
@@ -83,17 +84,40 @@ class Cluster:
         return None
 
     def topic_ids(self, names: list[str]) -> dict[str, str]:
-        """Of those that exist, in one request. It gives up soon, because a commit waits for it."""
-        ids = {}
+        return {name: str(found.topic_id) for name, found in self._described(names).items()}
+
+    def partitions(self, names: Collection[str]) -> dict[str, int]:
+        return {name: len(found.partitions) for name, found in self._described(list(names)).items()}
+
+    def _described(self, names: list[str]) -> dict[str, Any]:
+        """Those that exist, in one request. It gives up soon, because a commit waits for it."""
+        found: dict[str, Any] = {}
+        if not names:
+            return found
         with self._admin("describing the topics of rows") as (admin, wait):
             answers = admin.describe_topics(TopicCollection(names), request_timeout=_BRIEF_TIMEOUT_S)
             for name, described in answers.items():
                 try:
-                    ids[name] = str(wait(described).topic_id)
+                    found[name] = wait(described)
                 except KafkaException as error:
                     if error.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
                         raise
-        return ids
+        return found
+
+    def ends(self, partitions: Mapping[str, int]) -> dict[tuple[str, int], int]:
+        """The true ends of these topics, which have so many partitions. It gives up as soon."""
+        places = [TopicPartition(topic, n) for topic, count in partitions.items() for n in range(count)]
+        latest, level = OffsetSpec.latest(), IsolationLevel.READ_UNCOMMITTED  # type: ignore[no-untyped-call]
+        ends: dict[tuple[str, int], int] = {}
+        with self._admin("finding the ends of the topics of rows") as (admin, wait):
+            # librdkafka takes quadratic time over the partitions of one request.
+            for first in range(0, len(places), _PARTITIONS_A_REQUEST):
+                wanted = dict.fromkeys(places[first : first + _PARTITIONS_A_REQUEST], latest)
+                asked = admin.list_offsets(wanted, isolation_level=level, request_timeout=_BRIEF_TIMEOUT_S)
+                ends |= {(at.topic, at.partition): wait(answer).offset for at, answer in asked.items()}
+        if unknown := [topic for (topic, _), end in ends.items() if end < 0]:
+            raise RetryError(f"Kafka does not know the end of {unknown[0]} yet")
+        return ends
 
     def topic_names(self) -> list[str]:
         """Those that the user may describe."""

@@ -80,6 +80,13 @@ class Deletions:
                 self._suspects = set(self.deleted(self._ids))
         return self._suspects
 
+    def topics(self) -> set[str]:
+        """Those on record, which include all that the present owners' predecessors have written to."""
+        with self._lock:
+            if self._read_at == -math.inf:
+                self._load()
+            return set(self._ids)
+
     def recorded(self) -> dict[str, str]:
         """Reads the ids, for a command."""
         self._load()

@@ -1,17 +1,20 @@
 """One mapping's checkpoints in Kafka, and the producers that write them."""
 
+import threading
 from collections import Counter
 from functools import partial
+from weakref import WeakValueDictionary
 
 from bridge.config.settings import Settings
 from bridge.errors import RetryError
 from bridge.kafka.cluster import Cluster
+from bridge.kafka.end_offsets import TrackingSink
 from bridge.kafka.epochs import RenewingSink
 from bridge.kafka.sink import KafkaSink
 from bridge.kafka.state_topic import StateTopic
 from bridge.kafka.topics import DataTopics
 from bridge.mirror.checkpoint import Checkpoint, Committed
-from bridge.mirror.ports import Sink
+from bridge.mirror.ports import EndOffset, Sink
 
 
 class KafkaLog:
@@ -29,6 +32,8 @@ class KafkaLog:
         self._checkpoints = checkpoints
         self._topics = topics
         self._refusals: Counter[int] = Counter()
+        self._tracked: WeakValueDictionary[tuple[int, int], TrackingSink] = WeakValueDictionary()
+        """By thread and vgroup, since a worker may outlast the start of its successor."""
 
     def cluster(self) -> str:
         cluster_id = self._cluster.id()
@@ -54,7 +59,13 @@ class KafkaLog:
         )
         sink = RenewingSink(f"{self._mapping}/{vgroup}", open_epoch, partial(self.read, vgroup))
         self._topics.deletions.expire()
-        return sink
+        tracked = TrackingSink(sink, self._cluster, self._topics.deletions, self._topics.fitting)
+        self._tracked[threading.get_ident(), vgroup] = tracked
+        return tracked
+
+    def end_offsets(self, vgroup: int) -> list[EndOffset]:
+        """For the thread that has the vgroup's sink. All its committed rows lie before them."""
+        return self._tracked[threading.get_ident(), vgroup].end_offsets()
 
     def peek(self) -> dict[int, Committed]:
         """Each vgroup's checkpoint, without waiting for open transactions. It may be out of date."""

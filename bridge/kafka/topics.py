@@ -13,7 +13,7 @@ from bridge.kafka.cluster import Cluster, TopicInfo
 from bridge.kafka.creation import TopicRequest, create_topic, notes_request, rows_request, state_request
 from bridge.kafka.deletions import Deletions
 from bridge.kafka.retention import max_kept_age_ms
-from bridge.kafka.table_topics import TableTopicCap
+from bridge.kafka.table_topics import TableTopicCap, fitting_topics
 from bridge.output.destinations import Limits
 from bridge.output.sharing import NamedLocks
 
@@ -78,6 +78,7 @@ class DataTopics:
         self.deletions = deletions
         self._cluster = cluster
         self._settings = settings
+        self._mapping = mapping
         self._wanted = mapping.topic
         self._has_row_times = mapping.kafka_timestamp == "row"
         self._logged_ages: set[int] = set()
@@ -97,6 +98,11 @@ class DataTopics:
     def names(self) -> list[str]:
         """The topics met so far."""
         return list(self._max_bytes)
+
+    def fitting(self) -> set[str]:
+        """The topics in Kafka that fit the mapping's `kafka_topic`, unless they are known to hold no rows."""
+        names = fitting_topics(self._settings.name, self._mapping, self._cluster.topic_names())
+        return names - self._settings.topics_without_rows
 
     def for_rows(self, topic: str) -> Limits:
         check_is_no_journal(topic, self._settings)

@@ -109,7 +109,7 @@ class Committed:
 
 
 def _hole(fields: dict[str, Any]) -> Hole:
-    fields["tables"] = tuple(fields["tables"])
+    fields |= {name: tuple(fields.get(name, ())) for name in ("tables", "stables")}
     fields["tags"] = tuple((name, value) for name, value in fields.get("tags", ()))
     fields |= {name: _filter(fields.get(name)) for name in ("within", "outside")}
     return Hole(**fields)

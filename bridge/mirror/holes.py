@@ -69,6 +69,8 @@ class Hole:
     """It has only the tables of this filter, which the mapping had when the hole was opened."""
     outside: TableFilter | None = None
     """It has none of the tables of this filter, which the mapping had before that."""
+    stables: tuple[str, ...] = ()
+    """The supertables and normal tables that its rows belong to. Empty if they may belong to any."""
 
     @property
     def without_progress(self) -> "Hole":
@@ -87,6 +89,8 @@ def with_hole(holes: Holes, new: Hole) -> Holes:
     """Adds a hole. Holes are widened rather than left to grow in number or size without end."""
     if len(new.tables) > MAX_TABLES:
         new = replace(new, tables=())
+    if len(new.stables) > MAX_TABLES:
+        new = replace(new, stables=())
     if new.cause == "tags":
         # The tables move to the new hole, so that the old one can close when its other tables have rested.
         holes = _without_tables(holes, of_cause(holes, "tags"), new.tables)
@@ -98,11 +102,11 @@ def with_hole(holes: Holes, new: Hole) -> Holes:
 
 def merged(old: Hole, new: Hole) -> Hole:
     """The least hole that holds both. Its repair begins again."""
-    tables = tuple(dict.fromkeys(old.tables + new.tables))
     offsets = [hole.journal_from for hole in (old, new) if hole.journal_from is not None]
     return replace(
         new,
-        tables=tables if old.tables and new.tables and len(tables) <= MAX_TABLES else (),
+        tables=_both(old.tables, new.tables),
+        stables=_both(old.stables, new.stables),
         from_time=None
         if old.from_time is None or new.from_time is None
         else min(old.from_time, new.from_time),
@@ -112,6 +116,11 @@ def merged(old: Hole, new: Hole) -> Hole:
         lacking=old.lacking + new.lacking,
         journal_from=min(offsets, default=None),
     )
+
+
+def _both(old: tuple[str, ...], new: tuple[str, ...]) -> tuple[str, ...]:
+    names = tuple(dict.fromkeys((*old, *new)))
+    return names if old and new and len(names) <= MAX_TABLES else ()
 
 
 def after_copy(holes: Holes, copy: Hole) -> Holes:

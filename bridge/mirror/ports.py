@@ -10,10 +10,11 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, fields
 from enum import Enum, auto
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from bridge.mirror.checkpoint import Checkpoint, Committed
 from bridge.mirror.holes import Hole
+from bridge.mirror.table_filter import TableFilter
 
 
 @dataclass(frozen=True, slots=True)
@@ -220,6 +221,9 @@ class Converter(Protocol):
         said of their names since then may be about other tables.
         """
 
+    def stables_of(self, hole: Hole, now: TableFilter) -> tuple[str, ...]:
+        """For `Hole.stables`, under the mapping's present filter."""
+
 
 @dataclass(frozen=True, slots=True)
 class TableRange:
@@ -363,6 +367,14 @@ class Heartbeat:
     time: float
     complete_until: float | None
     audited_until: float | None
+    incomplete: tuple[str, ...] = ()
+    """The supertables and normal tables that `complete_until` does not hold for."""
+
+
+class EndOffset(NamedTuple):
+    topic: str
+    partition: int
+    offset: int
 
 
 class Converters(Protocol):
@@ -373,7 +385,7 @@ class Converters(Protocol):
     def repairer(self, vgroup: int, has_journal: bool) -> Repairer: ...
 
     def heartbeat(self, beat: Heartbeat) -> Output:
-        """Its record. Called only if the policy has an interval for it."""
+        """Its record. Called only if the policy has an interval for it, and once its rows are committed."""
 
 
 class PrivateSource(Source, Protocol):

@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
-from bridge.errors import StopError
+from bridge.errors import RetryError, StopError
 from bridge.mirror.audit import AuditStatus
 from bridge.mirror.checkpoint import ALL_TABLES, Checkpoint
-from bridge.mirror.holes import Hole, Holes, after_copy, of_cause, with_hole
+from bridge.mirror.heartbeat import incomplete_stables
+from bridge.mirror.holes import MAX_TABLES, Hole, Holes, after_copy, of_cause, with_hole
 from bridge.mirror.policy import Policy
 from bridge.mirror.ports import Chunk, Converters, Heartbeat, Message, Output, Topic
 from bridge.mirror.queue import (
@@ -95,9 +97,12 @@ class PendingTransaction:
     def has_hole(self, hole: Hole) -> bool:
         return any(each.without_progress == hole for each in self.holes)
 
-    def has_changed_holes(self, committed: Holes) -> bool:
-        is_new = any(hole.journal_from is None for hole in self.holes)
-        return is_new or bool(self.output.holes) or self.holes != committed
+    def has_news(self, committed: Holes) -> bool:
+        """Whether it has records, or other holes than these of the last checkpoint."""
+        output = self.output
+        if output.batches or output.unread_drops or self.look_ups or output.holes:
+            return True
+        return self.holes != committed or any(hole.journal_from is None for hole in self.holes)
 
     def add_chunk(self, chunk: Chunk, hole: Hole | None) -> None:
         """Adds a repair's chunk. `hole` is the one that it belongs to, without its progress."""
@@ -117,7 +122,8 @@ class PendingTransaction:
 
     def next_holes(self, sequence: int, journal_end: Callable[[], int]) -> Holes:
         """The holes of the checkpoint that commits it."""
-        holes, new = self.holes, [replace(hole, sequence=sequence) for hole in self.output.holes]
+        holes = tuple(self._with_stables(hole) if hole.journal_from is None else hole for hole in self.holes)
+        new = [replace(self._with_stables(hole), sequence=sequence) for hole in self.output.holes]
         if any(hole.journal_from is None for hole in (*holes, *new)):
             end = journal_end()
             holes = tuple(_from_journal(hole, end) for hole in holes)
@@ -126,11 +132,13 @@ class PendingTransaction:
             holes = with_hole(holes, hole)
         return holes
 
-    def add_heartbeat(self, time: float, complete_until: float | None, audit: AuditStatus) -> None:
-        """Adds a heartbeat, which claims no completeness while a hole is open."""
-        if self.holes or self.output.holes:
-            complete_until = None
-        beat = Heartbeat(self._vgroup, self.offset, time, complete_until, audit.audited_until)
+    def add_heartbeat(self, time: float, until: float | None, committed: Holes, audit: AuditStatus) -> None:
+        """Adds a heartbeat. It vouches for a supertable only once the end of its holes is committed."""
+        holes = committed + self.holes + of_cause(tuple(self.output.holes), "audit", "unverified")
+        incomplete = incomplete_stables(holes)
+        if incomplete is None or (incomplete and self._topic.kind != "database"):
+            until, incomplete = None, ()
+        beat = Heartbeat(self._vgroup, self.offset, time, until, audit.audited_until, incomplete)
         self._extend(self._converters.heartbeat(beat))
 
     def warn_of_drops(self) -> None:
@@ -146,6 +154,14 @@ class PendingTransaction:
     def committed(self, checkpoint: Checkpoint) -> None:
         self.output, self._parts, self._overhead = Output(), [], 0
         self.holes = checkpoint.holes
+
+    def _with_stables(self, hole: Hole) -> Hole:
+        """Only heartbeats need them, and without them a heartbeat just claims less."""
+        if self._policy.heartbeat_s and self._topic.kind == "database" and not hole.stables:
+            with suppress(RetryError):
+                stables = self._converter.stables_of(hole, self._policy.table_filter)
+                return replace(hole, stables=stables if len(stables) <= MAX_TABLES else ())
+        return hole
 
     def _extend(self, part: Output) -> None:
         if self.look_ups or part != Output():

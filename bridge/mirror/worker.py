@@ -250,7 +250,7 @@ class Worker(Loop):
             for request in state.mailbox.take(pending.offset, pending.cut):
                 pending.change_holes(request.closes, request.opens)
         if heartbeats := state.heartbeats:
-            heartbeats.follow(pending.offset, pending.cut)
+            heartbeats.follow(pending.offset, pending.cut, pending.has_news(state.last.holes))
         item, uncommitted = queue.first(), self._uncommitted(state)
         more_is_ready = item is not None and not self.backoff.error
         is_due = state.failure or self._commit_policy.should_commit(now, uncommitted, more_is_ready)
@@ -267,7 +267,8 @@ class Worker(Loop):
             elif is_due:
                 return self._policy.poll_s
             elif heartbeats and heartbeats.is_due:
-                pending.add_heartbeat(self._ports.clock.time(), heartbeats.complete_until, self.audit_status)
+                until, unix_time = heartbeats.complete_until, self._ports.clock.time()
+                pending.add_heartbeat(unix_time, until, state.last.holes, self.audit_status)
                 heartbeats.sent()
             elif state.repairs.can_finish(pending):
                 state.repairs.finish(pending)
@@ -302,8 +303,7 @@ class Worker(Loop):
         pending, last, output = state.pending, state.last, state.pending.output
         if state.mailbox and state.mailbox.has_taken:
             return Uncommitted(pending.size, has_request=True)
-        has_records = bool(output.batches or output.unread_drops or pending.look_ups)
-        has_news = has_records or pending.has_changed_holes(last.holes)
+        has_news = pending.has_news(last.holes)
         has_moved = (pending.offset, pending.cut) != (last.offset, last.cut) or bool(output.journal)
         if self.stored and self.stored.checkpoint.table_filter != last.table_filter:
             has_moved = True

@@ -31,13 +31,14 @@ def holes_of(
     # No statement can name a table whose name is not text, so its rows cannot be read again.
     readable = [entry for entry in entries if entry.table.decode(errors="replace").encode() == entry.table]
     others = [entry for entry in entries if entry.table.decode(errors="replace").encode() != entry.table]
-    holes = [_hole("bad_row", readable), _hole("bad_name", others)]
+    stables = tuple(sorted({tables[bad.block].family.name for bad in bad_rows}))
+    holes = [_hole("bad_row", readable, stables), _hole("bad_name", others, stables)]
     return Output(journal=marks.chunks(), holes=[hole for hole in holes if hole])
 
 
-def _hole(cause: Cause, entries: list[Entry]) -> Hole | None:
+def _hole(cause: Cause, entries: list[Entry], stables: tuple[str, ...]) -> Hole | None:
     if not entries:
         return None
     tables = tuple(sorted({entry.table.decode(errors="replace") for entry in entries}))
     times = [entry.time for entry in entries]
-    return Hole(cause, tables, min(times), max(times) + 1, lacking=len(entries))
+    return Hole(cause, tables, min(times), max(times) + 1, lacking=len(entries), stables=stables)

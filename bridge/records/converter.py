@@ -6,13 +6,16 @@ from dataclasses import dataclass, field
 
 from bridge.blocks.scan import Scan, scan_payload
 from bridge.errors import RetryError
+from bridge.mirror.holes import Hole
 from bridge.mirror.ports import Message, Output
+from bridge.mirror.table_filter import TableFilter
 from bridge.records.conversion import Conversion
 from bridge.records.directory import Directory
 from bridge.records.emitter import Emitter
 from bridge.records.encode import Table
 from bridge.records.fill import Filler
 from bridge.records.following import Follower
+from bridge.records.hole_stables import stables_of
 from bridge.records.membership import Membership
 from bridge.records.rejected import RejectedInserts
 from bridge.records.tables import Tables
@@ -112,6 +115,9 @@ class RowConverter:
 
     def mirrored(self, tables: Collection[str], dropped_after: float = math.inf) -> list[str]:
         return self._membership.possibly_mirrored(tables, dropped_after)
+
+    def stables_of(self, hole: Hole, now: TableFilter) -> tuple[str, ...]:
+        return stables_of(hole, self._directory, now)
 
     def _source(self, start: int, end: int) -> str:
         return f"{self._shared.site}/{self._shared.topic.name}/{self._vgroup}/{start}-{end}"

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Set
+from collections.abc import Collection, Mapping, Set
 from enum import Enum, auto
 
 from bridge.records.conversion import Conversion
@@ -93,6 +93,11 @@ class Directory:
         """The vgroup's tables under this supertable, or as many as there is room for."""
         self.list_tables()
         return [table for table, parent in self._stables.items() if parent == stable]
+
+    def all_tables(self) -> Mapping[str, str | None] | None:
+        """Each table's supertable. None if there is no room for them all."""
+        self.list_tables()
+        return self._stables if self._listing is _Listing.TAKEN else None
 
     def inserted(self, table: str, stable: str | None) -> None:
         """An insert made this table. TMQ reports that only if it did."""

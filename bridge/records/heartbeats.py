@@ -1,16 +1,38 @@
 """Turns a heartbeat into a record of the mapping's `heartbeat_topic`."""
 
 import io
+import logging
+from collections.abc import Callable
 from typing import Any
 
 import fastavro
 
-from bridge.mirror.ports import Batch, Heartbeat, Output
+from bridge.errors import BridgeError
+from bridge.mirror.ports import Batch, EndOffset, Heartbeat, Output
 from bridge.output.schemas import Schema
 from bridge.records.conversion import Conversion
 from bridge.records.objects import json_text
 
+log = logging.getLogger(__name__)
+
+# The key, and Kafka's framing of a record and its batch.
+_OVERHEAD_BYTES = 400
 _TIME = {"type": "long", "logicalType": "timestamp-millis"}
+_END_OFFSET = {
+    "type": "record",
+    "name": "EndOffset",
+    "fields": [
+        {"name": "topic", "type": "string"},
+        {"name": "partition", "type": "int"},
+        {"name": "offset", "type": "long", "doc": "The rows lie before it."},
+    ],
+}
+
+
+def _optional(name: str, type_: Any, doc: str) -> dict[str, Any]:
+    return {"name": name, "type": ["null", type_], "default": None, "doc": doc}
+
+
 _SCHEMA: Schema = {
     "type": "record",
     "name": "Heartbeat",
@@ -23,45 +45,88 @@ _SCHEMA: Schema = {
         {"name": "vgroups", "type": "int", "doc": "How many the database has."},
         {"name": "offset", "type": "long", "doc": "The next WAL version to read."},
         {"name": "time", "type": _TIME},
+        _optional("complete_until", _TIME, "TMQ's rows that were written before this time are committed."),
+        _optional(
+            "audited_until",
+            _TIME,
+            "Recent rows with timestamps up to this one were compared with the stored rows.",
+        ),
+        _optional(
+            "end_offsets",
+            {"type": "array", "items": _END_OFFSET},
+            "A consumer that has read this far has those rows. Null if they are not known.",
+        ),
         {
-            "name": "complete_until",
-            "type": ["null", _TIME],
-            "default": None,
-            "doc": "TMQ's rows that were written before this time are committed.",
+            "name": "incomplete",
+            "type": {"type": "array", "items": "string"},
+            "default": [],
+            "doc": "The supertables and normal tables for whose sake complete_until is null.",
         },
-        {
-            "name": "audited_until",
-            "type": ["null", _TIME],
-            "default": None,
-            "doc": "Recent rows with timestamps up to this one were compared with the stored rows.",
-        },
+        _optional("others_complete_until", _TIME, "As complete_until, for those that are not incomplete."),
     ],
 }
 _PARSED = fastavro.parse_schema(_SCHEMA)
 
 
-def heartbeat_record(shared: Conversion, topic: str, beat: Heartbeat) -> Output:
-    shared.destinations.for_notes(topic)
-    fields: dict[str, Any] = {
-        "site": shared.site,
-        "mapping": shared.mapping.name,
-        "database": shared.topic.database,
-        "vgroup": beat.vgroup,
-        "vgroups": len(shared.topic.vgroups),
-        "offset": beat.offset,
-        "time": _milliseconds(beat.time),
-        "complete_until": _milliseconds(beat.complete_until),
-        "audited_until": _milliseconds(beat.audited_until),
-    }
-    if shared.mapping.format == "avro":
+class HeartbeatRecords:
+    """A mapping's worker threads share it. `end_offsets` answers for a vgroup, on its worker's thread."""
+
+    def __init__(self, shared: Conversion, end_offsets: Callable[[int], list[EndOffset]]) -> None:
+        self._shared = shared
+        self._topic = shared.mapping.heartbeat_topic or ""
+        self._end_offsets = end_offsets
+        self._warned: set[int] = set()
+        """The vgroups whose last heartbeat had to go without its offsets."""
+
+    def of(self, beat: Heartbeat) -> Output:
+        """Without its offsets if need be, since a heartbeat must not hold up the rows."""
+        shared = self._shared
+        room = shared.destinations.for_notes(self._topic).max_bytes - _OVERHEAD_BYTES
+        try:
+            ends = self._end_offsets(beat.vgroup)
+        except BridgeError as error:
+            value = self._without_offsets(beat, str(error))
+        else:
+            if len(value := self._value(beat, ends)) <= room:
+                self._warned.discard(beat.vgroup)
+            else:
+                value = self._without_offsets(
+                    beat,
+                    f"Those of {len(ends):,} partitions take {len(value):,} bytes. Raise max.message.bytes "
+                    f"of the topic {self._topic}, and `message.max.bytes` in `kafka.properties`",
+                )
+        key = f"{shared.site}/{shared.mapping.name}/{beat.vgroup}".encode()
+        return Output([Batch([(self._topic, key, value, 0)], [])], size=len(value))
+
+    def _without_offsets(self, beat: Heartbeat, reason: str) -> bytes:
+        if beat.vgroup not in self._warned:
+            self._warned.add(beat.vgroup)
+            name = self._shared.mapping.name
+            log.warning("The heartbeats of %s/%d have no end_offsets. %s", name, beat.vgroup, reason)
+        return self._value(beat, None)
+
+    def _value(self, beat: Heartbeat, ends: list[EndOffset] | None) -> bytes:
+        shared = self._shared
+        fields: dict[str, Any] = {
+            "site": shared.site,
+            "mapping": shared.mapping.name,
+            "database": shared.topic.database,
+            "vgroup": beat.vgroup,
+            "vgroups": len(shared.topic.vgroups),
+            "offset": beat.offset,
+            "time": _milliseconds(beat.time),
+            "complete_until": None if beat.incomplete else _milliseconds(beat.complete_until),
+            "audited_until": _milliseconds(beat.audited_until),
+            "end_offsets": None if ends is None else [end._asdict() for end in ends],
+            "incomplete": list(beat.incomplete),
+            "others_complete_until": _milliseconds(beat.complete_until),
+        }
+        if shared.mapping.format != "avro":
+            return json_text(fields)
         out = io.BytesIO()
-        out.write(shared.publisher.fixed(topic, "tmq.Heartbeat", _SCHEMA))
+        out.write(shared.publisher.fixed(self._topic, "tmq.Heartbeat", _SCHEMA))
         fastavro.schemaless_writer(out, _PARSED, fields)
-        value = out.getvalue()
-    else:
-        value = json_text(fields)
-    key = f"{shared.site}/{shared.mapping.name}/{beat.vgroup}".encode()
-    return Output([Batch([(topic, key, value, 0)], [])], size=len(value))
+        return out.getvalue()
 
 
 def _milliseconds(unix_time: float | None) -> int | None:

@@ -7,7 +7,7 @@ from itertools import accumulate, groupby, pairwise
 from typing import Literal, NamedTuple, Self, get_args
 
 from bridge.errors import StopError
-from bridge.mirror.holes import Hole
+from bridge.mirror.holes import MAX_TABLES, Hole
 from bridge.repair.cursor import UNREADABLE, Cursor
 
 # Every commit writes the cursor to Kafka and Redis, and every status holds it.
@@ -45,9 +45,11 @@ class TableRows:
 
 def hole_of(rows: Sequence[NamedRow], rows_per_s: float | None) -> Hole:
     times, cursor = [row.time for row in rows], dumps(_by_table(rows))
-    return Hole(
+    stables = {row.stable or row.table for row in rows}
+    hole = Hole(
         "verify", (), min(times), max(times) + 1, lacking=len(rows), rows_per_s=rows_per_s, cursor=cursor
     )
+    return replace(hole, stables=tuple(sorted(stables))) if len(stables) <= MAX_TABLES else hole
 
 
 def fitting(rows: Sequence[NamedRow]) -> int:

@@ -25,7 +25,7 @@ from bridge.offsets.store import RedisOffsets
 from bridge.output.schemas import SchemaStore
 from bridge.records.conversion import Conversion
 from bridge.records.converter import RowConverter
-from bridge.records.heartbeats import heartbeat_record
+from bridge.records.heartbeats import HeartbeatRecords
 from bridge.records.names import shares_topics
 from bridge.records.publisher import Publisher
 from bridge.repair.chunked import Means
@@ -163,6 +163,7 @@ class _Converters:
             keeps_journal=mapping.audit.mode != "off",
             lineages=wiring.lineages(topic),
         )
+        self._heartbeats = HeartbeatRecords(self.shared, wiring.log.end_offsets)
         for warning in survey_columns(self.shared, wiring.catalog):
             log.warning("%s: %s", mapping.name, warning)
 
@@ -176,4 +177,4 @@ class _Converters:
         return SqlRepairer(Means(self.shared, vgroup, self._open_catalog, open_journal, time))
 
     def heartbeat(self, beat: Heartbeat) -> Output:
-        return heartbeat_record(self.shared, self.shared.mapping.heartbeat_topic or "", beat)
+        return self._heartbeats.of(beat)

@@ -1,3 +1,4 @@
+import math
 import threading
 from types import SimpleNamespace
 
@@ -5,25 +6,29 @@ from bridge.mirror.heartbeat import HeartbeatTimer
 from bridge.mirror.queue import VgroupQueue
 
 
-def test_it_is_complete_only_once_the_wal_of_that_moment_is_converted():
+def test_it_is_complete_only_once_the_wal_of_that_moment_is_committed():
     now = 0
     queue = VgroupQueue(2, 1, threading.Event(), timeline=None)
     timer = HeartbeatTimer(queue, 10, SimpleNamespace(monotonic=lambda: now, time=lambda: 1000 + now))
     queue.looked_up()
-    timer.follow(5, None)
+    timer.follow(5, None, False)
 
     # This answers a question from before the timer's own.
     queue.confirm_look_ups(1, 5)
-    timer.follow(5, None)
+    timer.follow(5, None, False)
     assert timer.complete_until is None
 
     now = 3
     queue.confirm_look_ups(2, 9)
     for behind in ((8, None), (9, "cut")):
-        timer.follow(*behind)
+        timer.follow(*behind, False)
         assert timer.complete_until is None
 
-    timer.follow(9, None)
+    # The rows are converted, but their offsets are not known before their commit.
+    timer.follow(9, None, True)
+    assert (timer.complete_until, timer.is_due, timer.wait_s) == (None, False, math.inf)
+
+    timer.follow(9, None, False)
     assert (timer.complete_until, timer.is_due) == (1000, True)
     timer.sent()
     assert (timer.is_due, queue.look_ups) == (False, 2)

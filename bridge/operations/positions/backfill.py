@@ -9,7 +9,7 @@ from functools import partial
 from bridge.errors import RetryError, StopError
 from bridge.mirror.acquire import Lease
 from bridge.mirror.checkpoint import Checkpoint, Committed
-from bridge.mirror.holes import COPIED, Cause, Hole, Holes, after_copy, of_cause
+from bridge.mirror.holes import COPIED, MAX_TABLES, Cause, Hole, Holes, after_copy, of_cause
 from bridge.mirror.wording import holes_advice
 from bridge.offsets.replicas import ReplicaStatuses
 from bridge.operations.coverage import virtual_note
@@ -55,9 +55,13 @@ def measure(editor: CheckpointEditor, wanted: Hole) -> Extent:
     )
 
 
-def request(editor: CheckpointEditor, wanted: Hole, rate: float | None) -> dict[int, Committed]:
+def request(
+    editor: CheckpointEditor, wanted: Hole, extent: Extent, rate: float | None
+) -> dict[int, Committed]:
     """Follows `measure`. `rate` is for all vgroups together."""
     vgroups = editor.topic.vgroups
+    if (wanted.tables or wanted.tags) and len(extent.stables) <= MAX_TABLES:
+        wanted = replace(wanted, stables=extent.stables)
     wanted = replace(wanted, rows_per_s=rate / len(vgroups) if rate else editor.mapping.history_rows_per_s)
     if not (wanted.tables or wanted.tags) and wanted.from_time is None and wanted.to_time is None:
         editor.deletions.forget(editor.deleted_topics())

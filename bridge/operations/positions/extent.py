@@ -22,6 +22,8 @@ class Extent:
     tables: int
     rows: int | None
     """None if TDengine could not count them in time."""
+    stables: tuple[str, ...]
+    """The supertables of those tables, and the normal ones."""
 
     def __str__(self) -> str:
         tables = "1 table" if self.tables == 1 else f"{self.tables:,} tables"
@@ -38,14 +40,15 @@ def history_note(catalog: Catalog, mapping: MappingSettings, topic: Topic) -> st
 def extent_of(catalog: Catalog, mapping: MappingSettings, topic: Topic, wanted: Hole) -> Extent:
     groups = list(_groups(catalog, mapping, topic, wanted))
     total, rows, deadline = sum(len(tables) for _, tables in groups), 0, monotonic() + _COUNTING_S
+    stables = tuple(sorted({stable or tables[0] for stable, tables in groups}))
     for stable, tables in groups:
         if monotonic() > deadline:
-            return Extent(total, None)
+            return Extent(total, None, stables)
         try:
             rows += _count(catalog, topic, stable, tables, wanted)
         except RetryError:
-            return Extent(total, None)
-    return Extent(total, rows)
+            return Extent(total, None, stables)
+    return Extent(total, rows, stables)
 
 
 def count_tables(catalog: Catalog, mapping: MappingSettings, topic: Topic) -> int:

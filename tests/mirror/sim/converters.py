@@ -50,6 +50,9 @@ class PlainConverter:
     def mirrored(self, tables, dropped_after=None):
         return list(tables)
 
+    def stables_of(self, hole, now):
+        return ()
+
     def gap(self, start, end):
         record = GAPS, None, json.dumps({"start": start, "end": end}).encode(), 0
         return Output([Batch([record], [])], gaps=1)

@@ -1,0 +1,1 @@
+"""Consumers that the docs explain, and that the tests run."""
