@@ -12,7 +12,7 @@ from bridge.cli.common import DEFAULT_CONFIG, ConfigPath, MappingName, parse_tim
 from bridge.cli.opening import open_editor
 from bridge.cli.output import console, say
 from bridge.config.base import ConfigError
-from bridge.mirror.holes import Hole
+from bridge.mirror.holes import Cause, Hole
 
 if TYPE_CHECKING:
     from bridge.operations.positions.backfill import Progress
@@ -46,11 +46,22 @@ def backfill(
         int | None,
         typer.Option("--rate", min=1, help="Most rows a second, for all vgroups together.", metavar="N"),
     ] = None,
-    cancel: Annotated[bool, typer.Option("--cancel", help="End the copy that is under way.")] = False,
+    to_topic: Annotated[
+        str | None,
+        typer.Option(
+            "--to-topic",
+            help="Send the rows here, and none to the mapping's topics. A template, as `kafka_topic` is.",
+            metavar="TOPIC",
+        ),
+    ] = None,
+    cancel: Annotated[
+        bool, typer.Option("--cancel", help="End the copies that are under way, or just that of --to-topic.")
+    ] = False,
     no_wait: Annotated[bool, typer.Option("--no-wait", help="Return once the request is stored.")] = False,
 ) -> None:
     """Have the running bridge copy stored rows to Kafka, beside the live stream."""
     from bridge.operations.positions import backfill as copies
+    from bridge.operations.positions import export
 
     if cancel and (since or until or tables or tags or rate):
         raise ConfigError(
@@ -65,12 +76,23 @@ def backfill(
     editor = open_editor(config, mapping)
     mapping = editor.name
     if cancel:
-        say(f"The copy of {mapping} is cancelled." if copies.cancel(editor) else f"{mapping} is not copying.")
+        ended = copies.cancel(editor) if to_topic is None else copies.cancel_export(editor, to_topic)
+        where = "" if to_topic is None else f" to {to_topic}"
+        say(f"The copy of {mapping}{where} is cancelled." if ended else f"{mapping} is not copying{where}.")
         return
-    wanted = Hole("backfill", tuple(tables or ()), *_times(since, until, editor.topic.precision), tag_values)
+    cause: Cause = "backfill" if to_topic is None else "export"
+    times = _times(since, until, editor.topic.precision)
+    wanted = Hole(cause, tuple(tables or ()), *times, tag_values, to_topic=to_topic)
     extent = copies.measure(editor, wanted)
+    if to_topic is not None:
+        export.prepare(editor, to_topic, extent)
+    letters_before = {} if to_topic is None else export.dead_letter_ends(editor)
     say(f"To copy: {extent}.")
-    say("Those that Kafka already has will come again.")
+    say(
+        "Those that Kafka already has will come again."
+        if to_topic is None
+        else f"They go only to {to_topic}."
+    )
     requested = copies.request(editor, wanted, extent, rate)
     say(f"The copy is requested. It needs a running bridge, and `tmq-bridge status {mapping}` shows it.")
     for note in copies.omissions(editor, requested):
@@ -78,11 +100,14 @@ def backfill(
     if no_wait:
         return
     try:
-        _show(copies.follow(editor, requested, "backfill"))
+        _show(copies.follow(editor, requested, cause))
     except KeyboardInterrupt:
-        say(f"The copy goes on. To end it: tmq-bridge backfill {mapping} --cancel", stderr=True)
+        say(f"The copy goes on. To end it: {copies.cancel_command(mapping, to_topic)}", stderr=True)
         raise
-    copies.check_whole(editor, requested)
+    if to_topic is None:
+        copies.check_whole(editor, requested)
+    else:
+        export.check_whole(editor, letters_before)
     say("The copy is complete.")
 
 

@@ -33,6 +33,7 @@ def holes(
 ) -> None:
     """Show which stored rows Kafka may lack, and why. Exits 1 while it may lack any."""
     from bridge.kafka.deletions import deletion_advice
+    from bridge.mirror.holes import own_holes
     from bridge.mirror.status import shown
     from bridge.mirror.wording import hole_advice
     from bridge.operations.positions import holes as operations
@@ -62,4 +63,5 @@ def holes(
             say(deletion_advice(editor.name, topic))
         if not (found or deleted):
             say(f"{editor.name} has no open hole.")
-    raise typer.Exit(1 if (found or deleted) and accept is None else 0)
+    may_lack = any(own_holes(each.checkpoint.holes) for each in stored.values())
+    raise typer.Exit(1 if (may_lack or deleted) and accept is None else 0)

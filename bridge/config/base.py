@@ -41,8 +41,12 @@ def _readable(path: Path) -> Path:
     return path
 
 
+def is_kafka_topic(name: str) -> bool:
+    return bool(re.fullmatch(r"[A-Za-z0-9._-]{1,249}", name)) and name not in (".", "..")
+
+
 def _legal_topic(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", name) or name in (".", ".."):
+    if not is_kafka_topic(name):
         raise ValueError("a Kafka topic's name has 1 to 249 letters, digits, '.', '_' or '-'")
     return name
 

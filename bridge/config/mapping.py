@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, ByteSize, Field, field_validator, model_validator
 
-from bridge.config.base import KafkaTopic, Lowered, OneOrMany, Section, Text
+from bridge.config.base import KafkaTopic, Lowered, OneOrMany, Section, Text, is_kafka_topic
 
 MAPPING_NAME = re.compile(r"[A-Za-z0-9_-]{1,100}")
 
@@ -16,6 +16,8 @@ _PLACEHOLDER = re.compile(r"\{(topic|stable|table|name|database)\}")
 _UNITS = ("ms", "us", "ns")
 _AVRO_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 DISTANT_COMMIT_BYTES = 32 << 20
+NOTE_TOPICS = ("meta_topic", "heartbeat_topic", "dead_letter_topic")
+_MAX_HEADER_BYTES = 4096
 
 
 def _name_for(source: str) -> str:
@@ -24,6 +26,13 @@ def _name_for(source: str) -> str:
         return source
     words = "_".join(re.findall(r"[A-Za-z0-9]+", source))[:64] or "mapping"
     return f"{words}_{hashlib.sha256(source.encode(errors='replace')).hexdigest()[:8]}"
+
+
+def check_rows_template(template: str) -> None:
+    if not is_kafka_topic(_PLACEHOLDER.sub("x", template)) or not template.strip("."):
+        raise ValueError(
+            "use letters, digits, '.', '_', '-', {topic}, {stable}, {table}, {database} and {name}"
+        )
 
 
 class Patterns(Section):
@@ -180,6 +189,9 @@ class MappingSettings(Section):
         "produce", description="The Kafka record's own timestamp."
     )
     source_header: bool = Field(True, description="Add the `tmq.source` header.")
+    headers: dict[Text, str] = Field(
+        {}, description="Constant headers for each row, event, heartbeat and dead letter."
+    )
     record_name: Text | None = Field(
         None, description="Full name of the Avro record; may hold `{stable}`. Default `tdengine.{stable}`."
     )
@@ -195,11 +207,18 @@ class MappingSettings(Section):
     topic: TopicSettings = Field(
         TopicSettings(), description="For the Kafka topics that the mapping creates."
     )
-    meta_topic: KafkaTopic | None = Field(
-        None, description="Kafka topic for the events of a `database`, or of a `WITH META` topic."
+    meta_topic: Text | None = Field(
+        None,
+        description="Kafka topic for the events of a `database`, or of a `WITH META` topic. "
+        "May hold `{name}` and `{topic}`.",
     )
-    heartbeat_topic: KafkaTopic | None = Field(
-        None, description="Kafka topic for records that tell up to when each vgroup's mirror is complete."
+    meta_key: Text = Field(
+        "{table}", description="An event's key, with `{table}`, `{database}` and `{name}`."
+    )
+    heartbeat_topic: Text | None = Field(
+        None,
+        description="Kafka topic for records that tell up to when each vgroup's mirror is complete. "
+        "May hold `{name}` and `{topic}`.",
     )
     heartbeat_interval_s: float = Field(10, ge=1, le=3600, description="Between a vgroup's heartbeats.")
     on_partial: Annotated[Literal["keep", "fill"], Lowered] = Field(
@@ -222,8 +241,10 @@ class MappingSettings(Section):
     history_rows_per_s: int | None = Field(
         None, ge=1, description="Most rows a second that one vgroup copies from storage."
     )
-    dead_letter_topic: KafkaTopic | None = Field(
-        None, description="For bad rows and skipped gaps. Default `tmq-bridge.<name>.dead-letters`."
+    dead_letter_topic: Text | None = Field(
+        None,
+        description="For bad rows and skipped gaps. May hold `{name}` and `{topic}`. "
+        "Default `tmq-bridge.{name}.dead-letters`.",
     )
     audit: AuditSettings = Field(
         AuditSettings(), description="Compares the mirror with the stored rows, and repairs it."
@@ -265,8 +286,6 @@ class MappingSettings(Section):
             raise ValueError("`timestamp_name` is the name of another field. Choose one such as `ts`")
         if self.truncate_timestamps and self.timestamp_unit is None:
             raise ValueError("`truncate_timestamps` needs a `timestamp_unit`. Set one, or remove it")
-        if self.heartbeat_topic and self.heartbeat_topic in (self.meta_topic, self.kafka_topic):
-            raise ValueError("`heartbeat_topic` also holds rows or events. Give it a topic of its own")
         return self
 
     @field_validator("database", mode="before")
@@ -290,13 +309,36 @@ class MappingSettings(Section):
     @field_validator("kafka_topic")
     @classmethod
     def _template(cls, template: str) -> str:
-        if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", _PLACEHOLDER.sub("x", template)) or not template.strip(
-            "."
-        ):
+        check_rows_template(template)
+        return template
+
+    @field_validator(*NOTE_TOPICS)
+    @classmethod
+    def _note_template(cls, template: str) -> str:
+        if not is_kafka_topic(re.sub(r"\{(name|topic)\}", "x", template)):
             raise ValueError(
-                "use letters, digits, '.', '_', '-', {topic}, {stable}, {table}, {database} and {name}"
+                "a Kafka topic's name has 1 to 249 letters, digits, '.', '_' or '-'. "
+                "It may hold {name} and {topic}"
             )
         return template
+
+    @field_validator("meta_key")
+    @classmethod
+    def _key_template(cls, template: str) -> str:
+        if re.search(r"[{}]", re.sub(r"\{(name|database|table)\}", "", template)):
+            raise ValueError("use braces only in {table}, {database} and {name}")
+        return template
+
+    @field_validator("headers")
+    @classmethod
+    def _own_headers(cls, headers: dict[str, str]) -> dict[str, str]:
+        if any(name.startswith("tmq.") for name in headers):
+            raise ValueError("names that begin with `tmq.` are the bridge's own. Choose another")
+        if any("\0" in name for name in headers):
+            raise ValueError("a header's name cannot hold a NUL. Remove it")
+        if len("".join([*headers, *headers.values()]).encode()) > _MAX_HEADER_BYTES:
+            raise ValueError(f"every record carries them, so keep them to {_MAX_HEADER_BYTES} bytes in all")
+        return headers
 
     @field_validator("record_name")
     @classmethod
@@ -338,6 +380,9 @@ class MappingSettings(Section):
     @property
     def has_table_topics(self) -> bool:
         return "{table}" in (self.kafka_topic or "")
+
+    def with_kafka_topic(self, template: str) -> Self:
+        return self.model_copy(update={"kafka_topic": template})
 
     def written_precision(self, stored: int) -> int:
         """Of the records' timestamps. 0 stands for milliseconds, 1 for microseconds and 2 for nanoseconds."""

@@ -3,15 +3,32 @@
 import re
 from typing import Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
-from bridge.config.journals import refuse_shared_journals
-from bridge.config.mapping import MappingSettings
+from bridge.config.base import is_kafka_topic
+from bridge.config.journals import refuse_shared_journals, topic_part
+from bridge.config.mapping import NOTE_TOPICS, MappingSettings
 from bridge.config.services import HttpSettings, KafkaSettings, LogSettings, RedisSettings, RegistrySettings
 from bridge.config.tdengine import TDengineSettings
 
 ENV_PREFIX = "TMQ_BRIDGE_"
+
+
+def _with_topics_named(mapping: MappingSettings, site: str) -> MappingSettings:
+    """Fills in the templates of its topics that hold no rows, so that all else sees plain names."""
+    source, named = topic_part(mapping.source), {}
+    for key in NOTE_TOPICS:
+        if template := getattr(mapping, key):
+            named[key] = template.format(name=site, topic=source)
+            if not is_kafka_topic(named[key]):
+                raise ValueError(f"`{key}` of {mapping.name} comes to over 249 characters. Shorten it")
+    rows = (mapping.kafka_topic or "").replace("{name}", site).replace("{topic}", source)
+    if named.get("heartbeat_topic") in (named.get("meta_topic", ""), rows):
+        raise ValueError(
+            f"`heartbeat_topic` of {mapping.name} also holds rows or events. Give it a topic of its own"
+        )
+    return mapping.model_copy(update=named)
 
 
 class Settings(BaseSettings):
@@ -65,6 +82,14 @@ class Settings(BaseSettings):
             if names.count(name) > 1:
                 raise ValueError(f"two mappings are named {name!r}. Remove one, or give each its own `name`")
         return mappings
+
+    @field_validator("mappings")
+    @classmethod
+    def _named_topics(
+        cls, mappings: tuple[MappingSettings, ...], info: ValidationInfo
+    ) -> tuple[MappingSettings, ...]:
+        site = info.data.get("name")
+        return tuple(_with_topics_named(mapping, site) for mapping in mappings) if site else mappings
 
     @model_validator(mode="after")
     def _own_journals(self) -> Self:

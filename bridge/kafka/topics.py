@@ -113,6 +113,9 @@ class DataTopics:
             self._log_max_age(topic, info)
         return limits
 
+    def for_unrecorded_rows(self, topic: str) -> Limits:
+        return self._limits(topic, self._info(topic, rows=True), self._wanted.allow_compaction)
+
     def for_notes(self, topic: str) -> Limits:
         return self._limits(topic, self._info(topic, rows=False), allow_compaction=False)
 
@@ -165,7 +168,7 @@ class DataTopics:
             self.forget()
             raise
         self._max_bytes[topic] = (limits := limits_of(info, self._settings)).max_bytes
-        return limits
+        return limits.beside(self._mapping.headers)
 
 
 def limits_of(info: TopicInfo, settings: Settings) -> Limits:

@@ -3,7 +3,7 @@
 import math
 
 from bridge.mirror.barrier import Barrier
-from bridge.mirror.holes import Holes
+from bridge.mirror.holes import Holes, own_holes
 from bridge.mirror.ports import Clock
 from bridge.mirror.queue import VgroupQueue
 
@@ -60,6 +60,7 @@ class HeartbeatTimer:
 
 def incomplete_stables(holes: Holes) -> tuple[str, ...] | None:
     """The supertables and normal tables that may lack rows, or None if any may."""
+    holes = own_holes(holes)
     if not all(hole.stables for hole in holes):
         return None
     return tuple(sorted({stable for hole in holes for stable in hole.stables}))

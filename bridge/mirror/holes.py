@@ -19,9 +19,10 @@ Cause = Literal[
     "tags",
     "audit",
     "unverified",
+    "export",
 ]
 
-REQUESTED: tuple[Cause, ...] = ("history", "backfill", "filter", "delete", "verify")
+REQUESTED: tuple[Cause, ...] = ("history", "backfill", "filter", "delete", "verify", "export")
 """Nothing has gone wrong while one of these is open: its rows are being sent because somebody asked."""
 COPIED: tuple[Cause, ...] = (*REQUESTED, "gap")
 """The repairer works through these from their first table to their last, and so closes them."""
@@ -42,7 +43,7 @@ class Hole:
 
     cause: Cause
     tables: tuple[str, ...] = ()
-    """Tables or supertables, and for a `backfill` also patterns. Empty for every table."""
+    """Tables or supertables, and for a `backfill` or an `export` also patterns. Empty for every table."""
     from_time: int | None = None
     """The first timestamp, in the database's precision."""
     to_time: int | None = None
@@ -71,11 +72,15 @@ class Hole:
     """It has none of the tables of this filter, which the mapping had before that."""
     stables: tuple[str, ...] = ()
     """The supertables and normal tables that its rows belong to. Empty if they may belong to any."""
+    to_topic: str | None = None
+    """For an `export`: the template of the topics that lack the rows. The mapping's own lack none."""
+    described: str = ""
+    """How far events have described its tables, in the repairer's own terms."""
 
     @property
     def without_progress(self) -> "Hole":
         """The part that stays the same while the hole is repaired, and so identifies it."""
-        return replace(self, cursor="", rows=0, share=0)
+        return replace(self, cursor="", described="", rows=0, share=0)
 
 
 Holes = tuple[Hole, ...]
@@ -83,6 +88,11 @@ Holes = tuple[Hole, ...]
 
 def of_cause(holes: Holes, *causes: Cause) -> Holes:
     return tuple(hole for hole in holes if hole.cause in causes)
+
+
+def own_holes(holes: Holes) -> Holes:
+    """Those of the mapping's own topics."""
+    return tuple(hole for hole in holes if hole.cause != "export")
 
 
 def with_hole(holes: Holes, new: Hole) -> Holes:

@@ -25,6 +25,8 @@ class Policy:
     heartbeat_s: float | None = None
     table_filter: TableFilter = field(default_factory=TableFilter)
     dead_letter_topic: str | None = None
+    headers: tuple[tuple[str, str], ...] = ()
+    """For every record that consumers read."""
 
     poll_s: float = 0.1
     quiet_poll_s: float = 0.25

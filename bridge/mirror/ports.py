@@ -171,6 +171,10 @@ class Output:
     holes: list[Hole] = field(default_factory=list)
     """The rows that Kafka may lack from this transaction on."""
 
+    def with_headers(self, headers: Sequence[tuple[str, str]]) -> list[Batch]:
+        """Its batches as they are sent, with the mapping's constant headers."""
+        return [Batch(b.records, [*b.headers, *headers]) for b in self.batches] if headers else self.batches
+
     def become(self, other: "Output") -> None:
         for part in fields(self):
             setattr(self, part.name, getattr(other, part.name))
@@ -277,6 +281,8 @@ class Chunk:
     rest: Hole | None
     """What is left of the hole. None once it is closed, and for a comparison."""
     is_last: bool
+    events: Callable[[int], Output] | None = None
+    """Those that follow its rows, given the position at which it joins the transaction. It cannot fail."""
 
 
 class Repair(Protocol):

@@ -173,8 +173,9 @@ class Repairs:
         return self._repairer.begin(work.comparison)
 
     def _raise_barrier(self, task: _Task) -> Barrier | None:
-        # With no journal, there is nothing to compare the rows with.
-        barrier = Barrier(self._queue) if self._mailbox else None
+        # With no journal, there is nothing to compare the rows with. An export's topics have none.
+        is_export = isinstance(task.subject, Hole) and task.subject.cause == "export"
+        barrier = Barrier(self._queue) if self._mailbox and not is_export else None
         if isinstance(task.subject, AuditRequest):
             task.subject.barrier = barrier
         return barrier

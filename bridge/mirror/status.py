@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from bridge.mirror.audit import AuditStatus
 from bridge.mirror.checkpoint import ALL_TABLES, Committed
-from bridge.mirror.holes import COPIED, Hole, Holes, of_cause
+from bridge.mirror.holes import COPIED, Hole, Holes, of_cause, own_holes
 from bridge.mirror.past_repairs import PastRepair
 from bridge.mirror.ports import Topic
 from bridge.mirror.troubles import State, Trouble
@@ -85,11 +85,11 @@ def headroom_s(retention_s: int, written_after: float | None, unix_time: float) 
 
 def shown(holes: Holes) -> Holes:
     """Leaves out the cursors and filters, which can be long and mean nothing to a reader."""
-    return tuple(replace(hole, cursor="", within=None, outside=None) for hole in holes)
+    return tuple(replace(hole, cursor="", described="", within=None, outside=None) for hole in holes)
 
 
 def first_copy(holes: Holes) -> Hole | None:
-    return next(iter(of_cause(holes, *COPIED)), None)
+    return next(iter(of_cause(own_holes(holes), *COPIED) or of_cause(holes, "export")), None)
 
 
 def incomplete_tables(holes: Holes) -> tuple[str, ...]:

@@ -107,13 +107,15 @@ class PendingTransaction:
     def add_chunk(self, chunk: Chunk, hole: Hole | None) -> None:
         """Adds a repair's chunk. `hole` is the one that it belongs to, without its progress."""
         self._extend(chunk.output)
+        if chunk.events:
+            self._extend(chunk.events(self.offset))
         if hole is None:
             return
         holes = (chunk.rest if each.without_progress == hole else each for each in self.holes)
         self.holes = tuple(filter(None, holes))
         if chunk.rest is None:
             self.holes = after_copy(self.holes, hole)
-            if hole.cause in ("history", "backfill", "gap"):
+            if hole.cause in ("history", "backfill", "gap", "export"):
                 log.info("%s/%s has copied its stored rows", self._policy.name, self._vgroup)
 
     def change_holes(self, closes: Holes, opens: Holes) -> None:

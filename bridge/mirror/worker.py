@@ -367,7 +367,7 @@ class Worker(Loop):
         self.commit_expected_by = began_at + patience_s
         try:
             with self._ports.observer.transaction(self.queue.vgroup, output, checkpoint.offset):
-                stored = sink.commit(output.batches + journal, checkpoint)
+                stored = sink.commit(output.with_headers(self._policy.headers) + journal, checkpoint)
         except RetryError as error:
             # The transaction may have been committed all the same. Only acquiring again can tell.
             raise ReacquireError(str(error)) from None

@@ -1,7 +1,10 @@
 """What conversion needs to know of Kafka's topics."""
 
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Protocol, Self
+
+_HEADER_FRAME = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -12,6 +15,11 @@ class Limits:
     max_age_ms: int = 2**62
     """A record with an older timestamp would be refused, or deleted before consumers can read it."""
     max_lead_ms: int = 2**62
+
+    def beside(self, headers: Mapping[str, str]) -> Self:
+        """What is left for a record that also gets these headers."""
+        taken = sum(_HEADER_FRAME + len(f"{name}{text}".encode()) for name, text in headers.items())
+        return replace(self, max_bytes=self.max_bytes - taken)
 
 
 class Destinations(Protocol):

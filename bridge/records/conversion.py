@@ -1,6 +1,7 @@
 """What a mapping's converters and copiers share."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 from bridge.blocks.columns import Description
 from bridge.columns.choice import InMemory, LineageStore
@@ -44,6 +45,15 @@ class Conversion:
         For a supertable topic, the bridge itself leaves out the tables that the topic does not have.
         """
         return self.topic.kind != "query"
+
+    def for_export(self, target: MappingSettings, destinations: Destinations, publisher: Publisher) -> Self:
+        """Gives the same records for other topics, which the journal knows nothing of."""
+        other = replace(
+            self, mapping=target, destinations=destinations, publisher=publisher, keeps_journal=False
+        )
+        # What `columns` leaves out must follow the same renames.
+        object.__setattr__(other, "chooser", self.chooser)
+        return other
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "chooser", Chooser(self.mapping, self.topic, self.catalog, self.lineages))

@@ -48,7 +48,7 @@ SCHEMA: Schema = {
         {
             "name": "kind",
             "type": "string",
-            "doc": "create, alter, set_tag, drop, delete, inexact_delete or surplus.",
+            "doc": "Such as create, alter, set_tag, drop or delete. Pass over one that you do not know.",
         },
         _optional("table", "string", "Null if its name is unknown."),
         _optional("table_type", "string", "super, child or normal."),
@@ -191,18 +191,13 @@ def surplus_details(times: list[int]) -> dict[str, Any]:
 
 def surplus_event(table: str, times: list[int]) -> Event:
     """The audit has found records with these timestamps, in ascending order, whose rows are not stored."""
-    bounds = {"from_time": times[0], "to_time": times[-1]}
-    return (
-        _EMPTY
-        | bounds
-        | {
-            "kind": "surplus",
-            "table": table,
-            "columns": [],
-            "tags": [],
-            "json": json.dumps(surplus_details(times)),
-        }
-    )
+    return new_event("surplus", table, surplus_details(times), from_time=times[0], to_time=times[-1])
+
+
+def new_event(kind: str, table: str | None, details: dict[str, Any], **fields: Any) -> Event:
+    """One that the bridge makes itself. `details` take the place of TMQ's description."""
+    event: Event = {"kind": kind, "table": table, "columns": [], "tags": []}
+    return _EMPTY | event | {"json": json.dumps(details, ensure_ascii=False)} | fields
 
 
 def _alter(entry: dict[str, Any]) -> Event:

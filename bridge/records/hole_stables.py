@@ -13,8 +13,8 @@ def stables_of(hole: Hole, directory: Directory, now: TableFilter) -> tuple[str,
         had, has = _Filter(hole.outside), _Filter(now)
         pairs = ((stable or table, table) for table, stable in listed.items())
         return tuple(sorted({pair[0] for pair in pairs if has.allows(*pair) and not had.allows(*pair)}))
-    # A backfill has patterns, which its command has looked up.
-    if hole.cause == "backfill" or not hole.tables:
+    # These have patterns, which their command has looked up.
+    if hole.cause in ("backfill", "export") or not hole.tables:
         return ()
     found = directory.possible_families(hole.tables, are_dropped=False).values()
     return tuple(sorted(set[str]().union(*found))) if all(found) else ()

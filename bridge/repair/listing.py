@@ -40,7 +40,7 @@ class Listing:
         self._catalog = catalog
         self._vgroup = vgroup
         # Only a person gives patterns. Any other hole has names, which the server can look for.
-        self._names = () if hole.cause == "backfill" else hole.tables
+        self._names = () if hole.cause in ("backfill", "export") else hole.tables
         patterns = () if self._names else hole.tables
         self._asked = Patterns.model_construct(include=patterns or ("*",), exclude=())
         self._after: Cursor | None = after

@@ -12,6 +12,7 @@ from bridge.config.mapping import DISTANT_COMMIT_BYTES, MappingSettings
 from bridge.config.settings import Settings
 from bridge.kafka.cluster import Cluster
 from bridge.kafka.deletions import Deletions
+from bridge.kafka.export_topics import ExportTopics
 from bridge.kafka.journal import JournalTopic
 from bridge.kafka.lineages import KafkaLineages
 from bridge.kafka.log import KafkaLog
@@ -89,6 +90,7 @@ class Wiring:
             heartbeat_s=mapping.heartbeat_interval_s if mapping.heartbeat_topic else None,
             table_filter=table_filter_of(mapping),
             dead_letter_topic=self.settings.dead_letter_topic(mapping),
+            headers=tuple(mapping.headers.items()),
         )
 
     def ports(self, observer: Observer) -> Ports:
@@ -126,8 +128,14 @@ class Wiring:
         """Whoever shares this group shares its vgroups, so the name says where the checkpoints are."""
         return f"{self.group}.{self.services.deployment}"
 
-    def schema_store(self, topic: Topic, read_only: bool = False) -> SchemaStore:
-        mapping, registry = self.mapping, self.settings.schema_registry
+    def export_topics(self, target: MappingSettings) -> ExportTopics:
+        return ExportTopics(self.topics, self.services.cluster, self.settings, target)
+
+    def schema_store(
+        self, topic: Topic, read_only: bool = False, target: MappingSettings | None = None
+    ) -> SchemaStore:
+        """`target` is the mapping with an export's topics."""
+        mapping, registry = target or self.mapping, self.settings.schema_registry
         # JSON has no use for a registry, but its field names must be agreed on too.
         if registry is None or mapping.format != "avro":
             return SchemasTopic(self.services.schemas, read_only)
@@ -151,6 +159,7 @@ class _Converters:
         if mapping.start == "history" or mapping.on_gap == "backfill":
             check_copyable(topic)
         self._open_catalog = partial(open_catalog, settings.tdengine)
+        self._wiring = wiring
         self._journal = wiring.journal
         self.shared = Conversion(
             site=settings.name,
@@ -174,7 +183,13 @@ class _Converters:
 
     def repairer(self, vgroup: int, has_journal: bool) -> Repairer:
         open_journal = partial(self._journal.open_alone, vgroup) if has_journal else None
-        return SqlRepairer(Means(self.shared, vgroup, self._open_catalog, open_journal, time))
+        return SqlRepairer(Means(self.shared, vgroup, self._open_catalog, open_journal, time), self._to_topic)
+
+    def _to_topic(self, template: str) -> Conversion:
+        shared, wiring = self.shared, self._wiring
+        target = shared.mapping.with_kafka_topic(template)
+        publisher = Publisher(wiring.schema_store(shared.topic, target=target))
+        return shared.for_export(target, wiring.export_topics(target), publisher)
 
     def heartbeat(self, beat: Heartbeat) -> Output:
         return self._heartbeats.of(beat)

@@ -4,7 +4,7 @@ import json
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from bridge.blocks.cells import rows_of
 from bridge.blocks.columns import Column, Description, Type
@@ -34,6 +34,38 @@ _LISTED_A_PLAN = 5
 _MANY_PLANS = 200
 _MAX_LISTED = 50_000
 _MAX_UIDS = 20_000
+
+
+class Declaration(NamedTuple):
+    """One line of DESCRIBE."""
+
+    column: Column
+    type_name: str
+    length: int
+    note: str
+    is_lossy: bool
+
+    @property
+    def name(self) -> str:
+        return self.column.name
+
+    @property
+    def is_tag(self) -> bool:
+        return self.note == "TAG"
+
+    @property
+    def is_key(self) -> bool:
+        return self.note in ("COMPOSITE KEY", "PRIMARY KEY")
+
+
+def description_of(declared: list[Declaration]) -> Description:
+    return Description(
+        columns=tuple(each.column for each in declared if not each.is_tag),
+        tags=tuple(each.column for each in declared if each.is_tag),
+        composite_key=any(each.is_key for each in declared),
+        row_bytes=sum(_CELL_BYTES + _width(each.column.type, each.length) for each in declared),
+        lossy=frozenset(each.name for each in declared if each.is_lossy),
+    )
 
 
 class Catalog:
@@ -146,17 +178,19 @@ class Catalog:
             ) from None
 
     def describe(self, database: str, table: str) -> Description | None:
+        declared = self.declarations(database, table)
+        return description_of(declared) if declared else None
+
+    def declarations(self, database: str, table: str) -> list[Declaration]:
+        """Empty if there is no such table."""
         try:
             rows = self.rows(f"DESCRIBE {identifier(database, table)}")
         except MissingError:
-            return None
-        return Description(
-            columns=tuple(Column.parse(row[0], row[1]) for row in rows if row[3] != "TAG"),
-            tags=tuple(Column.parse(row[0], row[1]) for row in rows if row[3] == "TAG"),
-            composite_key=any(row[3] in ("COMPOSITE KEY", "PRIMARY KEY") for row in rows),
-            row_bytes=sum(_CELL_BYTES + _width(Column.parse(row[0], row[1]).type, row[2]) for row in rows),
-            lossy=frozenset(row[0] for row in rows if "tsz" in row[4:]),
-        )
+            return []
+        return [
+            Declaration(Column.parse(row[0], row[1]), row[1], row[2], row[3], "tsz" in row[4:])
+            for row in rows
+        ]
 
     def columns_by_id(self, database: str, table: str) -> dict[int, Column] | None:
         """TDengine 3.3.6 lists no ids. There it is None, unless they are the columns' places."""

@@ -67,7 +67,7 @@ class CatchUp:
         return Flow.THROUGH if len(working) == len(vgroups) else Flow.AT_REST
 
     def _is_through(self, vgroup: dict[str, Any], elapsed_s: float) -> bool:
-        if elapsed_s < 0 or vgroup["backfill"]:
+        if elapsed_s < 0 or (vgroup["backfill"] and not vgroup["backfill"].get("to_topic")):
             return False
         if vgroup["lag"] == 0:
             return True

@@ -87,8 +87,8 @@ class _Converters:
         open_journal = (lambda: inline.journal.open(vgroup)) if has_journal else None
         means = Means(self.shared, vgroup, inline.server.catalog, open_journal, time)
         repairer = SqlRepairer(means)
-        begin = repairer.begin
-        repairer.begin = lambda work: self._hooked(begin(work))
+        begin = repairer.begin_rows
+        repairer.begin_rows = lambda work: self._hooked(begin(work))
         return repairer
 
     def _hooked(self, repair):

@@ -43,7 +43,7 @@ JSON_FIELDS = {
     ),
     Hole: (
         "cause tables from_time to_time tags lacking sequence journal_from rows_per_s cursor rows share "
-        "within outside"
+        "within outside stables to_topic described"
     ),
     AuditStatus: (
         "state reason audited_until overdue_s passed_at swept_at "

@@ -36,6 +36,8 @@ CHECKPOINT = Checkpoint(
             FILTER,
             TableFilter(),
             ("m",),
+            "copy.{stable}",
+            "all",
         ),
         Hole("tags"),
     ),

@@ -1,5 +1,6 @@
 """Asks a mapping's workers to copy stored rows, and follows how far they are."""
 
+import shlex
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -38,7 +39,7 @@ class Progress:
 
 def measure(editor: CheckpointEditor, wanted: Hole) -> Extent:
     """Raises if the copy cannot work, or if its choice of tables matches none."""
-    check_possible(editor, "backfill")
+    check_possible(editor, wanted.cause)
     refuse_left_out_tags(editor.services, editor.mapping, editor.topic, [name for name, _ in wanted.tags])
     extent = extent_of(editor.catalog, editor.mapping, editor.topic, wanted)
     if extent.tables or not (wanted.tables or wanted.tags):
@@ -63,7 +64,8 @@ def request(
     if (wanted.tables or wanted.tags) and len(extent.stables) <= MAX_TABLES:
         wanted = replace(wanted, stables=extent.stables)
     wanted = replace(wanted, rows_per_s=rate / len(vgroups) if rate else editor.mapping.history_rows_per_s)
-    if not (wanted.tables or wanted.tags) and wanted.from_time is None and wanted.to_time is None:
+    is_whole = not (wanted.tables or wanted.tags) and wanted.from_time is None and wanted.to_time is None
+    if is_whole and wanted.cause == "backfill":
         editor.deletions.forget(editor.deleted_topics())
     return editor.change("backfill", {v: partial(_with_copy, editor, v, wanted) for v in vgroups})
 
@@ -94,6 +96,23 @@ def cancel(editor: CheckpointEditor) -> dict[int, Committed]:
         # A vgroup with no checkpoint would begin a copy at its first start.
         copying += set(editor.topic.vgroups) - editor.stored.vgroups
     return editor.change(_CANCEL, {v: partial(_with_copy, editor, v, None) for v in copying})
+
+
+def cancel_export(editor: CheckpointEditor, template: str) -> dict[int, Committed]:
+    """Leaves the other copies alone. Gives the vgroups that were copying to these topics."""
+
+    def without(vgroup: int, lease: Lease) -> Checkpoint:
+        checkpoint = editor.current(vgroup, lease)
+        return _with_holes(checkpoint, tuple(hole for hole in checkpoint.holes if hole.to_topic != template))
+
+    latest = editor.stored.latest
+    copying = [v for v in latest if any(hole.to_topic == template for hole in latest[v].checkpoint.holes)]
+    return editor.change(_CANCEL, {vgroup: partial(without, vgroup) for vgroup in copying})
+
+
+def cancel_command(mapping: str, to_topic: str | None) -> str:
+    only = [] if to_topic is None else ["--to-topic", to_topic]
+    return shlex.join(["tmq-bridge", "backfill", mapping, "--cancel", *only])
 
 
 def follow(editor: CheckpointEditor, requested: Mapping[int, Committed], cause: Cause) -> Iterator[Progress]:
@@ -134,10 +153,10 @@ def check_whole(editor: CheckpointEditor, requested: Mapping[int, Committed]) ->
 
 def check_free(editor: CheckpointEditor, checkpoint: Checkpoint, cause: Cause) -> None:
     """Raises while a copy of this cause is under way, or the copy of all history."""
-    if of_cause(checkpoint.holes, cause, "history"):
+    if copies := of_cause(checkpoint.holes, cause, "history"):
         raise StopError(
             f"{editor.name} has a copy of stored rows to finish first. Follow it with `tmq-bridge status "
-            f"--watch`, or end it with `tmq-bridge backfill {editor.name} --cancel`."
+            f"--watch`, or end it with `{cancel_command(editor.name, copies[0].to_topic)}`."
         )
 
 
@@ -149,6 +168,10 @@ def _with_copy(editor: CheckpointEditor, vgroup: int, wanted: Hole | None, lease
     else:
         check_free(editor, checkpoint, wanted.cause)
         holes = (*checkpoint.holes, replace(wanted, sequence=checkpoint.sequence + 1))
+    return _with_holes(checkpoint, holes)
+
+
+def _with_holes(checkpoint: Checkpoint, holes: Holes) -> Checkpoint:
     # A stopped worker tries again after any command, so its old reason no longer holds.
     state = checkpoint.state if checkpoint.state == "paused" else "running"
     return replace(checkpoint, holes=holes, state=state, reason=None)

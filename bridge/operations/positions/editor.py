@@ -37,6 +37,7 @@ class CheckpointEditor:
         self.catalog = wiring.catalog
         self.offsets = wiring.offsets
         self.deletions = wiring.topics.deletions
+        self.export_topics = wiring.export_topics
         self.topic = wiring.topic()
         self.identity = Identity(self.topic.cluster, self.topic.database, services.cluster.id())
         self.stored = read_stored_positions(services.checkpoints, self.offsets, self.name)

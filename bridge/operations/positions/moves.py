@@ -135,7 +135,7 @@ def _adopting(orphans: list[Hole], change: Change, lease: Lease) -> Checkpoint:
     holes = checkpoint.holes
     for orphan in orphans:
         # The other vgroup's journal says nothing about these rows, so a copy begins again.
-        if orphan.cause in ("history", "backfill", "filter", "gap", "delete"):
+        if orphan.cause in ("history", "backfill", "filter", "gap", "delete", "export"):
             hole = replace(orphan.without_progress, journal_from=None)
         else:
             hole = Hole("unverified", orphan.tables, orphan.from_time, orphan.to_time)

@@ -93,7 +93,9 @@ class DryRun:
 
     def for_rows(self, topic: str) -> Limits:
         info = self._wiring.services.cluster.topic(topic) if self._store else None
-        return limits_of(info, self._wiring.settings) if info else Limits()
+        return (
+            limits_of(info, self._wiring.settings).beside(self._wiring.mapping.headers) if info else Limits()
+        )
 
     for_notes = for_rows
 

@@ -107,7 +107,7 @@ def _first(count: int, outputs: Outputs, dry_run: DryRun) -> list[Record]:
             _decode(value, dry_run),
         )
         for output in outputs
-        for batch in output.batches
+        for batch in output.with_headers(list(dry_run.conversion.mapping.headers.items()))
         for topic, key, value, _ in batch.records
     )
     with closing(outputs):

@@ -1,0 +1,82 @@
+"""Surrounds a copy with its events: that it begins, which tables it covers, and that it has ended."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from bridge.mirror.holes import Hole
+from bridge.mirror.ports import Chunk, Output, Repair
+from bridge.records.event_records import EventRecords
+from bridge.records.events import Event, new_event
+from bridge.repair.chunked import Means
+from bridge.repair.descriptions import DESCRIBED, Describer
+
+ANNOUNCED = ("history", "backfill", "filter", "gap", "export")
+
+
+class AnnouncedCopy:
+    """A `Repair`. Its events are committed with the hole's progress, so each comes once.
+
+    `copy` begins the repair of the rows, once the tables are described.
+    """
+
+    def __init__(self, means: Means, hole: Hole, copy: Callable[[Hole], Repair]) -> None:
+        self._means = means
+        self._hole = hole
+        self._copy = copy
+        self._catalog = means.open_catalog()
+        self._describer = Describer(means, self._catalog)
+        self._rows = copy(hole) if hole.described == DESCRIBED else None
+
+    def read(self, pending: list[bytes]) -> bool:
+        return self._rows is None or self._rows.read(pending)
+
+    def finish(self, pending: list[bytes]) -> Chunk | None:
+        shared, vgroup = self._means.shared, self._means.vgroup
+        # This may fail, and nothing may once the rows' repair has moved on.
+        records = EventRecords(shared, shared.mapping.meta_topic or "")
+        if self._rows is None:
+            chunk, found = self._describe()
+        elif (copied := self._rows.finish(pending)) and copied.rest is None:
+            chunk, found = copied, [self._event("copy_end", rows=self._hole.rows + copied.output.rows)]
+        else:
+            self._hole = copied.rest if copied and copied.rest else self._hole
+            return copied
+        source = f"{shared.site}/{shared.topic.name}/{vgroup}/history"
+        return replace(chunk, events=partial(records.of, found, vgroup, source=source) if found else None)
+
+    def committed(self, journal: list[bytes]) -> None:
+        if self._rows:
+            self._rows.committed(journal)
+
+    def close(self) -> None:
+        self._catalog.close()
+        if self._rows:
+            self._rows.close()
+
+    def _describe(self) -> tuple[Chunk, list[Event]]:
+        """Reads the catalog only now, so that the event of any later change comes after the description."""
+        begins = [] if self._hole.described else [self._event("copy_begin")]
+        found, progress = self._describer.step(self._hole)
+        self._hole = replace(self._hole, described=progress)
+        if progress == DESCRIBED:
+            self._catalog.close()
+            self._rows = self._copy(self._hole)
+        return Chunk(Output(), self._hole, is_last=False), begins + found
+
+    def _event(self, kind: str, **more: int) -> Event:
+        shared, hole = self._means.shared, self._hole
+        details = {
+            "mapping": shared.mapping.name,
+            "vgroups": len(shared.topic.vgroups),
+            "cause": hole.cause,
+            "tables": list(hole.tables),
+            "to_topic": hole.to_topic,
+        }
+        last = None if hole.to_time is None else hole.to_time - 1
+        return new_event(kind, None, details | more, from_time=_long(hole.from_time), to_time=_long(last))
+
+
+def _long(time: int | None) -> int | None:
+    """In nanoseconds, a bound before 1677 or after 2262 does not fit the field, and leaves no row out."""
+    return time if time is not None and abs(time) < 2**63 else None
