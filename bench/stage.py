@@ -59,7 +59,7 @@ class Stage:
         self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tmq-bridge-bench-")))
         self.proxy = stack.enter_context(Proxy())
         self.kafka = stack.enter_context(
-            Kafka(proxy=self.proxy, properties={"log.segment.delete.delay.ms": 0})
+            Kafka(proxy=self.proxy, properties={"log.segment.delete.delay.ms": 1000})
         )
         self.redis = stack.enter_context(Redis())
         self.registry = stack.enter_context(Registry())
@@ -86,6 +86,9 @@ class Stage:
 
     def server_cpu_s(self) -> float:
         return sum(map(cpu_s, self._server_pids))
+
+    def broker_cpu_s(self) -> float:
+        return sum(map(cpu_s, self.kafka.pids))
 
     @contextmanager
     def topic(self, name: str | None = None) -> Iterator[str]:

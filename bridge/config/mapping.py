@@ -15,6 +15,7 @@ MAPPING_NAME = re.compile(r"[A-Za-z0-9_-]{1,100}")
 _PLACEHOLDER = re.compile(r"\{(topic|stable|table|name|database)\}")
 _UNITS = ("ms", "us", "ns")
 _AVRO_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
+COMMITS_PER_S = 45
 DISTANT_COMMIT_BYTES = 32 << 20
 NOTE_TOPICS = ("meta_topic", "heartbeat_topic", "dead_letter_topic")
 _MAX_HEADER_BYTES = 4096
@@ -250,7 +251,11 @@ class MappingSettings(Section):
         AuditSettings(), description="Compares the mirror with the stored rows, and repairs it."
     )
     commit_interval_ms: int = Field(
-        100, ge=0, le=60_000, description="Least time between small transactions."
+        100,
+        ge=0,
+        le=60_000,
+        description="Least time between a vgroup's small transactions. Unless you set it, it grows with the "
+        f"busy vgroups, which share about {COMMITS_PER_S} transactions a second. 0 gives the lowest latency.",
     )
     commit_bytes: ByteSize = Field(
         ByteSize(4 << 20),

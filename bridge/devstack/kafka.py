@@ -60,6 +60,11 @@ class Kafka(Service):
         """librdkafka settings of a client that may do anything."""
         return {"bootstrap.servers": self._addresses("PLAIN")}
 
+    @property
+    def pids(self) -> list[int]:
+        """Of the brokers that run."""
+        return [broker.process.pid for broker in self._brokers if broker.process]
+
     def fetch(self) -> Path:
         """The folder of this version's jars, downloaded on first use."""
         return maven.jars(f"org.apache.kafka:kafka_2.13:{self.version}", "org.slf4j:slf4j-simple:1.7.36")

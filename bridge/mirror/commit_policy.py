@@ -32,13 +32,15 @@ class CommitPolicy:
     """
 
     def __init__(self, policy: Policy, wal_retention_s: int, vgroups: int = 1) -> None:
+        self.shared_interval_s = 0.0
+        """The least time between transactions of rows, so that one for the audit makes no row wait longer."""
         self._policy = policy
         self._full_bytes: float = policy.commit_bytes
         self._most_bytes = max(policy.commit_bytes, policy.distant_commit_bytes / vgroups)
         # A position is stored well before the WAL can expire under the stored one.
         retention_s = wal_retention_s if wal_retention_s > 0 else math.inf
         self._idle_s = min(policy.idle_checkpoint_s, max(retention_s / 4, 1))
-        self._committed_at = self._backlog_from = -math.inf
+        self._committed_at = self._backlog_from = self._rows_at = -math.inf
         self._last_early_at = -math.inf
         """The last time at which `should_commit` found that no commit was due yet."""
 
@@ -50,7 +52,7 @@ class CommitPolicy:
         if uncommitted.has_news and uncommitted.is_backlog:
             return self._backlog_from + max(policy.commit_interval_s, policy.backlog_commit_s)
         if uncommitted.has_news:
-            return self._committed_at + policy.commit_interval_s
+            return max(self._committed_at + policy.commit_interval_s, self._rows_at + self.shared_interval_s)
         if uncommitted.has_moved:
             return self._committed_at + self._idle_s
         return math.inf
@@ -68,9 +70,11 @@ class CommitPolicy:
             return True
         return now - self._last_early_at >= self._policy.gather_s
 
-    def committing(self, now: float) -> None:
+    def committing(self, now: float, has_rows: bool = True) -> None:
         """A transaction begins. The intervals count from here."""
         self._committed_at = self._backlog_from = now
+        if has_rows:
+            self._rows_at = now
         # If it fails, the next try is of the ordinary size.
         self._full_bytes = self._policy.commit_bytes
 

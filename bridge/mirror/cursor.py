@@ -129,11 +129,14 @@ class VgroupCursor:
         """No seek holds in this consumer group, for as long as the inserts go on like this."""
         return self._rules.is_outrun
 
-    def has_more_after(self, message: Message, offset: int | None) -> bool:
-        """Whether a message goes on from `offset` with no seek in between, and ends before the WAL does."""
+    def may_join_run(self, message: Message, offset: int | None) -> bool:
+        """Whether a message goes on from `offset` with no seek in between."""
         if not (isinstance(self.state, Following) and self.wal) or offset is None:
             return False
-        return offset <= message.start and message.end + _ENTRIES_IN_FLIGHT < self.wal.end
+        return offset <= message.start
+
+    def has_more_after(self, message: Message) -> bool:
+        return self.wal is not None and message.end + _ENTRIES_IN_FLIGHT < self.wal.end
 
     def before_poll(self, now: float) -> None:
         """Moves the client to where the worker wants it."""
@@ -179,7 +182,7 @@ class VgroupCursor:
             self._move_client(now, reply)
 
     def on_run(self, messages: list[Message], next_offset: int | None) -> None:
-        """Takes messages that `has_more_after` has accepted. The client went on from `next_offset`."""
+        """Takes messages that `may_join_run` has accepted. The client went on from `next_offset`."""
         # A reply to a request from before a seek leaves the client where it was.
         has_moved = next_offset is not None and next_offset >= messages[-1].end
         for message in messages:

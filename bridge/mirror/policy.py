@@ -1,5 +1,6 @@
 """The choices that a mapping leaves to its user, and the protocol's own intervals."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -16,6 +17,8 @@ class Policy:
     gap_window_s: float | None = None
     history_rows_per_s: float | None = None
     commit_interval_s: float = 0.1
+    commits_per_s: float = math.inf
+    """Busy vgroups commit less often than `commit_interval_s` allows, to keep their sum near this."""
     commit_bytes: int = 4 << 20
     distant_commit_bytes: int = 0
     """What all vgroups' transactions together may grow to while Kafka is distant."""
@@ -33,6 +36,8 @@ class Policy:
     """Once no message has come for a while. A poll still ends as soon as one does."""
     look_s: float = 0.5
     """Between two looks at the positions of quiet vgroups."""
+    round_s: float = 0.7
+    """The most between two rounds of a reader that has caught up. It adds to each row's latency."""
     room_s: float = 0.5
     """How long one full queue may hold up the other vgroups."""
     backlog_commit_s: float = 1

@@ -108,6 +108,8 @@ class VgroupQueue:
         """Counts the error-free polls after which TMQ still listed the vgroup as ours."""
         self.is_held_up = False
         """It has waited long for a consumer group to read it."""
+        self.commit_interval_s = 0.0
+        """The least time between small transactions that the other vgroups leave to this one."""
         self.look_ups = 0
         """Counts the times that the worker or the audit has asked TDengine about tables, in SQL."""
         self.confirmed_look_ups = 0
@@ -143,12 +145,14 @@ class VgroupQueue:
 
     def pop(self) -> None:
         with self._lock:
+            may_hold_up_reader = self.fill > 0.5
             item = self._items.popleft()
             self._size -= size_of(item)
             if not isinstance(item, Incomplete | DroppedUnread):
                 while self._drops and next(iter(self._drops.values())) <= item.end:
                     self._drops.popitem(last=False)
-        self._reader_wake.set()
+        if may_hold_up_reader:
+            self._reader_wake.set()
 
     def put(self, request: ReadRequest, item: QueueItem) -> None:
         with self._lock:

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Set
 
 from bridge.errors import ResubscribeError, StopError
 from bridge.mirror.cursor import VgroupCursor
@@ -45,7 +45,11 @@ class Subscription:
         self.established = False
         """TMQ has said which vgroups are ours."""
         self.sender: int | None = None
-        """The vgroup of the last poll's message."""
+        """The vgroup of the last step's last message."""
+        self.senders: set[int] = set()
+        """The vgroups of all its messages."""
+        self.is_drained = False
+        """Its last poll was empty."""
         self._source = source
         self._policy = policy
         self._clock = clock
@@ -73,10 +77,18 @@ class Subscription:
     def is_outrun(self) -> bool:
         return any(cursor.is_outrun for cursor in self._cursors.values())
 
-    def step(self, longest_poll_s: float = math.inf, look: bool = False) -> float:
-        """Polls once, and returns the seconds to wait before the next step.
+    @property
+    def offsets(self) -> dict[int, int]:
+        """By vgroup that is being read, the offset before which everything has been queued."""
+        return {v: offset for v, cursor in self._cursors.items() if (offset := cursor.reading_at) is not None}
+
+    def step(
+        self, longest_poll_s: float = math.inf, look: bool = False, awaited: Set[int] = frozenset()
+    ) -> float:
+        """Polls, and returns the seconds to wait before the next step.
 
         With `look`, each queue then has all that the client knows. Otherwise that may take `policy.look_s`.
+        It may go on polling until each of the `awaited` vgroups has sent a message. A query topic has none.
         """
         # 1. Give a full queue a moment to drain, and notice a node that has gone.
         now = self._clock.monotonic()
@@ -94,8 +106,9 @@ class Subscription:
             held.before_poll(now)
         for cursor in self._cursors.values():
             cursor.before_poll(now)
-        runs, message = self._poll_run(min(self._poll_s(now), longest_poll_s))
+        runs, message = self._poll_run(min(self._poll_s(now), longest_poll_s), awaited)
         now, self.sender = self._clock.monotonic(), message.vgroup if message else next(iter(runs), None)
+        self.senders, self.is_drained = {*runs, *([message.vgroup] if message else [])}, message is None
         if message or runs:
             self._last_message_at = now
         for cursor in self._cursors.values():
@@ -113,22 +126,26 @@ class Subscription:
             cursor.queue.close()
         self._source.close()
 
-    def _poll_run(self, timeout_s: float) -> tuple[dict[int, list[Message]], Message | None]:
-        """Polls, and after a table change goes on for as long as more small messages must follow.
+    def _poll_run(
+        self, timeout_s: float, awaited: Set[int]
+    ) -> tuple[dict[int, list[Message]], Message | None]:
+        """Polls, and goes on while more small messages must follow: awaited ones, or those after a change.
 
-        Gives those by vgroup, and the last poll's. Each change is a message of its own, and a look at the
-        client costs more than such a message. One look serves for all: it shows any expiry under them, and a
-        WAL end that is no earlier than theirs.
+        Gives those by vgroup, and the last poll's. Each table change is a message of its own, and a look at
+        the client costs more than a small message. One look serves for all: it shows any expiry under them,
+        and a WAL end that is no earlier than theirs.
         """
         runs: dict[int, list[Message]] = {}
         size, message = 0, self._source.poll(timeout_s)
-        if message is None or message.payload or not message.meta:
+        if message is None or not (awaited or (message.meta and not message.payload)):
             return runs, message
         until = self._clock.monotonic() + _RUN_S
         while message and (cursor := self._cursors.get(message.vgroup)) and self._clock.monotonic() < until:
             size += size_of(message)
             offset = runs[message.vgroup][-1].end if message.vgroup in runs else cursor.reading_at
-            if size > _RUN_BYTES or not cursor.has_more_after(message, offset):
+            unheard = awaited - runs.keys()
+            expects_more = cursor.has_more_after(message) or unheard > {message.vgroup}
+            if size > _RUN_BYTES or not (expects_more and cursor.may_join_run(message, offset)):
                 break
             runs.setdefault(message.vgroup, []).append(message)
             message = self._source.poll(_BRIEF_S)
@@ -173,7 +190,7 @@ class Subscription:
     def _look(
         self, message: Message | None, runs: dict[int, list[Message]], at_all: bool, now: float
     ) -> None:
-        senders = {*runs, *([message.vgroup] if message else [])}
+        senders = self.senders
         # Positions are read before the WAL's ranges. A position that has jumped over expired entries is then
         # always judged against a range that shows the expiry.
         wanted = [v for v, cursor in self._cursors.items() if v in senders or (at_all and cursor.wal)]

@@ -251,6 +251,7 @@ class Worker(Loop):
                 pending.change_holes(request.closes, request.opens)
         if heartbeats := state.heartbeats:
             heartbeats.follow(pending.offset, pending.cut, pending.has_news(state.last.holes))
+        self._commit_policy.shared_interval_s = queue.commit_interval_s
         item, uncommitted = queue.first(), self._uncommitted(state)
         more_is_ready = item is not None and not self.backoff.error
         is_due = state.failure or self._commit_policy.should_commit(now, uncommitted, more_is_ready)
@@ -361,7 +362,7 @@ class Worker(Loop):
         self, sink: Sink, output: Output, checkpoint: Checkpoint, journal: list[Batch]
     ) -> Committed:
         began_at = self._ports.clock.monotonic()
-        self._commit_policy.committing(began_at)
+        self._commit_policy.committing(began_at, has_rows=output.rows > 0)
         # Over a narrow link every commit is slow. After a time-out, only a success shows that Kafka is back.
         patience_s = 0 if self._timeouts else max(self._policy.silence_s, 2 * self._last_commit_s)
         self.commit_expected_by = began_at + patience_s

@@ -2,13 +2,14 @@
 
 import hashlib
 import logging
+import math
 import time
 from functools import cached_property, partial
 from itertools import takewhile
 from typing import cast
 
 from bridge.audit.auditor import Auditor
-from bridge.config.mapping import DISTANT_COMMIT_BYTES, MappingSettings
+from bridge.config.mapping import COMMITS_PER_S, DISTANT_COMMIT_BYTES, MappingSettings
 from bridge.config.settings import Settings
 from bridge.kafka.cluster import Cluster
 from bridge.kafka.deletions import Deletions
@@ -83,6 +84,7 @@ class Wiring:
             gap_window_s=mapping.gap_window_s,
             history_rows_per_s=mapping.history_rows_per_s,
             commit_interval_s=mapping.commit_interval_ms / 1000,
+            commits_per_s=math.inf if "commit_interval_ms" in mapping.model_fields_set else COMMITS_PER_S,
             commit_bytes=mapping.commit_bytes,
             distant_commit_bytes=0 if "commit_bytes" in mapping.model_fields_set else DISTANT_COMMIT_BYTES,
             distant_commit_s=self.settings.kafka.transaction_timeout_s / 6,

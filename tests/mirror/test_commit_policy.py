@@ -47,6 +47,16 @@ def test_what_is_uncommitted_decides_when_a_commit_is_due(uncommitted, due_at):
     assert committed_at_100().due_at(uncommitted) == due_at
 
 
+def test_only_a_transaction_of_rows_uses_up_the_share_that_other_vgroups_leave():
+    commits = committed_at_100()
+    commits.shared_interval_s = 10
+    assert commits.due_at(ROWS) == 110
+
+    commits.committing(105, has_rows=False)
+
+    assert commits.due_at(ROWS) == 110
+
+
 def test_the_first_rows_do_not_wait():
     assert CommitPolicy(POLICY, 3600).should_commit(0, ROWS, more_is_ready=False)
 

@@ -1,4 +1,4 @@
-"""When a reader that has caught up polls. The times are plain numbers, since the rounds read no clock."""
+"""When a reader that has caught up polls. The times are plain numbers, since the pacer reads no clock."""
 
 import math
 
@@ -7,36 +7,43 @@ import pytest
 from bridge.mirror.policy import Policy
 from bridge.mirror.safe.poll_pacer import PollPacer
 
-VGROUPS = {2, 3}
+
+def after_round(busy, **policy):
+    pacer = PollPacer(Policy("m", **policy))
+    pacer.heard(0, range(busy))
+    pacer.share_commits(0)
+    pacer.rest_after(0)
+    return pacer
 
 
-def after(*senders, is_behind=False, **policy):
-    rounds = PollPacer(Policy("m", **policy))
-    for sender in senders:
-        rounds.polled(0, sender, VGROUPS, is_behind)
-    return rounds
+@pytest.mark.parametrize(("busy", "rest_s"), [(1, 0.15), (6, 0.15), (20, 0.5), (100, 0.7)])
+def test_busy_vgroups_share_the_transactions_of_a_second(busy, rest_s):
+    pacer = after_round(busy, commits_per_s=40)
+
+    assert pacer.rest_s(0, is_behind=False) == pytest.approx(rest_s)
+    assert 0.1 <= pacer.commit_interval_s < rest_s
 
 
-@pytest.mark.parametrize(
-    ("senders", "rest_s"),
-    [([None], 0), ([2], 0), ([2, 2], 0), ([2, 3], 0.1), ([2, None], 0.1)],
-    ids=["quiet", "one of two", "one twice", "both", "the other has nothing"],
-)
-def test_it_rests_once_each_vgroup_has_had_its_turn(senders, rest_s):
-    assert after(*senders).rest_s(0, is_behind=False) == rest_s
+def test_vgroups_that_have_fallen_quiet_give_their_share_back():
+    pacer = after_round(32, commits_per_s=40)
 
+    pacer.heard(2, [0])
+    pacer.share_commits(2)
 
-def test_a_backlog_is_read_without_a_rest():
-    rounds = after(2, 3, None, is_behind=True)
-
-    assert (rounds.rest_s(0, is_behind=False), rounds.longest_poll_s) == (0, math.inf)
+    assert pacer.commit_interval_s == 0.1
 
 
 def test_a_rest_ends_in_time_or_when_a_vgroup_has_to_read():
-    assert after(2, 3).rest_s(0.1, is_behind=False) == 0
-    assert after(2, 3).rest_s(0, is_behind=True) == 0
+    assert after_round(2).rest_s(0.16, is_behind=False) == 0
+    assert after_round(2).rest_s(0, is_behind=True) == 0
 
 
-@pytest.mark.parametrize(("interval_s", "rest_s"), [(0, 0), (0.02, 0.02), (0.3, 0.1), (1, 0.25), (60, 0.5)])
-def test_the_rest_follows_the_commit_interval(interval_s, rest_s):
-    assert after(2, 3, commit_interval_s=interval_s).rest_s(0, is_behind=False) == rest_s
+@pytest.mark.parametrize(
+    ("interval_s", "rest_s", "wait_s"),
+    [(0, 0.015, 0.01), (0.02, 0.03, 0.02), (0.3, 0.45, math.inf), (60, 0.7, math.inf)],
+)
+def test_a_chosen_commit_interval_sets_the_pace_of_any_number_of_vgroups(interval_s, rest_s, wait_s):
+    pacer = after_round(32, commit_interval_s=interval_s)
+
+    assert pacer.rest_s(0, is_behind=False) == pytest.approx(rest_s)
+    assert (pacer.commit_interval_s, pacer.longest_wait_s) == (interval_s, wait_s)

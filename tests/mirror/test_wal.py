@@ -84,7 +84,7 @@ def test_a_quiet_position_stays_inside_the_wal(make_world, kind):
 def test_a_query_topics_position_does_not_pass_rows_that_are_slow_to_come(make_world):
     world = make_world(kind="filter", model={"vary": False})
     world.plant.write(VGROUP)
-    world.start().deaf_until = 20
+    world.start().deaf_until = 30
     assert_exact(world)
 
 

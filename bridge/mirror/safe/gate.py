@@ -122,6 +122,16 @@ class Gate(ABC):
         """The offset that the tag watch must reach to confirm every read, or 0 if none waits."""
         return self._unconfirmed[-1].wal_end if self._unconfirmed else 0
 
+    def collect(self) -> None:
+        """Takes what the group has read, as far as there is room, and delivers nothing yet."""
+        rows = self.rows
+        while rows and rows.wal and (item := rows.first()) is not None and self.has_room:
+            if isinstance(item, Incomplete | DroppedUnread):
+                raise AssertionError("a subscription queues only what moves the position")
+            rows.pop()
+            self._unconfirmed.append(Read(item, rows.wal.end))
+            self._unconfirmed_size += size_of(item)
+
     def close(self) -> None:
         self._read_from(ReadRequest(None))
         self.queue.close()
@@ -150,13 +160,8 @@ class Gate(ABC):
 
     def _confirmed_reads(self, watched_to: int) -> Iterator[Read]:
         """Takes what the group has read, and yields the reads whose every tag change has been reported."""
-        rows, reads = self.rows, self._unconfirmed
-        while rows and rows.wal and (item := rows.first()) is not None and self.has_room:
-            if isinstance(item, Incomplete | DroppedUnread):
-                raise AssertionError("a subscription queues only what moves the position")
-            rows.pop()
-            reads.append(Read(item, rows.wal.end))
-            self._unconfirmed_size += size_of(item)
+        self.collect()
+        reads = self._unconfirmed
         while reads and reads[0].wal_end <= watched_to:
             read = reads.popleft()
             self._unconfirmed_size -= size_of(read.item)

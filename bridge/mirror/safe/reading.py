@@ -14,7 +14,7 @@ from bridge.mirror.queue import DroppedUnread, ReadRequest, VgroupQueue
 from bridge.mirror.safe.changes import TableChanges
 from bridge.mirror.safe.database_gate import DatabaseGate
 from bridge.mirror.safe.gate import Gate
-from bridge.mirror.safe.poll_pacer import PollPacer, Resting, Waiting
+from bridge.mirror.safe.poll_pacer import SOONEST_S, PollPacer
 from bridge.mirror.safe.private_groups import PrivateGroups
 from bridge.mirror.safe.query_gate import QueryGate
 from bridge.mirror.safe.replacement import Replacement
@@ -25,9 +25,9 @@ from bridge.mirror.wording import HELD_UP
 log = logging.getLogger(__name__)
 
 # Long enough for a vnode nearby to answer. A later reply is found by the next poll.
-_CHANGES_POLL_S = 0.005
-# TDengine's client waits this long before it asks a vnode again that had nothing.
-_SOONEST_S = 0.01
+_BRIEF_POLL_S = 0.005
+# A round may take this long, or half its period if that is longer. What it leaves is delivered later.
+_ROUND_TIME_S = 0.1
 _LATE_REPLY_S = 0.025
 _MAX_MIRRORED = 200_000
 # The reader spends about a twentieth of its time on asking about tables that turn out to be mirrored.
@@ -129,12 +129,7 @@ class SafeReading:
             wait_s = self._read_rows(private.rows, watch_in_s)
             return min(wait_s, max(self._watch_due_at - self._clock.monotonic(), 0))
         self._watch_tags()
-        self._step_gates(self._owned.values())
-        if any(owned.waiting for owned in self._owned.values()):
-            # A vnode's reply has come too late for this watch, and should not have to wait a whole period.
-            self._watch_due_at = min(self._watch_due_at, self._watched_at + _LATE_REPLY_S)
-        self._tend_group()
-        self.established |= self._changes.established and (private.rows is not None or not self._owned)
+        self._pass_on()
         return 0
 
     def close(self) -> None:
@@ -149,20 +144,61 @@ class SafeReading:
         wait_s = pacer.rest_s(self._clock.monotonic(), rows.is_behind)
         if all(owned.gate.reads_in_vain for owned in self._owned.values()):
             wait_s = longest_poll_s
-        was_waiting = isinstance(pacer.state, Waiting)
         if not wait_s:
-            wait_s = rows.step(min(longest_poll_s, pacer.longest_poll_s))
+            offsets = rows.offsets
+            wait_s = rows.step(min(longest_poll_s, pacer.longest_wait_s))
+            now = self._clock.monotonic()
+            pacer.heard(now, rows.senders & offsets.keys())
             # A query topic's vnode holds requests back, and the rules for that depend on prompt polls.
-            if self.topic.kind != "query":
-                pacer.polled(self._clock.monotonic(), rows.sender, self._owned.keys(), rows.is_behind)
+            if not wait_s and rows.senders and not rows.is_behind and self.topic.kind != "query":
+                self._gather_round(rows, offsets)
+                self._pass_on()
+                pacer.rest_after(now)
+                return 0
         self._step_gates([o for o in self._owned.values() if o.gate.has_news or o.has_unconfirmed_look_ups])
-        # A round's first message is followed by the watch, which gives the other vgroups time to answer and
-        # confirms most of their replies. What it does not confirm should not wait for the next round.
-        has_begun = was_waiting and not isinstance(pacer.state, Waiting)
-        is_left = isinstance(pacer.state, Resting) and any(owned.waiting for owned in self._owned.values())
-        if has_begun or is_left:
-            self._watch_due_at = min(self._watch_due_at, self._watched_at + _SOONEST_S)
         return wait_s
+
+    def _gather_round(self, rows: Subscription, began: dict[int, int]) -> None:
+        """After a round's first message: reads what the other vgroups have, and the changes up to there.
+
+        `began` has their offsets before it. The gates deliver nothing meanwhile, so that each vgroup's rows
+        make one transaction.
+        """
+        until = self._clock.monotonic() + max(_ROUND_TIME_S, self._pacer.period_s / 2)
+        heard, unheard = rows.senders, began.keys() - rows.senders
+        # The watch comes first, which gives the other vgroups time to answer, and confirms most replies.
+        self._watch_tags()
+        # A reply may be to a request of the round before. It then has less than half of what was written.
+        halfway = {
+            vgroup: (began[vgroup] + (owned.watch.position or 0)) / 2
+            for vgroup, owned in self._owned.items()
+            if vgroup in began
+        }
+        while self._clock.monotonic() < until:
+            for owned in self._owned.values():
+                owned.gate.collect()
+            stale = {vgroup for vgroup, offset in rows.offsets.items() if offset < halfway.get(vgroup, 0)}
+            if (awaited := unheard | stale) or rows.is_behind:
+                if rows.step(_BRIEF_POLL_S, look=not unheard, awaited=awaited):
+                    return
+                self._pacer.heard(self._clock.monotonic(), rows.senders & began.keys())
+                # The client asks again only when it has no reply left, so a second message tells that too.
+                unheard = set() if rows.is_drained or rows.senders & heard else unheard - rows.senders
+                heard = heard | rows.senders
+            elif any(owned.gate.awaited > (owned.watch.position or 0) for owned in self._owned.values()):
+                self._watch_tags()
+            else:
+                return
+
+    def _pass_on(self) -> None:
+        """After a poll of the changes: lets rows through, and sees to the private group."""
+        self._pacer.share_commits(self._clock.monotonic())
+        self._step_gates(self._owned.values())
+        if any(owned.waiting for owned in self._owned.values()):
+            # A vnode's reply has come too late for this watch, and should not have to wait a whole period.
+            self._watch_due_at = min(self._watch_due_at, self._watched_at + _LATE_REPLY_S)
+        self._tend_group()
+        self.established |= self._changes.established and (self._private.rows is not None or not self._owned)
 
     def _own(self, changes: VgroupQueue) -> None:
         self._disown_lost()
@@ -186,7 +222,7 @@ class SafeReading:
         until = self._clock.monotonic() + policy.confirm_s
         reports: list[tuple[Gate, TableChanges, int]] = []
         while has_more and self._clock.monotonic() < until:
-            poll_s = math.inf if self._private.rows is None else _CHANGES_POLL_S
+            poll_s = math.inf if self._private.rows is None else _BRIEF_POLL_S
             subscription.step(poll_s, look=subscription.sender is None or not subscription.is_behind)
             self._disown_lost()
             for owned in self._owned.values():
@@ -200,7 +236,7 @@ class SafeReading:
         self._report(reports)
         self._watched_at = self._clock.monotonic()
         pause_s = policy.look_s if subscription.sender is None else policy.confirm_s
-        self._watch_due_at = self._watched_at + (_SOONEST_S if has_more else pause_s)
+        self._watch_due_at = self._watched_at + (SOONEST_S if has_more else pause_s)
 
     def _report(self, reports: list[tuple[Gate, TableChanges, int]]) -> None:
         unmirrored = self._unmirrored({table for _, changes, _ in reports for table in changes.retagged})
@@ -247,6 +283,7 @@ class SafeReading:
             elif owned.waiting is None or owned.waiting[0] != watch.position:
                 owned.waiting = watch.position, now
             self._watch_due_at = min(self._watch_due_at, self._watched_at + self._watch_period_s(owned))
+            queue.commit_interval_s = self._pacer.commit_interval_s
             # The worker learns from its queue that the vgroup is still ours, and where its WAL ends.
             queue.first_end = watch.queue.first_end
             queue.wal = (gate.rows and gate.rows.wal) or watch.queue.wal
@@ -256,7 +293,7 @@ class SafeReading:
         if not owned.waiting:
             return self._policy.look_s
         is_urgent = owned.has_unconfirmed_look_ups or not owned.gate.has_room
-        return _SOONEST_S if is_urgent else self._policy.confirm_s
+        return SOONEST_S if is_urgent else min(self._policy.confirm_s, self._pacer.longest_wait_s)
 
     def _tend_group(self) -> None:
         policy, now = self._policy, self._clock.monotonic()
