@@ -10,6 +10,7 @@ import typer
 from bridge.devstack.process import ServiceError
 from chaos import (
     campaign,
+    changelog,
     cluster,
     days,
     disagreements,
@@ -108,6 +109,11 @@ def _disagreements(url: Url, kind: Kinds = None, replicas: int = 1) -> None:
 @app.command("rewrites", help=rewrites.__doc__)
 def _rewrites(url: Url, seed: int = 1, minutes: float = 60, kind: Kinds = None) -> None:
     sys.exit(not rewrites.rewrites(url, seed, minutes, kind or MAIN_KINDS))
+
+
+@app.command("changelog", help=changelog.__doc__)
+def _changelog(url: Url, seed: int = 1, minutes: float = 60, history_rows: int = 50_000) -> None:
+    sys.exit(not changelog.changelog(url, seed, minutes, history_rows))
 
 
 @app.command("kills", help=kills.__doc__)

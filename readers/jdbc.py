@@ -11,7 +11,7 @@ from readers.compare import judge, without
 from readers.plant import Plant, topic
 from readers.postgres import USER, Postgres
 
-_SINK = "io.debezium:debezium-connector-jdbc:3.3.1.Final"
+SINK = "io.debezium:debezium-connector-jdbc:3.3.1.Final"
 _CONVERTER = "io.apicurio:apicurio-registry-utils-converter:2.6.2.Final"
 # A schemaless insert calls the timestamp `_ts`, and the sink has one key for all its topics.
 _MAPPING = {"on_partial": "fill", "timestamp_name": "ts"}
@@ -29,7 +29,7 @@ _PUMPS = [
 
 
 def trial(plant: Plant) -> bool:
-    plugins = [maven.jars(_SINK), maven.jars(_CONVERTER)]
+    plugins = [maven.jars(SINK), maven.jars(_CONVERTER)]
     folder = plant.folder("jdbc")
     with Postgres() as postgres, plant.mirrored(_MAPPINGS) as database:
         say(f"PostgreSQL {postgres.query('SHOW server_version')[0]}")

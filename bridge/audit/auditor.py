@@ -3,6 +3,7 @@
 import logging
 import zlib
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Protocol
 
@@ -78,7 +79,7 @@ class Auditor(Loop):
             return None
         self._obstacles.pop(vgroup, None)
         mailbox = AuditMailbox(
-            queue, checkpoint, place, partial(self._journal.batch, vgroup, _scope(shared)), self.wake
+            queue, checkpoint, place, partial(self._batch, vgroup, _scope(shared)), self.wake
         )
         stored, self._reading = StoredRows(shared, self._catalog), self._journal.open(vgroup)
         journal = JournalReader(self._reading, stored.ticks_a_second, clock)
@@ -110,6 +111,9 @@ class Auditor(Loop):
             for audit in ready:
                 audit.queries = queries
         return min([LOOK_S, self._mapping.audit.interval_s / 10, *(audit.step() for audit in audits)])
+
+    def _batch(self, vgroup: int, scope: int, step: Step) -> Batch:
+        return self._journal.batch(vgroup, scope, replace(step, gap_copies_all=self._mapping.changelog))
 
     def _place(self, shared: Conversion, vgroup: int, checkpoint: Checkpoint) -> JournalPlace | None:
         """Gives None, and keeps the reason for `status`, if the vgroup cannot be audited."""

@@ -50,7 +50,8 @@ def verify(
         bool,
         typer.Option(
             "--repair",
-            help="Have the running bridge send the missing and different rows, then compare again.",
+            help="Have the running bridge send the missing and different rows, and delete a changelog's "
+            "extra ones. Then compare again.",
         ),
     ] = False,
     as_json: JsonFlag = False,
@@ -150,11 +151,12 @@ def _repair(editor: "CheckpointEditor", comparison: "Comparison", stages: Stages
 
     rows = {row: cast(Cause, outcome.label) for row, outcome in comparison.broken.items()}
     stages.stage("Repairing", len(rows))
-    repair = Repair(editor, rows, comparison.arrived)
+    repair = Repair(editor, rows, comparison.arrived, comparison.stables)
     done, hindrance = 0, None
     for step in repair.run():
         stages.advance(step.rows - done)
         if step.hindrance and step.hindrance != hindrance:
             stages.say(step.hindrance)
         done, hindrance = step.rows, step.hindrance
-    return {"missing": repair.asked["missing"], "different": repair.asked["different"]}
+    asked = {"missing": repair.asked["missing"], "different": repair.asked["different"]}
+    return asked | {"extra": repair.asked["extra"]} if editor.mapping.changelog else asked

@@ -3,6 +3,7 @@
 import codecs
 import hashlib
 import re
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
 
@@ -159,6 +160,9 @@ class MappingSettings(Section):
     format: Annotated[
         Literal["avro", "json", "connect-json", "line", "tdengine-json", "tdengine-line"], Lowered
     ] = Field("avro", description="Encoding of the value.")
+    changelog: bool = Field(
+        False, description="Add `_op` to each record, and send deletes and new tags among the rows."
+    )
     json_numbers: bool = Field(
         False, description="In `json`, write 64-bit integers and decimals as numbers, not as strings."
     )
@@ -293,6 +297,31 @@ class MappingSettings(Section):
             raise ValueError("`truncate_timestamps` needs a `timestamp_unit`. Set one, or remove it")
         return self
 
+    @model_validator(mode="after")
+    def _carries_changelog(self) -> Self:
+        if self.changelog and (obstacle := next(self._changelog_obstacles(), None)):
+            raise ValueError(f"it cannot be a `changelog`: {obstacle}")
+        return self
+
+    def _changelog_obstacles(self) -> Iterator[str]:
+        if not self.has_schema:
+            yield f"`format: {self.format}` has no record for a delete. Use avro, json or connect-json"
+        if self.key != "table" and (self.key == "none" or set(self.key) - set(self.fields) != {"tbname"}):
+            yield (
+                "a delete must reach its table's partition, and knows only the table's name. Use "
+                "`key: table`, or a list of `tbname` and constant `fields`"
+            )
+        if self.topic.allow_compaction:
+            yield "compaction would keep one record of each table. Remove `topic.allow_compaction`"
+        if self.truncate_timestamps:
+            yield "a delete could not tell two rows apart that get one time. Remove `truncate_timestamps`"
+        if self.gap_window_s is not None:
+            yield "a delete within a gap can remove rows of any age. Remove `gap_window_s`"
+        if self.audit.mode != "repair":
+            yield "only the audit removes rows that TDengine logged and rejected. Remove `audit.mode`"
+        if taken := {"_op", "_until"} & {*self.fields, *self.columns.rename.values(), self.timestamp_name}:
+            yield f"`{min(taken)}` is then the bridge's own field. Choose another name"
+
     @field_validator("database", mode="before")
     @classmethod
     def _one_database(cls, database: Any) -> Any:
@@ -381,6 +410,11 @@ class MappingSettings(Section):
     def has_schema(self) -> bool:
         """Whether a published schema names its records' fields."""
         return self.format in ("avro", "json", "connect-json")
+
+    @property
+    def own_fields(self) -> tuple[str, ...]:
+        """The names that no column's field can have."""
+        return ("tbname", "_unset", "_op", "_until") if self.changelog else ("tbname", "_unset")
 
     @property
     def has_table_topics(self) -> bool:

@@ -118,11 +118,19 @@ class Settings(BaseSettings):
 
     @property
     def topics_without_rows(self) -> set[str]:
-        topics = {self.checkpoint_topic, self.schemas_topic}
+        topics = {self.checkpoint_topic, self.schemas_topic, *self.tables_topics}
         for mapping in self.mappings:
             topics |= {self.journal_topic(mapping), self.dead_letter_topic(mapping)}
             topics.update(filter(None, [mapping.meta_topic, mapping.heartbeat_topic]))
         return topics
+
+    @property
+    def tables_topics(self) -> list[str]:
+        return [self.tables_topic(mapping) for mapping in self.mappings if mapping.changelog]
+
+    def tables_topic(self, mapping: MappingSettings) -> str:
+        """Lists a changelog's tables. It is written with the checkpoints, and named after their topic."""
+        return f"{self.checkpoint_topic}.{mapping.name}.tables"
 
     def dead_letter_topic(self, mapping: MappingSettings) -> str:
         return mapping.dead_letter_topic or f"tmq-bridge.{self.name}.dead-letters"

@@ -34,8 +34,8 @@ class TrackingSink:
             self._written.update(records.topics if isinstance(records, Records) else (r[0] for r in records))
         return self._sink.commit(batches, checkpoint)
 
-    def forget(self) -> None:
-        self._sink.forget()
+    def forget(self, batches: Sequence[Batch] = ()) -> None:
+        self._sink.forget(batches)
 
     def close(self) -> None:
         self._sink.close()

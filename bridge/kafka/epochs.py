@@ -50,9 +50,9 @@ class RenewingSink:
             self._repeated = stored
         return stored
 
-    def forget(self) -> None:
+    def forget(self, batches: Sequence[Batch] = ()) -> None:
         """Deletes the vgroup's checkpoint, and closes the sink."""
-        self._safe_epoch().forget()
+        self._safe_epoch().forget(batches)
         self.close()
 
     def close(self) -> None:

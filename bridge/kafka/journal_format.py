@@ -6,7 +6,7 @@ from enum import IntFlag
 
 from bridge.errors import RetryError
 from bridge.mirror.checkpoint import Checkpoint
-from bridge.mirror.holes import of_cause
+from bridge.mirror.holes import Cause, of_cause
 from bridge.mirror.mailbox import Step
 
 RECORD_BYTES = 128 << 10
@@ -54,9 +54,12 @@ def values_of(vgroup: int, scope: int, step: Step) -> list[bytes]:
     history = of_cause(step.before.holes, "history")
     if output.gaps:
         common |= Flag.GAP
+        if step.gap_copies_all and of_cause(step.after.holes, "gap"):
+            common |= Flag.HISTORY
     elif history and not history[0].cursor:
         common |= Flag.HISTORY
-    if history and not of_cause(step.after.holes, "history"):
+    copy: Cause = "gap" if step.gap_copies_all and of_cause(step.before.holes, "gap") else "history"
+    if of_cause(step.before.holes, copy) and not of_cause(step.after.holes, copy):
         common |= Flag.HISTORY_COPIED
     bodies = [(common | Flag.NOTE, note) for note in step.notes]
     bodies += [(common, body) for body in _joined(output.journal)]

@@ -88,9 +88,9 @@ class KafkaSink:
             self._partitions[journal.topic] = journal.partition
         return Committed(checkpoint, self._transact(batches, checkpoint.dumps()))
 
-    def forget(self) -> None:
+    def forget(self, batches: Sequence[Batch] = ()) -> None:
         """Deletes the vgroup's checkpoint, by committing a tombstone for its key."""
-        self._transact([], None)
+        self._transact(batches, None)
 
     def close(self) -> None:
         """Tries to abort an open transaction, and drops what is still queued. Safe to repeat."""
@@ -156,6 +156,9 @@ class KafkaSink:
         if feed.direct and isinstance(records, Records):
             left = self._refused(feed, records, batch, span)
         for topic, key, value, timestamp in map(records.__getitem__, left):
+            if batch.is_state:
+                self._insist(feed.producer, (topic, value or None, key, 0))
+                continue
             partition = _BY_KEY if key is not None else self._own_partition(topic)
             self._insist(feed.producer, (topic, value, key, partition, None, None, timestamp, headers))
         feed.producer.poll(0)

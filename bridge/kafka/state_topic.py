@@ -49,7 +49,7 @@ class StateTopic:
         self._cluster = cluster
         self._settings = settings
         self._lock = threading.Lock()
-        self._id = ""
+        self.id = ""
         self._view: dict[bytes, Entry] = {}
         self._position = 0
         self._expires = 0.0
@@ -150,6 +150,6 @@ class StateTopic:
             raise translate(error.args[0], f"writing to {self.name}", kafka) from None
 
     def _identify(self, topic_id: str) -> None:
-        if topic_id != self._id:
+        if topic_id != self.id:
             with self._lock:
-                self._id, self._expires = topic_id, 0
+                self.id, self._expires = topic_id, 0

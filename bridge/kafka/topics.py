@@ -41,6 +41,8 @@ def check_data_topic(name: str, info: TopicInfo, allow_compaction: bool) -> None
 
 def check_is_no_journal(name: str, settings: Settings) -> None:
     """For a topic of rows, whose name may come from a table's."""
+    if name in settings.tables_topics:
+        raise StopError(f"The Kafka topic {name} holds the bridge's own state. Choose another one.")
     for mapping in settings.audited_mappings:
         if name == settings.journal_topic(mapping):
             raise StopError(

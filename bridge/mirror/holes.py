@@ -12,6 +12,7 @@ Cause = Literal[
     "backfill",
     "filter",
     "delete",
+    "columns",
     "verify",
     "gap",
     "bad_row",
@@ -22,7 +23,7 @@ Cause = Literal[
     "export",
 ]
 
-REQUESTED: tuple[Cause, ...] = ("history", "backfill", "filter", "delete", "verify", "export")
+REQUESTED: tuple[Cause, ...] = ("history", "backfill", "filter", "delete", "columns", "verify", "export")
 """Nothing has gone wrong while one of these is open: its rows are being sent because somebody asked."""
 COPIED: tuple[Cause, ...] = (*REQUESTED, "gap")
 """The repairer works through these from their first table to their last, and so closes them."""

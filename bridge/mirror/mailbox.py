@@ -44,6 +44,8 @@ class Step:
     after: Checkpoint
     output: Output
     notes: Sequence[bytes]
+    gap_copies_all: bool = False
+    """The copy of a gap sends every stored row, as it does in a changelog, and so counts as history."""
 
 
 class AuditMailbox:

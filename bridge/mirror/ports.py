@@ -8,7 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from enum import Enum, auto
 from typing import Literal, NamedTuple, Protocol
 
@@ -146,6 +146,8 @@ class Batch:
 
     records: RecordList
     headers: list[tuple[str, str | bytes | None]]
+    is_state: bool = False
+    """They go to partition 0 of a compacted topic, with no headers. An empty value removes its key."""
 
 
 @dataclass(slots=True)
@@ -173,7 +175,7 @@ class Output:
 
     def with_headers(self, headers: Sequence[tuple[str, str]]) -> list[Batch]:
         """Its batches as they are sent, with the mapping's constant headers."""
-        return [Batch(b.records, [*b.headers, *headers]) for b in self.batches] if headers else self.batches
+        return [replace(b, headers=[*b.headers, *headers]) for b in self.batches] if headers else self.batches
 
     def become(self, other: "Output") -> None:
         for part in fields(self):
@@ -194,8 +196,32 @@ class Output:
         self.holes += other.holes
 
 
+class Changelog(Protocol):
+    """The records of a changelog that no single message gives. Used on the worker's thread."""
+
+    compare_at: float
+    """The monotonic time at which `compare_tables` is due."""
+
+    @property
+    def owes_tags(self) -> bool:
+        """Whether `tags` must be called before the position is committed."""
+
+    def tags(self) -> Output:
+        """Gives the present tags of the tables whose tags were set, from one look-up for them all."""
+
+    def compare_tables(self, now: float) -> Output:
+        """Deletes the tables that have gone without an event."""
+
+    def copied(self, families: Mapping[str, str]) -> Output:
+        """Takes note of the tables whose stored rows are being sent. It cannot fail."""
+
+
 class Converter(Protocol):
     """Turns one vgroup's messages into records. Their topics and schemas exist when a call returns."""
+
+    @property
+    def changelog(self) -> Changelog | None:
+        """None unless the mapping is one."""
 
     def list_tables(self) -> None:
         """Called before anything is read, so that every table in a message is listed or has an event."""
@@ -283,6 +309,8 @@ class Chunk:
     is_last: bool
     events: Callable[[int], Output] | None = None
     """Those that follow its rows, given the position at which it joins the transaction. It cannot fail."""
+    families: Mapping[str, str] = field(default_factory=dict)
+    """For a changelog: each table that it has rows of, with its supertable or own name."""
 
 
 class Repair(Protocol):
@@ -320,8 +348,8 @@ class Sink(Protocol):
     def commit(self, batches: Sequence[Batch], checkpoint: Checkpoint) -> Committed:
         """Write the records and then the checkpoint in one transaction."""
 
-    def forget(self) -> None:
-        """Delete the vgroup's checkpoint."""
+    def forget(self, batches: Sequence[Batch] = ()) -> None:
+        """Write the records and delete the vgroup's checkpoint in one transaction."""
 
     def close(self) -> None:
         """Abort what is open, if that is quick. Never raises."""
@@ -450,3 +478,5 @@ class Ports:
     redis: OffsetStore
     observer: Observer
     clock: Clock
+    undescribed: Callable[[], None] = lambda: None
+    """Called when TDengine cannot describe what the mapping mirrors, whose database may have been dropped."""

@@ -95,7 +95,11 @@ class Reader(Loop):
 
     def _subscribe(self) -> None:
         ports, upstream = self._ports, self._ports.upstream
-        topic = upstream.topic()
+        try:
+            topic = upstream.topic()
+        except StopError:
+            ports.undescribed()
+            raise
         route = upstream.route(topic)
         converters = ports.converters(topic)
 

@@ -53,6 +53,7 @@ class PendingTransaction:
         self._vgroup = vgroup
         self._converter = converters.converter(vgroup)
         self._converter.list_tables()
+        self._changelog = self._converter.changelog
         self._unread_drops: list[str] = []
         self._overhead = 0
         self._parts: list[Output] = []
@@ -65,6 +66,11 @@ class PendingTransaction:
     def look_ups(self) -> int:
         """It must not be committed before `confirm` has brought these to 0."""
         return self._converter.look_ups
+
+    @property
+    def owes_tags(self) -> bool:
+        """It must not be committed before `add_tags` has made this false."""
+        return bool(self._changelog and self._changelog.owes_tags)
 
     @property
     def size(self) -> int:
@@ -100,12 +106,14 @@ class PendingTransaction:
     def has_news(self, committed: Holes) -> bool:
         """Whether it has records, or other holes than these of the last checkpoint."""
         output = self.output
-        if output.batches or output.unread_drops or self.look_ups or output.holes:
+        if output.batches or output.unread_drops or self.look_ups or output.holes or self.owes_tags:
             return True
         return self.holes != committed or any(hole.journal_from is None for hole in self.holes)
 
     def add_chunk(self, chunk: Chunk, hole: Hole | None) -> None:
         """Adds a repair's chunk. `hole` is the one that it belongs to, without its progress."""
+        if self._changelog:
+            self._extend(self._changelog.copied(chunk.families))
         self._extend(chunk.output)
         if chunk.events:
             self._extend(chunk.events(self.offset))
@@ -117,6 +125,17 @@ class PendingTransaction:
             self.holes = after_copy(self.holes, hole)
             if hole.cause in ("history", "backfill", "gap", "export"):
                 log.info("%s/%s has copied its stored rows", self._policy.name, self._vgroup)
+
+    def add_tags(self) -> None:
+        if self._changelog:
+            self._extend(self._changelog.tags())
+
+    def must_compare_tables(self, now: float) -> bool:
+        return bool(self._changelog and now >= self._changelog.compare_at)
+
+    def compare_tables(self, now: float) -> None:
+        if self._changelog:
+            self._extend(self._changelog.compare_tables(now))
 
     def change_holes(self, closes: Holes, opens: Holes) -> None:
         self.holes = tuple(hole for hole in self.holes if hole not in closes)

@@ -56,6 +56,8 @@ def hole_advice(mapping: str, hole: Hole) -> str:
     match hole.cause:
         case "filter":
             return "The filter has changed, and the stored rows of the tables that it adds are being copied."
+        case "columns":
+            return f"A column of {tables} was dropped or renamed, and the changelog sends the rows again."
         case "export":
             return f"Stored rows of {tables} are being copied to {hole.to_topic}."
         case "gap":

@@ -255,7 +255,7 @@ class Worker(Loop):
         item, uncommitted = queue.first(), self._uncommitted(state)
         more_is_ready = item is not None and not self.backoff.error
         is_due = state.failure or self._commit_policy.should_commit(now, uncommitted, more_is_ready)
-        if is_due and not pending.look_ups:
+        if is_due and not (pending.look_ups or pending.owes_tags):
             self._commit_and_stop(state, state.failure) if state.failure else self._commit(state)
             return 0
         commit_in_s = math.inf if is_due else self._commit_policy.due_at(uncommitted) - now
@@ -265,8 +265,12 @@ class Worker(Loop):
         try:
             if pending.look_ups and queue.confirmed_look_ups == queue.look_ups:
                 pending.confirm(queue.dropped_later)
+            elif is_due and pending.owes_tags:
+                pending.add_tags()
             elif is_due:
                 return self._policy.poll_s
+            elif pending.must_compare_tables(now):
+                pending.compare_tables(now)
             elif heartbeats and heartbeats.is_due:
                 until, unix_time = heartbeats.complete_until, self._ports.clock.time()
                 pending.add_heartbeat(unix_time, until, state.last.holes, self.audit_status)
@@ -426,7 +430,7 @@ class Worker(Loop):
         state = self.state
         if (
             isinstance(state, Mirroring)
-            and not state.pending.look_ups
+            and not (state.pending.look_ups or state.pending.owes_tags)
             and self._commit_policy.due_at(self._uncommitted(state)) < math.inf
         ):
             # Another process may own the vgroup by now. Then this commit fails, and that one reads the rows.

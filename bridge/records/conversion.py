@@ -10,6 +10,7 @@ from bridge.errors import StopError
 from bridge.mirror.ports import Topic
 from bridge.output.destinations import Destinations
 from bridge.output.sharing import SharedAnswers
+from bridge.output.table_lists import TableLists
 from bridge.records.choosing import Chooser
 from bridge.records.ports import TableCatalog
 from bridge.records.publisher import Publisher
@@ -32,6 +33,8 @@ class Conversion:
     keeps_journal: bool = False
     """Each output also has the entries for the audit's journal."""
     lineages: LineageStore = field(default_factory=InMemory)
+    table_lists: TableLists | None = None
+    """For a changelog, unless its records are only previewed."""
     chooser: Chooser = field(init=False)
     slots: Slots = field(init=False)
     descriptions: SharedAnswers[Description | None] = field(
@@ -70,8 +73,22 @@ class Conversion:
                 f"`meta_topic` is set, but {self.topic.name!r} has no events. "
                 "Create the TMQ topic WITH META, or remove the setting."
             )
+        if self.mapping.changelog:
+            self._check_changelog()
         if self.mapping.on_partial == "fill" and self.topic.kind == "query":
             raise StopError(
                 f"{self.topic.name!r} is a query topic, which shows an unwritten column as NULL. "
                 "Remove `on_partial: fill`, or use a supertable topic."
+            )
+
+    def _check_changelog(self) -> None:
+        if self.topic.kind == "query":
+            raise StopError(
+                f"{self.topic.name!r} is a query topic, which has no deletes, so it cannot give a changelog. "
+                "Mirror the `database`, and choose with `stables` and `columns`."
+            )
+        if self.topic.kind == "stable" and self.catalog.tag_filter(self.topic):
+            raise StopError(
+                f"{self.topic.name!r} has a tag filter, so it cannot give a changelog: a table can enter or "
+                "leave the filter with no record of its rows. Choose tables by name, with `tables`."
             )

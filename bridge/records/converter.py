@@ -9,6 +9,7 @@ from bridge.errors import RetryError
 from bridge.mirror.holes import Hole
 from bridge.mirror.ports import Message, Output
 from bridge.mirror.table_filter import TableFilter
+from bridge.records.changelog import TableChangelog
 from bridge.records.conversion import Conversion
 from bridge.records.directory import Directory
 from bridge.records.emitter import Emitter
@@ -32,7 +33,10 @@ class _Converted:
     start: int
     source: str
     events: Output
+    """What goes before its rows."""
     output: Output = field(default_factory=Output)
+    strays: Output = field(default_factory=Output)
+    """In a changelog, the deletes of dropped tables whose rows were converted again."""
     left_out: set[str] = field(default_factory=set)
     """The dropped tables whose rows it leaves out, because they could no longer be judged."""
 
@@ -54,8 +58,11 @@ class RowConverter:
         self._emitter = Emitter(shared)
         self._filler = Filler(shared.topic.database, shared.catalog)
         self._rejected = RejectedInserts()
+        self.changelog = None
+        if lists := shared.table_lists:
+            self.changelog = TableChangelog(shared, lists, vgroup, self._tables, self._membership)
         self._follower = Follower(
-            shared, vgroup, self._directory, self._membership, self._tables, self._rejected
+            shared, vgroup, self._directory, self._membership, self._tables, self._rejected, self.changelog
         )
         self.look_ups = 0
         self._looked_up: set[str] = set()
@@ -78,13 +85,22 @@ class RowConverter:
             self._membership.seed()
         output = self._follower.follow(message, source) if message.meta else Output()
         if not message.payload:
+            if self.changelog:
+                output.extend(self.changelog.take())
             return output
         scan = scan_payload(message.payload)
         counts = None if message.only is None and not message.without else message.counts
         converted = _Converted(
             scan, self._tables_of(scan, counts), counts, message.dropped_later, message.start, source, output
         )
-        converted.output.extend(self._output_of(converted))
+        rows = self._rows(converted, again=False)
+        if self.changelog:
+            # A table that is in the cache has been listed.
+            if self._tables.has_news:
+                self.changelog.sending(_families(scan, converted.tables), source)
+                self._tables.has_news = False
+            converted.events.extend(self.changelog.take())
+        converted.output.extend(self._output_of(converted, rows))
         if self.look_ups:
             self._unconfirmed.append(converted)
         return converted.output
@@ -109,6 +125,8 @@ class RowConverter:
     def gap(self, start: int, end: int) -> Output:
         # The skipped range may have changed any table.
         self._follower.forget_everything()
+        if self.changelog:
+            self.changelog.compare_at = -math.inf
         source = self._source(start, end)
         document = {"kind": "gap", "reason": "the WAL expired unread", "start": start, "end": end}
         return Output(self._emitter.letters(source, source, document), gaps=1)
@@ -131,10 +149,10 @@ class RowConverter:
                 self._looked_up.update(self._tables.looked_up)
                 self._tables.looked_up.clear()
 
-    def _output_of(self, converted: _Converted, again: bool = False) -> Output:
+    def _output_of(self, converted: _Converted, rows: Output) -> Output:
         output = Output()
-        output.extend(converted.events)
-        output.extend(self._rows(converted, again))
+        for part in (converted.events, rows, converted.strays):
+            output.extend(part)
         converted.left_out |= self._membership.left_out
         self._membership.left_out.clear()
         output.unread_drops = len(converted.left_out)
@@ -167,4 +185,17 @@ class RowConverter:
             converted.tables = [
                 new if name in stale else old for (name, old), new in zip(pairs, again, strict=True)
             ]
-            converted.output.become(self._output_of(converted, again=True))
+            rows = self._rows(converted, again=True)
+            if self.changelog:
+                families = _families(converted.scan, converted.tables)
+                dropped_families = {name: families[name] for name in stale & families.keys()}
+                converted.strays.extend(self.changelog.strays(dropped_families, converted.source))
+            converted.output.become(self._output_of(converted, rows))
+
+
+def _families(scan: Scan, tables: list[Table]) -> dict[str, str]:
+    """Gives the family of each mirrored table."""
+    pairs = dict(zip(scan.tables(), tables, strict=True)).items()
+    return {
+        name.decode(errors="replace"): table.family.name for name, table in pairs if table.family.mirrored
+    }

@@ -10,7 +10,7 @@ from typing import Any, Self
 from bridge.output.schemas import Schema
 
 _PREFIX = "tdengine."
-_ORDER = {"table": 0, "column": 1, "tag": 2, "constant": 3, "unset": 4}
+_ORDER = {"table": 0, "column": 1, "tag": 2, "constant": 3, "unset": 4, "op": 5, "until": 6}
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,6 +11,7 @@ from bridge.blocks.columns import Column, DamagedError
 from bridge.mirror.holes import Hole
 from bridge.mirror.ports import Message, Output
 from bridge.records import events
+from bridge.records.changelog import TableChangelog
 from bridge.records.conversion import Conversion
 from bridge.records.deletes import Deletes
 from bridge.records.digest import note_change
@@ -55,6 +56,7 @@ class Follower:
         membership: Membership,
         tables: Tables,
         rejected: RejectedInserts,
+        changelog: TableChangelog | None,
     ) -> None:
         self._shared = shared
         self._meta_topic = shared.mapping.meta_topic
@@ -63,6 +65,7 @@ class Follower:
         self._membership = membership
         self._tables = tables
         self._rejected = rejected
+        self._changelog = changelog
         self._deletes = Deletes(shared, vgroup, membership, directory.capacity)
         self._progress: _Progress | None = None
 
@@ -72,14 +75,14 @@ class Follower:
             try:
                 self._progress = self._begin(message)
             except DamagedError:
-                if self._meta_topic:
+                if self._meta_topic or self._changelog:
                     raise
                 log.warning("An event in %s cannot be read, so all tables are looked up again", source)
                 self.forget_everything()
                 return self._journal([None])
         progress = self._progress
         while progress.runs:
-            self._follow_run(progress)
+            self._follow_run(progress, source)
         output = self._journal(progress.changes)
         if self._meta_topic and progress.wanted:
             shown = (without_left_out(self._shared, c, partial(self._stable_of, c)) for c in progress.wanted)
@@ -87,7 +90,7 @@ class Follower:
             output.extend(
                 event_records(self._shared, self._meta_topic, found, self._vgroup, message.start, source)
             )
-            output.holes += _holes(progress.wanted)
+        output.holes += _holes(progress.changes if self._changelog else progress.wanted)
         return output
 
     def done(self) -> None:
@@ -105,12 +108,12 @@ class Follower:
         for change in events.changes_of(message.meta):
             if change.kind != events.DELETE:
                 changes.append(change)
-            elif self._meta_topic or self._shared.keeps_journal:
+            elif self._meta_topic or self._shared.keeps_journal or self._changelog:
                 changes += self._deletes.by_table(change, message.raw_delete)
         runs = deque(list(run) for _, run in groupby(changes, lambda change: change.kind))
         return _Progress(message, changes, runs)
 
-    def _follow_run(self, progress: _Progress) -> None:
+    def _follow_run(self, progress: _Progress, source: str) -> None:
         """A table is judged while it is known: after its creation, and before its drop.
 
         A SET TAG is sent if the table meets the tag filter on either side of it.
@@ -123,7 +126,10 @@ class Follower:
         if progress.judged_before is None:
             for change in run:
                 follow_names(self._shared, change)
-            progress.judged_before = set() if kind == "create" else self._membership.in_topic(counted)
+            judged = set() if kind == "create" else self._membership.in_topic(counted)
+            if self._changelog:
+                self._changelog.follow(run, source)
+            progress.judged_before = judged
             for change in run:
                 self._rejected.follow(change, message.start)
                 self._apply(change, by_insert)

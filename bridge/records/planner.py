@@ -34,8 +34,22 @@ class Planner:
     def plan(self, family: Family, layout: Layout) -> Plan:
         self._chooser.check(family)
         slots = self._slots.of(family, layout)
-        key, time_column = self._key(family, slots), self._time_column(slots)
-        topic = kafka_topic(self._site, self._mapping, self._topic, family.name, family.table)
+        return self._plan(family, layout, slots, self._time_column(slots))
+
+    def plan_delete(self, family: Family, layout: Layout) -> Plan | None:
+        """Gives None if no row of the family has had a schema, so that there is nothing to delete."""
+        published = self._publisher.fields(self._kafka_topic(family), record_name(self._mapping, family.name))
+        if not published:
+            return None
+        if family.tags:
+            self._chooser.check(family)
+        return self._plan(family, layout, self._slots.of_delete(family, layout, published), None)
+
+    def _kafka_topic(self, family: Family) -> str:
+        return kafka_topic(self._site, self._mapping, self._topic, family.name, family.table)
+
+    def _plan(self, family: Family, layout: Layout, slots: Sequence[Slot], time_column: int | None) -> Plan:
+        key, topic = self._key(family, slots), self._kafka_topic(family)
         limits = self._destinations.for_rows(topic)
         return Plan(
             Recipe(

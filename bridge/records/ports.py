@@ -37,6 +37,9 @@ class TableCatalog(Protocol):
     def stables_of(self, database: str, vgroup: int, tables: list[str]) -> dict[str, str | None]:
         """The same for these tables, at the same cost to the server. One that does not exist is left out."""
 
+    def created_tables(self, database: str, vgroup: int) -> dict[str, tuple[str, int]]:
+        """Each of a vgroup's tables with rows: its supertable or own name, and its creation in ms."""
+
     def stable_names(self, database: str) -> dict[int, str]:
         """Each supertable's name, by its uid."""
 

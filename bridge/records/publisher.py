@@ -43,6 +43,12 @@ class Publisher:
         _check_required(topic, record, known.fields, wanted)
         return known
 
+    def fields(self, topic: str, record: str) -> Sequence[Field]:
+        """Gives those of a published schema, or none if there is none yet."""
+        if known := self._known.get((topic, record)):
+            return known.fields
+        return fold(fields_of(version.schema) for version in self._store.history(topic, record))
+
     def fixed(self, topic: str, record: str, schema: Schema) -> bytes:
         """The frame of a schema that does not grow."""
         with self._locks.of((topic, record)):

@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -20,7 +20,6 @@ from bridge.records.names import avro_name
 from bridge.records.steps import Origin, Step
 
 _TIMESTAMPS = ("timestamp-millis", "timestamp-micros", "timestamp-nanos")
-_OWN_NAMES = ("tbname", "_unset")
 _MAX_DIGITS = 38
 _KNOWN_SLOTS = 10_000
 _NEVER_STORED = (Type.NULL, Type.JSON)
@@ -51,7 +50,7 @@ class Slot:
     unset: bool = False
     primary: bool = False
     kind: str = "column"
-    """Or `table`, `tag`, `constant` or `unset`. Unlike its field's, this tells a query topic's tags too."""
+    """As a field's `tdengine.kind`, but this also tells a query topic's tags from its columns."""
 
     @property
     def name(self) -> str:
@@ -62,6 +61,9 @@ class Slot:
     def label(self) -> str:
         """For the formats that can carry any name."""
         return self.names[-1] + "_unscaled" * (self.field.get("type") == "UNSCALED")
+
+
+_UNSET = Slot(Field.of("_unset", "string", {"kind": "unset"}), None, kind="unset")
 
 
 class Slots:
@@ -86,8 +88,32 @@ class Slots:
                 self._known[key] = slots
         return slots
 
-    def _make(self, family: Family, layout: Layout) -> list[Slot]:
-        constants = [
+    def of_delete(self, family: Family, layout: Layout, published: Sequence[Field]) -> list[Slot]:
+        """Gives those of a changelog's delete. Its `Table` has the family's tags, the name and two times."""
+        name_at, constants = len(family.tags), self._constants()
+        own = {*self._mapping.own_fields, *(slot.field.name for slot in constants)}
+        # The first column that a schema gets is always the timestamp.
+        time = next(field for field in published if field.name not in own)
+        op, until = self._operation("delete", layout)
+        step = Step(
+            Origin.TAG, name_at + 1, Type.TIMESTAMP, self._mapping.written_precision(layout.precision)
+        )
+        step = step.counted() if self._mapping.timestamps == "long" else step
+        slots = [
+            _table_slot(Step(Origin.TAG, name_at, nullable=False, name="tbname")),
+            Slot(time, step),
+            op,
+            replace(until, value=replace(step, index=name_at + 2)),
+            *constants,
+        ]
+        if family.tags:
+            # With the columns in `_unset`, a consumer need not know which fields are tags.
+            columns = self._unwritten(family, layout, family.description.columns[1:])
+            slots += [_UNSET, *columns, *self._tags(family, layout, Origin.TAG, 0)]
+        return slots
+
+    def _constants(self) -> list[Slot]:
+        return [
             Slot(
                 Field.of(avro_name(name), "string", {"kind": "constant", "name": name}),
                 text,
@@ -96,25 +122,42 @@ class Slots:
             )
             for name, text in self._mapping.fields.items()
         ]
+
+    def _operation(self, op: str, layout: Layout) -> tuple[Slot, Slot]:
+        """Gives `_op`, and an `_until` that is null."""
+        unit = self._mapping.written_precision(layout.precision)
+        avro = (
+            "long"
+            if self._mapping.timestamps == "long"
+            else {"type": "long", "logicalType": _TIMESTAMPS[unit]}
+        )
+        until = Field.of("_until", avro, {"kind": "until", "precision": PRECISIONS[unit]})
+        return Slot(Field.of("_op", "string", {"kind": "op"}), op, kind="op"), Slot(until, None, kind="until")
+
+    def _make(self, family: Family, layout: Layout) -> list[Slot]:
+        constants = self._constants()
         if self._topic.kind == "query":
             return constants + self._selected(family, layout)
-        unset = Slot(Field.of("_unset", "string", {"kind": "unset"}), None, kind="unset")
         if layout.stored:
             last = len(layout.columns) - 1
             name, origin, first_tag = Step(Origin.COLUMN, last), Origin.COLUMN, last - len(family.tags)
         else:
             name, origin, first_tag = Step(Origin.TABLE), Origin.TAG, 0
         table = _table_slot(replace(name, nullable=False, name="tbname"))
-        tags = [
+        operation = self._operation("write", layout) if self._mapping.changelog else ()
+        tags = self._tags(family, layout, origin, first_tag)
+        return [table, _UNSET, *operation, *constants, *self._columns(family, layout), *tags]
+
+    def _tags(self, family: Family, layout: Layout, origin: Origin, first: int) -> list[Slot]:
+        return [
             replace(
                 self._slot("tag", tag, family, layout, origin, index),
                 mirrored=self._mapping.tags and family.choice.allows(tag.name),
                 unset=family.lacks_tags,
                 kind="tag",
             )
-            for index, tag in enumerate(family.tags, first_tag)
+            for index, tag in enumerate(family.tags, first)
         ]
-        return [table, unset, *constants, *self._columns(family, layout), *tags]
 
     def _columns(self, family: Family, layout: Layout) -> list[Slot]:
         written = written_columns(family, layout)
@@ -133,14 +176,18 @@ class Slots:
             for index, column in enumerate(family.filled, len(family.tags))
         ]
         present = {*written, *family.filled}
-        slots += [
-            replace(self._slot("column", column, family, layout, Origin.COLUMN, 0), value=None, unset=True)
-            for column in family.description.columns[1:]
-            if column not in present
-        ]
+        slots += self._unwritten(
+            family, layout, [c for c in family.description.columns[1:] if c not in present]
+        )
         # Fields follow the table's order of columns, whichever of them the first insert happened to write.
         order = {column.name: place for place, column in enumerate(family.description.columns)}
         return [slots[0], *sorted(slots[1:], key=lambda slot: order.get(slot.names[0], len(order)))]
+
+    def _unwritten(self, family: Family, layout: Layout, columns: Sequence[Column]) -> list[Slot]:
+        return [
+            replace(self._slot("column", column, family, layout, Origin.COLUMN, 0), value=None, unset=True)
+            for column in columns
+        ]
 
     def _selected(self, family: Family, layout: Layout) -> list[Slot]:
         primary = family.description.columns[:1]
@@ -213,7 +260,7 @@ class Slots:
             step = replace(step, to_utf8=_transcoder(mapping.charset))
         elif column.type is Type.JSON and origin is Origin.COLUMN:
             step = replace(step, to_utf8=json_tag.reader(family, layout, index))
-        name = avro_name(label, reserved=label in _OWN_NAMES)
+        name = avro_name(label, reserved=label in mapping.own_fields)
         if column.is_decimal and not column.digits:
             name += "_unscaled"
         allowed = family.choice.allows(column.name)

@@ -65,6 +65,8 @@ class Tables:
         """The families that were described for the present scan."""
         self.looked_up: list[str] = []
         """The tables that were taken to be those that now have their names. The caller empties the list."""
+        self.has_news = False
+        """A block's table was not in the cache. The caller resets it."""
         self._since = shared.descriptions.now()
         """Another vgroup's description will do if it was asked for after this moment."""
         self._checked: set[tuple[Family, Layout]] = set()
@@ -99,6 +101,10 @@ class Tables:
         """Of a supertable or normal table. Its description is empty if there is none."""
         self._since = self._shared.descriptions.now()
         return self._family(name)
+
+    def with_tags(self, name: str, tables: list[str]) -> dict[str, Table]:
+        """Looks up the present tags of a family's tables. It leaves out those that are gone, or have none."""
+        return self._with_tags(name, tables) if self.family(name).tags else {}
 
     def forget(self, name: str, dropped: bool) -> None:
         """After any change of the table or supertable with this name."""
@@ -198,6 +204,7 @@ class Tables:
                 self._tables.put(table.encode(), tagged[table])
 
     def _look_up(self, layouts: dict[bytes, Layout]) -> dict[bytes, Table]:
+        self.has_news |= bool(layouts)
         names = {name: name.decode(errors="replace") for name in layouts}
         wanted = {text: layouts[name] for name, text in names.items() if self._mapping.tables.allows(text)}
         found, dropped = self._resolve(wanted)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bridge.errors import RetryError
 from bridge.mirror.ports import Chunk, Clock
@@ -83,6 +83,9 @@ class ChunkedRepair(ABC):
         self._readings = 0
         if self.index:
             self.index.leave_out(chunk.output.journal)
+        if self.means.shared.mapping.changelog and chunk.output.rows:
+            families = {table: family for answer in answers for table, family in answer.families.items()}
+            return replace(chunk, families=families)
         return chunk
 
     def committed(self, journal: list[bytes]) -> None:

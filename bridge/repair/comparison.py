@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from bridge.mirror.ports import Chunk, Comparison, Output, Purpose
 from bridge.mirror.wording import listed
 from bridge.records import events, journal
+from bridge.records.delete_records import Delete
 from bridge.records.digest import EARLIEST, LATEST, Kind, Mark, relabelled, stored_entries
 from bridge.records.event_records import event_records
 from bridge.repair.chunked import ChunkedRepair, Means
@@ -18,6 +19,8 @@ from bridge.repair.stored import StoredRows
 from bridge.repair.verdicts import Finding, Verdict
 
 log = logging.getLogger(__name__)
+
+_NOT_STORED = Finding.SURPLUS, Finding.EXPIRED
 
 
 class RowComparison(ChunkedRepair):
@@ -39,6 +42,10 @@ class RowComparison(ChunkedRepair):
             self.wanted = {Finding.MISSING}
         else:
             self.wanted = {Finding.MISSING, Finding.DIFFERENT}
+        self._unproven = set[Finding]()
+        """A changelog promises an exact copy, so it also gets the rows that may well be right."""
+        if means.shared.mapping.changelog and self._purpose is Purpose.REPAIR:
+            self._unproven = {Finding.IN_PARTS, Finding.DOUBTED} - self.wanted
         self._reader: RangeReader | None = None
         self._expiring: JournalIndex | None = None
         """The part of the journal that a carry-over leaves behind."""
@@ -66,6 +73,9 @@ class RowComparison(ChunkedRepair):
                 each = self._carried_over(answer, each, self._expiring)
             self._comparison.left.update(verdict.key.table for verdict in self.overtaken(each))
             current = [verdict for verdict in each.verdicts if not verdict.is_overtaken]
+            if self.means.shared.mapping.changelog:
+                current = _apart_from_overtaken_times(current, each)
+                output.extend(self._remove_and_resend(answer, current))
             lacking.update(verdict.key.table for verdict in current if verdict.finding in self.wanted)
             output.extend(self._send(answer, each))
             output.journal += self._corrections(current)
@@ -105,12 +115,32 @@ class RowComparison(ChunkedRepair):
                 output.journal += relabelled(entries, Mark.EXCUSED)
         return output
 
+    def _remove_and_resend(self, answer: Answer, verdicts: list[Verdict]) -> Output:
+        """Deletes the records whose rows are not stored, and sends the rows that no digest can vouch for."""
+        gone = {(v.key.table, v.key.time) for v in verdicts if v.finding in _NOT_STORED}
+        if gone:
+            kept_from = self._stored.kept_from(self.means.clock.time())
+            gone = {(table, time) for table, time in gone if time >= kept_from}
+        rows = {v.stored.number for v in verdicts if v.stored and v.finding in self._unproven}
+        if gone and answer.scan.rows and answer.selection.description.composite_key:
+            # A delete takes every row of its timestamp.
+            times = (int.from_bytes(cell or b"", "little", signed=True) for cell in answer.scan.column(0))
+            keys = enumerate(zip(answer.scan.column(-1), times, strict=True))
+            rows |= {row for row, key in keys if key in gone}
+            if self._purpose is Purpose.REPAIR:
+                rows -= {v.stored.number for v in verdicts if v.stored and v.finding in self.wanted}
+        family = answer.selection.family.name
+        deletes = [Delete(family, table.decode(), time, time) for table, time in sorted(gone)]
+        output = self._sender.delete(deletes, is_copy=False)
+        output.extend(self._sender.copy(answer, sorted(rows)))
+        return output
+
     def _corrections(self, verdicts: list[Verdict]) -> list[bytes]:
         """Cancels what is explained, such as an overwritten row, so that the audit's sums agree again."""
         writer = journal.Writer()
         for verdict in verdicts:
             rows, checksum, mark = -verdict.listed_rows, -verdict.listed_checksum, 0
-            if verdict.finding in self.wanted:
+            if verdict.finding in self.wanted or verdict.finding in self._unproven:
                 # The row's new entry takes the place of all earlier ones.
                 if self._purpose is Purpose.REPORT or not (rows or checksum):
                     continue
@@ -164,3 +194,9 @@ class RowComparison(ChunkedRepair):
     def _say(self, level: int, text: str, rows: int, tables: list[str]) -> None:
         name = self.means.shared.mapping.name
         log.log(level, "%s/%d: %s", name, self.means.vgroup, text % (f"{rows:,}", listed(tables)))
+
+
+def _apart_from_overtaken_times(current: list[Verdict], judged: Judged) -> list[Verdict]:
+    """Leaves a record for later if its delete would take a newer row that has another composite key."""
+    held = {(v.key.table, v.key.time) for v in judged.verdicts if v.is_overtaken}
+    return [v for v in current if v.finding not in _NOT_STORED or (v.key.table, v.key.time) not in held]

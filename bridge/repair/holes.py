@@ -12,7 +12,9 @@ from bridge.repair.index import JournalIndex
 from bridge.repair.judging import Answer, Judged
 from bridge.repair.matching import Sorter
 from bridge.repair.named_row_reader import NamedRowReader
+from bridge.repair.replacing import REPLACING, replacement, to_replace
 from bridge.repair.sending import Sender
+from bridge.repair.stored import StoredRows
 from bridge.repair.table_reader import Progress, TableReader
 from bridge.repair.verdicts import Finding, Verdict
 from bridge.tdengine.errors import LostTagError
@@ -24,6 +26,7 @@ _WANTED: dict[Cause, frozenset[Finding]] = {
     # An overwrite may lie in the gap, and consumers have applied the delete to rows that are still stored.
     "gap": _LACKING | {Finding.DOUBTED},
     "delete": _LACKING | {Finding.DOUBTED},
+    "columns": _LACKING | {Finding.DOUBTED},
     "bad_row": frozenset({Finding.DEAD_LETTER}),
 }
 
@@ -35,6 +38,7 @@ class HoleRepair(ChunkedRepair):
         super().__init__(means)
         self.wanted = _WANTED.get(hole.cause, _LACKING)
         self._hole = self._opened = hole
+        self._replaces = means.shared.mapping.changelog and hole.cause in REPLACING
         self._reader: TableReader | NamedRowReader = TableReader(means, self.catalog)
         if hole.cause == "verify":
             self._reader = NamedRowReader(self._reader, means.clock)
@@ -49,7 +53,8 @@ class HoleRepair(ChunkedRepair):
         if self.means.open_journal is None:
             return None
         hole, journal = self._hole, self.means.open_journal()
-        start, wanted_from = journal.start(), hole.journal_from or 0
+        # A replacement sends every row, and needs to know only what is written while it reads.
+        start, wanted_from = journal.start(), journal.end() if self._replaces else hole.journal_from or 0
         if start > wanted_from:
             self._began_at = None
         elif self._began_at is None:
@@ -76,6 +81,8 @@ class HoleRepair(ChunkedRepair):
                 *(self.means.shared.mapping.name, self.means.vgroup),
             )
             answers, self._has_lost_filter = [], True
+        if self._replaces or self._hole.cause == "verify":
+            return to_replace(answers, StoredRows(self.means.shared, self.catalog), self.means.clock.time())
         return answers
 
     def conclude(self, judged: list[tuple[Answer, Judged]]) -> Chunk:
@@ -103,7 +110,12 @@ class HoleRepair(ChunkedRepair):
 
     def _send(self, answer: Answer, judged: Judged) -> Output:
         output, lacking = Output(), self.lacking(answer, judged)
-        if self._hole.cause in ("verify", "bad_row"):
+        if answer.replaces is not None:
+            deletes, rows = replacement(answer, judged)
+            output = self._sender.delete(deletes, is_copy=True)
+            output.extend(self._sender.copy(answer, rows))
+            output.journal = relabelled(output.journal, Mark.COPIED)
+        elif self._hole.cause in ("verify", "bad_row"):
             for finding, rows in lacking.items():
                 output.extend(self._sender.repair(answer, rows, finding))
         else:

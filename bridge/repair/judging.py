@@ -1,6 +1,8 @@
 """Compares one answer's stored rows with the journal."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from bridge.blocks.scan import Scan
 from bridge.records.digest import Kind, stored_entries
@@ -8,6 +10,14 @@ from bridge.repair.index import JournalIndex
 from bridge.repair.matching import Matcher
 from bridge.repair.selection import Selection
 from bridge.repair.verdicts import Finding, Key, Listed, StoredRow, Verdict, judge
+
+
+class Range(NamedTuple):
+    """One table's timestamps, with both ends included."""
+
+    table: bytes
+    first: int
+    last: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +30,16 @@ class Answer:
     """If set, it has every stored row of these tables from the first to the last timestamp given for each."""
     finding: Finding = Finding.MISSING
     """What a row counts as if the journal does not list it."""
+    covers: Sequence[Range] = ()
+    """Where its reader has moved on: no later answer has a row in these ranges, unless one is written."""
+    replaces: Sequence[Range] | None = None
+    """If set, these ranges are deleted from a changelog, and then all its rows are sent."""
+
+    @property
+    def families(self) -> dict[str, str]:
+        """The family of each table that has a row here."""
+        names = set(self.scan.column(-1)) if self.scan.rows else ()
+        return {(name or b"").decode(errors="replace"): self.selection.family.name for name in names}
 
 
 @dataclass(slots=True)
@@ -44,7 +64,7 @@ def judge_answer(answer: Answer, index: JournalIndex | None, read_in: int) -> Ju
         for run in index.runs(table, first, last):
             matcher.add(table, run, removed_in)
     # A comparison reports the table of each row that it finds missing, so it needs their keys too.
-    judges_all = is_changed or answer.spans is not None
+    judges_all = is_changed or (answer.spans is not None and answer.replaces is None)
     is_lossy = bool(answer.selection.description.lossy)
     verdicts = [
         judge(

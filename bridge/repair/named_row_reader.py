@@ -6,7 +6,7 @@ from bridge.errors import RetryError
 from bridge.mirror.holes import Hole
 from bridge.mirror.ports import Clock
 from bridge.repair import named_rows
-from bridge.repair.judging import Answer
+from bridge.repair.judging import Answer, Range
 from bridge.repair.named_rows import TableRows
 from bridge.repair.selection import Selection
 from bridge.repair.table_reader import CHUNK_S, Progress, TableReader
@@ -33,7 +33,7 @@ class NamedRowReader:
         while left and room > 0.5 and self._clock.monotonic() <= deadline:
             rows = left.popleft()
             selection = self._select(rows.stable, rows.table)
-            if selection is None or not _has_same_key(selection, rows):
+            if selection is None or not (rows.cause == "extra" or _has_same_key(selection, rows)):
                 # The table was dropped, and its rows went with it.
                 continue
             limit = self.sizes.rows(selection.description, hole.rows_per_s)
@@ -61,6 +61,10 @@ class NamedRowReader:
             self._most = 1
             raise
         self._most = min(2 * self._most, _MAX_TIMES)
+        if rows.cause == "extra":
+            # A delete takes every composite key of its timestamp, so the answer has the rows that stay.
+            covers = [Range(rows.table.encode(), time, time) for time in rows.times]
+            return Answer(selection, scan, covers=covers)
         return Answer(
             selection, scan, finding=Finding.MISSING if rows.cause == "missing" else Finding.DIFFERENT
         )

@@ -13,8 +13,8 @@ from bridge.repair.cursor import UNREADABLE, Cursor
 # Every commit writes the cursor to Kafka and Redis, and every status holds it.
 MAX_CURSOR_BYTES = 128 << 10
 
-Cause = Literal["missing", "different"]
-"""The value of the header `tmq.repair`."""
+Cause = Literal["missing", "different", "extra"]
+"""The first two are values of the header `tmq.repair`. An extra row is deleted from a changelog."""
 Key = int | str
 """A composite key. A VARCHAR one is in hex."""
 

@@ -7,6 +7,7 @@ from bridge.mirror.ports import Output
 from bridge.records import journal
 from bridge.records.conversion import Conversion
 from bridge.records.dead_letters import Headers
+from bridge.records.delete_records import Delete, DeleteEncoder
 from bridge.records.emitter import Emitter
 from bridge.records.encode import Table
 from bridge.repair.judging import Answer
@@ -15,6 +16,7 @@ from bridge.repair.verdicts import Finding
 _COPY: Headers = [("tmq.backfill", b"true")]
 _MISSING: Headers = [("tmq.repair", b"missing")]
 _DIFFERENT: Headers = [("tmq.repair", b"different")]
+_SURPLUS: Headers = [("tmq.repair", b"surplus")]
 
 
 class Sender:
@@ -26,6 +28,10 @@ class Sender:
         self._copies, self._missing, self._different = (
             Emitter(shared, marks, retries_bad_rows) for marks in (_COPY, _MISSING, _DIFFERENT)
         )
+        self._deletes = DeleteEncoder(shared)
+
+    def delete(self, deletes: list[Delete], is_copy: bool) -> Output:
+        return self._deletes.deletes(deletes, self.source, _COPY if is_copy else _SURPLUS)
 
     def copy(self, answer: Answer, rows: Sequence[int]) -> Output:
         return self._emit(self._copies, answer, rows)

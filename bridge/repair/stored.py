@@ -138,6 +138,9 @@ class StoredRows:
             self._catalog.scan(f"SELECT TAGS tbname FROM {source} WHERE {_among(tables)[0]}").column(0)
         )
 
+    def exists(self, table: bytes) -> bool:
+        return self._describe(table.decode()) is not None
+
     def selection(self, source: str) -> Selection | None:
         if (description := self._describe(source)) is None:
             return None

@@ -8,9 +8,10 @@ from bridge.blocks.columns import DamagedError, Description
 from bridge.blocks.scan import Scan
 from bridge.errors import RetryError
 from bridge.mirror.holes import Hole
+from bridge.records.digest import EARLIEST, LATEST
 from bridge.repair.chunked import Means
 from bridge.repair.cursor import Cursor, Rest
-from bridge.repair.judging import Answer
+from bridge.repair.judging import Answer, Range
 from bridge.repair.listing import Listing
 from bridge.repair.selection import Selection, check_copyable
 from bridge.repair.sizes import Sizes
@@ -136,7 +137,7 @@ class TableReader:
                 self.sizes.tables = 1
             else:
                 self.sizes.fitted(len(tables), scan.rows, limit, self._clock.monotonic() - started)
-            answers.append(Answer(selection, scan))
+            answers.append(Answer(selection, scan, covers=_covered(tables, hole, cursor.rest, rest)))
             filled = scan.rows / limit
         if not cursor.rest:
             listing.drop(len(tables))
@@ -145,6 +146,22 @@ class TableReader:
 
 def _remaining(listing: Listing, cursor: Cursor) -> float:
     return listing.remaining + (cursor.rest.share if cursor.rest else 0)
+
+
+def _covered(tables: list[str], hole: Hole, before: Rest | None, after: Rest | None) -> list[Range]:
+    """Gives what lies between two positions. A timestamp that is read in parts counts with its first one."""
+    first = EARLIEST if hole.from_time is None else max(hole.from_time, EARLIEST)
+    last = end = LATEST if hole.to_time is None else min(hole.to_time - 1, LATEST)
+    if before:
+        first, last = before.next + (before.key is not None), before.last
+    if after:
+        last = after.next - (after.key is None)
+    ranges = [(first, last)]
+    if after and not before:
+        # The table has no row beyond `last` now, and no later chunk looks there.
+        ranges.append((after.last + 1, end))
+    # An empty range still makes the answer's rows replace their earlier records.
+    return [Range(table.encode(), min(a, LATEST), max(b, EARLIEST)) for table in tables for a, b in ranges]
 
 
 def _read(

@@ -53,6 +53,8 @@ class Finding(Enum):
     DEAD_LETTER = auto()
     SURPLUS = auto()
     """Kafka got it, it is not stored, and nothing has removed it."""
+    EXPIRED = auto()
+    """The same, but its table's name was created since. A TTL may have removed it, with no event."""
     REMOVED = auto()
     """Kafka got it, and a delete or a drop has removed it."""
 
@@ -176,8 +178,10 @@ def judge(
     is_rewritten = bool(entries) and entries[-1].epoch >= read_in
     is_changed = any(changes.has(kind, key, stable, read_in) for kind in _UNSETTLING)
     if stored is None:
-        is_explained = any(map(has_since, (Kind.DELETED, Kind.DROPPED, Kind.CREATED)))
-        finding = Finding.SURPLUS if last and history.rows > 0 and not is_explained else Finding.REMOVED
+        if last is None or history.rows <= 0 or has_since(Kind.DELETED) or has_since(Kind.DROPPED):
+            finding = Finding.REMOVED
+        else:
+            finding = Finding.EXPIRED if has_since(Kind.CREATED) else Finding.SURPLUS
     elif last is None or has_since(Kind.DROPPED):
         finding = Finding.MISSING
     elif history.is_dead_letter:
@@ -189,7 +193,10 @@ def judge(
         # Kafka had the row as it was read, and has got each write since.
         finding = Finding.EQUAL
     elif history.gives(stored):
-        finding = Finding.DOUBTED if has_since(Kind.DELETED) else Finding.EQUAL
+        # A value that was deleted can return at a flush, if a later insert does not name its column.
+        parts = [last] if _adds_up(stored, [last]) else history.by_layout.values()
+        is_deleted = changes.has(Kind.DELETED, key, stable, min(part.epoch for part in parts))
+        finding = Finding.DOUBTED if is_deleted else Finding.EQUAL
     elif has_lossy_columns and last.digest is None:
         # Format 1 of the journal summed the lossy columns too, so its checksum cannot be compared.
         finding = Finding.IN_PARTS

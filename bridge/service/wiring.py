@@ -3,7 +3,9 @@
 import hashlib
 import logging
 import math
+import threading
 import time
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import takewhile
 from typing import cast
@@ -19,6 +21,7 @@ from bridge.kafka.lineages import KafkaLineages
 from bridge.kafka.log import KafkaLog
 from bridge.kafka.schemas_topic import SchemasTopic
 from bridge.kafka.state_topic import StateTopic
+from bridge.kafka.table_lists import TableListsTopic
 from bridge.kafka.topics import DataTopics
 from bridge.mirror.policy import Policy
 from bridge.mirror.ports import Converter, Heartbeat, Observer, Output, Ports, Repairer, Topic
@@ -35,6 +38,7 @@ from bridge.repair.filters import table_filter_of
 from bridge.repair.repairer import SqlRepairer
 from bridge.repair.selection import check_copyable
 from bridge.service.column_survey import survey_columns
+from bridge.service.gone_vgroups import GoneVgroups
 from bridge.tdengine.connect import open_catalog
 from bridge.tdengine.upstream import TmqUpstream
 
@@ -73,6 +77,8 @@ class Wiring:
         self.offsets = RedisOffsets(services.redis, mapping.source, self.group)
         self.upstream = TmqUpstream(settings.tdengine, mapping, self.catalog, self.shared_group, self.ahead)
         self._probe_catalog = open_catalog(settings.tdengine)
+        self._lists = TableListsTopic(StateTopic(services.cluster, settings, settings.tables_topic(mapping)))
+        self.gone_vgroups = GoneVgroups(mapping.source, self._lists, self.log, self.catalog, self.conversion)
 
     @property
     def policy(self) -> Policy:
@@ -104,7 +110,25 @@ class Wiring:
             self.ahead,
             self._probe_catalog,
         )
-        return Ports(upstream, partial(_Converters, self), self.log, self.offsets, observer, time)
+        ports = Ports(upstream, partial(_Converters, self), self.log, self.offsets, observer, time)
+        return (
+            replace(ports, undescribed=self.gone_vgroups.clear_dropped) if self.mapping.changelog else ports
+        )
+
+    def conversion(self, topic: Topic) -> Conversion:
+        settings, mapping = self.settings, self.mapping
+        return Conversion(
+            site=settings.name,
+            mapping=mapping,
+            topic=topic,
+            dead_letter_topic=settings.dead_letter_topic(mapping),
+            catalog=self.catalog,
+            destinations=self.topics,
+            publisher=Publisher(self.schema_store(topic)),
+            keeps_journal=mapping.audit.mode != "off",
+            lineages=self.lineages(topic),
+            table_lists=self._lists if mapping.changelog else None,
+        )
 
     def auditor(self) -> Auditor | None:
         if self.mapping.audit.mode == "off":
@@ -163,17 +187,9 @@ class _Converters:
         self._open_catalog = partial(open_catalog, settings.tdengine)
         self._wiring = wiring
         self._journal = wiring.journal
-        self.shared = Conversion(
-            site=settings.name,
-            mapping=mapping,
-            topic=topic,
-            dead_letter_topic=settings.dead_letter_topic(mapping),
-            catalog=wiring.catalog,
-            destinations=wiring.topics,
-            publisher=Publisher(wiring.schema_store(topic)),
-            keeps_journal=mapping.audit.mode != "off",
-            lineages=wiring.lineages(topic),
-        )
+        self._lock = threading.Lock()
+        self._may_have_gone_vgroups = mapping.changelog
+        self.shared = wiring.conversion(topic)
         self._heartbeats = HeartbeatRecords(self.shared, wiring.log.end_offsets)
         for warning in survey_columns(self.shared, wiring.catalog):
             log.warning("%s: %s", mapping.name, warning)
@@ -181,6 +197,10 @@ class _Converters:
     def converter(self, vgroup: int) -> Converter:
         # What stopped the last converter may have been put right in the registry.
         self.shared.publisher.forget()
+        with self._lock:
+            if self._may_have_gone_vgroups:
+                self._wiring.gone_vgroups.clear_replaced(self._wiring.topic)
+                self._may_have_gone_vgroups = False
         return RowConverter(self.shared, vgroup)
 
     def repairer(self, vgroup: int, has_journal: bool) -> Repairer:

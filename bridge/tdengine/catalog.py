@@ -4,6 +4,7 @@ import json
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any, NamedTuple
 
 from bridge.blocks.cells import rows_of
@@ -232,6 +233,26 @@ class Catalog:
         stables = scan.column(1)
         decoded = {stable: _text(stable) if stable else None for stable in set(stables)}
         return {_text(name): decoded[stable] for name, stable in zip(scan.column(0), stables, strict=True)}
+
+    def created_tables(self, database: str, vgroup: int) -> dict[str, tuple[str, int]]:
+        scan = self.scan(
+            "SELECT `table_name`, `stable_name`, `create_time` FROM information_schema.ins_tables "
+            f"WHERE `db_name` = {literal(database)} AND `vgroup_id` = {vgroup} "
+            "AND `type` IN ('CHILD_TABLE', 'NORMAL_TABLE')"
+        )
+        rows, text = zip(*map(scan.column, range(3)), strict=True), cache(_text)
+        return {
+            _text(name): (text(stable or name), int.from_bytes(created or b"", "little"))
+            for name, stable, created in rows
+        }
+
+    def lacks_database(self, database: str) -> bool:
+        """Whether TDengine says so. The catalog also leaves out a database that the user may not see."""
+        try:
+            self.blocks(f"USE {identifier(database)}")
+        except MissingError:
+            return True
+        return False
 
     def stable_names(self, database: str) -> dict[int, str]:
         return dict(self.system("ins_stables", ["uid", "stable_name"], db_name=database))

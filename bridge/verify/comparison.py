@@ -115,7 +115,8 @@ class Comparison:
         self._event_ends: Offsets = {}
         self._arrived: set[Row] = set()
         self.broken: dict[Row, Outcome] = {}
-        """The missing and different rows, if the request wants them."""
+        """The rows that a repair can mend, if the request wants them."""
+        self.stables = self._rows.stables
 
     def run(self, connector: Connector, basis: Basis) -> None:
         stored = StoredRows(connector, self._mapping, self._scope, self._span)
@@ -127,7 +128,9 @@ class Comparison:
             flow = catch_up.wait(until_s, lambda: self._progress.advance(0))
             self._read_kafka()
             report = self._judge(basis, stored_rows, flow)
-            if flow in (Flow.THROUGH, Flow.AT_REST) or not (report.behind or report.count(*REPAIRABLE)):
+            if flow in (Flow.THROUGH, Flow.AT_REST) or not (
+                report.behind or report.count(*report.repairable)
+            ):
                 break
         starts = self._topics.starts(self._row_ends)
         report.kafka_offsets = {place: (starts[place], end) for place, end in self._row_ends.items()}
@@ -190,7 +193,8 @@ class Comparison:
             foreign_records=rows.foreign,
             unreadable_records=rows.unreadable,
             unreadable_examples=rows.unreadable_examples,
-            verified=store.settle(),
+            verified=store.settle(rows.changelog.tables, rows.changelog.may_change),
+            repairable=(*REPAIRABLE, Outcome.EXTRA) if self._mapping.changelog else REPAIRABLE,
         )
         judge = Judge(self._circumstances(), store.shapes)
         self._progress.stage("Comparing", store.open_count())
@@ -200,7 +204,11 @@ class Comparison:
                 if flow is Flow.BEHIND and outcome in (*REPAIRABLE, Outcome.EXTRA):
                     outcome, report.behind = Outcome.IN_FLIGHT, True
                 report.add(outcome, table, ticks, key, faults)
-                if outcome in REPAIRABLE and self._request.lists_broken and len(broken) < _MOST_REPAIRED:
+                if (
+                    outcome in report.repairable
+                    and self._request.lists_broken
+                    and len(broken) < _MOST_REPAIRED
+                ):
                     broken[self._row(table, ticks, None if key == "-" else unpack(key))] = outcome
         report.notes += self._notes(report, flow)
         return report
@@ -210,7 +218,8 @@ class Comparison:
         has_events = bool(self._event_ends) and not any(self._topics.starts(self._event_ends).values())
         return Circumstances(
             events=self._events,
-            changes_known=request.append_only or has_events,
+            changelog=self._rows.changelog if self._mapping.changelog else None,
+            changes_known=request.append_only or has_events or self._mapping.changelog,
             leaves_filter=not request.append_only and any(family.condition for family in scope.families),
             has_no_unset=scope.kind == "query" or self._mapping.format == "tdengine-json",
             omits_nulls=self._mapping.format in ("line", "tdengine-line"),
@@ -236,9 +245,9 @@ class Comparison:
 
     def _notes(self, report: Report, flow: Flow) -> Iterator[str]:
         mapping = self._mapping
-        if flow.value and (report.behind or report.count(*REPAIRABLE)):
+        if flow.value and (report.behind or report.count(*report.repairable)):
             yield flow.value
-        if self._letters.gaps and report.count(*REPAIRABLE):
+        if self._letters.gaps and report.count(*report.repairable):
             yield f"The bridge has recorded {self._letters.gaps:,} ranges of WAL that expired unread."
         if report.count(Outcome.MAYBE_DELETED, Outcome.TAGS_DIFFER) and not mapping.meta_topic:
             yield (

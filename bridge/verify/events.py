@@ -19,9 +19,11 @@ _ANY_STABLE = ""
 @dataclass(frozen=True, slots=True)
 class Removal:
     span: Span
-    vgroup: int
+    vgroup: int | None
     offset: int
+    """In the vgroup's WAL for an event, and in the partition for a changelog's record."""
     late: bool
+    partition_id: int | None = None
 
 
 class Events:

@@ -52,7 +52,11 @@ class RecordIntake:
         decode: Callable[[str, bytes | None, bytes], tuple[Writer, dict[str, Any]]],
         route: Callable[[str, Writer, str], Route | None],
         refuse: Callable[[Message, Origin, UnreadableError], None],
+        delete: Callable[[Layout, str, dict[str, Any], Message, Origin], None] | None,
     ) -> None:
-        """`route` is asked once for each schema and table, and gives None for a table that is left out."""
+        """`route` is asked once for each schema and table, and gives None for a table that is left out.
+
+        `delete` takes a changelog's deletes, each with its table.
+        """
 
     def add(self, topic: str, run: list[Message], origin: Origin) -> None: ...

@@ -112,11 +112,12 @@ cdef class RecordIntake:
     cdef readonly int64_t records, foreign
     cdef readonly object first_produced_ms
     cdef Ledger ledger
-    cdef object decode, route, refuse, last_origin
+    cdef object decode, route, refuse, delete, last_origin
     cdef int64_t first, last
     cdef dict routes
 
-    def __cinit__(self, Ledger ledger not None, span, decode, route, refuse):
+    def __cinit__(self, Ledger ledger not None, span, decode, route, refuse, delete):
+        self.delete = delete
         self.ledger, self.decode, self.route, self.refuse = ledger, decode, route, refuse
         self.first, self.last = min(max(span.start, -2**63), 2**63 - 1), max(min(span.end - 1, 2**63 - 1), -2**63)
         self.routes = {}
@@ -147,6 +148,9 @@ cdef class RecordIntake:
                     continue
                 if not is_named and route.plan.constants and route.plan.layout.is_foreign(value):
                     self.foreign += 1
+                    continue
+                if self.delete is not None and value.get("_op") == "delete":
+                    self.delete(route.plan.layout, table, value, message, origin)
                     continue
                 if origin is not self.last_origin:
                     self.note(origin, message)

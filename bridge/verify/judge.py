@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from bridge.verify.changelog import Changelog
 from bridge.verify.events import Events
 from bridge.verify.layout import Fault
 from bridge.verify.outcomes import Outcome
@@ -20,6 +21,8 @@ class Circumstances:
     """What, besides the rows, can explain a difference. Times are in the database's precision."""
 
     events: Events
+    changelog: Changelog | None
+    """If set, the records alone must give the stored rows, and no event explains anything."""
     changes_known: bool
     """Every delete, drop and change of a tag is among the events."""
     leaves_filter: bool
@@ -43,7 +46,12 @@ class Judge:
         self, family: Family | None, table: str, ticks: int, entries: Iterable[Entry]
     ) -> Iterator[Ruling]:
         """One ruling, or two for a repeated row that has another fault too."""
-        removals = self._known.events.removals(family, table, ticks)
+        changelog = self._known.changelog
+        removals = (
+            changelog.removals(table, ticks)
+            if changelog
+            else self._known.events.removals(family, table, ticks)
+        )
         replay = Replay(entries, self._shapes, removals)
         if replay.stored is None or family is None:
             ruling: Ruling = self._only_in_kafka(family, ticks, replay, bool(removals)), []
@@ -72,7 +80,8 @@ class Judge:
     def _only_in_kafka(self, family: Family | None, ticks: int, replay: Replay, removed: bool) -> Outcome:
         known = self._known
         # A record without a WAL range cannot be placed before or after the event.
-        if replay.records and removed and (replay.last is None or replay.last.wal_end is None):
+        is_unplaced = not known.changelog and replay.last is not None and replay.last.wal_end is None
+        if replay.records and removed and (replay.last is None or is_unplaced):
             return Outcome.DELETED
         if not replay.records:
             return Outcome.DEAD_LETTER
@@ -91,7 +100,16 @@ class Judge:
             (family.columns[at].label, cells[at], replay.cells.get(at)) for at in differing
         ]
         framing = list(map(tuple, unpack(last.fault))) if last.fault else []
-        tags = zip(family.tags, unpack(stored.tags), unpack(last.tags), strict=True)
+        newer = self._known.changelog and self._known.changelog.tags_after(table, last)
+        replay.late |= bool(newer and newer.late)
+        # The table's records may have been those of an earlier supertable, with other tags.
+        has_tags = newer and len(newer.tags) == len(family.tags)
+        tags = zip(
+            family.tags,
+            unpack(stored.tags),
+            newer.tags if newer and has_tags else unpack(last.tags),
+            strict=True,
+        )
         tag_faults = [(tag.label, want, found) for tag, want, found in tags if not same(want, found)]
         if not (faults or framing or tag_faults):
             return Outcome.VERIFIED, []
@@ -100,6 +118,7 @@ class Judge:
         reasons += [Outcome.DIFFERENT] * bool(framing)
         if tag_faults:
             explained = not self._known.changes_known or self._known.events.retagged(family, table)
+            explained &= not self._known.changelog
             reasons.append(Outcome.TAGS_DIFFER if explained else Outcome.DIFFERENT)
         outcome = Outcome.DIFFERENT if Outcome.DIFFERENT in reasons else reasons[0]
         if replay.scattered:
@@ -110,6 +129,8 @@ class Judge:
         self, family: Family, lost: Outcome | None, replay: Replay, at: int, cell: Any, removed: bool
     ) -> Outcome:
         """Why one column differs. `lost` says why Kafka may lack an earlier record of the row."""
+        if self._known.changelog:
+            return (at not in replay.cells and lost) or Outcome.DIFFERENT
         if cell is None:
             if family.columns[at].maybe_readded:
                 return Outcome.SCHEMA_CHANGED

@@ -50,10 +50,22 @@ class Layout:
         """For a record whose headers do not name its site."""
         return any(value.get(name, text) not in (text, None) for name, text in self.constants.items())
 
+    def delete_of(self, value: dict[str, Any]) -> tuple[int, int, list[Any]]:
+        """Gives a changelog's delete: its first and last time in the database's precision, and its tags."""
+        try:
+            times = value[self.fields[0] or ""], value["_until"]
+            first, last = values.stored_range(*times, self._mapping, self._scope.precision)
+        except (KeyError, ValueError, TypeError, AttributeError):
+            raise values.UnreadableError("it is a delete with no range") from None
+        tags = Converter(self.readers[self.first_tag :])(
+            [value.get(n or "") for n in self.fields[self.first_tag :]]
+        )
+        return first, last, tags
+
     def shape(self, unset: str | None) -> int:
         left_out = {None, *(unset or "").split(",")}
         fields = self.fields[self.first : self.first_tag]
-        known = {"tbname", "_unset", *self.constants, *self.fields}
+        known = {*self._mapping.own_fields, *self.constants, *self.fields}
         return self._store.shape_id(
             Shape(
                 frozenset(at for at, name in enumerate(fields) if name in left_out),
@@ -139,7 +151,7 @@ class Layout:
         )
 
     def _first_column(self) -> str | None:
-        own = {"tbname", "_unset", *self.constants}
+        own = {*self._mapping.own_fields, *self.constants}
         return next((name for name in self._writer.fields if name not in own), None)
 
     def _schema_faults(self) -> list[Fault]:

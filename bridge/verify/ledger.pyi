@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from typing import Any
 
 class Ledger:
@@ -33,6 +33,14 @@ class Ledger:
         """Opens each bucket whose sum is not 0, for good.
 
         Returns how many were open, and how many are new.
+        """
+
+    def open_records(
+        self, chunk: bytes, table_ids: Set[int], is_wanted: Callable[[int, int, int], bool]
+    ) -> int:
+        """After `open_buckets`, opens the buckets of some records of these tables. Returns how many are new.
+
+        `is_wanted` is given a record's table, time and offset.
         """
 
     def open_entries(

@@ -96,6 +96,21 @@ cdef class Ledger:
                 opened += 1
         return before, opened
 
+    def open_records(self, bytes chunk not None, table_ids, is_wanted):
+        cdef const char* at = chunk
+        cdef const char* end = at + len(chunk)
+        cdef size_t bucket, opened = 0
+        cdef Head head
+        while end - at >= <Py_ssize_t>sizeof(Head):
+            memcpy(&head, at, sizeof(Head))
+            at += min(<int64_t>sizeof(Head) + head.row_size + head.faults_size + head.origin_size, end - at)
+            bucket = place_of(head.table_id, head.ticks) >> (64 - BUCKET_BITS)
+            if head.side == RECORD and self.states[bucket] == BALANCED and head.table_id in table_ids:
+                if is_wanted(head.table_id, head.ticks, head.offset):
+                    self.states[bucket] = JUST_OPENED
+                    opened += 1
+        return opened
+
     def open_entries(self, bytes chunk not None, bint is_new):
         cdef const char* at = chunk
         cdef const char* end = at + len(chunk)

@@ -1,10 +1,12 @@
 """Reads a mapping's records into the row store."""
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from confluent_kafka import Message
 
 from bridge.config.mapping import MappingSettings
+from bridge.verify.changelog import Changelog
 from bridge.verify.formats import Formats, Writer
 from bridge.verify.intake import Plan, RecordIntake, Route
 from bridge.verify.layout import Layout
@@ -35,7 +37,11 @@ class MirroredRows:
         self._origins = origins
         self._store = store
         decode = RowDecoder(mapping, scope, formats)
-        self._intake = RecordIntake(store.ledger, span, decode, self._route, self._refuse)
+        self.changelog = Changelog()
+        self.stables: dict[str, str | None] = {}
+        """For a changelog, each table's supertable as far as its records tell. The table may be gone."""
+        delete = self._delete if mapping.changelog else None
+        self._intake = RecordIntake(store.ledger, span, decode, self._route, self._refuse, delete)
         self._plans: dict[tuple[Family | None, Writer], Plan] = {}
 
     @property
@@ -60,6 +66,11 @@ class MirroredRows:
                     self._intake.add(topic, part, origin)
             advance(len(run))
 
+    def _delete(
+        self, layout: Layout, table: str, value: dict[str, Any], message: Message, origin: Origin
+    ) -> None:
+        self.changelog.add(table, *layout.delete_of(value), message.offset() or 0, origin)
+
     def _refuse(self, message: Message, origin: Origin, error: UnreadableError) -> None:
         if origin.ours is None and self._mapping.source_header:
             self._of_others += 1
@@ -76,6 +87,9 @@ class MirroredRows:
         family = self._family(topic, writer, table)
         if self._mapping.has_table_topics and family and family.topic_of(table) != topic:
             raise UnreadableError("it is in the topic of another table")
+        sharing = self._scope.topics[topic]
+        if self._mapping.changelog and (family or len(sharing) == 1):
+            self.stables[table] = (family or sharing[0]).stable
         if (family, writer) not in self._plans:
             self._plans[family, writer] = Plan(
                 Layout(self._mapping, self._scope, family, writer, self._store)

@@ -21,6 +21,8 @@ class Origin:
     ours: bool | None
     """None if no header says."""
     is_live: bool
+    partition_id: int
+    late: bool
     text: bytes
 
 
@@ -94,9 +96,8 @@ class Origins:
         found = _RANGE.fullmatch(source, len(self._prefix)) if ours and is_live else None
         wal = (int(found[1]), int(found[2]), int(found[3])) if found else None
         delivery = self._delivery(partition, offset - partition.next, source, time_ms)
-        return Origin(
-            ours, is_live, origin_text(partition.number, offset >= partition.mark, purpose, wal, delivery)
-        )
+        place = partition.number, offset >= partition.mark
+        return Origin(ours, is_live, *place, origin_text(*place, purpose, wal, delivery))
 
     def _delivery(self, partition: _Partition, unseen: int, source: bytes, time_ms: int) -> int:
         partition.gaps += unseen > 0

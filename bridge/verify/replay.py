@@ -82,4 +82,6 @@ class Replay:
 
 
 def _precedes(record: Entry, removal: Removal) -> bool:
+    if removal.partition_id is not None:
+        return record.partition_id == removal.partition_id and record.offset < removal.offset
     return record.vgroup == removal.vgroup and record.wal_end is not None and record.wal_end <= removal.offset

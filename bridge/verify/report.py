@@ -67,6 +67,7 @@ class Report:
     unreadable_records: int
     unreadable_examples: list[str]
     verified: int
+    repairable: tuple[Outcome, ...] = REPAIRABLE
     deleted: int = 0
     behind: bool = False
     """Rows differ that a running bridge may not have reached yet."""
@@ -100,9 +101,9 @@ class Report:
 
     @property
     def lacks_no_row(self) -> bool:
-        """Whether it has compared all timestamps, and found no row missing or different."""
+        """Whether it has compared all timestamps, and found nothing to repair."""
         is_complete = self.span == Span() and not self.behind and not self.unreadable_records
-        return is_complete and self.verdict != "inconclusive" and not self.count(*REPAIRABLE)
+        return is_complete and self.verdict != "inconclusive" and not self.count(*self.repairable)
 
     def has_judged(self, hole: Hole) -> bool:
         """Whether none of the hole's rows was passed over."""
@@ -119,7 +120,7 @@ class Report:
 
     def repair(self, options: list[str]) -> str | None:
         """The command that copies the missing and different rows again, with `options` added."""
-        broken = [item for o, f in self.findings.items() if o in REPAIRABLE for item in f.tables.items()]
+        broken = [item for o, f in self.findings.items() if o in self.repairable for item in f.tables.items()]
         if not broken:
             return None
         words = ["tmq-bridge", "backfill", self.mapping]
@@ -153,6 +154,7 @@ class Report:
             "notes": self.notes,
             "repair": self.repair(options),
             "repaired": self.repaired,
+            "changelog": Outcome.EXTRA in self.repairable,
             **self.coverage,
             "offsets": {
                 "kafka": [

@@ -5,7 +5,7 @@ All go through the ledger into one file. Only those that the ledger cannot accou
 
 import marshal
 from binascii import a2b_base64, b2a_base64
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Set
 from contextlib import ExitStack, contextmanager
 from enum import IntEnum
 from pathlib import Path
@@ -49,7 +49,7 @@ _ROW = "table_id, ticks, row_key"
 _OPEN = f"""
 CREATE OR REPLACE TABLE open_rows AS
 SELECT {_ROW} FROM entries GROUP BY {_ROW}
-HAVING NOT (
+HAVING table_id IN (SELECT unnest(?::INTEGER[])) OR NOT (
     count(*) = 2 AND min(side) = 0 AND max(side) = 1 AND count(fault) = 0
     AND bit_xor(md5_number(cells || ' ' || tags)) = 0
 )"""
@@ -177,9 +177,15 @@ class RowStore:
             self._chunks.flush()
         self._chunk_sizes.append(len(chunk))
 
-    def _load_open_buckets(self) -> None:
+    def _load_open_buckets(self, changed: Set[str], may_change: Callable[[str, int, int], bool]) -> None:
         self.ledger.flush()
         were_open, opened = self.ledger.open_buckets()
+        if ids := {number for number, (_, table) in enumerate(self.tables) if table in changed}:
+            self._chunks.seek(0)
+            for size in self._chunk_sizes:
+                opened += self.ledger.open_records(
+                    self._chunks.read(size), ids, lambda id_, *rest: may_change(self.tables[id_][1], *rest)
+                )
         first = 0 if opened else self._settled_chunks if were_open else len(self._chunk_sizes)
         self._chunks.seek(sum(self._chunk_sizes[:first]))
         for number, size in enumerate(self._chunk_sizes[first:], first):
@@ -213,11 +219,15 @@ class RowStore:
         if self._size > _BATCH_BYTES:
             self._flush()
 
-    def settle(self) -> int:
-        """The number of rows that plainly match. `open_entries` has all others."""
+    def settle(self, changed: Set[str], may_change: Callable[[str, int, int], bool]) -> int:
+        """The number of rows that plainly match. `open_entries` has all others.
+
+        `may_change` tells, from a record's table, time and offset, whether a later one may undo it. It is
+        asked only about the `changed` tables.
+        """
         with _on_disk():
-            self._load_open_buckets()
-            self._database.execute(_OPEN)
+            self._load_open_buckets(changed, may_change)
+            self._database.execute(_OPEN, [[n for n, (_, t) in enumerate(self.tables) if t in changed]])
             return self.ledger.stored - self._count(
                 f"entries SEMI JOIN open_rows USING ({_ROW}) WHERE side = 0"
             )

@@ -17,9 +17,10 @@ def lines(report: dict[str, Any]) -> Iterator[str]:
     span = "".join(f" {end} {report[end]}" for end in ("from", "to") if report[end]) or " for all time"
     yield f"Mapping {report['mapping']}{span}"
     if repaired := report["repaired"]:
+        extra = f", and to delete {repaired['extra']:,}" if repaired.get("extra") else ""
         yield (
             f"The bridge was asked for {repaired['missing']:,} missing and {repaired['different']:,} "
-            "different rows. Afterwards:"
+            f"different rows{extra}. Afterwards:"
         )
     yield f"{report['stored_rows']:,} rows in TDengine, {report['records']:,} records in Kafka"
     counts = {name: report[name] for name in ("verified", "missing", "extra", "repeated", "different")}
@@ -38,11 +39,12 @@ def lines(report: dict[str, Any]) -> Iterator[str]:
         yield from ("", "Unreadable records:", *(f"  {example}" for example in report["unreadable_examples"]))
     yield ""
     yield from report["notes"]
-    if report["extra"] or report["repeated"]:
+    if report["repeated"] or (report["extra"] and not report["changelog"]):
         yield "Extra and repeated records stay in Kafka until its retention removes them."
     yield _RESULTS[report["result"]]
     if report["repair"]:
-        yield "With --repair, the running bridge sends just the missing and different rows."
+        extra = ", and deletes the extra ones" if report["changelog"] else ""
+        yield f"With --repair, the running bridge sends just the missing and different rows{extra}."
         yield from ("To copy all rows of their times again:", f"  {report['repair']}")
 
 

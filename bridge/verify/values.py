@@ -82,6 +82,15 @@ def from_json(column: Column, mapping: MappingSettings, precision: int) -> Conve
     return {"FLOAT": _single, "DOUBLE": float}.get(column.type) or _shared(column)
 
 
+def stored_range(
+    first: int | str, last: int | str, mapping: MappingSettings, precision: int
+) -> tuple[int, int]:
+    """Gives the timestamps, in the database's precision, that lie between two times of a record."""
+    unit = mapping.written_precision(precision)
+    start, end = (_json_time(unit, unit, mapping.timestamps, time) for time in (first, last))
+    return -(-start * 1000**precision // 1000**unit), end * 1000**precision // 1000**unit
+
+
 def same(one: Any, other: Any) -> bool:
     """NaN equals NaN, and neither 0.0 and -0.0 nor 1 and True are equal."""
     return type(one) is type(other) and (repr(one) == repr(other) if type(one) is float else one == other)

@@ -26,6 +26,7 @@ from bridge.repair.chunked import Means
 from bridge.repair.filters import table_filter_of
 from bridge.repair.repairer import SqlRepairer
 from tests.mirror.sim.journal import Journal
+from tests.mirror.sim.table_lists import TableLists
 from tests.records.support import METERS, Mirror
 from tests.support.tdengine import unique
 
@@ -55,7 +56,8 @@ class _Services:
         inline.journal.append(
             record[2] for batch in batches for record in batch.records if record[0] == Journal.name
         )
-        rows = [batch for batch in batches if batch.records[0][0] != Journal.name]
+        inline.table_lists.committed(record for batch in batches for record in batch.records)
+        rows = [batch for batch in batches if batch.records[0][0] not in (Journal.name, TableLists.name)]
         inline.records += inline.mirror.kafka.read(Output(rows))
         inline.transactions.append(sum(len(batch.records) for batch in rows))
         inline.checkpoint = Checkpoint.loads(checkpoint.dumps(), "the test")
@@ -114,6 +116,7 @@ class Inline:
         server.execute(table)
         self._topic = server.topic(f"DATABASE {self.database}", with_meta=True)
         self._mapped = server.topic(definition) if definition else self._topic
+        self.table_lists = TableLists()
         self.configure(**settings)
         (self.vgroup,) = self.mirror.topic.vgroups
         self.now = (int(time.time()) - 180) * 1000
@@ -133,7 +136,8 @@ class Inline:
         """For the next restart. Kafka keeps its schemas."""
         kafka = {"kafka": self.mirror.kafka} if hasattr(self, "mirror") else {}
         self.mirror = Mirror(self.server, self._mapped, kafka_topic=ROWS, **kafka, **settings)
-        self.mirror.shared = replace(self.mirror.shared, keeps_journal=True)
+        lists = self.table_lists if settings.get("changelog") else None
+        self.mirror.shared = replace(self.mirror.shared, keeps_journal=True, table_lists=lists)
 
     def redefine(self, definition, **settings):
         """Gives the mapping another TMQ topic, and restarts."""
@@ -181,6 +185,7 @@ class Inline:
 
     def commit(self):
         self._confirm()
+        self.worker.state.pending.add_tags()
         self.worker._commit(self.worker.state)
 
     def skip(self):

@@ -24,7 +24,7 @@ def output_of(*command):
     return done.stdout
 
 
-def test_the_tutorial_leads_to_the_record_that_it_shows(
+def test_the_tutorial_leads_to_the_copy_that_it_shows(
     tdengine, kafka, redis, registry, reader, name, tmp_path, monkeypatch
 ):
     # The fixture cleans up the databases that it has named, and the tutorial must create this one itself.
@@ -41,12 +41,25 @@ def test_the_tutorial_leads_to_the_record_that_it_shows(
             "http://localhost:8081": registry.url,
         }
     )
-    assert [language for language, _ in blocks] == ["sql", "sh", "sql", "python", "text", "sh"]
+    assert [language for language, _ in blocks] == [
+        "sql",
+        "sh",
+        "yaml",
+        "sh",
+        "sql",
+        "sh",
+        "sh",
+        "python",
+        "text",
+    ]
     printed = {}
 
     with ExitStack() as stack:
 
         def run_command(program, *arguments):
+            if program == "python":
+                output_of(sys.executable, DOCS.parent / arguments[0], *arguments[1:])
+                return
             assert program == "tmq-bridge"
             if arguments[0] != "run":
                 printed[arguments[0]] = output_of(*COMMAND, *arguments)
@@ -61,6 +74,9 @@ def test_the_tutorial_leads_to_the_record_that_it_shows(
             elif language == "sh":
                 for line in code.replace("\\\n", "").splitlines():
                     run_command(*shlex.split(line))
+            elif language == "yaml":
+                with (tmp_path / "bridge.yaml").open("a") as file:
+                    file.write(code)
             elif language == "python":
                 printed["python"] = output_of(sys.executable, "-c", code)
             else:
@@ -68,4 +84,4 @@ def test_the_tutorial_leads_to_the_record_that_it_shows(
 
     assert f"- database: {database}\n" in (tmp_path / "bridge.yaml").read_text()
     assert "running" in printed["status"]
-    assert [record.value["tbname"] for record in reader.read(f"{database}.meters")].count("d1") == 1
+    assert "Kafka matches TDengine." in printed["verify"]

@@ -7,6 +7,7 @@ from bridge.kafka.deletions import Deletions
 from bridge.mirror.checkpoint import Checkpoint, Identity, JournalPlace
 from bridge.mirror.holes import NO_JOURNAL, Hole
 from bridge.mirror.table_filter import TableFilter
+from bridge.output.table_lists import Listed
 from bridge.repair.cursor import Cursor, Rest
 
 CURSOR = '{"format":1,"stable":"meters","table":"d7","rest":{"first":1,"next":5,"last":9,"key":"6b"}}'
@@ -54,3 +55,12 @@ def test_a_checkpoint_with_a_hole_of_each_cause():
 
 def test_the_id_of_a_topic_of_rows():
     assert Deletions(None, "meters", stored).recorded() == {"plant-a.meters": "c3VwZXJ0YWJsZS1pZC0wMQ"}
+
+
+def test_a_changelogs_list_of_tables():
+    stored = (
+        b'{"format":1,"family":"meters","cluster":"8159245592763326365","database":"power",'
+        b'"topic_kind":"database","precision":0,"hour":472222}'
+    )
+    listed = Listed("meters", "8159245592763326365", "power", "database", 0, 472_222)
+    assert (Listed.loads(stored, "t"), listed.dumps()) == (listed, stored)

@@ -31,7 +31,7 @@ def test_each_settling_gives_exactly_the_rows_that_do_not_pair_up():
             row for row, found in records.items() if [(c, f) for c, _, f in found] == [(stored[row], False)]
         }
         plain -= letters
-        assert store.settle() == len(plain)
+        assert store.settle(set(), None) == len(plain)
         entries = list(store.open_entries())
         assert sorted(e[:2] for e in entries if e.side == Side.STORED) == sorted(stored.keys() - plain)
         found = [

@@ -34,7 +34,9 @@ _PLAIN = {"cleanup.policy": "delete"}
 @dataclass(frozen=True, slots=True)
 class KafkaTopic:
     name: str
-    holds: Literal["checkpoints", "schemas", "rows", "dead letters", "events", "heartbeats", "audit journal"]
+    holds: Literal[
+        "checkpoints", "schemas", "tables", "rows", "dead letters", "events", "heartbeats", "audit journal"
+    ]
     partitions: int | None
     """None leaves it to Kafka's owners, as for `replication_factor`."""
     replication_factor: int | None
@@ -42,7 +44,7 @@ class KafkaTopic:
 
     @property
     def is_state(self) -> bool:
-        return self.holds in ("checkpoints", "schemas")
+        return self.holds in ("checkpoints", "schemas", "tables")
 
     @property
     def is_read_back(self) -> bool:
@@ -167,6 +169,11 @@ def mapping_topics(settings: Settings, mapping: MappingSettings, rows: list[str]
     wanted = mapping.topic
     replicas = wanted.replication_factor or settings.kafka.replication_factor
     topics = [KafkaTopic(name, "rows", wanted.partitions, replicas, _PLAIN | wanted.config) for name in rows]
+    if mapping.changelog:
+        state_replicas = settings.kafka.replication_factor
+        topics.append(
+            KafkaTopic(settings.tables_topic(mapping), "tables", 1, state_replicas, STATE_TOPIC_CONFIG)
+        )
     if mapping.writes_dead_letters:
         topics.append(KafkaTopic(settings.dead_letter_topic(mapping), "dead letters", 1, replicas, _PLAIN))
     if mapping.meta_topic:

@@ -87,7 +87,10 @@ def plan_set(
     }
     if gone := sorted(editor.stored.vgroups - set(topic.vgroups)):
         copy = f"`tmq-bridge backfill {editor.name}`"
-        notes.add(f"This forgets {listed(gone)}. Only {copy} can copy what was left unread.")
+        then = f"Only {copy} can copy what was left unread."
+        if editor.mapping.changelog:
+            then = "The changelog deletes their tables, and then sends every stored row again."
+        notes.add(f"This forgets {listed(gone)}. {then}")
     return OffsetChanges(editor, moves, True, gone, sorted(notes))
 
 
@@ -108,6 +111,8 @@ def apply(plan: OffsetChanges) -> dict[int, Committed]:
     orphans = _holes_in(editor, plan.forgotten)
     forced = kept | changes
     forced |= {v: partial(_adopting, orphans, forced[v]) for v in _heirs(editor, plan.forgotten)}
+    if plan.forgotten and editor.mapping.changelog:
+        forced = {vgroup: partial(_copying, editor, change) for vgroup, change in forced.items()}
     done = editor.change("offsets", forced, force=True)
     # The old checkpoints go last, since a running bridge that found none at all would make a first start.
     for vgroup in plan.forgotten:
@@ -135,12 +140,19 @@ def _adopting(orphans: list[Hole], change: Change, lease: Lease) -> Checkpoint:
     holes = checkpoint.holes
     for orphan in orphans:
         # The other vgroup's journal says nothing about these rows, so a copy begins again.
-        if orphan.cause in ("history", "backfill", "filter", "gap", "delete", "export"):
+        if orphan.cause in COPIED and orphan.cause != "verify":
             hole = replace(orphan.without_progress, journal_from=None)
         else:
             hole = Hole("unverified", orphan.tables, orphan.from_time, orphan.to_time)
         holes = with_hole(holes, replace(hole, sequence=checkpoint.sequence + 1))
     return replace(checkpoint, holes=holes)
+
+
+def _copying(editor: CheckpointEditor, change: Change, lease: Lease) -> Checkpoint:
+    """A changelog deletes the tables of a vgroup that is gone, so those that live on must be sent again."""
+    checkpoint = change(lease)
+    hole = Hole("backfill", sequence=checkpoint.sequence + 1, rows_per_s=editor.mapping.history_rows_per_s)
+    return replace(checkpoint, holes=with_hole(checkpoint.holes, hole))
 
 
 def _is_sound(editor: CheckpointEditor, vgroup: int) -> bool:

@@ -23,8 +23,14 @@ class Repair:
     """
 
     def __init__(
-        self, editor: CheckpointEditor, rows: Mapping[Row, Cause], arrived: Callable[[], Collection[Row]]
+        self,
+        editor: CheckpointEditor,
+        rows: Mapping[Row, Cause],
+        arrived: Callable[[], Collection[Row]],
+        stables: Mapping[str, str | None],
     ) -> None:
+        """`stables` has the supertables of a changelog's tables, by their records."""
+        self._stables = stables
         self.asked: Counter[Cause] = Counter()
         self._editor = editor
         self._rows = rows
@@ -48,16 +54,21 @@ class Repair:
             done += sum(counts.values())
 
     def _by_vgroup(self) -> dict[int, list[NamedRow]]:
-        """A table that has been dropped is in none."""
+        """A table that has been dropped is in none, unless a changelog has its rows."""
         editor, by_table = self._editor, defaultdict(list)
         for (table, time, key), cause in self._rows.items():
-            by_table[table].append((cause, time, key.hex() if isinstance(key, bytes) else key))
+            named_key = key.hex() if isinstance(key, bytes) else key
+            # A delete takes every composite key of its timestamp.
+            by_table[table].append((cause, time, None if cause == "extra" else named_key))
         found: dict[int, list[NamedRow]] = defaultdict(list)
         for vgroup in editor.topic.vgroups:
             stables = editor.catalog.stables_of(editor.topic.database, vgroup, list(by_table))
             for table in sorted(stables, key=lambda table: (stables[table] or "", table)):
                 rows = sorted(by_table.pop(table), key=lambda row: row[:2])
                 found[vgroup] += (NamedRow(stables[table], table, *row) for row in rows)
+        for table in sorted(by_table.keys() & self._stables.keys()):
+            rows = sorted(by_table[table], key=lambda row: row[:2])
+            found[editor.topic.vgroups[0]] += (NamedRow(self._stables[table], table, *row) for row in rows)
         return found
 
     def _request(self, vgroup: int, rows: list[NamedRow]) -> dict[int, Committed]:

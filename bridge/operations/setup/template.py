@@ -43,6 +43,7 @@ _FORMAT = """\
     # format: avro        # or json, connect-json, line, tdengine-json, tdengine-line
 """
 _OPTIONS = """\
+    # changelog: false    # true sends deletes and new tags among the rows, for an exact copy
     # on_bad_row: dead_letter   # or stop
     # on_gap: stop        # when the WAL has expired unread: stop, backfill or skip
 """

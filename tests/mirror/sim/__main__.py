@@ -7,18 +7,19 @@ import sys
 import time
 from collections import Counter
 
+from tests.mirror.sim.changelog import run_changelog_seed
 from tests.mirror.sim.seeds import run_seed
 
 
-def replay(seed):
+def replay(run, seed):
     trace = []
     try:
-        run_seed(seed, trace)
+        run(seed, trace)
     finally:
         print("\n".join(trace))
 
 
-def sweep(seeds, most_failures, minutes):
+def sweep(run, seeds, most_failures, minutes):
     deadline = time.monotonic() + 60 * minutes
     tally, failures, done = Counter(), 0, 0
     # Each world is a cycle. Without this, collecting it walks over every imported module too.
@@ -27,7 +28,7 @@ def sweep(seeds, most_failures, minutes):
     try:
         for seed in seeds:
             try:
-                tally += run_seed(seed)
+                tally += run(seed)
             except Exception as error:
                 failures += 1
                 print(f"seed {seed}: {type(error).__name__}: {error}", flush=True)
@@ -49,10 +50,12 @@ def main():
     parser.add_argument("--failures", type=int, default=10, help="give up after so many")
     parser.add_argument("--minutes", type=float, default=math.inf, help="end after so long")
     parser.add_argument("--replay", type=int, metavar="SEED", help="print each step of one seed")
+    parser.add_argument("--changelog", action="store_true", help="judge a consumer's copy of a changelog")
     options = parser.parse_args()
+    run = run_changelog_seed if options.changelog else run_seed
     if options.replay is not None:
-        replay(options.replay)
-    elif sweep(range(options.first, options.first + options.seeds), options.failures, options.minutes):
+        replay(run, options.replay)
+    elif sweep(run, range(options.first, options.first + options.seeds), options.failures, options.minutes):
         sys.exit(1)
 
 

@@ -39,6 +39,7 @@ class PlainConverter:
     def __init__(self, plant):
         self._writes = plant.writes
         self.look_ups = 0
+        self.changelog = None
 
     def list_tables(self):
         """It knows the tables from the writers' log."""
@@ -153,7 +154,7 @@ class _YieldingCatalog(Catalog):
 class Converters:
     """With `schemas`, they are the real converter and repairer. With a `journal`, there is the audit too."""
 
-    def __init__(self, plant, process, schemas, journal):
+    def __init__(self, plant, process, schemas, journal, table_lists=None):
         self._plant = plant
         self._process = process
         self._journal = journal
@@ -162,6 +163,7 @@ class Converters:
             tmq_topic="readings",
             meta_topic=EVENTS if plant.topic.with_meta else None,
             commit_bytes=200,
+            changelog=table_lists is not None,
             audit={"interval_s": 3, "sweep_period_s": 10},
         )
         self.shared = schemas and Conversion(
@@ -173,6 +175,7 @@ class Converters:
             destinations=schemas,
             publisher=Publisher(schemas),
             keeps_journal=journal is not None,
+            table_lists=table_lists,
         )
 
     def converter(self, vgroup):

@@ -180,8 +180,7 @@ class Faults:
     def lose_a_row(self):
         """TDengine stores it, and TMQ never shows it. Only the audit can notice, once it has its floors."""
         world, vgroup = self._world, self._vgroup()
-        audits = [v.audit.state for status in world.statuses() for v in status.vgroups if v.vgroup == vgroup]
-        if self._model.running and "running" in audits and vgroup not in world.judge.skipping:
+        if self._model.running and world.is_audited(vgroup):
             with losing(self._model, "db"):
                 world.plant.write(vgroup)
             world.judge.lost_silently(world.plant.writes[-1])

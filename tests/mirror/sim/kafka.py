@@ -169,8 +169,8 @@ class FakeSink:
         self._process.at("kafka.committed")
         return Committed(checkpoint, location)
 
-    def forget(self):
-        self.commit([], None)
+    def forget(self, batches=()):
+        self.commit(batches, None)
 
     def close(self):
         self._process.at("kafka.close")

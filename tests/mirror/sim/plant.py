@@ -106,7 +106,7 @@ class Plant:
         for table in chosen:
             values[table] = ""
             for serial in range(len(self.writes), len(self.writes) + rows):
-                time_ms = over.time_ms if over else self._fresh_time()
+                time_ms = over.time_ms if over else self.fresh_time()
                 values[table] += f"({time_ms}, 'row#{serial};', 1{f', {serial}' * noted}) "
                 note = serial if noted and self.topic.kind != "query" else None
                 self.writes.append(Write(serial, vgroup, None, table, time_ms, note))
@@ -119,7 +119,7 @@ class Plant:
         """A WAL entry that the topic does not show."""
         if self.kind == "filter":
             note = ", 0" if self._note_type else ""
-            self._insert({self.tables[vgroup][0]: f"({self._fresh_time()}, 'rejected', 0{note})"})
+            self._insert({self.tables[vgroup][0]: f"({self.fresh_time()}, 'rejected', 0{note})"})
         else:
             self.wals[vgroup].append()
 
@@ -185,7 +185,7 @@ class Plant:
     def _note_type(self):
         return _NOTE_TYPES[self.alterations % len(_NOTE_TYPES)]
 
-    def _fresh_time(self):
+    def fresh_time(self):
         self._last_ms = max(self._last_ms + 1, int(self._scheduler.time() * 1000))
         return self._last_ms
 

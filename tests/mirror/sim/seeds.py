@@ -1,5 +1,6 @@
 """One seed's run: a setting, a storm of writes and faults, and the calm in which the bridge must catch up."""
 
+import math
 import random
 from collections import Counter
 from functools import partial
@@ -16,7 +17,7 @@ _LONGEST_FAULT_S = 3
 def run_seed(seed, trace=None):
     """Raises `AssertionError` if the promise is broken, and else counts what happened."""
     with World(seed, trace=trace, **_setting(random.Random(-seed - 1), trace)) as world:
-        tally = _storm(world)
+        tally = storm(world)
         _calm(world)
     _judge_heartbeats(world.plant)
     judge = world.judge
@@ -60,16 +61,17 @@ def _setting(chance, trace):
         "commit_bytes": pick((100, 1 << 20)),
         "queue_bytes": pick((500, 1 << 20)),
         "heartbeat_s": pick((None, 1)),
+        "commits_per_s": pick((math.inf, math.inf, 4)),
     }
     if trace is not None:
         trace.append(str(setting))
     return setting
 
 
-def _storm(world):
+def storm(world, possible=KINDS):
     chance, scheduler, faults = world.chance, world.scheduler, Faults(world)
     # A few kinds a seed, so that each meets the others, and itself, often.
-    kinds = chance.sample([kind for kind in KINDS if kind not in TABLE_CHANGES], chance.randint(2, 6))
+    kinds = chance.sample([kind for kind in possible if kind not in TABLE_CHANGES], chance.randint(2, 6))
     kinds += chance.sample(TABLE_CHANGES, chance.randint(1, 3))
     if "lose_checkpoints" in kinds and "flush_redis" in kinds:
         kinds.remove("flush_redis")
@@ -80,11 +82,11 @@ def _storm(world):
         getattr(faults, kind)()
 
     for _ in range(3):
-        _write(world)
+        write(world)
     for _ in range(chance.choice((1, 1, 2, 2, 3))):
         scheduler.later(chance.random(), world.start)
     for _ in range(chance.randint(5, 25)):
-        scheduler.later(chance.random() * (_STORM_S + 1), partial(_write, world))
+        scheduler.later(chance.random() * (_STORM_S + 1), partial(write, world))
     for kind in chosen:
         scheduler.later(chance.random() * _STORM_S, partial(inject, kind))
     world.run(_STORM_S + 1)
@@ -95,7 +97,7 @@ def _storm(world):
     return Counter(chosen)
 
 
-def _write(world):
+def write(world):
     chance, plant = world.chance, world.plant
     vgroup, roll = chance.choice(world.vgroups), chance.random()
     if not plant.model.running:
@@ -113,7 +115,7 @@ def _calm(world):
     plant = world.plant
     for vgroup in world.vgroups:
         if world.chance.random() < 0.5:
-            _write(world)
+            write(world)
         plant.write_unseen(vgroup)
     # Replicas on a query topic take turns at seeing the WAL, so their idle positions have no deadline.
     takes_turns = plant.topic.kind == "query" and len(world.mirrors) > 1
@@ -123,7 +125,7 @@ def _calm(world):
         if any(not thread.dead and thread.process.alive for thread in world.commands):
             return False
         has_holes = any(checkpoint.holes for checkpoint in world.judge.checkpoints.values())
-        if not (_operate(world) or has_holes or world.judge.awaits_audit) and world.has_reached(ends):
+        if not (operate(world) or has_holes or world.judge.awaits_audit) and world.has_reached(ends):
             return all(mirror.done for mirror in world.leaving.values())
         if plant.topic.kind == "query":
             # Only a WAL that grows shows that a query topic's request is held.
@@ -137,7 +139,7 @@ def _calm(world):
     world.run(0)
 
 
-def _operate(world):
+def operate(world):
     """Does what a stop's message, or a pause, asks of a person. Nothing else gets help."""
     before = len(world.commands)
     stopped = [v for status in world.statuses() for v in status.vgroups if v.state == "stopped"]

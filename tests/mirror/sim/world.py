@@ -13,12 +13,14 @@ from bridge.mirror.mapping import Mirror
 from bridge.mirror.policy import Policy
 from bridge.mirror.ports import Ports
 from tests.mirror.sim.converters import Converters, Schemas
+from tests.mirror.sim.copy_judge import CopyJudge
 from tests.mirror.sim.journal import Journal
 from tests.mirror.sim.judge import OPERATOR, Judge
 from tests.mirror.sim.kafka import Broker, FakeLog
 from tests.mirror.sim.plant import Plant
 from tests.mirror.sim.redis import FakeOffsets, Store
 from tests.mirror.sim.scheduler import Process, Scheduler
+from tests.mirror.sim.table_lists import TableLists
 from tests.mirror.sim.upstream import FakeUpstream
 
 TRANSACTION_TIMEOUT_S = 2
@@ -53,7 +55,16 @@ class _Telemetry:
 
 class World:
     def __init__(
-        self, seed=0, kind="stable", vgroups=1, avro=False, audit=False, model=None, trace=None, **policy
+        self,
+        seed=0,
+        kind="stable",
+        vgroups=1,
+        avro=False,
+        audit=False,
+        changelog=False,
+        model=None,
+        trace=None,
+        **policy,
     ):
         """With `avro` it runs the real converter and repairer, and with `audit` the real audit as well."""
         self.chance = random.Random(seed)
@@ -65,7 +76,9 @@ class World:
         self.vgroups = list(self.plant.wals)
         self.schemas = Schemas(scheduler) if avro or audit else None
         self.journal = Journal(scheduler) if audit else None
-        self.judge = Judge(self.plant, self.policy, self.schemas, audit)
+        self.table_lists = TableLists() if changelog else None
+        judged = self.plant, self.policy, self.schemas
+        self.judge = CopyJudge(*judged) if changelog else Judge(*judged, audit)
         self.kafka = Broker(scheduler, TRANSACTION_TIMEOUT_S, self._committed)
         self.kafka.on_time_out = self.judge.timed_out
         self.redis = Store(scheduler)
@@ -94,7 +107,7 @@ class World:
     def start(self):
         self._started += 1
         process = Process(self.scheduler, f"bridge-{self._started}")
-        converters = Converters(self.plant, process, self.schemas, self.journal)
+        converters = Converters(self.plant, process, self.schemas, self.journal, self.table_lists)
         upstream = FakeUpstream(self.plant, process)
         ports = Ports(upstream, lambda *_: converters, *self._stores(process), self.telemetry, self.scheduler)
         self.mirrors[process] = Mirror(self.policy, ports, process.start, converters.auditor())
@@ -146,6 +159,11 @@ class World:
     def statuses(self):
         return [mirror.survey() for mirror in self.mirrors.values()]
 
+    def is_audited(self, vgroup):
+        """Whether the audit has its floors, and so covers a row that is written now."""
+        audits = [v.audit.state for status in self.statuses() for v in status.vgroups if v.vgroup == vgroup]
+        return "running" in audits and vgroup not in self.judge.skipping
+
     def has_reached(self, ends):
         for vgroup, end in ends.items():
             stored = self.kafka.last(vgroup)
@@ -175,6 +193,8 @@ class World:
         if self.journal:
             records = (record for records, _ in transaction.batches for record in records)
             self.journal.append(value for topic, _, value, _ in records if topic == Journal.name)
+        if self.table_lists:
+            self.table_lists.committed(record for records, _ in transaction.batches for record in records)
         self.judge.committed(transaction)
 
     def _standing(self):

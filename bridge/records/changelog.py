@@ -1,0 +1,218 @@
+"""Turns one vgroup's table changes into the deletes and tags of a changelog."""
+
+import logging
+import math
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
+
+from bridge.mirror.holes import Hole
+from bridge.mirror.ports import Output
+from bridge.mirror.wording import listed
+from bridge.output.table_lists import Listed, TableLists
+from bridge.records import events
+from bridge.records.conversion import Conversion
+from bridge.records.delete_records import Delete, DeleteEncoder
+from bridge.records.encode import Table
+from bridge.records.events import Change
+from bridge.records.membership import Membership
+from bridge.records.tables import Tables
+
+log = logging.getLogger(__name__)
+
+# A TTL is a day at least. So a table that was made this long after its name was listed is a later one,
+# whatever the two clocks say.
+_REMADE_HOURS = 12
+_ENTRY_BYTES = 150
+
+
+class TableChangelog:
+    """A `Changelog`. Only the vgroup's worker thread uses it, and a call that raises changes nothing.
+
+    TDengine cannot name a table that is gone: the child of a dropped supertable, or one that was dropped in a
+    gap or by its TTL. So each table is put on a list no later than its first record, in the same transaction.
+    """
+
+    def __init__(
+        self, shared: Conversion, lists: TableLists, vgroup: int, tables: Tables, membership: Membership
+    ) -> None:
+        self.compare_at = -math.inf
+        self._shared = shared
+        self._lists = lists
+        self._vgroup = vgroup
+        self._tables = tables
+        self._membership = membership
+        self._encoder = DeleteEncoder(shared)
+        self._entry = lru_cache(16_384)(Listed)
+        self._listed = lists.read(vgroup)
+        self._of_message = Output()
+        self._changed_by_message: set[str] = set()
+        """These two are held until the whole message is converted, which may take several tries."""
+        self._retagged: set[str] = set()
+        self._owed_tags: set[str] = set()
+        self._source = self._audit_source = f"{shared.site}/{shared.topic.name}/{vgroup}/audit"
+
+    @property
+    def owes_tags(self) -> bool:
+        return bool(self._owed_tags)
+
+    def follow(self, run: list[Change], source: str) -> None:
+        """Takes neighbouring changes of one kind. `take` gives what follows from them."""
+        self._source, kind = source, run[0].kind
+        if kind == events.DELETE:
+            known = ((c, self._listed.get(c.table or "")) for c in run)
+            deletes = [Delete(entry.family, c.table or "", *c.times) for c, entry in known if entry]
+            self._of_message.extend(self._encoder.deletes(deletes, source))
+        elif kind == "drop":
+            dropped = self._tables_of(run)
+            self._of_message.extend(self._remove(dropped, source))
+            self._changed_by_message.update(dropped)
+        elif kind == "set_tag":
+            # A table that is not listed yet may have rows in a chunk that is about to be sent.
+            self._owe_tags([*self._tables_of(run), *(change.table for change in run if change.table)])
+        elif kind == "alter":
+            self._follow_alters(run)
+        if any(change.table is None and not change.is_delete for change in run):
+            # TMQ names no table when its client fails to decode a statement.
+            self.compare_at = -math.inf
+            self._owe_tags(self._listed)
+
+    def sending(self, families: Mapping[str, str], source: str) -> None:
+        """Lists the tables whose rows the present message has, each with its family."""
+        moved = self._moved(families)
+        self._of_message.extend(self._replace(moved, source))
+        self._changed_by_message.update(self._add(families))
+
+    def take(self) -> Output:
+        """Gives the records that go before the rows of the message, now that it is converted."""
+        output, self._of_message = self._of_message, Output()
+        if self._changed_by_message:
+            output.extend(self._saved(self._changed_by_message))
+            self._changed_by_message = set()
+        return output
+
+    def strays(self, families: Mapping[str, str], source: str) -> Output:
+        """Deletes dropped tables whose rows were given to another family than the one that is listed."""
+        listed_as = {table: entry.family for table in families if (entry := self._listed.get(table))}
+        deletes = [Delete(family, t) for t, family in families.items() if listed_as.get(t) != family]
+        return self._encoder.deletes(deletes, source)
+
+    def copied(self, families: Mapping[str, str]) -> Output:
+        # A chunk has the tags from when it was read, and may follow the record of newer ones.
+        self._owed_tags |= self._retagged.intersection(families)
+        if self._moved(families):
+            self.compare_at = -math.inf
+        return self._saved(self._add(families))
+
+    def tags(self) -> Output:
+        by_family, mapping = defaultdict(list), self._shared.mapping
+        for table in sorted(self._owed_tags):
+            if (entry := self._listed.get(table)) and self._is_mirrored(table, entry.family):
+                by_family[entry.family].append(table)
+        tagged: dict[str, Table] = {}
+        for family, tables in by_family.items() if mapping.tags else ():
+            tagged |= self._tables.with_tags(family, tables)
+        output, refused = self._encoder.tags(tagged, self._source)
+        if refused:
+            log.warning(
+                "The new tags of %s cannot be mirrored: they are not text, or too large", listed(refused)
+            )
+            output.holes.append(Hole("unverified", tuple(refused)))
+        self._owed_tags.clear()
+        return output
+
+    def compare_tables(self, now: float) -> Output:
+        """The catalog is ahead of the reader, so a table that it lacks has lost every row sent so far."""
+        shared = self._shared
+        stored = shared.catalog.created_tables(shared.topic.database, self._vgroup)
+        families = {table: family for table, (family, _) in stored.items()}
+        remade = [
+            table
+            for table, (_, created_ms) in stored.items()
+            if (entry := self._listed.get(table))
+            and created_ms > (entry.hour + 1 + _REMADE_HOURS) * 3_600_000
+        ]
+        gone, moved = self._gone([t for t in self._listed if t not in stored]), self._moved(families)
+        output = self._remove([*gone, *moved], self._audit_source)
+        if again := tuple(dict.fromkeys(moved + remade)):
+            output.holes.append(Hole("delete", again))
+        for table in remade:
+            self._listed.pop(table, None)
+        for table in (*gone, *again):
+            self._tables.forget(table, dropped=False)
+        # This also lists the tables whose rows were sent before the mapping became a changelog.
+        added = self._add({t: family for t, family in families.items() if self._is_mirrored(t, family)})
+        output.extend(self._saved({*gone, *again, *added}))
+        self.compare_at = now + shared.mapping.audit.sweep_period_s
+        return output
+
+    def _follow_alters(self, run: list[Change]) -> None:
+        retagged = [c for c in run if events.alteration(c) in ("drop_tag", "rename_tag")]
+        self._owe_tags(self._tables_of(retagged))
+        # Only a row's next record can clear a dropped column, or move a value to its new name.
+        altered = [c.table or "" for c in run if events.alteration(c) in ("drop_column", "rename_column")]
+        if mirrored := tuple(filter(self._membership.has_family, dict.fromkeys(altered))):
+            self._of_message.holes.append(Hole("columns", mirrored))
+
+    def _tables_of(self, run: list[Change]) -> list[str]:
+        """Gives the listed tables that these changes concern. A supertable stands for its children."""
+        named = [change.table for change in run if change.table in self._listed and change.table]
+        if stables := {change.table for change in run if change.table_type == "super"}:
+            named += [table for table, entry in self._listed.items() if entry.family in stables]
+        return list(dict.fromkeys(named))
+
+    def _owe_tags(self, tables: Collection[str]) -> None:
+        self._retagged.update(tables)
+        self._owed_tags.update(tables)
+
+    def _is_mirrored(self, table: str, family: str) -> bool:
+        return self._membership.has_family(family) and self._shared.mapping.tables.allows(table)
+
+    def _moved(self, families: Mapping[str, str]) -> list[str]:
+        """Gives those that are listed under another family."""
+        return [
+            t for t, family in families.items() if (entry := self._listed.get(t)) and entry.family != family
+        ]
+
+    def _gone(self, unlisted: list[str]) -> list[str]:
+        """Asks for each by its name too, since a delete of a table that exists would lose its rows."""
+        catalog, database, by_family = self._shared.catalog, self._shared.topic.database, defaultdict(list)
+        for table in unlisted:
+            by_family[self._listed[table].family].append(table)
+        present = set()
+        for family, tables in by_family.items():
+            if tables != [family]:
+                present |= catalog.children(database, family, tables)
+            elif catalog.describe(database, family) and family not in catalog.stables(database):
+                present.add(family)
+        return [table for table in unlisted if table not in present]
+
+    def _replace(self, moved: list[str], source: str) -> Output:
+        """Deletes tables from their former family. If one exists after all, its rows are sent again."""
+        output = self._remove(moved, source)
+        output.holes += [Hole("delete", tuple(moved))] if moved else []
+        return output
+
+    def _remove(self, tables: list[str], source: str) -> Output:
+        output = self._encoder.deletes(
+            [Delete(self._listed[table].family, table) for table in tables], source
+        )
+        for table in tables:
+            del self._listed[table]
+        self._retagged.difference_update(tables)
+        return output
+
+    def _add(self, families: Mapping[str, str]) -> list[str]:
+        """Lists the tables that are not listed yet, and gives their names."""
+        topic, hour = self._shared.topic, int(time.time() // 3600)
+        added = [table for table in families if table not in self._listed]
+        for table in added:
+            place = topic.cluster, topic.database, topic.kind, topic.precision
+            self._listed[table] = self._entry(families[table], *place, hour)
+        return added
+
+    def _saved(self, tables: Iterable[str]) -> Output:
+        if not (changes := {table: self._listed.get(table) for table in sorted(tables)}):
+            return Output()
+        return Output([self._lists.batch(self._vgroup, changes)], size=_ENTRY_BYTES * len(changes))
