@@ -213,6 +213,6 @@ def _none_is_late(rig: Rig, plant: MutablePlant) -> bool:
     passed = not late and len(leads_s) > len(seen) / 2
     say(
         f"{outcome(passed)} from earliest: {late:,} of {len(leads_s):,} rows were late, and {repaired:,} "
-        f"came from the audit. A row's median lead was {statistics.median(leads_s):.1f} s"
+        f"came from the audit. A row's median lead was {statistics.median(leads_s or [math.nan]):.1f} s"
     )
     return passed
