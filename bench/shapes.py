@@ -62,7 +62,7 @@ class Shape:
             f"{database}.d{t} USING {stables[t % self.stables]} TAGS {tuple(_tags(t).values())}"
             for t in range(self.tables)
         )
-        yield from _statements("CREATE TABLE", clauses)
+        yield from statements("CREATE TABLE", clauses)
         if self.whole_database:
             return
         stable = stables[0]
@@ -78,7 +78,7 @@ class Shape:
             if self.rows_a_block >= 100:
                 yield from (f"INSERT INTO {clause}" for clause in clauses)
             else:
-                yield from _statements("INSERT INTO", clauses)
+                yield from statements("INSERT INTO", clauses)
 
     def clause(self, database: str, table: int, numbers: range) -> str:
         rows = " ".join(str((FIRST_MS + n, *self.values(table, n))) for n in numbers)
@@ -89,7 +89,7 @@ def _tags(table: int) -> dict[str, Any]:
     return {"location": f"hall {table % 40}", "feeder": table}
 
 
-def _statements(head: str, clauses: Iterator[str]) -> Iterator[str]:
+def statements(head: str, clauses: Iterator[str]) -> Iterator[str]:
     parts, size = [head], 0
     for clause in clauses:
         if size + len(clause) > _STATEMENT_BYTES:

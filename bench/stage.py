@@ -98,6 +98,10 @@ class Stage:
         yield name
         self._admin.delete_topics([name])[name].result()
 
+    def delete_topics(self, names: list[str]) -> None:
+        for deleted in self._admin.delete_topics(names, request_timeout=600).values():
+            deleted.result()
+
     def config(self, database: Database, topic: str, url: str, far: bool = False, **mapping: Any) -> Path:
         """Defaults, apart from the addresses and the start. `far` goes through the proxy."""
         servers = self.kafka.proxied_bootstrap_servers if far else self.kafka.bootstrap_servers

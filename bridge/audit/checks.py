@@ -1,11 +1,14 @@
 """Compares some tables of one vgroup over a range of time. passes.py and sweeps.py choose which, and when."""
 
+from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
+from bridge.audit.floor_table import Floors
 from bridge.audit.floors import Counts, floor_of
-from bridge.audit.journal_reader import RECENT_S, Floors, JournalReader
+from bridge.audit.journal_reader import RECENT_S, JournalReader
 from bridge.audit.worker_client import Steps, WorkerClient
 from bridge.mirror.holes import Cause, Holes, of_cause
 from bridge.mirror.ports import Clock, Comparison, Purpose, TableRange
@@ -23,6 +26,15 @@ ROWS_A_SUM = 2_000_000
 def cold_minute(unix_time: float) -> int:
     """The first minute whose timestamps a check at this time leaves for a later one."""
     return int(unix_time - _COOLING_S) // 60
+
+
+class _Batch(NamedTuple):
+    """Tables of one supertable. It has no object for each, since they can be a million."""
+
+    source: str
+    tables: list[bytes]
+    lows: "array[int]"
+    """The first timestamp to check of each."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,20 +73,28 @@ class Checker:
         """Gives none while the journal lists every stored row, as for a day after a copy of history."""
         # A copy leaves out the tables that a tag filter rejects, and they may pass it later.
         has_all_rows = self.journal.state.history == "copied" and not self.stored.has_tag_filter
-        return {} if has_all_rows else self.journal.floors()
+        return Floors() if has_all_rows else self.journal.floors()
 
     def ticks(self, unix_time: float) -> int:
         return int(unix_time * 1000) * self.stored.ticks_a_second // 1000
 
     def above_floors(self, tables: Tables, floors: Floors, first: int, last: int) -> list[TableRange]:
         """Gives each table's part of a range, less what KEEP may have removed."""
-        first = max(first, self.stored.kept_from(self.clock.time())) if tables else first
         return [
-            TableRange(source, table, low, last)
-            for source, created in tables.items()
-            for table, at in created.items()
-            if (low := max(first, floor_of(floors, table, at) + 1)) <= last
+            TableRange(batch.source, table, low, last)
+            for batch in self._batches(tables, floors, first, last)
+            for table, low in zip(batch.tables, batch.lows, strict=True)
         ]
+
+    def _batches(self, tables: Tables, floors: Floors, first: int, last: int) -> Iterator[_Batch]:
+        first = max(first, self.stored.kept_from(self.clock.time())) if tables else first
+        for source, created in tables.items():
+            names, lows = list[bytes](), array("q")
+            for table, at in created.items():
+                if (low := max(first, floor_of(floors, table, at) + 1)) <= last:
+                    names.append(table)
+                    lows.append(low)
+            yield from _close_together(_Batch(source, names, lows), self.journal.minute_ticks)
 
     def check(self, tables: Tables, floors: Floors, first: int, last: int, since: int) -> Counts:
         """One statement has one lower bound, so tables with close floors are summed from the highest of them.
@@ -84,36 +104,35 @@ class Checker:
         # No floor covers future timestamps, so rows that a copy of history has yet to reach would look lost.
         if first > self.ticks(self.clock.time()) and self.holes("history") and not self.purpose.only_journals:
             return Counter()
-        if not (ranges := self.above_floors(tables, floors, first, last)):
+        if not (batches := list(self._batches(tables, floors, first, last))):
             return Counter()
-        hour = 60 * self.journal.minute_ticks
-        batches, sums = list(_close_together(ranges, self.journal.minute_ticks)), TableChecksums(hour)
+        sums = TableChecksums(hour := 60 * self.journal.minute_ticks)
         for batch in batches:
-            for each in batch:
-                sums.want(each.table, batch[-1].first, last)
+            for table in batch.tables:
+                sums.want(table, batch.lows[-1], last)
 
         # The journal comes first, since it tells how many rows a statement will have to sum.
         yield from self.worker.read_on()
         read_to = yield from self.subtract_journal(sums, since)
-        written, by_hour = sums.written(), sums.written_by_span()
-        for batch in batches:
-            names = [each.table for each in batch]
-            share = sum(written.get(name, 0) for name in names) / max(sum(by_hour.values()), 1)
-            for start, end in _slices(batch[-1].first, last, by_hour, hour, share):
-                sums.add_stored(*self.stored.sums(batch[0].source, start, end, names))
+        by_hour = sums.written_by_span()
+        for batch, rows in zip(batches, _written(batches, sums), strict=True):
+            share = rows / max(sum(by_hour.values()), 1)
+            for start, end in _slices(batch.lows[-1], last, by_hour, hour, share):
+                sums.add_stored(*self.stored.sums(batch.source, start, end, batch.tables))
                 yield 0
         if self.mismatched(sums, tables):
             yield from self.worker.catch_up()
             yield from self.subtract_journal(sums, read_to)
         mismatched = self.mismatched(sums, tables)
         suspects = [
-            replace(each, rows=mismatched[each.table])
-            if each.table in mismatched
-            else replace(each, last=batch[-1].first - 1)
+            TableRange(batch.source, table, low, last, mismatched[table])
+            if table in mismatched
+            else TableRange(batch.source, table, low, batch.lows[-1] - 1)
             for batch in batches
-            for each in batch
+            for table, low in zip(batch.tables, batch.lows, strict=True)
+            if table in mismatched or low < batch.lows[-1]
         ]
-        return (yield from self.compare([each for each in suspects if each.first <= each.last], since))
+        return (yield from self.compare(suspects, since))
 
     def subtract_journal(self, sums: TableChecksums, since: int) -> Steps[int]:
         """Gives the offset up to which it has read."""
@@ -142,16 +161,23 @@ class Checker:
         return self.worker.compare(Comparison(ranges, since, self.purpose, offset, doubts_tmq))
 
 
-def _close_together(ranges: Iterable[TableRange], width: int) -> Iterator[list[TableRange]]:
-    batch: list[TableRange] = []
-    for each in sorted(ranges, key=lambda each: (each.source, each.first)):
-        is_full = len(batch) >= _TABLES_A_SUM
-        if batch and (is_full or each.source != batch[0].source or each.first - batch[0].first > width):
+def _close_together(whole: _Batch, width: int) -> Iterator[_Batch]:
+    """Divides a supertable's tables into those that one statement sums, in ascending order of `lows`."""
+    batch = _Batch(whole.source, [], array("q"))
+    for at in sorted(range(len(whole.tables)), key=whole.lows.__getitem__):
+        if batch.tables and (len(batch.tables) >= _TABLES_A_SUM or whole.lows[at] - batch.lows[0] > width):
             yield batch
-            batch = []
-        batch.append(each)
-    if batch:
+            batch = _Batch(whole.source, [], array("q"))
+        batch.tables.append(whole.tables[at])
+        batch.lows.append(whole.lows[at])
+    if batch.tables:
         yield batch
+
+
+def _written(batches: list[_Batch], sums: TableChecksums) -> list[int]:
+    """How many rows the journal has listed for each."""
+    written = sums.written()
+    return [sum(written.get(table, 0) for table in batch.tables) for batch in batches]
 
 
 def _slices(

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from bridge.audit.journal_reader import Floors, JournalReader
+from bridge.audit.floor_table import Floors
+from bridge.audit.journal_reader import JournalReader
 from bridge.audit.worker_client import Steps, WorkerClient
 from bridge.mirror.holes import Cause, Hole, Holes
 from bridge.records.digest import EARLIEST
@@ -24,12 +25,13 @@ def floor_of(floors: Floors, table: bytes, created: int) -> int:
 
 
 def stored_counts(stored: StoredRows, tables: Tables, floors: Floors, first: int, last: int) -> Counts:
-    """Counts the rows of the tables that have a floor."""
+    """Counts the rows of the tables that have a floor. It leaves out those with none."""
     counts = Counter[bytes]()
     for source, created in tables.items():
         if floored := [table for table, at in created.items() if floor_of(floors, table, at) > EARLIEST]:
-            found = stored.counts(source, first, last, floored)
-            counts.update({table: found.get(table, 0) for table in floored})
+            for table, rows in stored.counts(source, first, last, floored):
+                if table in created and floor_of(floors, table, created[table]) > EARLIEST:
+                    counts[table] = rows
             yield 0
     return counts
 
@@ -45,7 +47,14 @@ def unlisted_growth(
     if not stored.gets_every_row:
         return Counter()
     counts = yield from stored_counts(stored, tables, floors, state.counted_from, state.counted_to)
-    grown = left = +Counter({table: rows - floors[table].rows for table, rows in counts.items()})
+    grown = left = Counter(
+        {
+            table: rows - floor.rows
+            for table, rows in counts.items()
+            if (floor := floors.get(table)) and rows > floor.rows
+        }
+    )
+    del counts
     for table in grown:
         listed.want(table, EARLIEST, state.counted_to)
     since = state.counted_at

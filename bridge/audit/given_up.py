@@ -6,8 +6,8 @@ TMQ may have hidden any write of such a table. So its rows are compared one by o
 from dataclasses import replace
 
 from bridge.audit.checks import Checker
+from bridge.audit.floor_table import Floors
 from bridge.audit.floors import Counts, floor_of, hole_of, unlisted_growth
-from bridge.audit.journal_reader import Floors
 from bridge.audit.worker_client import Steps
 from bridge.mirror.holes import Holes
 from bridge.records.digest import EARLIEST, LATEST
@@ -55,4 +55,4 @@ def _floors(checker: Checker) -> Floors:
     """Gives none while history is being copied or listed, since Kafka is then owed every stored row."""
     history = checker.journal.state.history
     is_owed_all = history == "copied" or (history == "begun" and checker.holes("history"))
-    return {} if is_owed_all else checker.journal.floors()
+    return Floors() if is_owed_all else checker.journal.floors()

@@ -7,8 +7,9 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
 from itertools import islice
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
+from bridge.audit.floor_table import Floor, Floors
 from bridge.errors import BridgeError
 from bridge.kafka.journal_format import Flag, JournalExpiredError, JournalRecord
 from bridge.mirror.checkpoint import ALL_TABLES
@@ -28,18 +29,6 @@ _STEP_BYTES = 32 << 20
 # A new leader's clock may be behind the last one's.
 _CLOCKS_APART_MS = 60_000
 _KEYS, _VALUES = 2**64, 2**32
-
-
-class Floor(NamedTuple):
-    time: int
-    """The table's rows up to this timestamp are not compared one by one."""
-    created: int
-    """The table's time of creation, which tells it from a later table of its name."""
-    rows: int = 0
-    """How many it had at the state's last count."""
-
-
-Floors = dict[bytes, Floor]
 
 
 class NewBeginningError(BridgeError):
@@ -187,13 +176,14 @@ class JournalReader:
         state.minutes = {number: m for number, m in state.minutes.items() if number >= state.oldest_minute}
 
     def floors(self) -> Floors:
+        floors = Floors()
         if self.state.floors is None:
-            return {}
+            return floors
         start, wanted = self.state.floors
-        floors: Floors = {}
         for note in self._notes(start, self.state.position):
             if note.get("id") == wanted:
-                floors |= {name.encode(): Floor(*floor) for name, *floor in note["floors"]}
+                for name, *floor in note["floors"]:
+                    floors.add(name.encode(), Floor(*floor))
                 if len(floors) == note["tables"]:
                     return floors
         raise JournalExpiredError("The journal has lost the audit's floors")

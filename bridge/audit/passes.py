@@ -5,9 +5,10 @@ from collections.abc import Callable, Mapping
 from functools import cache
 
 from bridge.audit.checks import HOT_AHEAD_S, Checker, cold_minute
+from bridge.audit.floor_table import Floors
 from bridge.audit.floors import Counts, hole_of
 from bridge.audit.given_up import repair_all_rows
-from bridge.audit.journal_reader import RECENT_S, Floors
+from bridge.audit.journal_reader import RECENT_S
 from bridge.audit.worker_client import Steps
 from bridge.blocks.scan import Scan
 from bridge.mirror.ports import TableRange

@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from bridge.audit.checks import HOT_AHEAD_S, Checker, cold_minute
+from bridge.audit.floor_table import Floor, Floors
 from bridge.audit.floors import floor_of, hole_of, stored_counts, unlisted_growth
-from bridge.audit.journal_reader import Floor, Floors
 from bridge.audit.worker_client import Steps
 from bridge.errors import RetryError
 from bridge.mirror.holes import Holes
@@ -41,8 +41,9 @@ def take_floors(checker: Checker) -> Steps[None]:
     checker, state = checker.journalling(Purpose.EXCUSE), checker.journal.state
     now, floors, tables = checker.ticks(checker.clock.time()), Floors(), checker.tables()
     for source, created in tables.items():
-        latest = checker.stored.latest(source, now)
-        floors |= {table: Floor(latest[table], created[table]) for table in created.keys() & latest.keys()}
+        for table, latest in checker.stored.latest(source, now):
+            if table in created:
+                floors.add(table, Floor(latest, created[table]))
         yield 0
     unverified: Holes = ()
     if not owes_all_rows:
@@ -64,12 +65,12 @@ def sweep(checker: Checker) -> Steps[None]:
     start = yield from journal.older_than(
         started - COVER_S, lambda chunk: raise_to_latest(chunk, latest, now)
     )
-    all_tables, old, raised = carrier.tables(), journal.floors(), Floors()
-    for created in all_tables.values():
-        for table, at in created.items():
-            if (floor := max(floor_of(old, table, at), latest.get(table, EARLIEST))) > EARLIEST:
-                raised[table] = Floor(floor, at)
-    counted = yield from _count(carrier, all_tables, raised)
+    tables = carrier.tables()
+    raised = _raised(tables, journal.floors(), latest)
+    latest.clear()
+    counted = yield from _count(carrier, tables, raised)
+    # Each listing takes over a hundred bytes for each table, so only one is kept at a time.
+    del tables
 
     # 2. Compare the rows above the floors, apart from those around the present.
     tables, floors = checker.tables(), checker.floors()
@@ -91,9 +92,19 @@ def sweep(checker: Checker) -> Steps[None]:
 
     # 4. Raise the floors.
     if start > state.start:
+        all_tables = carrier.tables() if checker.stored.has_tag_filter else tables
         yield from _journal_future(carrier, all_tables, raised, now, start)
         below += yield from _falling_below(checker, tables, raised, past, cold - 1, start)
     yield from _set_floors(carrier, counted, start, hole_of("unverified", below))
+
+
+def _raised(tables: Tables, old: Floors, latest: dict[bytes, int]) -> Floors:
+    raised = Floors()
+    for created in tables.values():
+        for table, at in created.items():
+            if (floor := max(floor_of(old, table, at), latest.get(table, EARLIEST))) > EARLIEST:
+                raised.add(table, Floor(floor, at))
+    return raised
 
 
 def _falling_below(
@@ -117,8 +128,7 @@ def _count(checker: Checker, tables: Tables, floors: Floors) -> Steps[_Counted]:
     journal, state, now = checker.journal, checker.journal.state, checker.clock.time()
     first = checker.stored.kept_from(now) + _EXPIRING_S * checker.stored.ticks_a_second
     last, offset = cold_minute(now) * journal.minute_ticks - 1, state.position
-    counts = yield from stored_counts(checker.stored, tables, floors, first, last)
-    floors = {table: floor._replace(rows=counts[table]) for table, floor in floors.items()}
+    floors.set_rows((yield from stored_counts(checker.stored, tables, floors, first, last)))
     return _Counted(floors, first, last, offset)
 
 
@@ -127,7 +137,7 @@ def _set_floors(checker: Checker, counted: _Counted, start: int, opens: Holes) -
     # The floors and the holes are committed first, so that no state is ever saved without them.
     place, notes = journal.notes_of(floors)
     yield from checker.worker.save(*notes, opens=opens)
-    state.floors, state.highest_floor = place, max((floor.time for floor in floors.values()), default=None)
+    state.floors, state.highest_floor = place, floors.highest
     if start > state.start:
         state.history = "none"
     state.start, state.phase, state.swept_at = start, "auditing", checker.clock.time()

@@ -57,7 +57,7 @@ class Deletions:
         info = describe()
         with self._lock:
             if topic not in self._ids:
-                self._ids = self._ids | {topic: info.id}
+                self._ids[topic] = info.id
                 self.unwritten[self._key(topic)] = json.dumps({"id": info.id}).encode()
         return info if self._ids.get(topic) == info.id else self.confirm(topic) or info
 
@@ -77,7 +77,7 @@ class Deletions:
             self._next_look = time.monotonic() + _LOOK_S
             # The transactions themselves report an outage.
             with suppress(BridgeError):
-                self._suspects = set(self.deleted(self._ids))
+                self._suspects = set(self.deleted(dict(self._ids)))
         return self._suspects
 
     def topics(self) -> set[str]:

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 
@@ -31,11 +31,10 @@ _FEW_RECORDS = {"enable.idempotence": False, "acks": "all", "message.timeout.ms"
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """A key's last value, and the first that the topic still has."""
+    """A key's last value."""
 
     offset: int
     value: bytes
-    first_value: bytes
 
 
 class StateTopic:
@@ -50,6 +49,7 @@ class StateTopic:
         self._settings = settings
         self._lock = threading.Lock()
         self.id = ""
+        """As of the last `ensure` or `exists`. A topic that is made again has another."""
         self._view: dict[bytes, Entry] = {}
         self._position = 0
         self._expires = 0.0
@@ -99,10 +99,8 @@ class StateTopic:
             for offset, key, value in self.scan(self._position, end):
                 if value is None:
                     self._view.pop(key, None)
-                elif known := self._view.get(key):
-                    self._view[key] = replace(known, offset=offset, value=value)
                 else:
-                    self._view[key] = Entry(offset, value, value)
+                    self._view[key] = Entry(offset, value)
                 self._position = offset + 1
             self._position = max(self._position, end)
             return dict(self._view)

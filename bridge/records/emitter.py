@@ -90,6 +90,11 @@ class Emitter:
             self._window_rows = self._window_bad = 0
         return output
 
+    def plan_ahead(self, needed: list[tuple[Family, Layout]]) -> None:
+        """Has the topics and schemas of several scans made side by side."""
+        if not self._routes:
+            self._plans.of(needed)
+
     def letters(self, key: str, source: str, document: dict[str, Any]) -> list[Batch]:
         topic = self._shared.dead_letter_topic
         return letters(

@@ -15,8 +15,9 @@ _Key = tuple[Family, Layout | int]
 """A block's own layout, or just its precision if it shares the plan for the family's declared columns."""
 
 # A new family waits for Kafka to make its topic and take its schema, so many are planned side by side.
-_MANY_FAMILIES = 16
+_MANY_FAMILIES = 4
 _PLANNING_THREADS_A_MAPPING = 128
+_MAX_NAMES = 20_000
 
 
 class Plans:
@@ -30,6 +31,8 @@ class Plans:
         self._threads = _PLANNING_THREADS_A_MAPPING // max(len(shared.topic.vgroups), 1)
         self._most = most
         self._plans: dict[_Key, Plan] = {}
+        self._names: set[str] = set()
+        """Each adds room for a plan, or thousands of normal tables would evict each other's."""
         self._last: dict[Pair, Fitted | None] = {}
         """The last answer, since one message is usually like the one before."""
 
@@ -45,8 +48,10 @@ class Plans:
             for (family, layout), places in needed.items()
             if family.mirrored
         }
-        if len(self._plans) > self._most:
+        if len(self._plans) > self._most + min(len(self._names), _MAX_NAMES):
             self._plans = {key: self._plans[key] for key in keys.values() if key in self._plans}
+            self._names.clear()
+        self._names.update(family.name for family, _ in keys)
         self._make([key for key in dict.fromkeys(keys.values()) if key not in self._plans])
         fitted: dict[Pair, Fitted | None] = dict.fromkeys(needed)
         for (family, layout), key in keys.items():

@@ -80,7 +80,7 @@ class Tables:
         self._fresh.clear()
         self._since = self._shared.descriptions.now()
         if self._clock() >= self._expires:
-            self.clear()
+            self._refresh()
         if self._topic.kind == "query":
             return [Table(self._family(self._topic.name), [])] * len(scan)
         if len(scan) and scan.table(0) is None:
@@ -112,7 +112,10 @@ class Tables:
         self._retagged.pop(name, None)
         if dropped:
             self._seen_columns.pop(name, None)
-        if name in self._families:
+        if name in self._families and self._is_normal(name):
+            # No other table has its family.
+            del self._families[name]
+        elif name in self._families:
             self.clear()
 
     def forget_tags(self, name: str) -> None:
@@ -143,6 +146,20 @@ class Tables:
         """After events were missed, when any name may have passed to another table."""
         self.clear()
         self._seen_columns.clear()
+
+    def _refresh(self) -> None:
+        """Keeps the normal tables, which have no tags, and whose every change has an event.
+
+        Each would cost a statement, and thousands of them would hold up the rows for seconds.
+        """
+        kept = {name: family for name, family in self._families.items() if self._is_normal(name)}
+        self.clear()
+        if self._shared.reads_database and len(kept) <= self._mapping.tag_cache_tables:
+            self._families |= kept
+
+    def _is_normal(self, name: str) -> bool:
+        description = self._families[name].description
+        return bool(description.columns) and not description.tags and self._directory.is_normal(name)
 
     def _find(self, scan: Scan, counts: Callable[[str], bool] | None) -> list[Table]:
         tables, unknown = self._tables.find(scan)

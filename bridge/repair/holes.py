@@ -92,6 +92,7 @@ class HoleRepair(ChunkedRepair):
         if self._has_lost_filter:
             output.holes.append(Hole("unverified", (), hole.from_time, hole.to_time))
             return Chunk(output, None, is_last=True)
+        self._sender.prepare_copies([answer for answer, _ in judged])
         for answer, each in judged:
             output.extend(self._send(answer, each))
             if overtaken := self.overtaken(each):

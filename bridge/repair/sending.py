@@ -36,6 +36,9 @@ class Sender:
     def copy(self, answer: Answer, rows: Sequence[int]) -> Output:
         return self._emit(self._copies, answer, rows)
 
+    def prepare_copies(self, answers: list[Answer]) -> None:
+        self._copies.plan_ahead([(a.selection.family, a.scan.layouts[0]) for a in answers if a.scan.rows])
+
     def repair(self, answer: Answer, rows: Sequence[int], finding: Finding) -> Output:
         is_missing = finding in (Finding.MISSING, Finding.DEAD_LETTER)
         return self._emit(self._missing if is_missing else self._different, answer, rows)

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from bridge.blocks.columns import Description
@@ -82,8 +82,7 @@ class StoredRows:
             f"AND `vgroup_id` IN ({', '.join(map(str, vgroups))})"
         )
         found: dict[int, dict[bytes, dict[bytes, int]]] = {vgroup: defaultdict(dict) for vgroup in vgroups}
-        rows = (row for block in range(len(scan)) for row in scan.cells(block, 0, scan.row_count(block)))
-        for name, stable, created, vgroup in rows:
+        for name, stable, created, vgroup in _cells(scan):
             if name and (passing is None or name in passing) and self._allows(name):
                 found[_number(vgroup)][stable or name][name] = _number(created)
         return {
@@ -112,19 +111,19 @@ class StoredRows:
             time = identifier(description.columns[0].name)
             for at in range(0, len(tables), MAX_NAMES):
                 where = [f"({time} < {first} OR {time} > {last})", *_among(tables[at : at + MAX_NAMES])]
-                yield from self._numbers(source, "COUNT(*)", where, leave_out=0)
+                yield from (table for table, _ in self._numbers(source, "COUNT(*)", where, leave_out=0))
 
-    def latest(self, source: str, limit: int) -> dict[bytes, int]:
+    def latest(self, source: str, limit: int) -> Iterable[tuple[bytes, int]]:
         """Each table's greatest timestamp up to `limit`, whatever the topic's filter says."""
         if (description := self._describe(source)) is None:
-            return {}
+            return ()
         time = identifier(description.columns[0].name)
         return self._numbers(source, f"LAST({time})", [f"{time} <= {limit}"], leave_out=None)
 
-    def counts(self, source: str, first: int, last: int, tables: list[bytes]) -> dict[bytes, int]:
+    def counts(self, source: str, first: int, last: int, tables: list[bytes]) -> Iterable[tuple[bytes, int]]:
         """Of at least these tables, whatever the topic's filter says."""
         if (description := self._describe(source)) is None:
-            return {}
+            return ()
         where = _between(identifier(description.columns[0].name), first, last)
         where += _among(tables if len(tables) <= MAX_NAMES else None)
         return self._numbers(source, "COUNT(*)", where, leave_out=0)
@@ -185,10 +184,13 @@ class StoredRows:
     def _filter(self) -> list[str]:
         return [f"({self._sql.where})"] if self._sql.where else []
 
-    def _numbers(self, source: str, item: str, where: list[str], leave_out: int | None) -> dict[bytes, int]:
-        scan = self._by_table(source, [item], where)
-        pairs = zip(scan.column(0), scan.column(1), strict=True)
-        return {name: _number(cell) for name, cell in pairs if name and cell and _number(cell) != leave_out}
+    def _numbers(
+        self, source: str, item: str, where: list[str], leave_out: int | None
+    ) -> Iterator[tuple[bytes, int]]:
+        """A block at a time, since the answer has the tables of every vgroup."""
+        for name, cell in _cells(self._by_table(source, [item], where)):
+            if name and cell and (number := _number(cell)) != leave_out:
+                yield name, number
 
     def _by_table(self, source: str, items: list[str], where: list[str]) -> Scan:
         table = identifier(self._topic.database, source)
@@ -198,6 +200,10 @@ class StoredRows:
         return self._catalog.scan(
             f"SELECT tbname, {', '.join(items)} FROM {table} {condition}PARTITION BY tbname"
         )
+
+
+def _cells(scan: Scan) -> Iterator[Sequence[bytes | None]]:
+    return (row for block in range(len(scan)) for row in scan.cells(block, 0, scan.row_count(block)))
 
 
 def _between(time: str, first: int, last: int) -> list[str]:

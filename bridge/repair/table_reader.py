@@ -19,7 +19,7 @@ from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.errors import MissingError
 
 # The live stream waits for a chunk, so it takes no further statement after this many or this long.
-_MAX_STATEMENTS = 16
+_MAX_STATEMENTS = 64
 CHUNK_S = 0.1
 _ATTEMPTS = 3
 
