@@ -8,7 +8,20 @@ from typing import Annotated
 
 import typer
 
-from bench import audit, connector, formats, growth, latency, partial, release, scale, sweep, tags, verify
+from bench import (
+    audit,
+    changelog,
+    connector,
+    formats,
+    growth,
+    latency,
+    partial,
+    release,
+    scale,
+    sweep,
+    tags,
+    verify,
+)
 from bench.measure import print_head
 from bench.shapes import SHAPES
 from bench.stage import Stage
@@ -44,6 +57,7 @@ _OTHERS: dict[str, Callable[[Stage], bool | None]] = {
         sweep.filtered,
         verify.verify,
         formats.formats,
+        changelog.changelog,
     )
 }
 """A part that has a target returns whether it was met."""

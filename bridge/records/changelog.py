@@ -50,6 +50,7 @@ class TableChangelog:
         self._changed_by_message: set[str] = set()
         """These two are held until the whole message is converted, which may take several tries."""
         self._retagged: set[str] = set()
+        """The tables whose tags were set since the last chunk of stored rows."""
         self._owed_tags: set[str] = set()
         self._source = self._audit_source = f"{shared.site}/{shared.topic.name}/{vgroup}/audit"
 
@@ -101,6 +102,7 @@ class TableChangelog:
     def copied(self, families: Mapping[str, str]) -> Output:
         # A chunk has the tags from when it was read, and may follow the record of newer ones.
         self._owed_tags |= self._retagged.intersection(families)
+        self._retagged.clear()
         if self._moved(families):
             self.compare_at = -math.inf
         return self._saved(self._add(families))

@@ -99,6 +99,18 @@ def test_a_chunk_with_old_tags_is_followed_by_the_new_ones(filled):
     filled.is_exact()
 
 
+def test_new_tags_are_not_repeated_with_each_chunk_of_a_later_copy(model):
+    inline = InlineChangelog(model, commit_bytes=400)
+    inline.insert("d1", *range(inline.now, inline.now + 100))
+    inline.catch_up()
+    inline.sql("ALTER TABLE d1 SET TAG g = 8", "ALTER STABLE m DROP COLUMN note")
+    inline.catch_up()
+    inline.is_exact()
+    is_tags = [first > last for _, first, last in inline.deletes]
+    assert is_tags.count(False) > 5
+    assert is_tags.count(True) <= 2
+
+
 def test_rows_that_keep_has_removed_stay_in_the_copy(inline):
     old = inline.now - 5 * 86_400_000
     inline.insert("d1", old, inline.now)

@@ -1,5 +1,6 @@
 """A consumer that applies a whole process's records as they come has what TDengine stores."""
 
+import json
 import signal
 import sqlite3
 import subprocess
@@ -66,6 +67,23 @@ def test_verify_applies_the_deletes_of_the_other_formats(plant, format_):
     bridge.reaches("running")
     report = plant.verify()
     assert (report["result"], report["verified"], report["deleted"]) == ("match", 56, 67)
+
+
+def test_each_table_in_a_topic_of_its_own_with_constant_headers(plant):
+    plant.mapping |= {"kafka_topic": f"{plant.site.name}.rows.{{table}}", "headers": {"owner": "grid"}}
+    plant.fill()
+    requirements = json.loads(plant.command("check", "--requirements", "--json").stdout)
+    plant.site.start()
+    plant.is_copied(120)
+    change_everything(plant)
+    plant.is_copied(56)
+
+    records = plant.records()
+    assert all(record.topic.endswith(f".rows.{record.value['tbname']}") for record in records)
+    assert {record.headers["owner"] for record in records} == {"grid"}
+    (listing,) = (topic["name"] for topic in requirements["topics"] if topic["holds"] == "tables")
+    listed = {record.key.decode().partition("/")[2]: record.value for record in plant.site.read(listing)}
+    assert sorted(table for table in listed if listed[table]) == ["m0", "m1", "m2", "m3", "m5", "plain"]
 
 
 @pytest.mark.parametrize("has_gap", [False, True])
