@@ -1,12 +1,11 @@
 """How cost and memory answer to size, replicas and a stalled Kafka."""
 
 import time
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from bench.measure import Cost, against, memory_mb, print_row, print_target, ratios, spread
-from bench.shapes import BULK, FLEET, WIDE, Shape
+from bench.shapes import BULK, FLEET, WIDE
 from bench.stage import Database, Stage, await_running
 from bridge.devstack.bridge_process import BridgeProcess, command
 
@@ -92,14 +91,3 @@ def _split(stage: Stage, database: Database, count: int) -> Cost:
 
 def _order(config: Path, verb: str) -> None:
     command(config, verb, "m").check_returncode()
-
-
-def history(stage: Stage) -> None:
-    one_table = replace(BULK, name="one table", tables=1, rows=10_000_000, rows_a_block=10_000)
-    many_tables = Shape("100,000 tables", 500_000, 100_000, FLEET.columns, 1)
-    for shape in (one_table, many_tables):
-        with stage.database(shape.scaled(rows=stage.scale), 1) as database:
-            live, copied = _cost(stage, database), _cost(stage, database, start="history")
-        ratio = copied.cpu_us / live.cpu_us
-        figure = f"{ratio:.2f} times live CPU a row; {copied.rows_per_s:,.0f} rows/s; {copied.peak_mb:.0f} MB"
-        print_row([f"History, {shape.name}, {database.shape.rows:,} rows", figure])

@@ -6,7 +6,7 @@ from bridge.blocks.columns import Description
 from bridge.blocks.scan import Scan
 from bridge.tdengine.sql import MAX_NAMES
 
-MAX_ROWS = 20_000
+MAX_ROWS = 100_000
 # If every value were as long as its column allows.
 _MAX_ANSWER_BYTES = 64 << 20
 _GROWTH = 8

@@ -59,6 +59,9 @@ class PollPacer:
         shared_s = min(busy / policy.commits_per_s, policy.round_s) / _ROUND_FACTOR
         self.commit_interval_s = max(policy.commit_interval_s, shared_s)
 
+    def rest_until(self, time: float) -> None:
+        self._next_round_at = time
+
     def rest_after(self, began_at: float) -> None:
         """A round is over, which began at this time."""
         self._next_round_at = began_at + self.period_s

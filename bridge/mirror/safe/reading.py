@@ -29,6 +29,8 @@ _BRIEF_POLL_S = 0.005
 # A round may take this long, or half its period if that is longer. What it leaves is delivered later.
 _ROUND_TIME_S = 0.1
 _LATE_REPLY_S = 0.025
+# After a confirmed look-up, the next one is expected for this long.
+_ASKED_S = 0.5
 _MAX_MIRRORED = 200_000
 # The reader spends about a twentieth of its time on asking about tables that turn out to be mirrored.
 _REST_FACTOR = 20
@@ -100,7 +102,7 @@ class SafeReading:
         self._changes = Subscription(
             source, self._as_changes(topic), policy, ports.clock, wake, self._own, rebalanced
         )
-        self._watched_at = self._watch_due_at = -math.inf
+        self._watched_at = self._watch_due_at = self._confirmed_at = -math.inf
         self._owned: dict[int, _Owned] = {}
         self._groups = groups
         self._private = Replacement(route, policy, groups, self._subscribe)
@@ -146,11 +148,16 @@ class SafeReading:
             wait_s = longest_poll_s
         if not wait_s:
             offsets = rows.offsets
-            wait_s = rows.step(min(longest_poll_s, pacer.longest_wait_s))
-            now = self._clock.monotonic()
-            pacer.heard(now, rows.senders & offsets.keys())
             # A query topic's vnode holds requests back, and the rules for that depend on prompt polls.
-            if not wait_s and rows.senders and not rows.is_behind and self.topic.kind != "query":
+            may_rest = self.topic.kind != "query"
+            # A copy waits for the watch after each chunk. It can cut a rest short, but not a poll.
+            is_asked = may_rest and self._clock.monotonic() - self._confirmed_at < _ASKED_S
+            wait_s = rows.step(min(longest_poll_s, _BRIEF_POLL_S if is_asked else pacer.longest_wait_s))
+            now = self._clock.monotonic()
+            if is_asked and not rows.senders:
+                pacer.rest_until(now + min(self._policy.poll_s, pacer.longest_wait_s))
+            pacer.heard(now, rows.senders & offsets.keys())
+            if may_rest and not wait_s and rows.senders and not rows.is_behind:
                 self._gather_round(rows, offsets)
                 self._pass_on()
                 pacer.rest_after(now)
@@ -277,7 +284,7 @@ class SafeReading:
             watch.refresh(queue.look_ups)
             if queue.confirmed_look_ups != watch.confirmed_look_ups:
                 queue.confirm_look_ups(watch.confirmed_look_ups, watch.position)
-                owned.waiting = None
+                owned.waiting, self._confirmed_at = None, now
             if not owned.awaits_watch:
                 owned.waiting = None
             elif owned.waiting is None or owned.waiting[0] != watch.position:
