@@ -14,8 +14,10 @@ from bench import (
     connector,
     formats,
     growth,
+    history,
     latency,
     partial,
+    quiet,
     release,
     scale,
     sweep,
@@ -33,6 +35,7 @@ _OTHERS: dict[str, Callable[[Stage], bool | None]] = {
     part.__name__: part
     for part in (
         connector.connector,
+        quiet.quiet,
         latency.latency,
         latency.idle,
         tags.tags,
@@ -46,13 +49,15 @@ _OTHERS: dict[str, Callable[[Stage], bool | None]] = {
         release.distance,
         release.start,
         partial.partial,
-        growth.history,
+        history.history,
+        history.history_extremes,
         scale.tables,
         scale.supertables,
         release.steady,
         release.backlog,
         scale.sharing,
         audit.audit,
+        audit.audit_growth,
         sweep.sweep,
         sweep.filtered,
         verify.verify,
@@ -63,8 +68,8 @@ _OTHERS: dict[str, Callable[[Stage], bool | None]] = {
 """A part that has a target returns whether it was met."""
 _PARTS = [*SHAPES, *_OTHERS]
 _NEEDS = {
-    "--server-pid": {"tables", "steady", "backlog", "sharing", "audit"},
-    "--release": {"verify", "steady", "backlog", "distance", "start"},
+    "--server-pid": {"quiet", "audit_growth", "tables", "steady", "backlog", "sharing", "audit"},
+    "--release": {"quiet", "verify", "steady", "backlog", "distance", "start"},
     "--connector": {"connector"},
 }
 

@@ -1,7 +1,6 @@
-"""What the audit costs. It takes twenty minutes, because the audit has its real intervals here."""
+"""What the audit costs. Each part takes over ten minutes, because the audit has its real intervals here."""
 
 import time
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,6 +21,7 @@ _ROUND_S = 30
 _TABLES_AN_INSERT = 250
 _INTERVAL_S = AuditSettings().interval_s
 _MOST_CPU = 1.15
+_MOST_P99 = 1.2
 _MOST_MB = 50
 
 
@@ -36,15 +36,8 @@ class _Cost:
 
 
 def audit(stage: Stage) -> bool:
-    with ExitStack() as stack:
-        # These come first, so that their tables are no longer new when they are audited.
-        short, long = (
-            stack.enter_context(stage.database(replace(_HISTORY, rows=_HISTORY.rows * factor), 1))
-            for factor in (1, 10)
-        )
-        plant = stack.enter_context(stage.database(_PLANT, _VGROUPS, filled=False))
+    with stage.database(_PLANT, _VGROUPS, filled=False) as plant:
         on, off = _audited(stage, plant), _unaudited(stage, plant)
-        few, many = _with_history(stage, short), _with_history(stage, long)
     case, met = f"audit on against off, {plant.shape.tables:,} tables", []
     for whose in ("server", "bridge"):
         ours, base = getattr(on, whose), getattr(off, whose)
@@ -52,10 +45,21 @@ def audit(stage: Stage) -> bool:
         met.append(print_target(f"The {whose}'s CPU, {case}", [ours / base], _MOST_CPU, "times", detail))
     detail = f"{on.peak_mb:.0f} MB against {off.peak_mb:.0f} MB"
     met.append(print_target(f"Peak memory, {case}", [on.peak_mb - off.peak_mb], _MOST_MB, "MB more", detail))
-    print_row([f"p99 latency, {case}", f"{on.p99_ms:.0f} ms against {off.p99_ms:.0f} ms"])
+    detail = f"{on.p99_ms:.0f} ms against {off.p99_ms:.0f} ms"
+    met.append(print_target(f"p99 latency, {case}", [on.p99_ms / off.p99_ms], _MOST_P99, "times", detail))
+    return all(met)
+
+
+def audit_growth(stage: Stage) -> None:
+    with (
+        stage.database(_HISTORY, 1) as short,
+        stage.database(replace(_HISTORY, rows=10 * _HISTORY.rows), 1) as long,
+    ):
+        # Their tables must no longer be new when they are audited.
+        time.sleep(RECENT_S)
+        few, many = _with_history(stage, short), _with_history(stage, long)
     ratios = f"{many.server / few.server:.2f} times the server's, {many.bridge / few.bridge:.2f} the bridge's"
     print_row([f"CPU a minute, {long.shape.rows:,} stored rows against {short.shape.rows:,}", ratios])
-    return all(met)
 
 
 def _audited(stage: Stage, database: Database) -> _Cost:

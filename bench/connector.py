@@ -10,7 +10,7 @@ from bench.stage import Database, Stage, WrongOutputError
 from readers import connect
 from readers.source_connector import configured, source_topic
 
-_LEAST_RATES = {BULK.scaled(rows=3): 5, FLEET: 2}
+_LEAST_RATES = {BULK.scaled(rows=3): 5, FLEET: 2.5}
 _LEAST_SAVING = 10
 # The connector gets no pause between polls, the bridge's compression and batches, and a JVM at full speed.
 _TUNING = {

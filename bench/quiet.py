@@ -15,7 +15,7 @@ LOW_LATENCY: dict[str, Any] = {"commit_interval_ms": 0}
 
 _SHAPE = Shape("quiet", 0, 1000, FLEET.columns, 1)
 _ROWS, _PERIOD_S = 10, 0.01
-_SECONDS = 12
+_SECONDS = 15
 _WARM_UP_S = 2
 _first_rows = itertools.count(0, 10**6)
 

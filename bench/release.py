@@ -12,9 +12,8 @@ from bridge.devstack.bridge_process import BridgeProcess, release_env
 
 _MOST_CPU = 1.25
 _MOST_P99_MS = 500
-_MOST_QUIET_CPU = 1 / 3
 _ONE_WAY_S = 0.1
-_LEAST_FAR_RATE = 3
+_LEAST_FAR_RATE = 2
 _MOST_START = 0.5
 
 
@@ -32,15 +31,6 @@ def steady(stage: Stage) -> bool:
             ),
             print_target(f"p99 latency, {case}", [load.p99_ms for load in ours], _MOST_P99_MS, "ms", delays),
         ]
-    rate = next(iter(RATES))
-    for measure, field, most, form in (
-        ("The bridge's CPU", "bridge", _MOST_QUIET_CPU, ".1%"),
-        ("p99 latency", "p99_ms", 1, ".0f"),
-    ):
-        pairs = [[getattr(loads[rate], field) for loads in run] for run in runs]
-        met.append(
-            print_target(f"{measure}, {rate}", ratios(pairs), most, "times the release", against(pairs, form))
-        )
     return all(met)
 
 

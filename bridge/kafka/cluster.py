@@ -1,5 +1,6 @@
 """What the bridge asks of Kafka's admin API."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -54,13 +55,18 @@ class Cluster:
     """Safe to share between threads. It connects on first use, and anew after a time-out."""
 
     def __init__(self, kafka: KafkaSettings) -> None:
+        self.round_trip_s = math.inf
+        """The quickest answer to `id` so far."""
         self._kafka = kafka
         self._client: tuple[AdminClient, dict[int, KafkaError]] | None = None
         self._lock = threading.Lock()
 
     def id(self) -> str:
         with self._admin("connecting") as (admin, wait):
-            return str(wait(admin.describe_cluster(request_timeout=_TIMEOUT_S)).cluster_id)
+            started = time.monotonic()
+            cluster_id = wait(admin.describe_cluster(request_timeout=_TIMEOUT_S)).cluster_id
+            self.round_trip_s = min(self.round_trip_s, time.monotonic() - started)
+            return str(cluster_id)
 
     def topic(self, name: str) -> TopicInfo | None:
         with self._admin(f"describing the topic {name}") as (admin, wait):

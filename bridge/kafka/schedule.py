@@ -29,7 +29,11 @@ class Schedule:
     Thread: that of the sink which owns it.
     """
 
-    def __init__(self, properties: dict[str, Any], partitions_of: Callable[[str], int]) -> None:
+    def __init__(
+        self, properties: dict[str, Any], partitions_of: Callable[[str], int], factor: int = 1
+    ) -> None:
+        """The producer's limits are `factor` times those in `properties`, for rows alone."""
+        self._factor = factor
         self._partitions_of = partitions_of
         self._limits = (
             _limit(properties["batch.size"], 1, _LEAST_BYTES),
@@ -43,7 +47,12 @@ class Schedule:
         batch_bytes, most, queue_bytes = (_NO_LIMIT,) * 3 if _share_a_topic(batches) else self._limits
         # The records that are no rows need places in the queue too.
         others = sum(len(batch.records) for batch in batches if not isinstance(batch.records, Records))
-        waves = Waves(self._partitions_of, batch_bytes, most - min(others, most // 10), queue_bytes)
+        # A queued record takes much memory, so only a transaction that has grown fills the larger queue.
+        factor, total = self._factor, sum(len(batch.records) for batch in batches)
+        most = min(max(total // 2, most), factor * most)
+        waves = Waves(
+            self._partitions_of, factor * batch_bytes, most - min(others, most // 10), factor * queue_bytes
+        )
         parts = defaultdict(list)
         filling: dict[str, tuple[int, int]] = {}
         for batch in batches:

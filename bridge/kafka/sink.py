@@ -13,6 +13,7 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 from bridge.config.settings import Settings
 from bridge.errors import BridgeError, FencedError, ReacquireError, StopError, TimedOutError
 from bridge.kafka.clients import producer_properties
+from bridge.kafka.distance import enlarged
 from bridge.kafka.errors import create, translate
 from bridge.kafka.feed import Feed
 from bridge.kafka.schedule import Schedule
@@ -71,7 +72,9 @@ class KafkaSink:
             "transaction.timeout.ms": round(self._kafka.transaction_timeout_s * 1000),
             "batch.size": min(int(properties.get("batch.size", 1_000_000)), topics.batch_bytes),
         }
-        self._schedule = Schedule(properties, topics.last_seen_partitions)
+        self._factor = topics.large_batches.factor(topics.batch_bytes)
+        self._schedule = Schedule(properties, topics.last_seen_partitions, self._factor)
+        properties = enlarged(properties, self._factor)
         self._feed: Feed | None = Feed(lambda all_: create(Producer, all_, self._kafka), properties)
         log_slow_path()
         try:
@@ -146,6 +149,8 @@ class KafkaSink:
         # `_failure` can make confluent-kafka raise again. Inside the `except` block, that would leak the
         # producer, as the comment in `close` explains.
         failure = self._failure(failed)
+        if self._factor > 1 and not isinstance(failure, FencedError):
+            self._topics.large_batches.pause()
         # For a deleted topic, Kafka's error is often a time-out, and names another topic of the transaction.
         self._stop_at_deleted_topic(batches, fresh=True)
         raise failure

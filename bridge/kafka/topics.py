@@ -12,6 +12,7 @@ from bridge.kafka.clients import max_record_bytes
 from bridge.kafka.cluster import Cluster, TopicInfo
 from bridge.kafka.creation import TopicRequest, create_topic, notes_request, rows_request, state_request
 from bridge.kafka.deletions import Deletions
+from bridge.kafka.distance import LargeBatches
 from bridge.kafka.retention import max_kept_age_ms
 from bridge.kafka.table_topics import TableTopicCap, fitting_topics
 from bridge.output.destinations import Limits
@@ -78,6 +79,7 @@ class DataTopics:
         self, cluster: Cluster, settings: Settings, mapping: MappingSettings, deletions: Deletions
     ) -> None:
         self.deletions = deletions
+        self.large_batches = LargeBatches(cluster, settings.kafka)
         self._cluster = cluster
         self._settings = settings
         self._mapping = mapping

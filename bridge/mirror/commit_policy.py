@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from bridge.mirror.policy import Policy
 
-# A Kafka nearby takes `commit_bytes` in a fraction of this.
+# A Kafka nearby takes `commit_bytes` in a fraction of this. The time grows more slowly than the size.
 _SLOW_S = 0.4
+_GROWTH = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,8 +85,8 @@ class CommitPolicy:
         A narrow link is slow too, but there a larger one only takes longer. So the time bounds the growth.
         """
         policy, took_s = self._policy, now - self._committed_at
-        if size >= policy.commit_bytes and took_s > _SLOW_S * size / policy.commit_bytes:
-            wanted = size * min(2, policy.distant_commit_s / took_s)
+        if size >= policy.commit_bytes and took_s > _SLOW_S * math.sqrt(size / policy.commit_bytes):
+            wanted = size * min(_GROWTH, policy.distant_commit_s / took_s)
             self._full_bytes = max(min(wanted, self._most_bytes), policy.commit_bytes)
         if self._full_bytes > policy.commit_bytes:
             # The commit has used up the interval, and the next one needs time to fill.

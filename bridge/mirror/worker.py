@@ -219,7 +219,7 @@ class Worker(Loop):
         wal = WalRange(begin, max(begin, self.queue.first_end or 0))
         checkpoint = first_checkpoint(self._policy, lease, self.queue.vgroup, wal)
         checkpoint = replace(checkpoint, table_filter=filter_of(self._policy, self._topic))
-        return self._transact(lease.sink, Output(), checkpoint, [])
+        return self._transact(lease.sink, Output(), checkpoint, [], size=0)
 
     def _resume(self, lease: Lease, checkpoint: Checkpoint) -> None:
         if checkpoint.state == "paused":
@@ -349,7 +349,7 @@ class Worker(Loop):
         #    the next owner reads the rows again. After a crash from then on, it finds the new checkpoint.
         #    The audit's journal is written in the same transaction, so it lists exactly what Kafka has.
         journal = [state.mailbox.seal(pending.output, checkpoint)] if state.mailbox else []
-        stored = self._transact(state.sink, pending.output, checkpoint, journal)
+        stored = self._transact(state.sink, pending.output, checkpoint, journal, pending.size)
         # 3. Copy the checkpoint to Redis. A crash before this does no harm, since Kafka's is the one used.
         self._remember(stored)
         unix_time = self._ports.clock.time()
@@ -363,7 +363,7 @@ class Worker(Loop):
         self.queue.timeline.forget_before(checkpoint.offset)
 
     def _transact(
-        self, sink: Sink, output: Output, checkpoint: Checkpoint, journal: list[Batch]
+        self, sink: Sink, output: Output, checkpoint: Checkpoint, journal: list[Batch], size: int
     ) -> Committed:
         began_at = self._ports.clock.monotonic()
         self._commit_policy.committing(began_at, has_rows=output.rows > 0)
@@ -379,7 +379,7 @@ class Worker(Loop):
         finally:
             self.commit_expected_by = math.inf
         self._last_commit_s = self._ports.clock.monotonic() - began_at
-        self._commit_policy.committed(self._ports.clock.monotonic(), output.size)
+        self._commit_policy.committed(self._ports.clock.monotonic(), size)
         self._timeouts = 0
         self.rows += output.rows
         return stored

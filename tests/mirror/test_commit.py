@@ -100,6 +100,19 @@ def test_fresh_rows_are_not_held_back(make_world, copying):
         assert len(world.judge.live) == len(world.plant.writes)
 
 
+def test_transactions_to_a_distant_kafka_grow_though_records_are_only_part_of_their_size(make_world):
+    world = make_world(commit_bytes=2000, distant_commit_bytes=16_000, model={"max_rows": 1})
+    begin = world.kafka.begin
+    world.kafka.begin = lambda *arguments: (world.scheduler.sleep(1), begin(*arguments))[1]
+    for _ in range(90):
+        world.plant.write(VGROUP)
+    world.start()
+
+    assert_exact(world)
+
+    assert world.kafka.last(VGROUP).checkpoint.sequence < 12
+
+
 def test_a_bridge_that_is_told_to_end_commits_what_it_holds(make_world):
     world = make_world(commit_interval_s=30)
     process = world.start()

@@ -114,13 +114,22 @@ GROWING = replace(POLICY, distant_commit_bytes=8000, distant_commit_s=5)
     ("seconds_for", "policy", "vgroups", "sizes"),
     [
         (lambda size: size / 10_000, GROWING, 1, [1000] * 6),
-        (lambda size: 0.5 + size / 2000, GROWING, 1, [1000, 2000, 4000, 8000, 8000, 8000]),
+        (lambda size: 0.5 + size / 2000, GROWING, 1, [1000, 4000, *[8000] * 4]),
         (lambda size: 0.5 + size / 2000, GROWING, 4, [1000, *[2000] * 5]),
         (lambda size: 0.5 + size / 2000, POLICY, 1, [1000] * 6),
-        (lambda size: size / 500, GROWING, 1, [1000, 2000, *[2500] * 4]),
+        (lambda size: size / 500, GROWING, 1, [1000, *[2500] * 5]),
+        (lambda size: 1 + size / 20_000, GROWING, 1, [1000, 4000, *[8000] * 4]),
         (lambda size: size / 100, GROWING, 1, [1000] * 6),
     ],
-    ids=["nearby", "distant", "vgroups share the memory", "a chosen size", "a narrow link", "a narrower one"],
+    ids=[
+        "nearby",
+        "distant",
+        "vgroups share the memory",
+        "a chosen size",
+        "a narrow link",
+        "large batches",
+        "a narrower one",
+    ],
 )
 def test_transactions_grow_only_where_that_saves_round_trips(seconds_for, policy, vgroups, sizes):
     assert full_sizes(seconds_for, policy, vgroups) == sizes
