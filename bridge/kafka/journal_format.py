@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import IntFlag
 
 from bridge.errors import RetryError
+from bridge.kafka.packing import pack, unpack
 from bridge.mirror.checkpoint import Checkpoint
 from bridge.mirror.holes import Cause, of_cause
 from bridge.mirror.mailbox import Step
@@ -32,6 +33,8 @@ class Flag(IntFlag):
     """A copy of all stored rows has yet to begin."""
     HISTORY_COPIED = 32
     """The transaction has ended such a copy."""
+    PACKED = 64
+    """Its chunk is in the order of `packing.pyi`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +65,7 @@ def values_of(vgroup: int, scope: int, step: Step) -> list[bytes]:
     if of_cause(step.before.holes, copy) and not of_cause(step.after.holes, copy):
         common |= Flag.HISTORY_COPIED
     bodies = [(common | Flag.NOTE, note) for note in step.notes]
-    bodies += [(common, body) for body in _joined(output.journal)]
+    bodies += [(common | Flag.PACKED, pack(body)) for body in _joined(output.journal)]
     fields = vgroup, scope, position_of(step.before), position_of(step.after)
     counts = output.missing_rows, output.different_rows, output.surplus_rows
     values = []
@@ -85,9 +88,10 @@ def record_of(vgroup: int, offset: int, written_at: float, value: bytes) -> Jour
     if len(value) < _HEAD.size or value[0] not in _FORMATS:
         return None
     _, flags, writer, *fields = _HEAD.unpack_from(value)
-    return (
-        JournalRecord(offset, written_at, value[_HEAD.size :], flags, *fields) if writer == vgroup else None
-    )
+    if writer != vgroup:
+        return None
+    body = value[_HEAD.size :]
+    return JournalRecord(offset, written_at, unpack(body) if flags & Flag.PACKED else body, flags, *fields)
 
 
 def _joined(chunks: list[bytes]) -> list[bytes]:
