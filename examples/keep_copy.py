@@ -35,7 +35,7 @@ def apply(copy: sqlite3.Connection, topic: str, record: dict[str, Any], composit
         copy.execute(
             "INSERT INTO rows VALUES (?1, ?2, ?3, ?4, json_patch('{}', ?5)) "
             "ON CONFLICT DO UPDATE SET fields = json_patch(fields, ?5)",
-            (topic, table, time, record.get(composite_key, ""), written),
+            (topic, table, time, str(record.get(composite_key, "")), written),
         )
     elif time <= record["_until"]:
         sql = "DELETE FROM rows WHERE topic = ? AND tbname = ? AND ts BETWEEN ? AND ?"

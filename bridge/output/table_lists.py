@@ -23,7 +23,7 @@ class Listed:
     topic_kind: Literal["query", "stable", "database"]
     precision: int
     hour: int
-    """When it was listed, in hours of Unix time. That is coarse, so that many tables share one object."""
+    """About when it was created, in hours of Unix time. It is coarse, so that many tables share it."""
 
     def dumps(self) -> bytes:
         return json.dumps({"format": _FORMAT, **asdict(self)}, separators=(",", ":")).encode()

@@ -7,7 +7,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 
-from bridge.mirror.holes import Hole
+from bridge.errors import RetryError
+from bridge.mirror.holes import Cause, Hole
 from bridge.mirror.ports import Output
 from bridge.mirror.wording import listed
 from bridge.output.table_lists import Listed, TableLists
@@ -21,9 +22,10 @@ from bridge.records.tables import Tables
 
 log = logging.getLogger(__name__)
 
-# A TTL is a day at least. So a table that was made this long after its name was listed is a later one,
-# whatever the two clocks say.
+# A TTL is a day at least. So a table that was made this long after the listed one is a later table of its
+# name, whatever the clocks of the bridge and of TDengine say.
 _REMADE_HOURS = 12
+_RETRY_S = 60
 _ENTRY_BYTES = 150
 
 
@@ -125,37 +127,58 @@ class TableChangelog:
         return output
 
     def compare_tables(self, now: float) -> Output:
+        try:
+            output = self._compare_tables()
+        except RetryError as error:
+            # After a start or a gap, the copy is not known to be right without it. Otherwise rows go first.
+            if self.compare_at == -math.inf:
+                raise
+            log.warning("The search for tables whose TTL has expired is put off: %s", error)
+            self.compare_at = now + _RETRY_S
+            return Output()
+        self.compare_at = now + self._shared.mapping.audit.sweep_period_s
+        return output
+
+    def _compare_tables(self) -> Output:
         """The catalog is ahead of the reader, so a table that it lacks has lost every row sent so far."""
-        shared = self._shared
-        stored = shared.catalog.created_tables(shared.topic.database, self._vgroup)
+        stored = self._shared.catalog.created_tables(self._shared.topic.database, self._vgroup)
         families = {table: family for table, (family, _) in stored.items()}
-        remade = [
-            table
-            for table, (_, created_ms) in stored.items()
-            if (entry := self._listed.get(table))
-            and created_ms > (entry.hour + 1 + _REMADE_HOURS) * 3_600_000
-        ]
         gone, moved = self._gone([t for t in self._listed if t not in stored]), self._moved(families)
         output = self._remove([*gone, *moved], self._audit_source)
-        if again := tuple(dict.fromkeys(moved + remade)):
-            output.holes.append(Hole("delete", again))
-        for table in remade:
-            self._listed.pop(table, None)
-        for table in (*gone, *again):
+        remade, saved = [], {*gone, *moved}
+        for table, (family, created_ms) in stored.items():
+            entry, hour = self._listed.get(table), created_ms // 3_600_000
+            if entry and hour > entry.hour + _REMADE_HOURS:
+                remade.append(table)
+            # This also lists the tables whose rows were sent before the mapping became a changelog.
+            if abs(hour - entry.hour) > _REMADE_HOURS if entry else self._is_mirrored(table, family):
+                self._list(table, family, hour)
+                saved.add(table)
+        for table in (*gone, *moved, *remade):
             self._tables.forget(table, dropped=False)
-        # This also lists the tables whose rows were sent before the mapping became a changelog.
-        added = self._add({t: family for t, family in families.items() if self._is_mirrored(t, family)})
-        output.extend(self._saved({*gone, *again, *added}))
-        self.compare_at = now + shared.mapping.audit.sweep_period_s
+        output.holes += self._replacing("delete", moved + remade)
+        output.extend(self._saved(saved))
         return output
 
     def _follow_alters(self, run: list[Change]) -> None:
         retagged = [c for c in run if events.alteration(c) in ("drop_tag", "rename_tag")]
         self._owe_tags(self._tables_of(retagged))
-        # Only a row's next record can clear a dropped column, or move a value to its new name.
-        altered = [c.table or "" for c in run if events.alteration(c) in ("drop_column", "rename_column")]
-        if mirrored := tuple(filter(self._membership.has_family, dict.fromkeys(altered))):
-            self._of_message.holes.append(Hole("columns", mirrored))
+        altered = [change.table or "" for change in run if self._outdates_rows(change)]
+        self._of_message.holes += self._replacing("columns", altered)
+
+    def _outdates_rows(self, alter: Change) -> bool:
+        """Only a row's next record can clear a dropped column, or move a value to its new name."""
+        family = alter.table or ""
+        if events.alteration(alter) not in ("drop_column", "rename_column"):
+            return False
+        names = filter(None, map(alter.entry.get, ("colName", "colNewName")))
+        return self._membership.has_family(family) and any(
+            map(self._tables.family(family).choice.allows, names)
+        )
+
+    def _replacing(self, cause: Cause, tables: list[str]) -> list[Hole]:
+        rate = self._shared.mapping.history_rows_per_s
+        return [Hole(cause, tuple(dict.fromkeys(tables)), rows_per_s=rate)] if tables else []
 
     def _tables_of(self, run: list[Change]) -> list[str]:
         """Gives the listed tables that these changes concern. A supertable stands for its children."""
@@ -193,7 +216,7 @@ class TableChangelog:
     def _replace(self, moved: list[str], source: str) -> Output:
         """Deletes tables from their former family. If one exists after all, its rows are sent again."""
         output = self._remove(moved, source)
-        output.holes += [Hole("delete", tuple(moved))] if moved else []
+        output.holes += self._replacing("delete", moved)
         return output
 
     def _remove(self, tables: list[str], source: str) -> Output:
@@ -207,12 +230,17 @@ class TableChangelog:
 
     def _add(self, families: Mapping[str, str]) -> list[str]:
         """Lists the tables that are not listed yet, and gives their names."""
-        topic, hour = self._shared.topic, int(time.time() // 3600)
         added = [table for table in families if table not in self._listed]
         for table in added:
-            place = topic.cluster, topic.database, topic.kind, topic.precision
-            self._listed[table] = self._entry(families[table], *place, hour)
+            # It was made since the last comparison, and the next one corrects the hour.
+            self._list(table, families[table], int(time.time() // 3600))
         return added
+
+    def _list(self, table: str, family: str, hour: int) -> None:
+        topic = self._shared.topic
+        self._listed[table] = self._entry(
+            family, topic.cluster, topic.database, topic.kind, topic.precision, hour
+        )
 
     def _saved(self, tables: Iterable[str]) -> Output:
         if not (changes := {table: self._listed.get(table) for table in sorted(tables)}):

@@ -12,7 +12,7 @@ from bridge.repair.index import JournalIndex
 from bridge.repair.judging import Answer, Judged
 from bridge.repair.matching import Sorter
 from bridge.repair.named_row_reader import NamedRowReader
-from bridge.repair.replacing import REPLACING, replacement, to_replace
+from bridge.repair.replacing import REPLACING, passed_over, replacement, to_replace
 from bridge.repair.sending import Sender
 from bridge.repair.stored import StoredRows
 from bridge.repair.table_reader import Progress, TableReader
@@ -95,7 +95,10 @@ class HoleRepair(ChunkedRepair):
         self._sender.prepare_copies([answer for answer, _ in judged])
         for answer, each in judged:
             output.extend(self._send(answer, each))
-            if overtaken := self.overtaken(each):
+            overtaken = self.overtaken(each)
+            if answer.replaces is not None and (left := overtaken + passed_over(answer, each)):
+                output.holes.append(self._replace_later(left))
+            elif overtaken:
                 output.holes.append(self._give_up(overtaken))
         cursor, share, bad_names = self._progress
         if bad_names:
@@ -139,11 +142,22 @@ class HoleRepair(ChunkedRepair):
         output.holes += [replace(hole, journal_from=self._began_at) for hole in self._still_bad]
         return Chunk(output, None, is_last=True)
 
+    def _replace_later(self, verdicts: list[Verdict]) -> Hole:
+        """Writers move on to later timestamps, so each further replacement is narrower than the last."""
+        hole, later = self._hole, _around("delete", verdicts)
+        if (hole.from_time, hole.to_time) == (later.from_time, later.to_time):
+            return self._give_up(list(set(verdicts)))
+        return replace(later, rows_per_s=hole.rows_per_s)
+
     def _give_up(self, verdicts: list[Verdict]) -> Hole:
-        tables = tuple(sorted({verdict.key.table.decode() for verdict in verdicts}))
-        times = [verdict.key.time for verdict in verdicts]
         log.warning(
             "%s/%d could not copy %d rows, since they changed each time that they were read",
             *(self.means.shared.mapping.name, self.means.vgroup, len(verdicts)),
         )
-        return Hole("unverified", tables, min(times), max(times) + 1, lacking=len(verdicts))
+        return replace(_around("unverified", verdicts), lacking=len(verdicts))
+
+
+def _around(cause: Cause, verdicts: list[Verdict]) -> Hole:
+    tables = tuple(sorted({verdict.key.table.decode() for verdict in verdicts}))
+    times = [verdict.key.time for verdict in verdicts]
+    return Hole(cause, tables, min(times), max(times) + 1)

@@ -13,6 +13,7 @@ from bridge.records.delete_records import Delete
 from bridge.records.digest import EARLIEST
 from bridge.repair.judging import Answer, Judged, Range
 from bridge.repair.stored import StoredRows
+from bridge.repair.verdicts import Verdict
 
 REPLACING: tuple[Cause, ...] = ("backfill", "filter", "delete", "columns", "gap")
 """During these holes, a consumer may have missed deletes as well as rows."""
@@ -41,6 +42,17 @@ def replacement(answer: Answer, judged: Judged) -> tuple[list[Delete], list[int]
     ]
     stale = {verdict.stored.number for verdict in overtaken if verdict.stored}
     return deletes, [row for row in range(answer.scan.rows) if row not in stale]
+
+
+def passed_over(answer: Answer, judged: Judged) -> list[Verdict]:
+    """Gives the rows that were left out, and at whose times a consumer may still have something deleted.
+
+    That is a column which the new record does not name, or a row with another composite key.
+    """
+    has_key = answer.selection.description.composite_key
+    return [
+        verdict for verdict in judged.verdicts if verdict.is_overtaken and (has_key or not verdict.is_whole)
+    ]
 
 
 def _marked(answer: Answer, stored: StoredRows, kept_from: int) -> Answer:

@@ -71,6 +71,8 @@ class Verdict:
     """No column was dropped or renamed since its last entry, so checksums can be compared."""
     is_overtaken: bool
     """It was written or removed after the stored row was read, so that row may be out of date."""
+    is_whole: bool
+    """Its last record names every column, and so leaves nothing of an earlier one."""
 
     @property
     def sums_agree(self) -> bool:
@@ -215,6 +217,7 @@ def judge(
         history.checksum,
         has_same_columns=not has_since(Kind.ALTERED),
         is_overtaken=is_rewritten or is_changed,
+        is_whole=last is not None and _has_all_columns(last),
     )
 
 

@@ -1,6 +1,7 @@
 """A changelog's copy stays exact where TMQ does not tell of a change, and when stored rows race live ones."""
 
 import time
+from itertools import count
 
 import pytest
 
@@ -9,6 +10,7 @@ from bridge.devstack.simulator.losses import stale_insert
 from bridge.errors import RetryError
 from bridge.mirror.holes import Hole
 from tests.changelog.plant import PAIRS, InlineChangelog
+from tests.records.support import METERS
 
 
 def once(action):
@@ -74,6 +76,47 @@ def test_rows_that_are_written_while_a_chunk_waits_are_not_deleted(filled):
     assert inline.copy["d2", now + 4, None]["v"] == 2
 
 
+@pytest.mark.parametrize(
+    ("table", "old", "new"),
+    [
+        (PAIRS, "VALUES ({0}, 1, 0) ({0}, 2, 0)", "VALUES ({0}, 1, 5)"),
+        (METERS, "VALUES ({0}, 0, 'n')", "(ts, v) VALUES ({0}, 5)"),
+    ],
+    ids=["composite key", "partial insert"],
+)
+def test_a_write_while_a_chunk_waits_keeps_nothing_that_was_deleted_at_its_time(model, table, old, new):
+    inline = InlineChangelog(model, table)
+    inline.sql(f"INSERT INTO d1 USING m TAGS (1) {old.format(inline.now)}")
+    inline.catch_up()
+    inline.sql("DELETE FROM d1")
+    inline.pass_gap()
+    inline.after_reading = once(lambda: inline.sql(f"INSERT INTO d1 {new.format(inline.now)}"))
+    inline.repair_holes()
+    inline.is_exact()
+
+
+def test_a_replacement_ends_beside_a_writer_that_appends_composite_keys(model):
+    inline = InlineChangelog(model, PAIRS)
+    times = count(inline.now)
+    inline.sql(f"INSERT INTO d1 USING m TAGS (1) VALUES ({next(times)}, 1, 0)")
+    inline.catch_up()
+    inline.restart(Hole("backfill"))
+    inline.after_reading = lambda: inline.sql(f"INSERT INTO d1 VALUES ({next(times)}, 1, 0)")
+    inline.repair_holes(chunks=5)
+    inline.is_exact()
+
+
+def test_a_time_that_is_written_during_each_reading_is_left_to_a_person(model):
+    inline = InlineChangelog(model, PAIRS)
+    keys = count()
+    inline.sql(f"INSERT INTO d1 USING m TAGS (1) VALUES ({inline.now}, {next(keys)}, 0)")
+    inline.catch_up()
+    inline.restart(Hole("backfill"))
+    inline.after_reading = lambda: inline.sql(f"INSERT INTO d1 VALUES ({inline.now}, {next(keys)}, 0)")
+    inline.repair_holes(chunks=5)
+    assert inline.holes == [("unverified", ("d1",), 1)]
+
+
 def test_a_name_that_passes_to_another_supertable_during_a_replacement_keeps_its_rows(model):
     inline = InlineChangelog(model, commit_bytes=100)
     for table in ("d1", "d2"):
@@ -136,6 +179,16 @@ def test_a_change_of_columns_or_tags_reaches_the_old_rows(filled, statements):
     filled.sql(*statements)
     filled.catch_up()
     filled.is_exact()
+
+
+def test_a_dropped_column_replaces_rows_at_the_rate_of_history_unless_it_was_left_out(model):
+    inline = InlineChangelog(model, columns={"exclude": ["note"]}, history_rows_per_s=50)
+    inline.insert("d1", inline.now)
+    for column, rates in ("note", []), ("v", [50]):
+        inline.sql(f"ALTER STABLE m ADD COLUMN after_{column} INT", f"ALTER STABLE m DROP COLUMN {column}")
+        inline.read()
+        inline.commit()
+        assert [hole.rows_per_s for hole in inline.checkpoint.holes] == rates
 
 
 def rejected(inline, values):
@@ -231,11 +284,14 @@ def test_a_table_whose_ttl_has_expired_is_deleted(filled):
     assert "d2" not in filled.table_lists.read(filled.vgroup)
 
 
-def test_a_table_that_is_made_again_after_its_ttl_is_replaced(filled):
+@pytest.mark.parametrize("age_hours", [0, 22])
+def test_a_table_that_is_made_again_after_its_ttl_is_replaced(filled, age_hours):
     inline = filled
+    inline.age(3600 * age_hours)
+    inline.compare_tables()
     expire_by_ttl(inline, "d2")
     inline.insert("d2", inline.now + 500)
-    inline.server.sim.database(inline.database).tables["d2"].created_ms += 86_400_000
+    inline.server.sim.database(inline.database).tables["d2"].created_ms += (24 - age_hours) * 3_600_000
     inline.catch_up()
     inline.is_exact()
 
@@ -245,6 +301,21 @@ def test_a_table_that_one_listing_leaves_out_is_not_deleted(filled, monkeypatch)
     filled.worker.state.pending.compare_tables(time.monotonic())
     filled.commit()
     assert filled.deletes == []
+
+
+def test_a_listing_that_fails_holds_up_rows_only_after_a_start_or_a_gap(filled, monkeypatch):
+    def refuse(*_):
+        raise RetryError("TDengine: timed out")
+
+    monkeypatch.setattr(filled.mirror.catalog, "created_tables", refuse, raising=False)
+    pending, next_day = filled.worker.state.pending, time.monotonic() + 86_400
+    pending.compare_tables(next_day)
+    assert not pending.must_compare_tables(next_day)
+    assert pending.must_compare_tables(next_day + 60)
+
+    filled.pass_gap()
+    with pytest.raises(RetryError):
+        pending.compare_tables(next_day)
 
 
 def test_a_drop_outlasts_a_retry_at_the_registry(filled, monkeypatch):
