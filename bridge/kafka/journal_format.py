@@ -30,7 +30,7 @@ class Flag(IntFlag):
     NOTE = 8
     """Its body is the audit's own state, and not a chunk of entries."""
     HISTORY = 16
-    """A copy of all stored rows has yet to begin."""
+    """A copy of all stored rows begins, and the journal from here on will list each of them."""
     HISTORY_COPIED = 32
     """The transaction has ended such a copy."""
     PACKED = 64
@@ -59,7 +59,8 @@ def values_of(vgroup: int, scope: int, step: Step) -> list[bytes]:
         common |= Flag.GAP
         if step.gap_copies_all and of_cause(step.after.holes, "gap"):
             common |= Flag.HISTORY
-    elif history and not history[0].cursor:
+    elif history and history[0].journal_from is None:
+        # Later on, the copy passes over rows that an earlier part of the journal lists.
         common |= Flag.HISTORY
     copy: Cause = "gap" if step.gap_copies_all and of_cause(step.before.holes, "gap") else "history"
     if of_cause(step.before.holes, copy) and not of_cause(step.after.holes, copy):

@@ -245,6 +245,20 @@ def test_after_history_a_table_that_was_given_up_is_repaired_below_its_floor_too
     assert (inline.repairs, inline.holes) == ([("a", OLD, "different"), ("a", OLD + 1, "missing")], [])
 
 
+def test_a_new_beginning_before_history_is_copied_repeats_no_live_row(inline):
+    inline.insert("a", OLD)
+    start_with_history(inline)
+    inline.insert("a", inline.now)
+    inline.read()
+    inline.commit()
+    inline.insert("b", OLD)
+    inline.skip()
+    inline.repair_holes()
+    inline.run_pass()
+
+    assert inline.mirrored == inline.stored
+
+
 def test_after_history_the_audit_excuses_no_lost_row_with_a_future_timestamp(inline):
     inline.insert("a", OLD)
     start_with_history(inline)
