@@ -45,6 +45,8 @@ class Judge(logging.Handler):
         self._silent = set()
         self._stored_serials = set()
         """Those that were sent from the stored rows."""
+        self._rewound = set()
+        self._hidden_again = set()
         self._time_outs = 0
         self._commands = set()
         self._latest = {}
@@ -119,6 +121,8 @@ class Judge(logging.Handler):
             # WAL that was read expired while a rewind into it was under way.
             self.fair_stops.append("expired before it was read")
         self._excuse(vgroup, old.offset if old else 0, new.offset)
+        if old and new.offset < old.offset:
+            self._rewound.add(vgroup)
         if old and old.cut != new.cut:
             self._excused.update(write.key for write in self.rest(vgroup, old))
         if self.uncertain or not old or (old.offset, old.cut) != (new.offset, new.cut):
@@ -169,6 +173,7 @@ class Judge(logging.Handler):
             last = max(sent, default=-1)
             lost = [w for w in named if not (new.cut and w.offset == new.offset - 1 and w.serial > last)]
             self.lost += lost
+            self._hidden_again.update(w.serial for w in lost if vgroup in self._rewound)
             self._owe(lost)
             due = [write for write in due if write not in lost]
         if new.cut and all(write.offset == new.offset - 1 for write in due[len(sent) :]):
@@ -201,7 +206,10 @@ class Judge(logging.Handler):
         is_doubted = self._plant.alterations and of_cause(holes, "tags", "gap")
         # After a crash, a copy no longer looks up what another one has copied.
         is_copied_again = was_copied and not is_repair and any(hole.cursor for hole in of_cause(holes, "gap"))
-        is_asked_for = not is_repair and of_cause(holes, "backfill")
+        # A rewind asks for its rows again. Those that TMQ then hides can come only from storage.
+        is_rewound = is_repair and write.serial in self._hidden_again
+        self._hidden_again.discard(write.serial)
+        is_asked_for = is_rewound or (not is_repair and of_cause(holes, "backfill"))
         if write.serial == latest and not (is_doubted or is_copied_again or is_asked_for):
             self.faults.append(f"{write} is sent again, though Kafka has it")
 
