@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich import progress as bars
 
 from bridge.cli.common import DEFAULT_CONFIG, ConfigPath, MappingName, parse_time
 from bridge.cli.opening import open_editor
@@ -124,6 +123,8 @@ def _times(since: str | None, until: str | None, precision: int) -> tuple[int | 
 
 
 def _show(steps: "Iterable[Progress]") -> None:
+    from rich import progress as bars
+
     columns = (
         bars.BarColumn(),
         bars.TaskProgressColumn(),

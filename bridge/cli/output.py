@@ -1,11 +1,13 @@
 """Prints for people. Text from users and servers is never taken for markup."""
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+# Every command's module imports this one, and `run` prints nothing through it.
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
 
 STYLES = {
     **dict.fromkeys(("ok", "running"), "green"),
@@ -18,7 +20,9 @@ STYLES = {
 _PIPE_WIDTH = 10_000
 
 
-def console(stderr: bool = False) -> Console:
+def console(stderr: bool = False) -> "Console":
+    from rich.console import Console
+
     made = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
     if not made.is_terminal:
         made.width = _PIPE_WIDTH
@@ -26,12 +30,18 @@ def console(stderr: bool = False) -> Console:
 
 
 def say(text: str, style: str | None = None, stderr: bool = False) -> None:
+    from rich.text import Text
+
     # The terminal wraps, so that a statement can be copied in one piece.
     console(stderr).print(Text(text, style or ""), soft_wrap=True)
 
 
-def table(headers: Iterable[str], rows: Iterable[Iterable[str | Text | int | None]]) -> Table:
+def table(headers: Iterable[str], rows: Iterable[Iterable["str | Text | int | None"]]) -> "Table":
     """A header that starts with `>` is of a column of numbers."""
+    from rich import box
+    from rich.table import Table
+    from rich.text import Text
+
     made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for header in headers:
         made.add_column(header.lstrip(">"), justify="right" if header[0] == ">" else "left", overflow="fold")
@@ -40,5 +50,7 @@ def table(headers: Iterable[str], rows: Iterable[Iterable[str | Text | int | Non
     return made
 
 
-def styled(word: str | None) -> Text | None:
+def styled(word: str | None) -> "Text | None":
+    from rich.text import Text
+
     return None if word is None else Text(word, STYLES.get(word, ""))

@@ -9,7 +9,6 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich.live import Live
 
 from bridge.cli.common import DEFAULT_CONFIG, ConfigPath, JsonFlag, print_json
 from bridge.cli.opening import AnyMapping, open_mappings
@@ -31,6 +30,8 @@ def status(
     as_json: JsonFlag = False,
 ) -> None:
     """Show each vgroup's owner, state, position, lag, rate and time left in the WAL."""
+    from rich.live import Live
+
     from bridge.cli.status_view import view
     from bridge.operations.status.monitor import SiteMonitor
 

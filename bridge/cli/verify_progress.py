@@ -3,15 +3,16 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 _LINE_PERIOD_S = 10
 
 
 class Stages:
-    def __init__(self, bar: Progress, mapping: str) -> None:
+    def __init__(self, bar: "Progress", mapping: str) -> None:
         self._bar = bar
         self._mapping = mapping
         self._task = bar.add_task(f"{mapping}: Connecting", total=None)
@@ -37,6 +38,9 @@ class Stages:
 
 @contextmanager
 def stages_of(mapping: str) -> Iterator[Stages]:
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
     console = Console(stderr=True)
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:

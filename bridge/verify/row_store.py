@@ -4,62 +4,50 @@ All go through the ledger into one file. Only those that the ledger cannot accou
 """
 
 import marshal
+import sqlite3
 from binascii import a2b_base64, b2a_base64
 from collections.abc import Callable, Iterator, Set
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from enum import IntEnum
+from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
 from typing import Any, NamedTuple, Self
-
-import duckdb
 
 from bridge.errors import StopError
 from bridge.verify.ledger import Ledger
 from bridge.verify.scope import Family
 
 _BATCH_BYTES = 8 << 20
-_LONGEST_LINE = 24 << 20
-_CONFIG: dict[str, Any] = {
-    "memory_limit": "512MB",
-    "threads": 2,
-    "preserve_insertion_order": False,
-    "autoinstall_known_extensions": False,
-}
-_COLUMNS = {
-    "table_id": "INTEGER",
-    "ticks": "BIGINT",
-    "row_key": "VARCHAR",
-    "cells": "VARCHAR",
-    "tags": "VARCHAR",
-    "side": "TINYINT",
-    "shape": "INTEGER",
-    "fault": "VARCHAR",
-    "record_offset": "BIGINT",
-    "partition_id": "INTEGER",
-    "late": "BOOLEAN",
-    "purpose": "TINYINT",
-    "vgroup": "INTEGER",
-    "wal_start": "BIGINT",
-    "wal_end": "BIGINT",
-    "delivery": "BIGINT",
-}
+_ENTRY_BYTES = 400
+# SQLite's steps between two looks for a signal.
+_STEPS = 100_000
+_COLUMNS = (
+    "table_id, ticks, row_key, cells, tags, side, shape, fault, record_offset, "
+    "partition_id, late, purpose, vgroup, wal_start, wal_end, delivery"
+)
+_NO_RECORD = (None,) * 10
 _ROW = "table_id, ticks, row_key"
+_SETUP = f"""
+PRAGMA journal_mode = OFF;
+PRAGMA synchronous = OFF;
+PRAGMA cache_size = -65536;
+CREATE TABLE entries ({_COLUMNS});
+CREATE TABLE changed (table_id INTEGER PRIMARY KEY);
+CREATE TABLE open_rows ({_ROW}, is_stored, PRIMARY KEY ({_ROW})) WITHOUT ROWID;
+"""
 # One stored row and one equal record need no closer look. They only share a bucket with a row that does.
 _OPEN = f"""
-CREATE OR REPLACE TABLE open_rows AS
-SELECT {_ROW} FROM entries GROUP BY {_ROW}
-HAVING table_id IN (SELECT unnest(?::INTEGER[])) OR NOT (
+INSERT INTO open_rows SELECT {_ROW}, sum(side = 0) FROM entries GROUP BY {_ROW}
+HAVING table_id IN changed OR NOT (
     count(*) = 2 AND min(side) = 0 AND max(side) = 1 AND count(fault) = 0
-    AND bit_xor(md5_number(cells || ' ' || tags)) = 0
+    AND min(cells) = max(cells) AND min(tags) = max(tags)
 )"""
 _CLOSER = f"""
-SELECT {", ".join(_COLUMNS)}, row_number() OVER twins > 1,
+SELECT {_COLUMNS}, row_number() OVER twins > 1,
     lag(wal_start) OVER twins, lag(wal_end) OVER twins, lag(delivery) OVER twins
-FROM entries SEMI JOIN open_rows USING ({_ROW})
-WINDOW twins AS (
-    PARTITION BY {_ROW}, side, purpose, vgroup, md5_number(cells) ORDER BY wal_start, wal_end, delivery
-)
+FROM entries CROSS JOIN open_rows USING ({_ROW})
+WINDOW twins AS (PARTITION BY {_ROW}, side, purpose, vgroup, cells ORDER BY wal_start, wal_end, delivery)
 ORDER BY {_ROW}, side, partition_id, record_offset"""
 
 
@@ -138,7 +126,7 @@ class RowStore:
         self.tables: list[tuple[Family | None, str]] = []
         self.shapes: list[Shape] = []
         self._table_ids: dict[tuple[Family | None, str], int] = {}
-        self._lines: list[bytes] = []
+        self._batch: list[tuple[Any, ...]] = []
         self._size = 0
         self.ledger = Ledger(self._keep)
         self._chunk_sizes: list[int] = []
@@ -147,11 +135,10 @@ class RowStore:
     def __enter__(self) -> Self:
         with _on_disk(), ExitStack() as stack:
             folder = Path(stack.enter_context(TemporaryDirectory(prefix="tmq-bridge-verify-")))
-            self._batch = folder / "batch.tsv"
             self._chunks = stack.enter_context((folder / "rows").open("a+b"))
-            self._database = stack.enter_context(duckdb.connect(folder / "rows.duckdb", config=_CONFIG))
-            self._database.execute("SET enable_progress_bar = false")
-            self._database.execute(f"CREATE TABLE entries ({', '.join(map(' '.join, _COLUMNS.items()))})")
+            self._database = stack.enter_context(closing(sqlite3.connect(folder / "rows.sqlite")))
+            self._database.set_progress_handler(lambda: False, _STEPS)
+            self._database.executescript(_SETUP)
             self._stack = stack.pop_all()
         return self
 
@@ -209,13 +196,12 @@ class RowStore:
         first = 2 if family and family.key else 1
         first_tag = first + (len(family.columns) if family else 0)
         key, cells, tags = row[1] if first == 2 else None, row[first:first_tag], row[first_tag:]
-        rest = b"%d\t\t\t\t\t\t\t\t\t\t" % side
+        rest: tuple[Any, ...] = _NO_RECORD
         if side == Side.RECORD:
-            rest = b"1\t%d\t%b\t%d\t%b" % (shape, pack(faults) if faults else b"", offset, origin)
-        row_key = b"-" if key is None else pack(key)
-        line = b"%d\t%d\t%b\t%b\t%b\t%b\n" % (table_id, ticks, row_key, pack(cells), pack(tags), rest)
-        self._lines.append(line)
-        self._size += len(line)
+            rest = shape, pack(faults).decode() if faults else None, offset, *_origin(origin)
+        texts = "-" if key is None else pack(key).decode(), pack(cells).decode(), pack(tags).decode()
+        self._batch.append((table_id, ticks, *texts, side, *rest))
+        self._size += _ENTRY_BYTES + sum(map(len, texts))
         if self._size > _BATCH_BYTES:
             self._flush()
 
@@ -227,10 +213,12 @@ class RowStore:
         """
         with _on_disk():
             self._load_open_buckets(changed, may_change)
-            self._database.execute(_OPEN, [[n for n, (_, t) in enumerate(self.tables) if t in changed]])
-            return self.ledger.stored - self._count(
-                f"entries SEMI JOIN open_rows USING ({_ROW}) WHERE side = 0"
-            )
+            with self._database as database:
+                database.executescript("DELETE FROM changed; DELETE FROM open_rows")
+                ids = ((number,) for number, (_, table) in enumerate(self.tables) if table in changed)
+                database.executemany("INSERT INTO changed VALUES (?)", ids)
+                database.execute(_OPEN)
+            return self.ledger.stored - self._number("SELECT total(is_stored) FROM open_rows")
 
     def new_records(self) -> Iterator[tuple[str, int, Any]]:
         """Table, time and composite key of the records since `settle` or the last call, for open rows.
@@ -247,42 +235,39 @@ class RowStore:
                     yield table, ticks, row[1] if family and family.key else None
 
     def open_count(self) -> int:
-        return self._count("open_rows")
+        return self._number("SELECT count(*) FROM open_rows")
 
     def open_entries(self) -> Iterator[Entry]:
         """Row by row: what TDengine stores, then its records in their order, then its dead letters."""
         with _on_disk():
-            result = self._database.execute(_CLOSER)
-            while rows := result.fetchmany(500):
-                yield from map(Entry._make, rows)
+            yield from map(Entry._make, self._database.execute(_CLOSER))
 
-    def _count(self, source: str) -> int:
-        return int(self._database.execute(f"SELECT count(*) FROM {source}").fetchall()[0][0])
+    def _number(self, sql: str) -> int:
+        return int(self._database.execute(sql).fetchone()[0])
 
     def _flush(self) -> None:
-        if not self._lines:
-            return
-        with _on_disk():
-            self._batch.write_bytes(b"".join(self._lines))
-            self._database.execute(
-                "INSERT INTO entries SELECT * FROM read_csv(?, columns = ?, delim = '\t', quote = '', "
-                "header = false, auto_detect = false, parallel = false, max_line_size = ?, buffer_size = ?)",
-                [str(self._batch), _COLUMNS, _LONGEST_LINE, _LONGEST_LINE + _BATCH_BYTES],
-            )
-        self._lines, self._size = [], 0
+        with _on_disk(), self._database:
+            self._database.executemany(f"INSERT INTO entries VALUES ({', '.join('?' * 16)})", self._batch)
+        self._batch, self._size = [], 0
+
+
+@lru_cache(1024)
+def _origin(text: bytes) -> tuple[int | None, ...]:
+    return tuple(int(number) if number else None for number in text.split(b"\t"))
 
 
 @contextmanager
 def _on_disk() -> Iterator[None]:
     try:
         yield
-    except (OSError, duckdb.IOException, duckdb.OutOfMemoryException) as error:
+    except (OSError, sqlite3.OperationalError) as error:
+        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_IOERR) & 0xFF
+        # A signal's exception ends the statement from within the progress handler, which swallows it.
+        if code == sqlite3.SQLITE_INTERRUPT:
+            raise KeyboardInterrupt from None
+        if code not in (sqlite3.SQLITE_IOERR, sqlite3.SQLITE_FULL, sqlite3.SQLITE_CANTOPEN):
+            raise
         raise StopError(
             f"The comparison has no room in {gettempdir()}: {str(error).splitlines()[0]}. "
             "Set TMPDIR to a writable folder with more space, or narrow it with --from and --to."
         ) from None
-    except RuntimeError as error:
-        # This is how DuckDB passes on a signal.
-        if str(error) == "Query interrupted":
-            raise KeyboardInterrupt from None
-        raise

@@ -1,9 +1,13 @@
 """Rows that pair up are only counted, and all others come back whole, however late their records come."""
 
 import random
+import signal
 from collections import Counter
 
-from bridge.verify.row_store import Purpose, RowStore, Side, origin_text, unpack
+import pytest
+
+from bridge.errors import StopError
+from bridge.verify.row_store import Purpose, RowStore, Side, _on_disk, origin_text, unpack
 from bridge.verify.scope import Column, Family
 
 COLUMN = Column("v", "v", "INT", "v")
@@ -53,3 +57,24 @@ def test_each_settling_gives_exactly_the_rows_that_do_not_pair_up():
         for row in lettered:
             store.add_dead_letter(*row, None)
         check(lettered)
+
+
+def test_ctrl_c_ends_a_long_statement():
+    endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT count(*) FROM n"
+    before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        with RowStore() as store, pytest.raises(KeyboardInterrupt), _on_disk():
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0.05)
+            store._number(endless)
+    finally:
+        signal.signal(signal.SIGVTALRM, before)
+
+
+def test_a_full_disk_names_the_remedy():
+    with RowStore() as store:
+        store._database.execute("PRAGMA max_page_count = 10")
+        store.table_id(FAMILY, "d")
+        for ticks in range(ROWS):
+            store.ledger.add(Side.STORED, 0, ticks, [ticks, "value"])
+        with pytest.raises(StopError, match="TMPDIR"):
+            store.settle(set(), None)

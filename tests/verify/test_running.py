@@ -107,7 +107,7 @@ def test_sigterm_leaves_no_files(mirror, redis, tmp_path):
     command = [*COMMAND, "verify", "m", "-c", mirror.path]
 
     with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(tmp_path)}) as process:
-        eventually(lambda: list(tmp_path.glob("tmq-bridge-verify-*/batch.tsv")))
+        eventually(lambda: any(path.stat().st_size for path in tmp_path.glob("tmq-bridge-verify-*/rows")))
         process.terminate()
 
     assert process.returncode == 130
