@@ -31,7 +31,7 @@ def stored_counts(stored: StoredRows, tables: Tables, floors: Floors, first: int
         if floored := [table for table, at in created.items() if floor_of(floors, table, at) > EARLIEST]:
             for table, rows in stored.counts(source, first, last, floored):
                 if table in created and floor_of(floors, table, created[table]) > EARLIEST:
-                    counts[table] = rows
+                    counts[table] += rows
             yield 0
     return counts
 

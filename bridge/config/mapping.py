@@ -168,7 +168,7 @@ class MappingSettings(Section):
     )
     fields: dict[Text, str] = Field({}, description="Text constants added to each record.")
     tags: bool = Field(True, description="Add the child table's tags.")
-    tag_refresh_s: float = Field(300, gt=0, description="Longest time for which a looked-up table is reused.")
+    tag_refresh_s: float = Field(300, gt=0, description="Longest time for which looked-up tags are reused.")
     tag_cache_tables: int = Field(100_000, ge=1, description="Most tables cached for one vgroup.")
     tables: Patterns = Field(Patterns(), description="Which child and normal tables to mirror.")
     stables: Patterns = Field(

@@ -22,6 +22,9 @@ Tables = dict[str, dict[bytes, int]]
 _UNIT_S = {"m": 60, "h": 3600, "d": 86_400}
 # Rows leave by whole files, and the two clocks may differ.
 _KEEP_MARGIN_S = 3600
+# TDengine also counts each table that has no row in the range, which for 500,000 takes a minute. It has no
+# empty windows, so with one of a year it answers in a second, and a table has a result for each year.
+_WITHOUT_EMPTY_TABLES = " INTERVAL(8760h)"
 
 
 def obstacle(shared: Conversion, catalog: Catalog) -> str | None:
@@ -104,7 +107,8 @@ class StoredRows:
         items = ["COUNT(*)", f"SUM(CAST({time} AS BIGINT))"]
         items += [item for column in columns for item in aggregates(column, identifier(column.name))]
         where = [*_between(time, first, last), *self._filter(), *_among(tables)]
-        return self._by_table(source, items, where), [weight(column) for column in columns]
+        window = "" if tables else _WITHOUT_EMPTY_TABLES
+        return self._by_table(source, items, where, window), [weight(column) for column in columns]
 
     def with_rows_outside(self, source: str, first: int, last: int, tables: list[bytes]) -> Iterator[bytes]:
         if description := self._describe(source):
@@ -121,12 +125,13 @@ class StoredRows:
         return self._numbers(source, f"LAST({time})", [f"{time} <= {limit}"], leave_out=None)
 
     def counts(self, source: str, first: int, last: int, tables: list[bytes]) -> Iterable[tuple[bytes, int]]:
-        """Of at least these tables, whatever the topic's filter says."""
+        """Of at least these tables, whatever the topic's filter says. A table's rows may come in parts."""
         if (description := self._describe(source)) is None:
             return ()
         where = _between(identifier(description.columns[0].name), first, last)
-        where += _among(tables if len(tables) <= MAX_NAMES else None)
-        return self._numbers(source, "COUNT(*)", where, leave_out=0)
+        if len(tables) > MAX_NAMES:
+            return self._numbers(source, "COUNT(*)", where, leave_out=0, window=_WITHOUT_EMPTY_TABLES)
+        return self._numbers(source, "COUNT(*)", where + _among(tables), leave_out=0)
 
     def members(self, selection: Selection, tables: list[bytes]) -> set[bytes | None]:
         """Those of the tables that the selection's supertable has now."""
@@ -185,20 +190,20 @@ class StoredRows:
         return [f"({self._sql.where})"] if self._sql.where else []
 
     def _numbers(
-        self, source: str, item: str, where: list[str], leave_out: int | None
+        self, source: str, item: str, where: list[str], leave_out: int | None, window: str = ""
     ) -> Iterator[tuple[bytes, int]]:
         """A block at a time, since the answer has the tables of every vgroup."""
-        for name, cell in _cells(self._by_table(source, [item], where)):
+        for name, cell in _cells(self._by_table(source, [item], where, window)):
             if name and cell and (number := _number(cell)) != leave_out:
                 yield name, number
 
-    def _by_table(self, source: str, items: list[str], where: list[str]) -> Scan:
+    def _by_table(self, source: str, items: list[str], where: list[str], window: str) -> Scan:
         table = identifier(self._topic.database, source)
         if self._sql.table_alias:
             table += f" {identifier(self._sql.table_alias)}"
         condition = f"WHERE {' AND '.join(where)} " if where else ""
         return self._catalog.scan(
-            f"SELECT tbname, {', '.join(items)} FROM {table} {condition}PARTITION BY tbname"
+            f"SELECT tbname, {', '.join(items)} FROM {table} {condition}PARTITION BY tbname{window}"
         )
 
 

@@ -4,6 +4,7 @@ import threading
 from itertools import combinations
 
 from bridge.output.sharing import SharedAnswers
+from bridge.records import emitter
 from bridge.records.planner import Planner
 from tests.records.support import METERS, Kafka, insert, meters
 
@@ -76,3 +77,40 @@ def test_inserts_that_each_name_other_columns_share_one_plan_and_one_description
         assert value["_unset"] == ",".join(name for name in names if name not in (first, second))
 
     assert (len(plans), mirror.catalog.calls["describe"]) == (1, 1)
+
+
+def normal_tables(tdengine, count, **settings):
+    creations = [f"CREATE TABLE n{n} (ts TIMESTAMP, v INT)" for n in range(count)]
+    mirror = meters(tdengine, *creations, definition=DATABASE, **settings)
+
+    def write(at, numbers):
+        tdengine.execute(*(insert(f"n{n}", (at, n), stable=None) for n in numbers))
+        return mirror.values(len(numbers))
+
+    write(0, range(count))
+    return mirror, write
+
+
+def test_a_change_of_one_normal_table_has_no_other_described_again(tdengine):
+    mirror, write = normal_tables(tdengine, 6)
+    described = mirror.catalog.calls["describe"]
+
+    tdengine.execute(
+        "DROP TABLE n0", "CREATE TABLE n0 (ts TIMESTAMP, w INT)", "ALTER TABLE n1 RENAME COLUMN v u"
+    )
+
+    values = write(1, range(6))
+    assert (values[0]["w"], values[1]["u"], values[5]["v"]) == (0, 1, 5)
+    # One of them checks the new table's CREATE.
+    assert mirror.catalog.calls["describe"] - described <= 3
+
+
+def test_normal_tables_outlast_the_refresh_of_tags_and_the_room_for_plans(tdengine, monkeypatch):
+    plans, plan = [], Planner.plan
+    monkeypatch.setattr(Planner, "plan", lambda *arguments: plans.append(arguments) or plan(*arguments))
+    monkeypatch.setattr(emitter, "_MAX_PLANS", 2)
+    mirror, write = normal_tables(tdengine, 6, tag_refresh_s=1e-9)
+    described = mirror.catalog.calls["describe"]
+
+    assert [value["v"] for value in write(1, range(6))] == list(range(6))
+    assert (len(plans), mirror.catalog.calls["describe"]) == (6, described)
