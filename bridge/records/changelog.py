@@ -51,6 +51,8 @@ class TableChangelog:
         self._of_message = Output()
         self._changed_by_message: set[str] = set()
         """These two are held until the whole message is converted, which may take several tries."""
+        self._guessed: set[str] = set()
+        """Listed tables that were gone before their supertable was known. Its drop will not name them."""
         self._retagged: set[str] = set()
         """The tables whose tags were set since the last chunk of stored rows."""
         self._owed_tags: set[str] = set()
@@ -69,8 +71,12 @@ class TableChangelog:
             self._of_message.extend(self._encoder.deletes(deletes, source))
         elif kind == "drop":
             dropped = self._tables_of(run)
-            self._of_message.extend(self._remove(dropped, source))
-            self._changed_by_message.update(dropped)
+            has_stable = any(change.table_type == "super" for change in run)
+            guessed = sorted(self._guessed.difference(dropped)) if has_stable else []
+            self._of_message.extend(self._remove(dropped + guessed, source))
+            # A gap may have hidden that one of these names has passed to a later table.
+            self._of_message.holes += self._replacing("delete", guessed)
+            self._changed_by_message.update(dropped + guessed)
         elif kind == "set_tag":
             # A table that is not listed yet may have rows in a chunk that is about to be sent.
             self._owe_tags([*self._tables_of(run), *(change.table for change in run if change.table)])
@@ -86,6 +92,8 @@ class TableChangelog:
         moved = self._moved(families)
         self._of_message.extend(self._replace(moved, source))
         self._changed_by_message.update(self._add(families))
+        self._guessed.difference_update(families)
+        self._guessed |= self._tables.guessed.intersection(families)
 
     def take(self) -> Output:
         """Gives the records that go before the rows of the message, now that it is converted."""
@@ -96,10 +104,14 @@ class TableChangelog:
         return output
 
     def strays(self, families: Mapping[str, str], source: str) -> Output:
-        """Deletes dropped tables whose rows were given to another family than the one that is listed."""
-        listed_as = {table: entry.family for table in families if (entry := self._listed.get(table))}
+        """Deletes dropped tables whose rows were converted again, unless their drop is sure to follow."""
+        listed_as = {
+            t: entry.family for t in families.keys() - self._tables.guessed if (entry := self._listed.get(t))
+        }
         deletes = [Delete(family, t) for t, family in families.items() if listed_as.get(t) != family]
-        return self._encoder.deletes(deletes, source)
+        output = self._encoder.deletes(deletes, source)
+        output.holes += self._replacing("delete", [delete.table for delete in deletes])
+        return output
 
     def copied(self, families: Mapping[str, str]) -> Output:
         # A chunk has the tags from when it was read, and may follow the record of newer ones.
@@ -226,6 +238,7 @@ class TableChangelog:
         for table in tables:
             del self._listed[table]
         self._retagged.difference_update(tables)
+        self._guessed.difference_update(tables)
         return output
 
     def _add(self, families: Mapping[str, str]) -> list[str]:

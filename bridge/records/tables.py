@@ -67,6 +67,8 @@ class Tables:
         """The tables that were taken to be those that now have their names. The caller empties the list."""
         self.has_news = False
         """A block's table was not in the cache. The caller resets it."""
+        self.guessed: set[str] = set()
+        """The dropped tables of the last scan whose family was told only by their columns."""
         self._since = shared.descriptions.now()
         """Another vgroup's description will do if it was asked for after this moment."""
         self._checked: set[tuple[Family, Layout]] = set()
@@ -78,6 +80,7 @@ class Tables:
         The tags of a table that was dropped since are not looked up, as a later table may have its name.
         """
         self._fresh.clear()
+        self.guessed.clear()
         self._since = self._shared.descriptions.now()
         if self._clock() >= self._expires:
             self._refresh()
@@ -251,6 +254,7 @@ class Tables:
             else:
                 for table in tables:
                     gone[self._guess(table, layout)].append(table)
+                    self.guessed.add(table)
         for name, tables in present.items():
             dropped = self._directory.dropped_later
             existing = set() if name in dropped else set(tables).difference(dropped)

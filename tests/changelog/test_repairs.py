@@ -271,6 +271,28 @@ def test_the_audit_needs_no_floors_after_a_gap_is_replaced(filled):
     inline.is_exact()
 
 
+@pytest.mark.parametrize("has_lookalike", [False, True])
+def test_rows_that_were_fetched_before_their_supertable_was_dropped_go_with_it(inline, has_lookalike):
+    inline.sql(
+        "CREATE STABLE valves (ts TIMESTAMP, open INT) TAGS (g INT)", "CREATE TABLE v1 USING valves TAGS (1)"
+    )
+    inline.catch_up()
+    inline.sql(f"INSERT INTO v1 VALUES ({inline.now}, 1)")
+    fetched = list(inline._messages())
+    inline.sql(
+        "DROP STABLE valves", *["CREATE STABLE doors (ts TIMESTAMP, open INT) TAGS (g INT)"] * has_lookalike
+    )
+    inline.restart()
+    inline.compare_tables()
+    for message in fetched:
+        inline._deliver(message)
+    inline.commit()
+    assert len(inline.copy) == 1
+
+    inline.catch_up()
+    assert inline.copy == {}
+
+
 def expire_by_ttl(inline, table):
     """No event tells of it."""
     inline.sql(f"DROP TABLE {table}")
