@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.cli.test_heartbeats import alarm, next_beats, two_supertables
+from tests.cli.test_heartbeats import alarm, beyond, next_beats, two_supertables
 from tests.support.kafka_admin import delete_topic
 from tests.support.waiting import eventually
 
@@ -112,3 +112,19 @@ def test_a_topic_that_cannot_take_the_copy_is_refused(site, template, fault):
 
     assert fault in site("backfill", "--to-topic", template, code=2).err
     assert site("holes", "--json").json["holes"] == []
+
+
+def test_of_a_changelog_it_has_only_writes_and_headers_reach_the_deletes_too(site):
+    beats = two_supertables(site, changelog=True, headers={"owner": "grid"})
+    site.write(3)
+    site.run()
+    next_beats(site, beats)
+    site.tdengine.execute(f"DELETE FROM {site.database}.d0")
+    found = next_beats(site, beats)
+
+    site("backfill", "--to-topic", f"{site.name}.copy")
+
+    assert [record.value["_op"] for record in site.reader.read(f"{site.name}.copy")] == ["write"] * 21
+    own = site.reader.read(f"{site.name}.rows.meters")
+    assert {(r.value["_op"], r.headers["owner"]) for r in own} == {("write", "grid"), ("delete", "grid")}
+    assert beyond(found, own) == []
