@@ -15,9 +15,11 @@ from bridge.kafka.cluster import Cluster
 _FACTOR = 4
 _DISTANT_S = 0.02
 _PAUSE_S = 3600
+# A batch that is sent before its wave is complete costs another round trip, so it also lingers longer.
 _LIMITS = (
     "batch.size",
     "batch.num.messages",
+    "linger.ms",
     "message.max.bytes",
     "queue.buffering.max.messages",
     "queue.buffering.max.kbytes",
@@ -30,7 +32,7 @@ class LargeBatches:
     def __init__(self, cluster: Cluster, kafka: KafkaSettings) -> None:
         self._cluster = cluster
         self._is_chosen = not kafka.properties.keys().isdisjoint(
-            [*_LIMITS, "compression.type", "compression.codec"]
+            [*_LIMITS, "compression.type", "compression.codec", "queue.buffering.max.ms"]
         )
         self._paused_until = -math.inf
 

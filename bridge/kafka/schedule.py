@@ -30,9 +30,17 @@ class Schedule:
     """
 
     def __init__(
-        self, properties: dict[str, Any], partitions_of: Callable[[str], int], factor: int = 1
+        self,
+        properties: dict[str, Any],
+        partitions_of: Callable[[str], int],
+        factor: int = 1,
+        limit_of: Callable[[str], int] = lambda _: 0,
     ) -> None:
-        """The producer's limits are `factor` times those in `properties`, for rows alone."""
+        """The producer's limits are `factor` times those in `properties`.
+
+        Other records than rows may not shrink, so their batches grow only to what `limit_of` their topic is.
+        """
+        self._limit_of = limit_of
         self._factor = factor
         self._partitions_of = partitions_of
         self._limits = (
@@ -49,10 +57,14 @@ class Schedule:
         others = sum(len(batch.records) for batch in batches if not isinstance(batch.records, Records))
         # A queued record takes much memory, so only a transaction that has grown fills the larger queue.
         factor, total = self._factor, sum(len(batch.records) for batch in batches)
-        most = min(max(total // 2, most), factor * most)
+        most = min(max(total * 3 // 5, most), factor * most)
         waves = Waves(
             self._partitions_of, factor * batch_bytes, most - min(others, most // 10), factor * queue_bytes
         )
+
+        def room_of(topic: str) -> int:
+            return max(batch_bytes, min(factor * batch_bytes, self._limit_of(topic)))
+
         parts = defaultdict(list)
         filling: dict[str, tuple[int, int]] = {}
         for batch in batches:
@@ -62,14 +74,14 @@ class Schedule:
                 )
                 ends = waves.arrange(batch.records, header_bytes)
             else:
-                ends = _spread(batch, filling, batch_bytes)
+                ends = _spread(batch, filling, room_of)
             for wave, (start, end) in enumerate(pairwise([0, *ends])):
                 if start < end:
                     parts[wave].append((batch, range(start, end)))
         return [parts[wave] for wave in sorted(parts)]
 
 
-def _spread(batch: Batch, filling: dict[str, tuple[int, int]], batch_bytes: int) -> list[int]:
+def _spread(batch: Batch, filling: dict[str, tuple[int, int]], room_of: Callable[[str], int]) -> list[int]:
     """Where each wave ends among records that are no rows. `filling` has each topic's last wave and bytes.
 
     A large transaction's journal fills several batches of one partition. Beside the rows' waves, those take
@@ -79,7 +91,7 @@ def _spread(batch: Batch, filling: dict[str, tuple[int, int]], batch_bytes: int)
     for index, (topic, _, value, _) in enumerate(batch.records):
         wave, size = filling.get(topic, (0, 0))
         own = len(value) + _KEY_AND_HEADERS
-        if size and size + own > batch_bytes:
+        if size and size + own > room_of(topic):
             wave, size = wave + 1, 0
         filling[topic] = wave, size + own
         ends += [index] * (wave - len(ends))

@@ -73,7 +73,9 @@ class KafkaSink:
             "batch.size": min(int(properties.get("batch.size", 1_000_000)), topics.batch_bytes),
         }
         self._factor = topics.large_batches.factor(topics.batch_bytes)
-        self._schedule = Schedule(properties, topics.last_seen_partitions, self._factor)
+        self._schedule = Schedule(
+            properties, topics.last_seen_partitions, self._factor, topics.last_seen_batch_bytes
+        )
         properties = enlarged(properties, self._factor)
         self._feed: Feed | None = Feed(lambda all_: create(Producer, all_, self._kafka), properties)
         log_slow_path()

@@ -90,6 +90,7 @@ class DataTopics:
         self._known: TTLCache[str, TopicInfo] = TTLCache(10_000, 60)
         self._max_bytes: dict[str, int] = {}
         self._partitions: dict[str, int] = {}
+        self._batch_limits: dict[str, int] = {}
         self._lock = threading.Lock()
         self._asking = NamedLocks()
 
@@ -130,6 +131,10 @@ class DataTopics:
         """Never asks Kafka."""
         return self._partitions.get(topic, 1)
 
+    def last_seen_batch_bytes(self, topic: str) -> int:
+        """The topic's own limit, or 0 if that is not known. Never asks Kafka."""
+        return self._batch_limits.get(topic, 0)
+
     def forget(self) -> None:
         with self._lock:
             self._known.clear()
@@ -146,6 +151,7 @@ class DataTopics:
                 with self._lock:
                     self._known[topic] = info
                     self._partitions[topic] = info.partitions
+                    self._batch_limits[topic] = int(info.config.get("max.message.bytes") or 0)
         return info
 
     def _log_max_age(self, topic: str, info: TopicInfo) -> None:

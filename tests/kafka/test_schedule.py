@@ -124,3 +124,19 @@ def test_a_long_journal_goes_beside_the_rows_waves_in_its_order(convert):
         journal[6:],
     ]
     assert max(map(len, waves)) < 1000
+
+
+@pytest.mark.parametrize(
+    ("factor", "topic_limit", "count"), [(1, 10**7, 8), (4, 0, 8), (4, 200_000, 4), (4, 10**7, 2)]
+)
+def test_records_that_may_not_shrink_get_larger_batches_only_where_their_topic_takes_them(
+    factor, topic_limit, count
+):
+    journal = Batch([("journal", None, bytes(45_000), 0)] * 16, [])
+    properties = {
+        "batch.size": BATCH_BYTES,
+        "queue.buffering.max.messages": 30_000,
+        "queue.buffering.max.kbytes": 8192,
+    }
+
+    assert len(Schedule(properties, lambda _: 1, factor, lambda _: topic_limit).waves([journal])) == count
