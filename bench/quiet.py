@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.latency import delays_ms, p99
-from bench.measure import against, cpu_s, print_row, print_target, ratios, spread
+from bench.measure import against, cpu_s, memory_mb, print_row, print_target, ratios, spread
 from bench.shapes import FLEET, Shape
 from bench.stage import Database, Stage, await_running
 from bridge.devstack.bridge_process import BridgeProcess, release_env
@@ -29,6 +29,7 @@ class Load:
     server: float
     p99_ms: float
     commits_per_s: float
+    peak_mb: float
 
 
 def quiet(stage: Stage) -> bool:
@@ -53,6 +54,7 @@ def quiet(stage: Stage) -> bool:
             met.append(print_target(measure, ratios(pairs), most, "times the release", against(pairs, ".1%")))
         print_row([f"The server's CPU, {case}", _compared(turns, "server", ".1%")])
         print_row([f"Transactions a second, {case}", _compared(turns, "commits_per_s", ".0f")])
+        print_row([f"Peak MB, {case}", _compared(turns, "peak_mb", ".0f")])
     pairs = _pairs(many, "p99_ms")
     met.append(
         print_target("p99, 32 vgroups", [ours for ours, _ in pairs], 1000, "ms", against(pairs, ".0f"))
@@ -63,6 +65,7 @@ def quiet(stage: Stage) -> bool:
     ):
         pairs = _pairs(turns, "p99_ms")
         met.append(print_target(measure, ratios(pairs), most, unit, f"{against(pairs, '.0f')} ms"))
+    print_row(["Transactions a second with that setting", _compared(prompt, "commits_per_s", ".0f")])
     for whose in ("bridge", "broker", "server"):
         print_row([f"The {whose}'s CPU with that setting", _compared(prompt, whose, ".1%")])
     return all(met)
@@ -89,8 +92,9 @@ def load(stage: Stage, database: Database, release: Path | None = None, **mappin
             delays = write(seconds)
             used = [(end - start) / seconds for start, end in zip(before, clocks(), strict=True)]
             commits = bridge.metric("tmq_bridge_commits_total") - commits
+            peak_mb = memory_mb(bridge.process.pid)
             bridge.terminate()
-    return Load(used[0], used[1], used[2], p99(delays), commits / seconds)
+    return Load(used[0], used[1], used[2], p99(delays), commits / seconds, peak_mb)
 
 
 def _pairs(turns: list[tuple[Load, Load]], name: str) -> list[list[float]]:
