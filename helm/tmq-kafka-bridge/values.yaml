@@ -34,7 +34,7 @@ certificates:
   schemaRegistry: {}
   schemaRegistryOauth: {}
 
-# Where /healthz, /readyz, /metrics and /status are served. An IPv6 cluster needs the host "::".
+# Where the status page, /healthz, /readyz, /metrics and /status are served. An IPv6 cluster needs the host "::".
 http:
   host: 0.0.0.0
   port: 9464
