@@ -1,6 +1,6 @@
 """Counts a supertable's records by window of time, and prints each window once it is complete.
 
-    python -m examples.windows localhost:9092 power.heartbeats power.meters meters
+    python -m examples.windows localhost:9092 power-heartbeats power.meters meters
 
 The mapping needs `format: json` and a `heartbeat_topic`. The timestamp's column is `ts`.
 """

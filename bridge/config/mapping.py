@@ -161,7 +161,8 @@ class MappingSettings(Section):
         Literal["avro", "json", "connect-json", "line", "tdengine-json", "tdengine-line"], Lowered
     ] = Field("avro", description="Encoding of the value.")
     changelog: bool = Field(
-        False, description="Add `_op` to each record, and send deletes and new tags among the rows."
+        False,
+        description="Add `_op` and `_until` to each record, and send deletes and new tags among the rows.",
     )
     json_numbers: bool = Field(
         False, description="In `json`, write 64-bit integers and decimals as numbers, not as strings."
@@ -248,7 +249,7 @@ class MappingSettings(Section):
     )
     dead_letter_topic: Text | None = Field(
         None,
-        description="For bad rows and skipped gaps. May hold `{name}` and `{topic}`. "
+        description="For bad rows, gaps and surplus records. May hold `{name}` and `{topic}`. "
         "Default `tmq-bridge.{name}.dead-letters`.",
     )
     audit: AuditSettings = Field(

@@ -23,7 +23,6 @@ config:
   mappings:
     - database: power
       kafka_topic: "plant.{stable}"
-      on_bad_row: dead_letter
       topic:
         partitions: 12
         config: {retention.ms: 604800000}

@@ -1,6 +1,6 @@
 apiVersion: v2
 name: tmq-kafka-bridge
-description: Mirrors TDengine TMQ topics into Kafka as Avro, exactly once
+description: Mirrors TDengine databases and TMQ topics into Kafka, exactly once
 type: application
 version: 0.3.0
 appVersion: 0.3.0
