@@ -96,7 +96,10 @@ def _racing_creates(rig: Rig) -> Rows:
 
 
 def _racing_series(rig: Rig) -> Rows:
-    address = f"http://{urlsplit(rig.url).netloc}/influxdb/v1/write?db={rig.meters.database}&precision=ms"
+    server = urlsplit(rig.url)
+    address = (
+        f"http://{server.hostname}:{server.port}/influxdb/v1/write?db={rig.meters.database}&precision=ms"
+    )
     login = {"Authorization": "Basic " + b64encode(b"root:taosdata").decode()}
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
