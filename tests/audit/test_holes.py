@@ -50,6 +50,17 @@ def test_history_beside_writers_and_through_crashes_sends_each_row_once(inline, 
     assert inline.repairs == []
 
 
+def test_history_under_a_tag_filter_copies_a_future_row_that_the_audit_has_excused(model, small_chunks):
+    inline = Inline(model, definition="STABLE m WHERE g = 1")
+    inline.insert("a", *range(OLD, OLD + 400), 4 * 10**12)
+    start_with_history(inline)
+    inline.open_audit()
+    assert inline.checkpoint.holes
+    inline.repair_holes()
+
+    assert inline.mirrored == inline.stored
+
+
 def test_history_completes_a_row_of_which_kafka_has_only_a_partial_insert(inline):
     inline.insert("a", OLD, v=1)
     start_with_history(inline)
