@@ -80,10 +80,10 @@ def test_the_architecture_page_has_a_transition_to_every_state(part, states):
 
 def test_the_plot_shows_the_figures_of_the_performance_page():
     section = prose(DOCS / "performance.md").split("## Speed\n")[1].split("\n#")[0]
-    rows = re.findall(r"^\| `\w+` \| ([^|]+) \| At \w+ ([\d.]+) \| ([\d.]+)", section, re.MULTILINE)
-    drawn = re.findall(
-        r">([^<]+, target [^<]+)</text>", (DOCS / "performance.svg").read_text(encoding="utf-8")
-    )
+    rows = re.findall(r"^\| ([^|]+) \| ([\d,.]+) \| ([\d,.]+) \|", section, re.MULTILINE)
+    drawn = re.findall(r">([^<]+)</text>", (DOCS / "performance.svg").read_text(encoding="utf-8"))
 
-    assert drawn
-    assert drawn == [f"{measure}: {median}, target {target}" for measure, target, median in rows]
+    assert rows
+    assert drawn == [
+        text for measure, *figures in rows for text in ("Bridge", "Connector", *figures, measure)
+    ]
