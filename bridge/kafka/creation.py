@@ -53,10 +53,14 @@ def notes_request(name: str, replicas: int | None) -> TopicRequest:
 
 def journal_request(name: str, vgroups: int, replicas: int | None) -> TopicRequest:
     """The audit needs up to two days of its journal."""
-    tuning = _DATA_TUNING | {"retention.ms": (str(3 * 86_400_000),), "segment.ms": ("14400000",)}
-    # The first suits a distant Kafka. The second is Kafka's usual limit, since a broker's own default may be
-    # too small for the journal's records.
-    tuning["max.message.bytes"] = (str(4 << 20), "1048588")
+    tuning = {
+        **_DATA_TUNING,
+        "retention.ms": (str(3 * 86_400_000),),
+        "segment.ms": ("14400000",),
+        # The first suits a distant Kafka. The second is Kafka's usual limit, since a broker's own default may
+        # be too small for the journal's records.
+        "max.message.bytes": (str(4 << 20), "1048588"),
+    }
     return TopicRequest(name, vgroups, replicas, _OWN_REMEDY, tuning=tuning)
 
 
