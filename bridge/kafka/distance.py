@@ -15,7 +15,7 @@ from bridge.kafka.cluster import Cluster
 _FACTOR = 4
 _DISTANT_S = 0.02
 _PAUSE_S = 3600
-# A batch that is sent before its wave is complete costs another round trip, so it also lingers longer.
+# `linger.ms` grows with the sizes, since a batch that leaves before it is full costs another round trip.
 _LIMITS = (
     "batch.size",
     "batch.num.messages",

@@ -38,7 +38,7 @@ class Schedule:
     ) -> None:
         """The producer's limits are `factor` times those in `properties`.
 
-        Other records than rows may not shrink, so their batches grow only to what `limit_of` their topic is.
+        Records other than rows may not compress, so their batches grow only to `limit_of(topic)` bytes.
         """
         self._limit_of = limit_of
         self._factor = factor
