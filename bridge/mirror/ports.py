@@ -14,6 +14,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from bridge.mirror.checkpoint import Checkpoint, Committed
 from bridge.mirror.holes import Hole
+from bridge.mirror.parallel import InParallel, in_parallel
 from bridge.mirror.table_filter import TableFilter
 
 
@@ -478,5 +479,6 @@ class Ports:
     redis: OffsetStore
     observer: Observer
     clock: Clock
+    in_parallel: InParallel = in_parallel
     undescribed: Callable[[], None] = lambda: None
     """Called when TDengine cannot describe what the mapping mirrors, whose database may have been dropped."""

@@ -19,7 +19,7 @@ _QUIET_S = 5
 _BRIEF_S = 0.005
 # When a vgroup has a new leader and the old node still lives, polls find the new one within this time.
 _REDIRECT_S = 2
-_RUN_S = 0.03
+_RUN_S = 0.1
 _RUN_BYTES = 1 << 17
 
 
@@ -27,7 +27,7 @@ class Subscription:
     """Gives each assigned vgroup a queue and a cursor, and tells the cursors what each poll has shown.
 
     It calls `assigned` with each new queue, and closes a queue when its vgroup is taken away. After an
-    error from `step`, it must be closed. All calls come from the reader's thread. Another thread may read
+    error from `step`, it must be closed. One thread calls it at a time. Another thread may read
     `established`, and may replace `topic` by a newer description of the same topic.
     """
 

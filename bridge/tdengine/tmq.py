@@ -29,9 +29,9 @@ class Raw(NamedTuple):
 
 
 class KnownChanges:
-    """The latest small table changes, which the watch and each group all read. Used on one thread.
+    """The latest small table changes, which the watch and each group all read.
 
-    A consumer that finds a change here saves the round trip for its description.
+    A consumer that finds a change here saves the round trip for its description. Two may ask at once.
     """
 
     def __init__(self) -> None:

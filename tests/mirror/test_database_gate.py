@@ -6,7 +6,7 @@ import pytest
 
 from bridge.mirror.policy import Policy
 from bridge.mirror.ports import Message, WalRange
-from bridge.mirror.queue import Gap, Idle, Incomplete, Stitched, VgroupQueue
+from bridge.mirror.queue import DroppedUnread, Gap, Idle, Incomplete, Stitched, VgroupQueue
 from bridge.mirror.safe.changes import TableChanges
 from bridge.mirror.safe.database_gate import DatabaseGate, State
 
@@ -27,14 +27,14 @@ class Scene:
         self.gate.queue.read_from(0)
         self.now = 0
 
-    def new_group(self, *hidden, entry_by_entry=True):
+    def new_group(self, *hidden, entry_by_entry=True, wal_end=END):
         """These tables are tagged while it is made, long after their last change."""
         self.now += 3
         self.gate.group_ordered()
         self.tag(*hidden)
         self.gate.change_group()
         self.gate.attach(new_queue(), entry_by_entry)
-        self.gate.rows.wal = WalRange(0, END)
+        self.gate.rows.wal = WalRange(0, wal_end)
         self.gate.step(END, self.now)
 
     def tag(self, *tables):
@@ -116,7 +116,8 @@ def test_a_table_that_is_dropped_while_it_is_hidden_can_lack_a_row_before_its_la
     scene.read(rows("b", end=4))
     # This group counts as hiding it, although it was made after the change and shows every row.
     scene.new_group("a")
-    scene.read(rows("a", "b", end=4), rows("a", start=4))
+    scene.read(rows("a", start=4))
+    scene.read(rows("a", "b", end=4))
     scene.new_group()
 
     assert scene.read(rows("b", end=4), Idle(END)) == [rows("b", end=4), rows("a", start=4)]
@@ -154,17 +155,53 @@ def test_a_gate_is_not_busy_with_a_group_that_hides_all_that_it_lacks(scene):
     scene.new_group("a")
     scene.read(rows("b"))
     scene.new_group()
-    assert scene.gate.is_busy
+    assert scene.gate.is_patching
 
     scene.tag("a")
 
-    assert scene.gate.needs_group and not scene.gate.is_busy
+    assert scene.gate.needs_group and not scene.gate.is_patching
+
+
+def test_a_patching_group_reads_on_to_the_wals_end_before_it_goes_back(scene):
+    scene.new_group("a")
+    scene.read(rows("b", end=4))
+    scene.new_group("b")
+    assert (scene.gate.rows.request.offset, scene.gate.is_busy) == (4, True)
+
+    assert scene.read(rows("a", start=4)) == []
+    assert (scene.gate.rows.request.offset, scene.gate.is_busy, scene.gate.is_patching) == (0, False, True)
+
+    (item,) = scene.read(rows("a", end=4))
+    assert (sources(item), scene.gate.rows.request.offset) == ([["a"], ["b"]], END)
+
+
+def test_a_patching_group_that_is_far_behind_goes_back_once_the_next_is_ordered(scene):
+    scene.new_group("a")
+    scene.read(rows("b", end=4))
+    scene.new_group("b")
+
+    scene.gate.group_ordered()
+    scene.read()
+
+    assert (scene.gate.state, scene.gate.rows.request.offset) == (State.PATCHING, 0)
+
+
+def test_a_drop_is_reported_if_only_the_patch_of_an_earlier_range_came_after_it(scene):
+    drop = Message(2, END - 1, END, meta=b'{"type": "drop", "tableName": "a"}')
+    scene.new_group("a", wal_end=4)
+    scene.read(rows("b", end=4))
+    scene.new_group(wal_end=END - 1)
+    scene.read(rows("b", start=4, end=END - 1))
+    scene.gate.rows.wal = WalRange(0, END)
+    scene.read(rows("b", end=4))
+
+    assert scene.read(drop) == [DroppedUnread(("a",)), drop]
 
 
 def test_ranges_that_expire_before_they_are_patched_are_delivered_and_named(scene):
     scene.new_group("a")
     scene.read(rows("b", end=4), Idle(6))
-    scene.new_group()
+    scene.new_group(wal_end=6)
 
     named = Incomplete(frozenset({"a"}))
     assert scene.read(Gap(0, 5)) == [named, rows("b", end=4), named, Idle(6)]

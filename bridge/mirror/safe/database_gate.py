@@ -49,6 +49,8 @@ class DatabaseGate(Gate):
         self._held = HeldRanges()
         self._read_to = 0
         """The end of the last range that is held or delivered."""
+        self._patch_to = 0
+        """The end of the ranges that the present group has yet to begin patching, or 0."""
         self._drops = DropWatch()
         self._hidden: set[str] = set()
         """The tables whose tags were set since the present group was ordered."""
@@ -78,12 +80,19 @@ class DatabaseGate(Gate):
 
     @property
     def is_busy(self) -> bool:
+        # The next group completes only what is held when it is ordered.
+        if self._has_caught_up:
+            return False
         if self.state is State.PATCHING:
-            # A few tables are best caught by a group that is ordered right after their tags were set.
-            return self.has_room and (len(self._hidden) >= _FEW_HIDDEN or self._held.can_gain(self._hidden))
-        # The next group patches only what is held by then.
-        can_read_on = not self._has_caught_up and (self.has_room or self.awaited > 0)
-        return self._is_in_doubt and not self._was_of_use and can_read_on
+            return self.is_patching
+        return self._is_in_doubt and not self._was_of_use and (self.has_room or self.awaited > 0)
+
+    @property
+    def is_patching(self) -> bool:
+        if self.state is not State.PATCHING or not self.has_room:
+            return False
+        # A few tables are best caught by a group that is ordered right after their tags were set.
+        return len(self._hidden) >= _FEW_HIDDEN or self._held.can_gain(self._hidden)
 
     @property
     def is_waiting(self) -> bool:
@@ -91,7 +100,8 @@ class DatabaseGate(Gate):
 
     @property
     def reads_in_vain(self) -> bool:
-        return self.state is State.HOLDING and not self._is_excused(self._hidden_next or set())
+        is_holding = self.state is State.HOLDING and not self._patch_to
+        return is_holding and not self._is_excused(self._hidden_next or set())
 
     @property
     def holds_ranges(self) -> bool:
@@ -121,8 +131,9 @@ class DatabaseGate(Gate):
         self.rows, self._has_caught_up = rows, False
         self._first_read_at, self._passing_until = math.inf, -math.inf
         if entry_by_entry:
-            self._held.begin_patching()
-            self._read_from(self.position)
+            self._held.end_patching()
+            self._patch_to = self._read_to if self._held.ranges else 0
+            self._read_on()
         else:
             self._start_over()
 
@@ -151,8 +162,23 @@ class DatabaseGate(Gate):
             self._take(read)
             self._deliver_complete()
         self._deliver_complete()
+        self._patch_when_due()
         if self.state is State.PASSING:
             self._passing_until = now
+
+    def _patch_when_due(self) -> None:
+        """Goes back to patch once the group has read on as far as it should.
+
+        Reading on comes first, so that the next group can be ordered, and is made during the patching.
+        """
+        if not self._patch_to or self.rows is None or self.rows.wal is None:
+            return
+        self._has_caught_up |= self._read_to + _ENTRIES_IN_FLIGHT >= self.rows.wal.end
+        if self._has_caught_up or self._held.size >= self._held_limit or self._hidden_next is not None:
+            self._held.begin_patching(self._patch_to)
+            self._patch_to = 0
+            if self._held.is_patching:
+                self._read_from(self.position)
 
     def _take(self, read: Read) -> None:
         item, start = read.item, self._read_to
@@ -168,6 +194,8 @@ class DatabaseGate(Gate):
                 # This group shows the rows that take the room, so it makes a better first reading.
                 self._start_over()
                 return
+            if item.end < start and not self._held.is_patching:
+                self._read_on()
             if item.end <= start:
                 return
             # The item that ends the patching reaches beyond the held ranges. Its rows then all lie beyond.
@@ -196,8 +224,12 @@ class DatabaseGate(Gate):
 
     def _start_over(self) -> None:
         """Forgets all that is not delivered, and reads it again."""
-        self._held, self._read_to = HeldRanges(), self.position.offset or 0
+        self._held, self._read_to, self._patch_to = HeldRanges(), self.position.offset or 0, 0
         self._read_from(self.position)
+
+    def _read_on(self) -> None:
+        """Has the group read what follows the held ranges."""
+        self._read_from(ReadRequest(self._read_to) if self._held.ranges else self.position)
 
     @property
     def _is_in_doubt(self) -> bool:

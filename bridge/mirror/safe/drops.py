@@ -23,7 +23,7 @@ class DropWatch:
         last = item.parts[-1] if isinstance(item, Stitched) else item
         # What came before the first read was read by an earlier owner, at an unknown time.
         if self._latest_wal_end is None or read.may_lack_rows(start):
-            self._latest_wal_end = read.wal_end
+            self._latest_wal_end = max(read.wal_end, self._latest_wal_end or 0)
         if isinstance(last, Message) and not last.payload and self._latest_wal_end >= item.end:
             return table_changes(last.meta).dropped
         return ()

@@ -60,7 +60,12 @@ class Gate(ABC):
     @property
     @abstractmethod
     def is_busy(self) -> bool:
-        """Whether it has work to finish with the present group before the next is made."""
+        """Whether it has work to finish with the present group before the next is ordered."""
+
+    @property
+    def is_patching(self) -> bool:
+        """Whether it is completing held ranges, which the next group should not cut short."""
+        return False
 
     @property
     def is_waiting(self) -> bool:

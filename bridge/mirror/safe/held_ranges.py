@@ -91,8 +91,12 @@ class HeldRanges:
         self.size -= self.ranges[0].size
         return self.ranges.popleft()
 
-    def begin_patching(self) -> None:
-        self._unpatched, self._messages, self._messages_size = self.ranges.copy(), [], 0
+    def begin_patching(self, end: int) -> None:
+        """A later reading begins, of the ranges before the offset `end`."""
+        self._unpatched = deque(held for held in self.ranges if held.end <= end)
+
+    def end_patching(self) -> None:
+        self._unpatched, self._messages, self._messages_size = deque(), [], 0
 
     def patch(self, read: Read, hidden: Set[str]) -> None:
         """Takes the later reading's next item.

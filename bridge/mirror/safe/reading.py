@@ -5,6 +5,7 @@ import math
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from bridge.errors import BridgeError
 from bridge.mirror.checkpoint import ALL_TABLES
@@ -29,6 +30,8 @@ _BRIEF_POLL_S = 0.005
 # A round may take this long, or half its period if that is longer. What it leaves is delivered later.
 _ROUND_TIME_S = 0.1
 _LATE_REPLY_S = 0.025
+# While both groups are busy, changes gather for at least this long, so that one look serves for many.
+_WATCH_PAUSE_S = 0.03
 # After a confirmed look-up, the next one is expected for this long.
 _ASKED_S = 0.5
 _MAX_MIRRORED = 200_000
@@ -74,7 +77,7 @@ class _Owned:
 
 
 class SafeReading:
-    """Fills each owned vgroup's queue with what its gate lets through. All of it runs on the reader's thread.
+    """Fills each owned vgroup's queue with what its gate lets through, on the reader's thread.
 
     The shared group reads the changes topic at the WAL's end, and decides which vgroups this process owns.
     Rows come from a group with no other member, so that it can be replaced without a rebalance of replicas.
@@ -103,6 +106,9 @@ class SafeReading:
             source, self._as_changes(topic), policy, ports.clock, wake, self._own, rebalanced
         )
         self._watched_at = self._watch_due_at = self._confirmed_at = -math.inf
+        self._has_seen_changes = False
+        """The watch's last turn has brought some."""
+        self._in_parallel = ports.in_parallel
         self._owned: dict[int, _Owned] = {}
         self._groups = groups
         self._private = Replacement(route, policy, groups, self._subscribe)
@@ -126,12 +132,17 @@ class SafeReading:
 
     def step(self) -> float:
         """Reads rows, or changes when they are due. Returns the seconds to wait before the next step."""
-        private, watch_in_s = self._private, self._watch_due_at - self._clock.monotonic()
-        if private.rows is not None and watch_in_s > 0 and not private.has_arrived:
-            wait_s = self._read_rows(private.rows, watch_in_s)
+        self._private.attach_gates()
+        rows = None if self._private.has_arrived else self._private.rows
+        watch_in_s = self._watch_due_at - self._clock.monotonic()
+        if rows is not None and self._has_seen_changes and rows.is_behind and not self._reads_in_vain:
+            return self._read_both(rows)
+        if rows is not None and watch_in_s > 0:
+            wait_s = self._read_rows(rows, watch_in_s)
             return min(wait_s, max(self._watch_due_at - self._clock.monotonic(), 0))
         self._watch_tags()
         self._pass_on()
+        self._tend_group()
         return 0
 
     def close(self) -> None:
@@ -141,10 +152,32 @@ class SafeReading:
         self._changes.close()
         self._private.close()
 
+    @property
+    def _reads_in_vain(self) -> bool:
+        return all(owned.gate.reads_in_vain for owned in self._owned.values())
+
+    def _read_both(self, rows: Subscription) -> float:
+        """Polls both groups at once, since each table change takes round trips of both.
+
+        The private group's step touches only its own queues, which are made to be shared by two threads.
+        """
+
+        def follow_changes() -> None:
+            if self._clock.monotonic() - self._watched_at >= _WATCH_PAUSE_S:
+                self._watch_tags()
+            self._pass_on()
+
+        wait_s = self._in_parallel(partial(rows.step, _BRIEF_POLL_S), follow_changes)
+        self._pacer.heard(self._clock.monotonic(), rows.senders & rows.offsets.keys())
+        for owned in self._owned.values():
+            owned.gate.collect()
+        self._tend_group()
+        return min(wait_s, _WATCH_PAUSE_S)
+
     def _read_rows(self, rows: Subscription, longest_poll_s: float) -> float:
         pacer = self._pacer
         wait_s = pacer.rest_s(self._clock.monotonic(), rows.is_behind)
-        if all(owned.gate.reads_in_vain for owned in self._owned.values()):
+        if self._reads_in_vain:
             wait_s = longest_poll_s
         if not wait_s:
             offsets = rows.offsets
@@ -160,6 +193,7 @@ class SafeReading:
             if may_rest and not wait_s and rows.senders and not rows.is_behind:
                 self._gather_round(rows, offsets)
                 self._pass_on()
+                self._tend_group()
                 pacer.rest_after(now)
                 return 0
         self._step_gates([o for o in self._owned.values() if o.gate.has_news or o.has_unconfirmed_look_ups])
@@ -198,14 +232,12 @@ class SafeReading:
                 return
 
     def _pass_on(self) -> None:
-        """After a poll of the changes: lets rows through, and sees to the private group."""
+        """After a poll of the changes: lets rows through."""
         self._pacer.share_commits(self._clock.monotonic())
         self._step_gates(self._owned.values())
         if any(owned.waiting for owned in self._owned.values()):
             # A vnode's reply has come too late for this watch, and should not have to wait a whole period.
             self._watch_due_at = min(self._watch_due_at, self._watched_at + _LATE_REPLY_S)
-        self._tend_group()
-        self.established |= self._changes.established and (self._private.rows is not None or not self._owned)
 
     def _own(self, changes: VgroupQueue) -> None:
         self._disown_lost()
@@ -241,6 +273,7 @@ class SafeReading:
             is_awaited = any(owned.awaits_watch for owned in self._owned.values())
             has_more = subscription.sender is not None and (is_awaited or subscription.is_behind)
         self._report(reports)
+        self._has_seen_changes = bool(reports)
         self._watched_at = self._clock.monotonic()
         pause_s = policy.look_s if subscription.sender is None else policy.confirm_s
         self._watch_due_at = self._watched_at + (SOONEST_S if has_more else pause_s)
@@ -318,6 +351,7 @@ class SafeReading:
             if is_held_up and not queue.is_held_up:
                 log.warning("%s/%d: %s", policy.name, queue.vgroup, HELD_UP)
             queue.is_held_up = is_held_up
+        self.established |= self._changes.established and (self._private.rows is not None or not self._owned)
 
     def _subscribe(self, source: Source, attach: Callable[[VgroupQueue], None]) -> Subscription:
         # The gates hold what is read ahead, so the subscription's own queues need room for just one item.

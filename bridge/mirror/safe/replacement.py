@@ -7,7 +7,7 @@ until the new one is ready.
 import logging
 import math
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from bridge.errors import BridgeError, ResubscribeError, RetryError, UnreachableError
 from bridge.mirror.policy import Policy
@@ -35,6 +35,8 @@ class _Group:
     """By vgroup, those whose tag changes were watched when it was ordered. Only they can trust it."""
     since: float
     """When it was ordered, or when it came into use."""
+    unattached: list[VgroupQueue] = field(default_factory=list)
+    """The queues that its subscription has made, and that no gate has been given yet."""
 
 
 class Replacement:
@@ -56,7 +58,18 @@ class Replacement:
 
     @property
     def has_arrived(self) -> bool:
-        return self._ordered is not None and not isinstance(self._ordered.order.outcome, BridgeError | None)
+        """Whether the group that is ordered is ready, and nothing is left to patch with the present one."""
+        group = self._ordered
+        if group is None or isinstance(group.order.outcome, BridgeError | None):
+            return False
+        return not any(gate.is_patching for gate in group.gates.values())
+
+    def attach_gates(self) -> None:
+        group = self._present
+        while group and group.unattached:
+            queue = group.unattached.pop(0)
+            if (gate := group.gates.get(queue.vgroup)) and not gate.queue.closed:
+                gate.attach(queue, group.order.entry_by_entry)
 
     def step(self, topic: Topic, gates: Collection[Gate], is_watch_stuck: bool, now: float) -> None:
         """`gates` are those of the vgroups whose watch has begun."""
@@ -75,8 +88,9 @@ class Replacement:
             if now - self._ordered.since >= _RETRY_S:
                 self._order(topic, gates, now)
         elif outcome is not None:
-            self._use(self._ordered, outcome, now)
             is_overdue = False
+            if self.has_arrived or now - self._ordered.since >= self._policy.busy_group_s:
+                self._use(self._ordered, outcome, now)
         if is_overdue:
             for gate in gates:
                 gate.give_up_hidden()
@@ -126,10 +140,6 @@ class Replacement:
             )
 
     def _use(self, group: _Group, source: Source, now: float) -> None:
-        def attach(queue: VgroupQueue) -> None:
-            if (gate := group.gates.get(queue.vgroup)) and not gate.queue.closed:
-                gate.attach(queue, group.order.entry_by_entry)
-
         log.debug("%s reads its rows through a new consumer group", self._policy.name)
         if self._present is not None:
             self._groups.retire(self._present.order)
@@ -137,4 +147,4 @@ class Replacement:
             gate.change_group()
         group.since = self._patched_at = now
         self._present, self._ordered, self._wanted_since, self._has_warned = group, None, math.inf, False
-        self.rows = self._subscribe(source, attach)
+        self.rows = self._subscribe(source, group.unattached.append)

@@ -1,6 +1,7 @@
 """A virtual clock, and processes whose threads are greenlets that give way at every port call."""
 
 import math
+from concurrent.futures import Future
 from heapq import heappop, heappush
 from itertools import count
 
@@ -125,6 +126,26 @@ class Process:
     def _thaw(self):
         if self.source and self.frozen_until <= self.scheduler.now:
             self.source.thaw()
+
+    def in_parallel(self, there, here):
+        """What `bridge.mirror.parallel` does with a real thread."""
+        result = Future()
+
+        def body():
+            try:
+                result.set_result(there())
+            except Exception as error:
+                result.set_exception(error)
+
+        thread = self.scheduler.spawn(self, body)
+        try:
+            here()
+        finally:
+            while self.alive and not thread.dead:
+                self.scheduler.sleep(0.002)
+        if not self.alive:
+            raise GreenletExit
+        return result.result()
 
     def start(self, loop):
         """What `bridge.service.threads` does with a real thread."""

@@ -109,7 +109,8 @@ class World:
         process = Process(self.scheduler, f"bridge-{self._started}")
         converters = Converters(self.plant, process, self.schemas, self.journal, self.table_lists)
         upstream = FakeUpstream(self.plant, process)
-        ports = Ports(upstream, lambda *_: converters, *self._stores(process), self.telemetry, self.scheduler)
+        services = upstream, lambda *_: converters, *self._stores(process), self.telemetry
+        ports = Ports(*services, self.scheduler, process.in_parallel)
         self.mirrors[process] = Mirror(self.policy, ports, process.start, converters.auditor())
         return process
 
