@@ -32,7 +32,7 @@ def forbidden_imports(package, source):
 def test_compiled_modules_keep_the_order_of_layers():
     found = {p.name: forbidden_imports(p.relative_to(ROOT).parts[1], p.read_text()) for p in COMPILED}
 
-    assert {"feed.pyx", "feed.pyi", "scan.pxd", "waves.pxi"} <= set(found)
+    assert {"feed.pyx", "feed.pyi", "scan.pxd", "send_order.pxi"} <= set(found)
     assert {name: modules for name, modules in found.items() if modules} == {}
 
 

@@ -20,7 +20,7 @@ from bridge.mirror.loop import Loop
 from bridge.mirror.mailbox import AuditMailbox, Step
 from bridge.mirror.ports import Batch, Clock, Converters, Purpose, Topic
 from bridge.mirror.queue import VgroupQueue
-from bridge.records.conversion import Conversion
+from bridge.records.context import MappingContext
 from bridge.repair.index import Journal
 from bridge.repair.stored import StoredRows, obstacle
 from bridge.tdengine.catalog import Catalog
@@ -49,7 +49,7 @@ class Auditor(Loop):
         journal: JournalStore,
         catalog: Catalog,
         worker_catalog: Catalog,
-        conversion_of: Callable[[Converters], Conversion],
+        context_of: Callable[[Converters], MappingContext],
         add_wal_entry: Callable[[Topic], None],
         clock: Clock,
     ) -> None:
@@ -59,7 +59,7 @@ class Auditor(Loop):
         self._journal = journal
         self._catalog = catalog
         self._worker_catalog = worker_catalog
-        self._conversion_of = conversion_of
+        self._context_of = context_of
         self._add_wal_entry = add_wal_entry
         self._clock = clock
         self._vgroups: dict[int, VgroupAudit] = {}
@@ -74,16 +74,16 @@ class Auditor(Loop):
     def open_mailbox(
         self, converters: Converters, queue: VgroupQueue, checkpoint: Checkpoint
     ) -> AuditMailbox | None:
-        shared, vgroup, clock = self._conversion_of(converters), queue.vgroup, self._clock
-        if (place := self._place(shared, vgroup, checkpoint)) is None:
+        context, vgroup, clock = self._context_of(converters), queue.vgroup, self._clock
+        if (place := self._place(context, vgroup, checkpoint)) is None:
             return None
         self._obstacles.pop(vgroup, None)
         mailbox = AuditMailbox(
-            queue, checkpoint, place, partial(self._batch, vgroup, _scope(shared)), self.wake
+            queue, checkpoint, place, partial(self._batch, vgroup, _scope(context)), self.wake
         )
-        stored, self._reading = StoredRows(shared, self._catalog), self._journal.open(vgroup)
+        stored, self._reading = StoredRows(context, self._catalog), self._journal.open(vgroup)
         journal = JournalReader(self._reading, stored.ticks_a_second, clock)
-        add_wal_entry = partial(self._add_wal_entry, shared.topic) if shared.topic.kind == "query" else None
+        add_wal_entry = partial(self._add_wal_entry, context.topic) if context.topic.kind == "query" else None
         worker = WorkerClient(mailbox, journal, clock, add_wal_entry)
         purpose = Purpose.REPAIR if self._mapping.audit.mode == "repair" else Purpose.REPORT
         checker = Checker(f"{self._mapping.name}/{vgroup}", vgroup, worker, journal, stored, clock, purpose)
@@ -115,11 +115,11 @@ class Auditor(Loop):
     def _batch(self, vgroup: int, scope: int, step: Step) -> Batch:
         return self._journal.batch(vgroup, scope, replace(step, gap_copies_all=self._mapping.changelog))
 
-    def _place(self, shared: Conversion, vgroup: int, checkpoint: Checkpoint) -> JournalPlace | None:
+    def _place(self, context: MappingContext, vgroup: int, checkpoint: Checkpoint) -> JournalPlace | None:
         """Gives None, and keeps the reason for `status`, if the vgroup cannot be audited."""
         try:
-            if (reason := obstacle(shared, self._worker_catalog)) is None:
-                return self._journal.ensure(vgroup, len(shared.topic.vgroups), checkpoint)
+            if (reason := obstacle(context, self._worker_catalog)) is None:
+                return self._journal.ensure(vgroup, len(context.topic.vgroups), checkpoint)
         except StopError as error:
             reason = f"{error} Then restart the bridge, or set `audit.mode: off`."
         if reason not in self._obstacles.values():
@@ -128,9 +128,9 @@ class Auditor(Loop):
         return None
 
 
-def _scope(shared: Conversion) -> int:
+def _scope(context: MappingContext) -> int:
     """Changes whenever the mapping mirrors other rows or columns than before, which begins the audit anew."""
-    mapping, topic = shared.mapping, shared.topic
+    mapping, topic = context.mapping, context.topic
     parts = topic.cluster, topic.database, topic.kind, "" if topic.kind == "database" else topic.sql
     patterns = [(each.include, each.exclude) for each in (mapping.tables, mapping.stables)]
     # The digests cover only the mirrored columns. Release 0.2.0 digested the others too.

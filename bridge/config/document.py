@@ -10,7 +10,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 from bridge.config.base import ConfigError
-from bridge.config.slips import check_misread, check_refused
+from bridge.config.yaml_mistakes import check_misread, check_refused
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 20

@@ -11,8 +11,9 @@ OBSTACLE: str | None
 class Waves:
     """Divides one transaction's records into waves, which are delivered one after the other.
 
-    A wave has at most one librdkafka batch for each partition, and fits the producer's queue. `waves.pxi`
-    says why. Call `arrange` for the transaction's records in the order in which they must arrive.
+    A wave has at most one librdkafka batch for each partition, and fits the producer's queue.
+    `send_order.pxi` says why. Call `arrange` for the transaction's records in the order in which they
+    must arrive.
 
     Thread: the vgroup's worker.
     """

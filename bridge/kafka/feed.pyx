@@ -135,7 +135,7 @@ cdef str bind():
 OBSTACLE = bind()
 cdef bint bound = OBSTACLE is None
 
-include "waves.pxi"
+include "send_order.pxi"
 
 
 cdef bint produce(

@@ -1,4 +1,4 @@
-"""The order in which a transaction's records go to the producer. `waves.pxi` has the reasons."""
+"""The order in which a transaction's records go to the producer. `send_order.pxi` has the reasons."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence

@@ -10,15 +10,15 @@ class Barrier:
     """
 
     def __init__(self, queue: VgroupQueue) -> None:
-        queue.looked_up()
+        queue.raise_barrier()
         self.is_passed = False
         self._queue = queue
-        self._question = queue.look_ups
+        self._number = queue.barriers
         self._end: int | None = None
 
     def follow(self, offset: int, cut: str | None) -> bool:
         """Takes the position of the pending transaction, and tells whether the barrier is passed."""
-        if self._end is None and self._queue.confirmed_look_ups >= self._question:
+        if self._end is None and self._queue.confirmed_barriers >= self._number:
             self._end = self._queue.confirmed_to
         # A position with a cut lies inside the entry before its offset.
         whole_to = offset - 1 if cut else offset

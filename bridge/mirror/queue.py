@@ -91,8 +91,8 @@ class ReadRequest:
 class VgroupQueue:
     """Lives for one assignment of a vgroup. Its items cover the WAL from the request on, with no hole.
 
-    The reader's thread calls `put`, `saw`, `note_drops`, `confirm_look_ups` and `close`. The thread that
-    takes the items, usually a worker's, calls `read_from`, `first`, `pop` and `looked_up`.
+    The reader's thread calls `put`, `saw`, `note_drops`, `confirm_barriers` and `close`. The thread that
+    takes the items, usually a worker's, calls `read_from`, `first`, `pop` and `raise_barrier`.
     """
 
     def __init__(self, vgroup: int, capacity: int, reader_wake: threading.Event, timeline: Timeline) -> None:
@@ -110,12 +110,12 @@ class VgroupQueue:
         """It has waited long for a consumer group to read it."""
         self.commit_interval_s = 0.0
         """The least time between small transactions that the other vgroups leave to this one."""
-        self.look_ups = 0
-        """Counts the times that the worker or the audit has asked TDengine about tables, in SQL."""
-        self.confirmed_look_ups = 0
-        """For this many of them, every earlier drop is known, and so in `dropped_later`."""
+        self.barriers = 0
+        """Counts the worker's requests for the WAL's present end, as after a look-up of tags in SQL."""
+        self.confirmed_barriers = 0
+        """Counts those that the tag watch has passed. `dropped_later` has each drop from before them."""
         self.confirmed_to = 0
-        """The WAL ended before this offset at the last of those look-ups."""
+        """The WAL ended before this offset when the last confirmed barrier was raised."""
         self.closed = False
         self._capacity = capacity
         self._reader_wake = reader_wake
@@ -193,13 +193,13 @@ class VgroupQueue:
             return item.end == next(iter(self._drops.values()), None)
         return isinstance(item, DroppedUnread)
 
-    def looked_up(self) -> None:
-        self.look_ups += 1
+    def raise_barrier(self) -> None:
+        self.barriers += 1
         self._reader_wake.set()
 
-    def confirm_look_ups(self, count: int, watched_to: int) -> None:
+    def confirm_barriers(self, count: int, watched_to: int) -> None:
         self.confirmed_to = watched_to
-        self.confirmed_look_ups = count
+        self.confirmed_barriers = count
         self.wake.set()
 
     def close(self) -> None:

@@ -263,7 +263,7 @@ class Worker(Loop):
             return min(wait_s, commit_in_s)
         idle_s = min(commit_in_s, heartbeats.wait_s) if heartbeats else commit_in_s
         try:
-            if pending.look_ups and queue.confirmed_look_ups == queue.look_ups:
+            if pending.look_ups and queue.confirmed_barriers == queue.barriers:
                 pending.confirm(queue.dropped_later)
             elif is_due and pending.owes_tags:
                 pending.add_tags()
@@ -301,7 +301,7 @@ class Worker(Loop):
         finally:
             # A conversion that fails has cached its look-ups all the same.
             if state.pending.look_ups > look_ups:
-                self.queue.looked_up()
+                self.queue.raise_barrier()
         self.queue.pop()
 
     def _uncommitted(self, state: Mirroring) -> Uncommitted:

@@ -10,8 +10,8 @@ from bridge.service.wiring import Wiring
 def audit_obstacle(wiring: Wiring, topic: Topic) -> str | None:
     """What TDengine shows to be in the audit's way, with the remedy. Kafka is not asked."""
     try:
-        conversion = DryRun(wiring, topic, alone=True).conversion
+        context = DryRun(wiring, topic, alone=True).context
     except StopError:
         # The mapping's settings do not fit its topic, which stops it and is reported as that.
         return None
-    return obstacle(conversion, wiring.catalog)
+    return obstacle(context, wiring.catalog)

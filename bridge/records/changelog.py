@@ -13,7 +13,7 @@ from bridge.mirror.ports import Output
 from bridge.mirror.wording import listed
 from bridge.output.table_lists import Listed, TableLists
 from bridge.records import events
-from bridge.records.conversion import Conversion
+from bridge.records.context import MappingContext
 from bridge.records.delete_records import Delete, DeleteEncoder
 from bridge.records.encode import Table
 from bridge.records.events import Change
@@ -37,15 +37,15 @@ class TableChangelog:
     """
 
     def __init__(
-        self, shared: Conversion, lists: TableLists, vgroup: int, tables: Tables, membership: Membership
+        self, context: MappingContext, lists: TableLists, vgroup: int, tables: Tables, membership: Membership
     ) -> None:
         self.compare_at = -math.inf
-        self._shared = shared
+        self._context = context
         self._lists = lists
         self._vgroup = vgroup
         self._tables = tables
         self._membership = membership
-        self._encoder = DeleteEncoder(shared)
+        self._encoder = DeleteEncoder(context)
         self._entry = lru_cache(16_384)(Listed)
         self._listed = lists.read(vgroup)
         self._of_message = Output()
@@ -56,7 +56,7 @@ class TableChangelog:
         self._retagged: set[str] = set()
         """The tables whose tags were set since the last chunk of stored rows."""
         self._owed_tags: set[str] = set()
-        self._source = self._audit_source = f"{shared.site}/{shared.topic.name}/{vgroup}/audit"
+        self._source = self._audit_source = f"{context.site}/{context.topic.name}/{vgroup}/audit"
 
     @property
     def owes_tags(self) -> bool:
@@ -122,7 +122,7 @@ class TableChangelog:
         return self._saved(self._add(families))
 
     def tags(self) -> Output:
-        by_family, mapping = defaultdict(list), self._shared.mapping
+        by_family, mapping = defaultdict(list), self._context.mapping
         for table in sorted(self._owed_tags):
             if (entry := self._listed.get(table)) and self._is_mirrored(table, entry.family):
                 by_family[entry.family].append(table)
@@ -148,12 +148,12 @@ class TableChangelog:
             log.warning("The search for tables whose TTL has expired is put off: %s", error)
             self.compare_at = now + _RETRY_S
             return Output()
-        self.compare_at = now + self._shared.mapping.audit.sweep_period_s
+        self.compare_at = now + self._context.mapping.audit.sweep_period_s
         return output
 
     def _compare_tables(self) -> Output:
         """The catalog is ahead of the reader, so a table that it lacks has lost every row sent so far."""
-        stored = self._shared.catalog.created_tables(self._shared.topic.database, self._vgroup)
+        stored = self._context.catalog.created_tables(self._context.topic.database, self._vgroup)
         families = {table: family for table, (family, _) in stored.items()}
         gone, moved = self._gone([t for t in self._listed if t not in stored]), self._moved(families)
         output = self._remove([*gone, *moved], self._audit_source)
@@ -189,7 +189,7 @@ class TableChangelog:
         )
 
     def _replacing(self, cause: Cause, tables: list[str]) -> list[Hole]:
-        rate = self._shared.mapping.history_rows_per_s
+        rate = self._context.mapping.history_rows_per_s
         return [Hole(cause, tuple(dict.fromkeys(tables)), rows_per_s=rate)] if tables else []
 
     def _tables_of(self, run: list[Change]) -> list[str]:
@@ -204,7 +204,7 @@ class TableChangelog:
         self._owed_tags.update(tables)
 
     def _is_mirrored(self, table: str, family: str) -> bool:
-        return self._membership.has_family(family) and self._shared.mapping.tables.allows(table)
+        return self._membership.has_family(family) and self._context.mapping.tables.allows(table)
 
     def _moved(self, families: Mapping[str, str]) -> list[str]:
         """Gives those that are listed under another family."""
@@ -214,7 +214,7 @@ class TableChangelog:
 
     def _gone(self, unlisted: list[str]) -> list[str]:
         """Asks for each by its name too, since a delete of a table that exists would lose its rows."""
-        catalog, database, by_family = self._shared.catalog, self._shared.topic.database, defaultdict(list)
+        catalog, database, by_family = self._context.catalog, self._context.topic.database, defaultdict(list)
         for table in unlisted:
             by_family[self._listed[table].family].append(table)
         present = set()
@@ -250,7 +250,7 @@ class TableChangelog:
         return added
 
     def _list(self, table: str, family: str, hour: int) -> None:
-        topic = self._shared.topic
+        topic = self._context.topic
         self._listed[table] = self._entry(
             family, topic.cluster, topic.database, topic.kind, topic.precision, hour
         )

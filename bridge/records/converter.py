@@ -10,7 +10,7 @@ from bridge.mirror.holes import Hole
 from bridge.mirror.ports import Message, Output
 from bridge.mirror.table_filter import TableFilter
 from bridge.records.changelog import TableChangelog
-from bridge.records.conversion import Conversion
+from bridge.records.context import MappingContext
 from bridge.records.directory import Directory
 from bridge.records.emitter import Emitter
 from bridge.records.encode import Table
@@ -48,21 +48,21 @@ class RowConverter:
     caller that skips part of the WAL must call `gap`, or make a new converter.
     """
 
-    def __init__(self, shared: Conversion, vgroup: int) -> None:
-        self._shared = shared
-        self._mapping = shared.mapping
+    def __init__(self, context: MappingContext, vgroup: int) -> None:
+        self._context = context
+        self._mapping = context.mapping
         self._vgroup = vgroup
-        self._directory = Directory(shared, vgroup)
-        self._membership = Membership(shared, self._directory)
-        self._tables = Tables(shared, self._directory, self._membership)
-        self._emitter = Emitter(shared)
-        self._filler = Filler(shared.topic.database, shared.catalog)
+        self._directory = Directory(context, vgroup)
+        self._membership = Membership(context, self._directory)
+        self._tables = Tables(context, self._directory, self._membership)
+        self._emitter = Emitter(context)
+        self._filler = Filler(context.topic.database, context.catalog)
         self._rejected = RejectedInserts()
         self.changelog = None
-        if lists := shared.table_lists:
-            self.changelog = TableChangelog(shared, lists, vgroup, self._tables, self._membership)
+        if lists := context.table_lists:
+            self.changelog = TableChangelog(context, lists, vgroup, self._tables, self._membership)
         self._follower = Follower(
-            shared, vgroup, self._directory, self._membership, self._tables, self._rejected, self.changelog
+            context, vgroup, self._directory, self._membership, self._tables, self._rejected, self.changelog
         )
         self.look_ups = 0
         self._looked_up: set[str] = set()
@@ -70,7 +70,7 @@ class RowConverter:
         """The messages since the first look-up that is not confirmed."""
 
     def list_tables(self) -> None:
-        if self._shared.reads_database:
+        if self._context.reads_database:
             self._directory.list_tables()
 
     def convert(self, message: Message) -> Output:
@@ -138,7 +138,7 @@ class RowConverter:
         return stables_of(hole, self._directory, now)
 
     def _source(self, start: int, end: int) -> str:
-        return f"{self._shared.site}/{self._shared.topic.name}/{self._vgroup}/{start}-{end}"
+        return f"{self._context.site}/{self._context.topic.name}/{self._vgroup}/{start}-{end}"
 
     def _tables_of(self, scan: Scan, counts: Callable[[str], bool] | None) -> list[Table]:
         try:

@@ -13,7 +13,7 @@ from bridge.blocks.columns import Layout, Type
 from bridge.blocks.scan import scan_result
 from bridge.errors import StopError
 from bridge.mirror.ports import Batch, Output
-from bridge.records.conversion import Conversion
+from bridge.records.context import MappingContext
 from bridge.records.dead_letters import Headers
 from bridge.records.encode import Fitted, Plan, Table, encode
 from bridge.records.families import Family
@@ -41,11 +41,11 @@ class DeleteEncoder:
     A table whose family has no schema has never had a record, and gets none. One thread uses it.
     """
 
-    def __init__(self, shared: Conversion) -> None:
-        self._mapping = shared.mapping
-        self._precision = shared.topic.precision
-        self._unit = shared.mapping.written_precision(shared.topic.precision)
-        self._planner = Planner(shared)
+    def __init__(self, context: MappingContext) -> None:
+        self._mapping = context.mapping
+        self._precision = context.topic.precision
+        self._unit = context.mapping.written_precision(context.topic.precision)
+        self._planner = Planner(context)
         self._plans: LRUCache[Family, Plan] = LRUCache(_MAX_PLANS)
         self._named = lru_cache(_MAX_PLANS)(Family)
         first, last = (seconds * 1000 ** (self._unit + 1) for seconds in _ALL_TIME_S)

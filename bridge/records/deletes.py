@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from io import BytesIO
 
 from bridge.blocks.columns import DamagedError
-from bridge.records.conversion import Conversion
+from bridge.records.context import MappingContext
 from bridge.records.events import DELETE, INEXACT_DELETE, Change
 from bridge.records.membership import Membership
 
@@ -72,9 +72,9 @@ class Deletes:
     A uid never passes to another table, so no name that is cached here goes out of date.
     """
 
-    def __init__(self, shared: Conversion, vgroup: int, membership: Membership, capacity: int) -> None:
-        self._catalog = shared.catalog
-        self._database = shared.topic.database
+    def __init__(self, context: MappingContext, vgroup: int, membership: Membership, capacity: int) -> None:
+        self._catalog = context.catalog
+        self._database = context.topic.database
         self._vgroup = vgroup
         self._membership = membership
         self._capacity = capacity

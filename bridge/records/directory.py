@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Set
 from enum import Enum, auto
 
-from bridge.records.conversion import Conversion
+from bridge.records.context import MappingContext
 
 # A name here takes about a quarter of the memory of a cached table with its tags.
 _NAMES_A_CACHED_TABLE = 4
@@ -31,12 +31,12 @@ class Directory:
     Only the vgroup's worker thread uses it.
     """
 
-    def __init__(self, shared: Conversion, vgroup: int) -> None:
-        self._catalog = shared.catalog
-        self._database = shared.topic.database
+    def __init__(self, context: MappingContext, vgroup: int) -> None:
+        self._catalog = context.catalog
+        self._database = context.topic.database
         self._vgroup = vgroup
-        self._has_events = shared.reads_database
-        self.capacity = _NAMES_A_CACHED_TABLE * shared.mapping.tag_cache_tables
+        self._has_events = context.reads_database
+        self.capacity = _NAMES_A_CACHED_TABLE * context.mapping.tag_cache_tables
         self._stables: dict[str, str | None] = {}
         self._unconfirmed: set[str] = set()
         self._supertables: set[str] = set()

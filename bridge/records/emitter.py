@@ -10,7 +10,7 @@ from bridge.blocks.scan import Scan
 from bridge.errors import StopError
 from bridge.mirror.ports import Batch, Output
 from bridge.records.bad_rows import holes_of
-from bridge.records.conversion import Conversion
+from bridge.records.context import MappingContext
 from bridge.records.dead_letters import BadRow, Headers, letters
 from bridge.records.digest import digester
 from bridge.records.encode import Table, encode, pairs
@@ -33,19 +33,19 @@ class Emitter:
     """
 
     def __init__(
-        self, shared: Conversion, marks: Headers | None = None, retries_bad_rows: bool = False
+        self, context: MappingContext, marks: Headers | None = None, retries_bad_rows: bool = False
     ) -> None:
         """`marks` are further headers for every record.
 
         With `retries_bad_rows`, its rows were dead letters before. One that is still bad gives only a hole.
         """
         self._retries_bad_rows = retries_bad_rows
-        self._shared = shared
-        self._mapping = shared.mapping
+        self._context = context
+        self._mapping = context.mapping
         self._marks = marks or []
-        table_topics = shared.mapping.max_table_topics if shared.mapping.has_table_topics else 0
-        self._plans = Plans(shared, _MAX_PLANS + table_topics)
-        self._routes = TableRoutes(shared.topic, _MAX_PLANS + table_topics) if table_topics else None
+        table_topics = context.mapping.max_table_topics if context.mapping.has_table_topics else 0
+        self._plans = Plans(context, _MAX_PLANS + table_topics)
+        self._routes = TableRoutes(context.topic, _MAX_PLANS + table_topics) if table_topics else None
         self._digester = lru_cache(_MAX_DIGESTERS)(digester)
         self._window_rows = self._window_bad = 0
 
@@ -57,7 +57,7 @@ class Emitter:
         With `again`, these rows have been counted towards `max_dead_letter_share` already.
         """
         needed = pairs(scan, tables)
-        journal = self._journal(scan, tables, needed) if self._shared.keeps_journal else []
+        journal = self._journal(scan, tables, needed) if self._context.keeps_journal else []
         if self._routes:
             scan, tables = self._routes.routed(scan, tables)
             needed = pairs(scan, tables)
@@ -96,13 +96,13 @@ class Emitter:
             self._plans.of(needed)
 
     def letters(self, key: str, source: str, document: dict[str, Any]) -> list[Batch]:
-        topic = self._shared.dead_letter_topic
+        topic = self._context.dead_letter_topic
         return letters(
             topic,
-            self._shared.destinations.for_notes(topic).max_bytes,
+            self._context.destinations.for_notes(topic).max_bytes,
             key,
             [("tmq.source", source), *self._marks],
-            {"source": source, "database": self._shared.topic.database, **document},
+            {"source": source, "database": self._context.topic.database, **document},
         )
 
     def _journal(self, scan: Scan, tables: list[Table], needed: list[tuple[Family, Layout]]) -> list[bytes]:
@@ -115,7 +115,7 @@ class Emitter:
         self, bad_rows: list[BadRow], tables: list[Table], needed: list[tuple[Family, Layout]]
     ) -> Output:
         output = holes_of(bad_rows, tables, {pair: self._digester(*pair) for pair in needed})
-        return output if self._shared.keeps_journal else Output(holes=output.holes)
+        return output if self._context.keeps_journal else Output(holes=output.holes)
 
     def _check_tolerated(self, bad_rows: list[BadRow], good: int, source: str, again: bool) -> None:
         first = bad_rows[0]
@@ -129,4 +129,4 @@ class Emitter:
         if bad > self._mapping.max_dead_letter_share * max(rows, _SHARE_WINDOW_ROWS):
             raise StopError(f"{bad:,} of {rows:,} rows are bad. {what}, or raise `max_dead_letter_share`.")
         if not self._window_bad:
-            log.warning("%s. It goes to %s.", what, self._shared.dead_letter_topic)
+            log.warning("%s. It goes to %s.", what, self._context.dead_letter_topic)

@@ -9,7 +9,7 @@ from bridge.blocks.columns import Type
 from bridge.columns import lineage
 from bridge.columns.lineage import Declared, Lineages
 from bridge.records import event_tags, events
-from bridge.records.conversion import Conversion
+from bridge.records.context import MappingContext
 from bridge.records.families import Family, type_word
 
 _TIME_RANGE = re.compile(r"delete from `[^`]*` where `[^`]*` >= -?\d+ and `[^`]*` <= -?\d+")
@@ -17,22 +17,24 @@ _WITHOUT_VALUES = ("type", "tableType", "tableName", "alterType", "using", "tagN
 _TYPE_WORDS = {int(type_): type_word(type_) for type_ in Type}
 
 
-def follow_names(shared: Conversion, change: events.Change) -> None:
+def follow_names(context: MappingContext, change: events.Change) -> None:
     """Call it for each event in the WAL's order, before any later row is converted."""
-    settings, table = shared.mapping.columns, change.table
-    if settings.allows_all or table is None or shared.topic.table not in (None, table):
+    settings, table = context.mapping.columns, change.table
+    if settings.allows_all or table is None or context.topic.table not in (None, table):
         return
-    if change.table_type in ("super", "normal") and (step := _step(shared, change, table)):
-        shared.chooser.choices.follow(table, step)
+    if change.table_type in ("super", "normal") and (step := _step(context, change, table)):
+        context.chooser.choices.follow(table, step)
 
 
-def _step(shared: Conversion, change: events.Change, table: str) -> Callable[[Lineages], Lineages] | None:
+def _step(
+    context: MappingContext, change: events.Change, table: str
+) -> Callable[[Lineages], Lineages] | None:
     entry = change.entry
     if change.kind == "create":
         columns = [_declared(column, False, id_) for id_, column in enumerate(entry.get("columns") or (), 1)]
         first = columns + [_declared(tag, True, None) for tag in entry.get("tags") or ()]
         # Each step reads Kafka, and a first start may meet thousands of these events.
-        if shared.chooser.choices.is_as_created(table, first):
+        if context.chooser.choices.is_as_created(table, first):
             return None
         return partial(lineage.created, first=first)
     if change.kind != "alter" or not (name := entry.get("colName")):
@@ -53,14 +55,14 @@ def _declared(entry: dict[str, Any], is_tag: bool, id_: int | None) -> Declared:
 
 
 def without_left_out(
-    shared: Conversion, change: events.Change, family_of: Callable[[], Family | None]
+    context: MappingContext, change: events.Change, family_of: Callable[[], Family | None]
 ) -> events.Change:
     """The change, with a description that has no value which `columns` leaves out.
 
     `family_of` gives the supertable of the changed table, or None if that can no longer be told.
     """
     entry = change.entry
-    if shared.mapping.columns.allows_all:
+    if context.mapping.columns.allows_all:
         return change
     if "sql" in entry and not _TIME_RANGE.fullmatch(entry["sql"]):
         return change._replace(entry={key: value for key, value in entry.items() if key != "sql"})

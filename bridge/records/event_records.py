@@ -9,7 +9,7 @@ import fastavro
 from bridge.blocks.columns import PRECISIONS
 from bridge.mirror.ports import Batch, Output
 from bridge.records import events
-from bridge.records.conversion import Conversion
+from bridge.records.context import MappingContext
 
 _SCHEMA = fastavro.parse_schema(events.SCHEMA)
 
@@ -17,30 +17,30 @@ _SCHEMA = fastavro.parse_schema(events.SCHEMA)
 class EventRecords:
     """Making it sees to the topic and the schema, so that `of` asks no server."""
 
-    def __init__(self, shared: Conversion, topic: str) -> None:
-        self._shared = shared
+    def __init__(self, context: MappingContext, topic: str) -> None:
+        self._context = context
         self._topic = topic
-        shared.destinations.for_notes(topic)
-        is_avro = shared.mapping.format == "avro"
-        self._frame = shared.publisher.fixed(topic, events.RECORD, events.SCHEMA) if is_avro else None
+        context.destinations.for_notes(topic)
+        is_avro = context.mapping.format == "avro"
+        self._frame = context.publisher.fixed(topic, events.RECORD, events.SCHEMA) if is_avro else None
 
     def of(self, found: Iterable[events.Event], vgroup: int, offset: int, source: str) -> Output:
-        shared = self._shared
+        context = self._context
         place = {
-            "site": shared.site,
-            "database": shared.topic.database,
+            "site": context.site,
+            "database": context.topic.database,
             "vgroup": vgroup,
             "offset": offset,
-            "precision": PRECISIONS[shared.topic.precision],
+            "precision": PRECISIONS[context.topic.precision],
         }
         records = [(self._topic, self._key(event), self._value(place | event), 0) for event in found]
         size = sum(len(record[2]) for record in records)
         return Output([Batch(records, [("tmq.source", source)])], size=size)
 
     def _key(self, event: events.Event) -> bytes:
-        shared = self._shared
-        names = {"name": shared.site, "database": shared.topic.database, "table": event["table"] or ""}
-        return shared.mapping.meta_key.format_map(names).encode()
+        context = self._context
+        names = {"name": context.site, "database": context.topic.database, "table": event["table"] or ""}
+        return context.mapping.meta_key.format_map(names).encode()
 
     def _value(self, event: events.Event) -> bytes:
         if self._frame is None:
@@ -55,6 +55,6 @@ class EventRecords:
 
 
 def event_records(
-    shared: Conversion, topic: str, found: Iterable[events.Event], vgroup: int, offset: int, source: str
+    context: MappingContext, topic: str, found: Iterable[events.Event], vgroup: int, offset: int, source: str
 ) -> Output:
-    return EventRecords(shared, topic).of(found, vgroup, offset, source)
+    return EventRecords(context, topic).of(found, vgroup, offset, source)

@@ -12,7 +12,7 @@ from bridge.mirror.holes import Hole
 from bridge.mirror.ports import Message, Output
 from bridge.records import events
 from bridge.records.changelog import TableChangelog
-from bridge.records.conversion import Conversion
+from bridge.records.context import MappingContext
 from bridge.records.deletes import Deletes
 from bridge.records.digest import note_change
 from bridge.records.directory import Directory
@@ -50,7 +50,7 @@ class Follower:
 
     def __init__(
         self,
-        shared: Conversion,
+        context: MappingContext,
         vgroup: int,
         directory: Directory,
         membership: Membership,
@@ -58,15 +58,15 @@ class Follower:
         rejected: RejectedInserts,
         changelog: TableChangelog | None,
     ) -> None:
-        self._shared = shared
-        self._meta_topic = shared.mapping.meta_topic
+        self._context = context
+        self._meta_topic = context.mapping.meta_topic
         self._vgroup = vgroup
         self._directory = directory
         self._membership = membership
         self._tables = tables
         self._rejected = rejected
         self._changelog = changelog
-        self._deletes = Deletes(shared, vgroup, membership, directory.capacity)
+        self._deletes = Deletes(context, vgroup, membership, directory.capacity)
         self._progress: _Progress | None = None
 
     def follow(self, message: Message, source: str) -> Output:
@@ -85,10 +85,10 @@ class Follower:
             self._follow_run(progress, source)
         output = self._journal(progress.changes)
         if self._meta_topic and progress.wanted:
-            shown = (without_left_out(self._shared, c, partial(self._stable_of, c)) for c in progress.wanted)
+            shown = (without_left_out(self._context, c, partial(self._stable_of, c)) for c in progress.wanted)
             found = (events.event_of(c, partial(self._declared_tags, c)) for c in shown)
             output.extend(
-                event_records(self._shared, self._meta_topic, found, self._vgroup, message.start, source)
+                event_records(self._context, self._meta_topic, found, self._vgroup, message.start, source)
             )
         output.holes += _holes(progress.changes if self._changelog else progress.wanted)
         return output
@@ -108,7 +108,7 @@ class Follower:
         for change in events.changes_of(message.meta):
             if change.kind != events.DELETE:
                 changes.append(change)
-            elif self._meta_topic or self._shared.keeps_journal or self._changelog:
+            elif self._meta_topic or self._context.keeps_journal or self._changelog:
                 changes += self._deletes.by_table(change, message.raw_delete)
         runs = deque(list(run) for _, run in groupby(changes, lambda change: change.kind))
         return _Progress(message, changes, runs)
@@ -125,7 +125,7 @@ class Follower:
         counted = [c for c in run if self._meta_topic and (not by_insert or message.counts(c.table or ""))]
         if progress.judged_before is None:
             for change in run:
-                follow_names(self._shared, change)
+                follow_names(self._context, change)
             judged = set() if kind == "create" else self._membership.in_topic(counted)
             if self._changelog:
                 self._changelog.follow(run, source)
@@ -139,7 +139,7 @@ class Follower:
         progress.runs.popleft()
 
     def _journal(self, changes: Sequence[Change | None]) -> Output:
-        if not self._shared.keeps_journal:
+        if not self._context.keeps_journal:
             return Output()
         writer = Writer()
         for change in changes:

@@ -10,7 +10,7 @@ import fastavro
 from bridge.errors import BridgeError
 from bridge.mirror.ports import Batch, EndOffset, Heartbeat, Output
 from bridge.output.schemas import Schema
-from bridge.records.conversion import Conversion
+from bridge.records.context import MappingContext
 from bridge.records.objects import json_text
 
 log = logging.getLogger(__name__)
@@ -71,17 +71,17 @@ _PARSED = fastavro.parse_schema(_SCHEMA)
 class HeartbeatRecords:
     """A mapping's worker threads share it. `end_offsets` answers for a vgroup, on its worker's thread."""
 
-    def __init__(self, shared: Conversion, end_offsets: Callable[[int], list[EndOffset]]) -> None:
-        self._shared = shared
-        self._topic = shared.mapping.heartbeat_topic or ""
+    def __init__(self, context: MappingContext, end_offsets: Callable[[int], list[EndOffset]]) -> None:
+        self._context = context
+        self._topic = context.mapping.heartbeat_topic or ""
         self._end_offsets = end_offsets
         self._warned: set[int] = set()
         """The vgroups whose last heartbeat had to go without its offsets."""
 
     def of(self, beat: Heartbeat) -> Output:
         """Without its offsets if need be, since a heartbeat must not hold up the rows."""
-        shared = self._shared
-        room = shared.destinations.for_notes(self._topic).max_bytes - _OVERHEAD_BYTES
+        context = self._context
+        room = context.destinations.for_notes(self._topic).max_bytes - _OVERHEAD_BYTES
         try:
             ends = self._end_offsets(beat.vgroup)
         except BridgeError as error:
@@ -95,24 +95,24 @@ class HeartbeatRecords:
                     f"Those of {len(ends):,} partitions take {len(value):,} bytes. Raise max.message.bytes "
                     f"of the topic {self._topic}, and `message.max.bytes` in `kafka.properties`",
                 )
-        key = f"{shared.site}/{shared.mapping.name}/{beat.vgroup}".encode()
+        key = f"{context.site}/{context.mapping.name}/{beat.vgroup}".encode()
         return Output([Batch([(self._topic, key, value, 0)], [])], size=len(value))
 
     def _without_offsets(self, beat: Heartbeat, reason: str) -> bytes:
         if beat.vgroup not in self._warned:
             self._warned.add(beat.vgroup)
-            name = self._shared.mapping.name
+            name = self._context.mapping.name
             log.warning("The heartbeats of %s/%d have no end_offsets. %s", name, beat.vgroup, reason)
         return self._value(beat, None)
 
     def _value(self, beat: Heartbeat, ends: list[EndOffset] | None) -> bytes:
-        shared = self._shared
+        context = self._context
         fields: dict[str, Any] = {
-            "site": shared.site,
-            "mapping": shared.mapping.name,
-            "database": shared.topic.database,
+            "site": context.site,
+            "mapping": context.mapping.name,
+            "database": context.topic.database,
             "vgroup": beat.vgroup,
-            "vgroups": len(shared.topic.vgroups),
+            "vgroups": len(context.topic.vgroups),
             "offset": beat.offset,
             "time": _milliseconds(beat.time),
             "complete_until": None if beat.incomplete else _milliseconds(beat.complete_until),
@@ -121,10 +121,10 @@ class HeartbeatRecords:
             "incomplete": list(beat.incomplete),
             "others_complete_until": _milliseconds(beat.complete_until),
         }
-        if shared.mapping.format != "avro":
+        if context.mapping.format != "avro":
             return json_text(fields)
         out = io.BytesIO()
-        out.write(shared.publisher.fixed(self._topic, "tmq.Heartbeat", _SCHEMA))
+        out.write(context.publisher.fixed(self._topic, "tmq.Heartbeat", _SCHEMA))
         fastavro.schemaless_writer(out, _PARSED, fields)
         return out.getvalue()
 

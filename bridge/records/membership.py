@@ -5,7 +5,7 @@ import math
 from collections.abc import Collection
 from functools import cached_property
 
-from bridge.records.conversion import Conversion
+from bridge.records.context import MappingContext
 from bridge.records.directory import Directory
 from bridge.records.events import Change
 
@@ -20,13 +20,13 @@ class Membership:
     uses it.
     """
 
-    def __init__(self, shared: Conversion, directory: Directory) -> None:
-        self._shared = shared
-        self._topic = shared.topic
-        self._catalog = shared.catalog
+    def __init__(self, context: MappingContext, directory: Directory) -> None:
+        self._context = context
+        self._topic = context.topic
+        self._catalog = context.catalog
         self._directory = directory
-        self._stable = shared.topic.table or ""
-        self._filter = shared.catalog.tag_filter(shared.topic) if shared.topic.kind == "stable" else None
+        self._stable = context.topic.table or ""
+        self._filter = context.catalog.tag_filter(context.topic) if context.topic.kind == "stable" else None
         self._verdicts: dict[str, bool] = {}
         self._is_seeded = False
         self.left_out: set[str] = set()
@@ -39,7 +39,7 @@ class Membership:
     def has_family(self, name: str) -> bool:
         """Whether the rows of this supertable or normal table are mirrored."""
         in_topic = self._topic.kind != "stable" or name == self._stable
-        return in_topic and self._shared.mapping.stables.allows(name)
+        return in_topic and self._context.mapping.stables.allows(name)
 
     def admitted(self, tables: list[str]) -> list[str]:
         """Those of the supertable's tables whose rows pass the tag filter now."""
@@ -87,7 +87,7 @@ class Membership:
 
     def possibly_mirrored(self, tables: Collection[str], dropped_after: float) -> list[str]:
         """As `Converter.mirrored`."""
-        mapping, source = self._shared.mapping, self._topic.table
+        mapping, source = self._context.mapping, self._topic.table
         names = [table for table in tables if mapping.tables.allows(table)]
         if dropped_after < math.inf and self._loses_no_childs_rows:
             parents = self._directory.possible_families(names, are_dropped=True)
@@ -124,7 +124,7 @@ class Membership:
     @cached_property
     def _loses_no_childs_rows(self) -> bool:
         """Whether the drop of a child table leaves its unread rows in the stream."""
-        return self._shared.reads_database and self._catalog.dialect().shows_dropped_children
+        return self._context.reads_database and self._catalog.dialect().shows_dropped_children
 
     def _ended_outside_filter(self, table: str) -> bool:
         # A table that still exists may have had other tags since its verdict.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from bridge.blocks.columns import Layout
 from bridge.errors import StopError
 from bridge.records import lines, objects
-from bridge.records.conversion import Conversion
+from bridge.records.context import MappingContext
 from bridge.records.encode import Plan
 from bridge.records.families import Family
 from bridge.records.names import kafka_topic, record_name
@@ -22,14 +22,14 @@ class Planner:
     It keeps no state, so several threads may call it at once.
     """
 
-    def __init__(self, shared: Conversion) -> None:
-        self._site = shared.site
-        self._mapping = shared.mapping
-        self._topic = shared.topic
-        self._destinations = shared.destinations
-        self._publisher = shared.publisher
-        self._slots = shared.slots
-        self._chooser = shared.chooser
+    def __init__(self, context: MappingContext) -> None:
+        self._site = context.site
+        self._mapping = context.mapping
+        self._topic = context.topic
+        self._destinations = context.destinations
+        self._publisher = context.publisher
+        self._slots = context.slots
+        self._chooser = context.chooser
 
     def plan(self, family: Family, layout: Layout) -> Plan:
         self._chooser.check(family)

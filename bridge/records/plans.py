@@ -4,7 +4,7 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
 from bridge.blocks.columns import Layout
-from bridge.records.conversion import Conversion
+from bridge.records.context import MappingContext
 from bridge.records.declared import declared_layout, declared_places
 from bridge.records.encode import Fitted, Plan
 from bridge.records.families import Family
@@ -26,9 +26,9 @@ class Plans:
     It belongs to one emitter, and so to one thread.
     """
 
-    def __init__(self, shared: Conversion, most: int) -> None:
-        self._planner = Planner(shared)
-        self._threads = _PLANNING_THREADS_A_MAPPING // max(len(shared.topic.vgroups), 1)
+    def __init__(self, context: MappingContext, most: int) -> None:
+        self._planner = Planner(context)
+        self._threads = _PLANNING_THREADS_A_MAPPING // max(len(context.topic.vgroups), 1)
         self._most = most
         self._plans: dict[_Key, Plan] = {}
         self._names: set[str] = set()

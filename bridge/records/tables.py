@@ -15,7 +15,7 @@ from bridge.blocks.columns import Column, DamagedError, Description, Layout, Typ
 from bridge.blocks.scan import Scan
 from bridge.errors import RetryError
 from bridge.records import json_tag
-from bridge.records.conversion import Conversion
+from bridge.records.context import MappingContext
 from bridge.records.decimal_names import match_decimals
 from bridge.records.declared import declared_places
 from bridge.records.directory import Directory
@@ -43,15 +43,15 @@ class Tables:
 
     def __init__(
         self,
-        shared: Conversion,
+        context: MappingContext,
         directory: Directory,
         membership: Membership,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._shared = shared
-        self._mapping = shared.mapping
-        self._topic = shared.topic
-        self._catalog = shared.catalog
+        self._context = context
+        self._mapping = context.mapping
+        self._topic = context.topic
+        self._catalog = context.catalog
         self._directory = directory
         self._membership = membership
         self._clock = clock
@@ -69,10 +69,10 @@ class Tables:
         """A block's table was not in the cache. The caller resets it."""
         self.guessed: set[str] = set()
         """The dropped tables of the last scan whose family was told only by their columns."""
-        self._since = shared.descriptions.now()
+        self._since = context.descriptions.now()
         """Another vgroup's description will do if it was asked for after this moment."""
         self._checked: set[tuple[Family, Layout]] = set()
-        self._expires = clock() + shared.mapping.tag_refresh_s
+        self._expires = clock() + context.mapping.tag_refresh_s
 
     def of(self, scan: Scan, counts: Callable[[str], bool] | None = None) -> list[Table]:
         """Each block's table. Those that do not count are not looked up, and their family is not mirrored.
@@ -81,7 +81,7 @@ class Tables:
         """
         self._fresh.clear()
         self.guessed.clear()
-        self._since = self._shared.descriptions.now()
+        self._since = self._context.descriptions.now()
         if self._clock() >= self._expires:
             self._refresh()
         if self._topic.kind == "query":
@@ -102,7 +102,7 @@ class Tables:
 
     def family(self, name: str) -> Family:
         """Of a supertable or normal table. Its description is empty if there is none."""
-        self._since = self._shared.descriptions.now()
+        self._since = self._context.descriptions.now()
         return self._family(name)
 
     def with_tags(self, name: str, tables: list[str]) -> dict[str, Table]:
@@ -140,8 +140,8 @@ class Tables:
         self._retagged.clear()
         self._families.clear()
         self._checked.clear()
-        self._since = self._shared.descriptions.now()
-        if not self._shared.reads_database:
+        self._since = self._context.descriptions.now()
+        if not self._context.reads_database:
             self._directory.clear()
         self._expires = self._clock() + self._mapping.tag_refresh_s
 
@@ -157,7 +157,7 @@ class Tables:
         """
         kept = {name: family for name, family in self._families.items() if self._is_normal(name)}
         self.clear()
-        if self._shared.reads_database and len(kept) <= self._mapping.tag_cache_tables:
+        if self._context.reads_database and len(kept) <= self._mapping.tag_cache_tables:
             self._families |= kept
 
     def _is_normal(self, name: str) -> bool:
@@ -348,10 +348,10 @@ class Tables:
         self._fresh.add(name)
         table = self._topic.table if self._topic.kind == "query" else name
         ask = partial(self._catalog.describe, self._topic.database, table or "")
-        description = (table and self._shared.descriptions.get(table, self._since, ask)) or Description(
+        description = (table and self._context.descriptions.get(table, self._since, ask)) or Description(
             (), ()
         )
-        family = self._shared.chooser.family(name, description)
+        family = self._context.chooser.family(name, description)
         if family.is_query:
             return family
         if name in self._seen_columns or any(column.is_decimal for column in description.columns):

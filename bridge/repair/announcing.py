@@ -32,9 +32,9 @@ class AnnouncedCopy:
         return self._rows is None or self._rows.read(pending)
 
     def finish(self, pending: list[bytes]) -> Chunk | None:
-        shared, vgroup = self._means.shared, self._means.vgroup
+        context, vgroup = self._means.context, self._means.vgroup
         # This may fail, and nothing may once the rows' repair has moved on.
-        records = EventRecords(shared, shared.mapping.meta_topic or "")
+        records = EventRecords(context, context.mapping.meta_topic or "")
         if self._rows is None:
             chunk, found = self._describe()
         elif (copied := self._rows.finish(pending)) and copied.rest is None:
@@ -42,7 +42,7 @@ class AnnouncedCopy:
         else:
             self._hole = copied.rest if copied and copied.rest else self._hole
             return copied
-        source = f"{shared.site}/{shared.topic.name}/{vgroup}/history"
+        source = f"{context.site}/{context.topic.name}/{vgroup}/history"
         return replace(chunk, events=partial(records.of, found, vgroup, source=source) if found else None)
 
     def committed(self, journal: list[bytes]) -> None:
@@ -65,10 +65,10 @@ class AnnouncedCopy:
         return Chunk(Output(), self._hole, is_last=False), begins + found
 
     def _event(self, kind: str, **more: int) -> Event:
-        shared, hole = self._means.shared, self._hole
+        context, hole = self._means.context, self._hole
         details = {
-            "mapping": shared.mapping.name,
-            "vgroups": len(shared.topic.vgroups),
+            "mapping": context.mapping.name,
+            "vgroups": len(context.topic.vgroups),
             "cause": hole.cause,
             "tables": list(hole.tables),
             "to_topic": hole.to_topic,

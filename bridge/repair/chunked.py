@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from bridge.errors import RetryError
 from bridge.mirror.ports import Chunk, Clock
-from bridge.records.conversion import Conversion
+from bridge.records.context import MappingContext
 from bridge.repair.index import IndexLostError, Journal, JournalIndex
 from bridge.repair.judging import Answer, Judged, judge_answer
 from bridge.repair.verdicts import Finding, Verdict
@@ -21,7 +21,7 @@ _READINGS = 3
 class Means:
     """What a vgroup's repairs work with. Each opens connections of its own."""
 
-    shared: Conversion
+    context: MappingContext
     vgroup: int
     open_catalog: Callable[[], Catalog]
     open_journal: Callable[[], Journal] | None
@@ -83,7 +83,7 @@ class ChunkedRepair(ABC):
         self._readings = 0
         if self.index:
             self.index.leave_out(chunk.output.journal)
-        if self.means.shared.mapping.changelog and chunk.output.rows:
+        if self.means.context.mapping.changelog and chunk.output.rows:
             families = {table: family for answer in answers for table, family in answer.families.items()}
             return replace(chunk, families=families)
         return chunk

@@ -32,24 +32,24 @@ class RowComparison(ChunkedRepair):
         self._open_journal = means.open_journal
         self._comparison = comparison
         self._purpose = comparison.purpose
-        self._stored = StoredRows(means.shared, self.catalog)
+        self._stored = StoredRows(means.context, self.catalog)
         if self._purpose.only_journals:
             self._stored = self._stored.without_tag_filter()
         if comparison.doubts_tmq:
             self.wanted = {Finding.MISSING, Finding.DIFFERENT, Finding.IN_PARTS, Finding.DOUBTED}
-        elif means.shared.topic.kind == "query":
+        elif means.context.topic.kind == "query":
             # Such a topic shows an unwritten column as NULL, so each partial insert would look different.
             self.wanted = {Finding.MISSING}
         else:
             self.wanted = {Finding.MISSING, Finding.DIFFERENT}
         self._unproven = set[Finding]()
         """A changelog promises an exact copy, so it also gets the rows that may well be right."""
-        if means.shared.mapping.changelog and self._purpose is Purpose.REPAIR:
+        if means.context.mapping.changelog and self._purpose is Purpose.REPAIR:
             self._unproven = {Finding.IN_PARTS, Finding.DOUBTED} - self.wanted
         self._reader: RangeReader | None = None
         self._expiring: JournalIndex | None = None
         """The part of the journal that a carry-over leaves behind."""
-        self._sender = Sender(means.shared, means.vgroup, "audit")
+        self._sender = Sender(means.context, means.vgroup, "audit")
 
     def open_index(self) -> JournalIndex:
         return JournalIndex(self._open_journal(), self._sorter(), self._comparison.since)
@@ -73,7 +73,7 @@ class RowComparison(ChunkedRepair):
                 each = self._carried_over(answer, each, self._expiring)
             self._comparison.left.update(verdict.key.table for verdict in self.overtaken(each))
             current = [verdict for verdict in each.verdicts if not verdict.is_overtaken]
-            if self.means.shared.mapping.changelog:
+            if self.means.context.mapping.changelog:
                 current = _apart_from_overtaken_times(current, each)
                 output.extend(self._remove_and_resend(answer, current))
             lacking.update(verdict.key.table for verdict in current if verdict.finding in self.wanted)
@@ -165,11 +165,11 @@ class RowComparison(ChunkedRepair):
         output = Output(surplus_rows=sum(map(len, times.values())))
         if not times:
             return output
-        shared, source = self.means.shared, self._sender.source
-        if topic := shared.mapping.meta_topic:
+        context, source = self.means.context, self._sender.source
+        if topic := context.mapping.meta_topic:
             found = [events.surplus_event(table, of_table) for table, of_table in times.items()]
             output.extend(
-                event_records(shared, topic, found, self.means.vgroup, self._comparison.offset, source)
+                event_records(context, topic, found, self.means.vgroup, self._comparison.offset, source)
             )
         else:
             for table, of_table in times.items():
@@ -192,7 +192,7 @@ class RowComparison(ChunkedRepair):
         self._say(level, text, lacking.total(), sorted(table.decode() for table in lacking))
 
     def _say(self, level: int, text: str, rows: int, tables: list[str]) -> None:
-        name = self.means.shared.mapping.name
+        name = self.means.context.mapping.name
         log.log(level, "%s/%d: %s", name, self.means.vgroup, text % (f"{rows:,}", listed(tables)))
 
 

@@ -31,8 +31,8 @@ class Describer:
     """
 
     def __init__(self, means: Means, catalog: Catalog) -> None:
-        self._shared = means.shared
-        self._topic = means.shared.topic
+        self._context = means.context
+        self._topic = means.context.topic
         self._vgroup = means.vgroup
         self._clock = means.clock
         self._catalog = catalog
@@ -46,7 +46,7 @@ class Describer:
             return self._stables(hole.described.removeprefix(_STABLES), deadline)
         cursor, found = Cursor.loads(hole.described.removeprefix(_TABLES)), list[Event]()
         listing = self._listings.pop(hole.described, None) or Listing(
-            self._shared.mapping, self._topic, self._catalog, self._vgroup, hole, cursor
+            self._context.mapping, self._topic, self._catalog, self._vgroup, hole, cursor
         )
         while (group := listing.peek(_TABLES_A_STEP))[1]:
             stable, tables = group
@@ -66,7 +66,7 @@ class Describer:
     def _stables(self, after: str, deadline: float) -> tuple[list[Event], str]:
         found = []
         for name in sorted(name for name in self._catalog.stables(self._topic.database) if name > after):
-            if self._topic.table in (None, name) and self._shared.mapping.stables.allows(name):
+            if self._topic.table in (None, name) and self._context.mapping.stables.allows(name):
                 found += self._declared(name, "super")
                 if self._clock.monotonic() > deadline:
                     return found, _STABLES + name
@@ -76,7 +76,7 @@ class Describer:
         """Its event, unless it was dropped since it was listed."""
         if not (declared := self._catalog.declarations(self._topic.database, table)):
             return []
-        choice = self._shared.chooser.family(table, description_of(declared)).choice
+        choice = self._context.chooser.family(table, description_of(declared)).choice
         shown = [declared[0], *(each for each in declared[1:] if choice.allows(each.name))]
         columns, tags = [each for each in shown if not each.is_tag], [each for each in shown if each.is_tag]
         details = {
@@ -94,8 +94,8 @@ class Describer:
         description = catalog.describe(database, stable)
         if not (tables and description and description.tags):
             return []
-        family = self._shared.chooser.family(stable, description)
-        self._shared.chooser.check(family)
+        family = self._context.chooser.family(stable, description)
+        self._context.chooser.check(family)
         names = [tag.name for tag in _shown_tags(family)]
         scans = catalog.tags(database, stable, names, tables, len(self._topic.vgroups))
         if scans is None:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from bridge.mirror.holes import Hole
 from bridge.mirror.ports import Chunk
-from bridge.records.conversion import Conversion
+from bridge.records.context import MappingContext
 from bridge.repair.chunked import Means
 from bridge.repair.holes import HoleRepair
 from bridge.repair.judging import Answer, Judged
@@ -19,8 +19,8 @@ class Export(HoleRepair):
     `target` converts to the other topics, and keeps no journal. What it cannot send is a dead letter.
     """
 
-    def __init__(self, means: Means, hole: Hole, target: Conversion) -> None:
-        super().__init__(replace(means, shared=target, open_journal=None), hole)
+    def __init__(self, means: Means, hole: Hole, target: MappingContext) -> None:
+        super().__init__(replace(means, context=target, open_journal=None), hole)
         self._sender = Sender(target, means.vgroup, ORIGIN)
 
     def conclude(self, judged: list[tuple[Answer, Judged]]) -> Chunk:

@@ -38,11 +38,13 @@ class HoleRepair(ChunkedRepair):
         super().__init__(means)
         self.wanted = _WANTED.get(hole.cause, _LACKING)
         self._hole = self._opened = hole
-        self._replaces = means.shared.mapping.changelog and hole.cause in REPLACING
+        self._replaces = means.context.mapping.changelog and hole.cause in REPLACING
         self._reader: TableReader | NamedRowReader = TableReader(means, self.catalog)
         if hole.cause == "verify":
             self._reader = NamedRowReader(self._reader, means.clock)
-        self._sender = Sender(means.shared, means.vgroup, "history", retries_bad_rows=hole.cause == "bad_row")
+        self._sender = Sender(
+            means.context, means.vgroup, "history", retries_bad_rows=hole.cause == "bad_row"
+        )
         self._progress = Progress(None, 0)
         self._still_bad: list[Hole] = []
         self._has_lost_filter = False
@@ -78,11 +80,11 @@ class HoleRepair(ChunkedRepair):
         except LostTagError:
             log.warning(
                 "%s/%d cannot tell which tables are new to it: a tag of its earlier filter is gone",
-                *(self.means.shared.mapping.name, self.means.vgroup),
+                *(self.means.context.mapping.name, self.means.vgroup),
             )
             answers, self._has_lost_filter = [], True
         if self._replaces or self._hole.cause == "verify":
-            return to_replace(answers, StoredRows(self.means.shared, self.catalog), self.means.clock.time())
+            return to_replace(answers, StoredRows(self.means.context, self.catalog), self.means.clock.time())
         return answers
 
     def conclude(self, judged: list[tuple[Answer, Judged]]) -> Chunk:
@@ -152,7 +154,7 @@ class HoleRepair(ChunkedRepair):
     def _give_up(self, verdicts: list[Verdict]) -> Hole:
         log.warning(
             "%s/%d could not copy %d rows, since they changed each time that they were read",
-            *(self.means.shared.mapping.name, self.means.vgroup, len(verdicts)),
+            *(self.means.context.mapping.name, self.means.vgroup, len(verdicts)),
         )
         return replace(_around("unverified", verdicts), lacking=len(verdicts))
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from bridge.mirror.holes import NO_JOURNAL, Hole
 from bridge.mirror.ports import Comparison, Repair
-from bridge.records.conversion import Conversion
+from bridge.records.context import MappingContext
 from bridge.repair.announcing import ANNOUNCED, AnnouncedCopy
 from bridge.repair.chunked import Means
 from bridge.repair.comparison import RowComparison
@@ -15,10 +15,10 @@ from bridge.repair.holes import HoleRepair
 class SqlRepairer:
     """A `Repairer` that reads the stored rows through SQL.
 
-    `to_topic` gives the conversion for an export's template, and makes no call.
+    `to_topic` gives the context for an export's template, and makes no call.
     """
 
-    def __init__(self, means: Means, to_topic: Callable[[str], Conversion] | None = None) -> None:
+    def __init__(self, means: Means, to_topic: Callable[[str], MappingContext] | None = None) -> None:
         self._means = means
         self._to_topic = to_topic
 
@@ -27,7 +27,7 @@ class SqlRepairer:
         return open_journal().end() if open_journal else NO_JOURNAL
 
     def begin(self, work: Hole | Comparison) -> Repair:
-        if isinstance(work, Hole) and work.cause in ANNOUNCED and self._means.shared.mapping.meta_topic:
+        if isinstance(work, Hole) and work.cause in ANNOUNCED and self._means.context.mapping.meta_topic:
             return AnnouncedCopy(self._means, work, self.begin_rows)
         return self.begin_rows(work)
 

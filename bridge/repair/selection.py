@@ -8,7 +8,7 @@ from bridge.blocks.columns import Column, DamagedError, Description, Layout, Typ
 from bridge.blocks.scan import Scan
 from bridge.errors import StopError
 from bridge.mirror.ports import Topic
-from bridge.records.conversion import Conversion
+from bridge.records.context import MappingContext
 from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.errors import MissingError
 from bridge.tdengine.sql import identifier, literal_list
@@ -50,10 +50,15 @@ class Selection:
     """
 
     def __init__(
-        self, shared: Conversion, catalog: Catalog, table: str, description: Description, names: Sequence[str]
+        self,
+        context: MappingContext,
+        catalog: Catalog,
+        table: str,
+        description: Description,
+        names: Sequence[str],
     ) -> None:
         """`table` is a supertable or a single table. `names` are a query topic's columns."""
-        topic, parsed = shared.topic, TopicSql.parse(shared.topic.sql)
+        topic, parsed = context.topic, TopicSql.parse(context.topic.sql)
         self.table = table
         self.description = description
         self._catalog = catalog
@@ -66,7 +71,7 @@ class Selection:
         self._layout: Layout | None = None
         if topic.kind == "query":
             items = _expanded(parsed.items, names)
-            self.family = shared.chooser.family(topic.name, description)
+            self.family = context.chooser.family(topic.name, description)
             self._names = list(names)
             # SQL prints a member's number with nine decimals, and the whole tag exactly.
             self._members = {at: item.member[1] for at, item in enumerate(items) if item.member}
@@ -74,7 +79,7 @@ class Selection:
             self._items += [identifier(column.name) for column in description.key]
             self._time_at = len(items)
         else:
-            self.family = shared.chooser.family(table, description)
+            self.family = context.chooser.family(table, description)
             self._names = [column.name for column in (*description.columns, *self.family.tags)]
             self._members = {}
             self._items = list(map(identifier, self._names))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from bridge.mirror.ports import Output
 from bridge.records import journal
-from bridge.records.conversion import Conversion
+from bridge.records.context import MappingContext
 from bridge.records.dead_letters import Headers
 from bridge.records.delete_records import Delete, DeleteEncoder
 from bridge.records.emitter import Emitter
@@ -22,13 +22,15 @@ _SURPLUS: Headers = [("tmq.repair", b"surplus")]
 class Sender:
     """Belongs to one repair, and so to that vgroup's worker thread."""
 
-    def __init__(self, shared: Conversion, vgroup: int, origin: str, retries_bad_rows: bool = False) -> None:
+    def __init__(
+        self, context: MappingContext, vgroup: int, origin: str, retries_bad_rows: bool = False
+    ) -> None:
         """`origin` takes the place of the WAL's range in the header `tmq.source`."""
-        self.source = f"{shared.site}/{shared.topic.name}/{vgroup}/{origin}"
+        self.source = f"{context.site}/{context.topic.name}/{vgroup}/{origin}"
         self._copies, self._missing, self._different = (
-            Emitter(shared, marks, retries_bad_rows) for marks in (_COPY, _MISSING, _DIFFERENT)
+            Emitter(context, marks, retries_bad_rows) for marks in (_COPY, _MISSING, _DIFFERENT)
         )
-        self._deletes = DeleteEncoder(shared)
+        self._deletes = DeleteEncoder(context)
 
     def delete(self, deletes: list[Delete], is_copy: bool) -> Output:
         return self._deletes.deletes(deletes, self.source, _COPY if is_copy else _SURPLUS)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from bridge.blocks.columns import Description
 from bridge.blocks.scan import Scan, scan_result
-from bridge.records.conversion import Conversion
+from bridge.records.context import MappingContext
 from bridge.records.digest import EARLIEST, LATEST, aggregates, summed_columns, weight
 from bridge.repair.selection import Selection
 from bridge.tdengine.catalog import Catalog
@@ -27,9 +27,9 @@ _KEEP_MARGIN_S = 3600
 _WITHOUT_EMPTY_TABLES = " INTERVAL(8760h)"
 
 
-def obstacle(shared: Conversion, catalog: Catalog) -> str | None:
+def obstacle(context: MappingContext, catalog: Catalog) -> str | None:
     """Why the mapping's records cannot be compared with stored rows, if they cannot."""
-    topic = shared.topic
+    topic = context.topic
     if topic.kind != "query":
         return None
     if isinstance(topic, QueryTopic) and topic.zone_problem:
@@ -55,22 +55,22 @@ class StoredRows:
     A supertable that is dropped meanwhile has no rows. A change of its columns raises a RetryError.
     """
 
-    def __init__(self, shared: Conversion, catalog: Catalog) -> None:
-        self.shared = shared
-        self.ticks_a_second: int = 1000 ** (shared.topic.precision + 1)
+    def __init__(self, context: MappingContext, catalog: Catalog) -> None:
+        self.context = context
+        self.ticks_a_second: int = 1000 ** (context.topic.precision + 1)
         self._catalog = catalog
-        self._topic = shared.topic
-        self._sql = TopicSql.parse(shared.topic.sql)
+        self._topic = context.topic
+        self._sql = TopicSql.parse(context.topic.sql)
 
     def without_tag_filter(self) -> "StoredRows":
         """Also the tables that the filter leaves out now, since they may enter it later."""
         if not self.has_tag_filter:
             return self
-        return StoredRows(replace(self.shared, topic=replace(self._topic, sql="")), self._catalog)
+        return StoredRows(replace(self.context, topic=replace(self._topic, sql="")), self._catalog)
 
     def tables(self, vgroups: Collection[int], names: list[str] | None = None) -> dict[int, Tables]:
         """Lists the tables that the mapping mirrors now, or just those of them that have these names."""
-        topic, mapping = self._topic, self.shared.mapping
+        topic, mapping = self._topic, self.context.mapping
         # Virtual tables hold no rows of their own.
         where = f"`db_name` = {literal(topic.database)} AND `type` IN ('CHILD_TABLE', 'NORMAL_TABLE')"
         if topic.table is not None:
@@ -101,7 +101,7 @@ class StoredRows:
         """For `TableChecksums.add_stored`. Without `tables` it covers those of every vgroup."""
         if (description := self._describe(source)) is None:
             return scan_result([], 0), []
-        family = self.shared.chooser.family(source, description)
+        family = self.context.chooser.family(source, description)
         columns = [] if family.is_query else summed_columns(family)
         time = identifier(description.columns[0].name)
         items = ["COUNT(*)", f"SUM(CAST({time} AS BIGINT))"]
@@ -149,7 +149,7 @@ class StoredRows:
         if (description := self._describe(source)) is None:
             return None
         names = self._catalog.selected_names(self._topic.name) if self._topic.kind == "query" else ()
-        return Selection(self.shared, self._catalog, source, description, names)
+        return Selection(self.context, self._catalog, source, description, names)
 
     def kept_from(self, unix_time: float) -> int:
         """The database's KEEP has removed no row with this timestamp or a later one."""
@@ -175,7 +175,7 @@ class StoredRows:
         return self._topic.kind != "query" and not self._sql.where
 
     def _allows(self, table: bytes) -> bool:
-        patterns = self.shared.mapping.tables
+        patterns = self.context.mapping.tables
         # No statement can name a table whose name is not text.
         return _is_text(table) and (patterns.allows_all or patterns.allows(table.decode()))
 

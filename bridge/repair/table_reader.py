@@ -40,8 +40,8 @@ class TableReader:
     """
 
     def __init__(self, means: Means, catalog: Catalog) -> None:
-        self.sizes = Sizes(means.shared.mapping.commit_bytes)
-        self._shared = means.shared
+        self.sizes = Sizes(means.context.mapping.commit_bytes)
+        self._context = means.context
         self._vgroup = means.vgroup
         self._clock = means.clock
         self._catalog = catalog
@@ -51,10 +51,10 @@ class TableReader:
         """At most one, under the cursor that it goes on from."""
 
     def read(self, hole: Hole) -> tuple[list[Answer], Progress]:
-        check_copyable(self._shared.topic)
+        check_copyable(self._context.topic)
         cursor = start = Cursor.loads(hole.cursor)
         listing = self._listings.get(hole.cursor) or Listing(
-            self._shared.mapping, self._shared.topic, self._catalog, self._vgroup, hole, cursor
+            self._context.mapping, self._context.topic, self._catalog, self._vgroup, hole, cursor
         )
         self._listings.clear()
         answers, before, room = list[Answer](), _remaining(listing, cursor), 1.0
@@ -78,7 +78,7 @@ class TableReader:
 
         Before every statement, since a record that lacked a new column would erase its value downstream.
         """
-        topic = self._shared.topic
+        topic = self._context.topic
         if topic.kind == "query" and not self._names:
             self._names = self._catalog.selected_names(topic.name)
         name = topic.table or stable or table
@@ -94,7 +94,7 @@ class TableReader:
         ):
             return last
         self.sizes.start_family()
-        self._selection = Selection(self._shared, self._catalog, name, description, self._names)
+        self._selection = Selection(self._context, self._catalog, name, description, self._names)
         return self._selection
 
     def _is_other_kind(self, stable: str | None, table: str, description: Description) -> bool:
@@ -104,7 +104,7 @@ class TableReader:
         if not description.tags:
             return False
         # From 3.4.2 on a normal table can have tags too.
-        return self._catalog.stables_of(self._shared.topic.database, self._vgroup, [table]) != {table: None}
+        return self._catalog.stables_of(self._context.topic.database, self._vgroup, [table]) != {table: None}
 
     def _step(
         self, hole: Hole, listing: Listing, cursor: Cursor, answers: list[Answer]

@@ -4,7 +4,7 @@ from bridge.columns import misses
 from bridge.config.mapping import MappingSettings
 from bridge.errors import StopError
 from bridge.mirror.ports import Topic
-from bridge.records.conversion import Conversion
+from bridge.records.context import MappingContext
 from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.sql import literal
 from bridge.tdengine.topic_sql import TopicSql
@@ -14,39 +14,39 @@ _MAX_NORMAL_TABLES = 1000
 _MAX_LISTED = 200_000
 
 
-def survey_columns(shared: Conversion, catalog: Catalog) -> list[str]:
+def survey_columns(context: MappingContext, catalog: Catalog) -> list[str]:
     """Raises for a pattern that has evidently missed its name. Gives the warnings."""
-    mapping, topic = shared.mapping, shared.topic
+    mapping, topic = context.mapping, context.topic
     has_columns = bool(misses.entries(mapping.columns))
     if topic.kind == "query":
-        return _survey_query(shared, catalog) if has_columns else []
+        return _survey_query(context, catalog) if has_columns else []
     if not has_columns and mapping.stables.allows_all and mapping.tables.allows_all:
         return []
     stables = catalog.stables(topic.database)
     normal = _table_names(catalog, topic, "NORMAL_TABLE")
     if not mapping.stables.allows_all:
-        shared.chooser.survey_families([*stables, *normal])
+        context.chooser.survey_families([*stables, *normal])
     _check_tables(mapping, topic, catalog, stables, normal)
     if not has_columns:
         return []
     # A supertable that is not mirrored still has its events sent, so it counts here.
     mirrored = [name for name in normal if mapping.tables.allows(name) and mapping.stables.allows(name)]
     families = [topic.table] if topic.table else [*stables, *sorted(mirrored)[:_MAX_NORMAL_TABLES]]
-    warnings = shared.chooser.survey(families)
+    warnings = context.chooser.survey(families)
     for name in filter(mapping.stables.allows, families):
         if description := catalog.describe(topic.database, name):
-            shared.chooser.check(shared.chooser.family(name, description))
+            context.chooser.check(context.chooser.family(name, description))
     return warnings
 
 
-def _survey_query(shared: Conversion, catalog: Catalog) -> list[str]:
-    sources = {item.alias: item.text for item in TopicSql.parse(shared.topic.sql).items if item.alias}
+def _survey_query(context: MappingContext, catalog: Catalog) -> list[str]:
+    sources = {item.alias: item.text for item in TopicSql.parse(context.topic.sql).items if item.alias}
     try:
-        outputs = catalog.selected_names(shared.topic.name)
+        outputs = catalog.selected_names(context.topic.name)
     except StopError:
         # The catalog cannot list very many columns, and such a topic can still be mirrored.
         return []
-    return shared.chooser.survey_query(outputs, sources)
+    return context.chooser.survey_query(outputs, sources)
 
 
 def _check_tables(

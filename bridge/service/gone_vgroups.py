@@ -10,7 +10,7 @@ from bridge.kafka.log import KafkaLog
 from bridge.kafka.table_lists import TableListsTopic
 from bridge.mirror.ports import Batch, Topic
 from bridge.output.table_lists import Listed
-from bridge.records.conversion import Conversion
+from bridge.records.context import MappingContext
 from bridge.records.delete_records import Delete, DeleteEncoder
 from bridge.tdengine.catalog import Catalog
 
@@ -23,7 +23,7 @@ class GoneVgroups:
     """Writes as the vgroup's own producer, so that of several replicas only one can commit each delete.
 
     No worker starts before this is done. Otherwise a delete could follow the rows of a later table of its
-    name. `conversion` gives what the mapping would convert with, for a description of its source.
+    name. `context_of` gives what the mapping would convert with, for a description of its source.
     """
 
     def __init__(
@@ -32,13 +32,13 @@ class GoneVgroups:
         lists: TableListsTopic,
         kafka: KafkaLog,
         catalog: Catalog,
-        conversion: Callable[[Topic], Conversion],
+        context_of: Callable[[Topic], MappingContext],
     ) -> None:
         self._source = source
         self._lists = lists
         self._kafka = kafka
         self._catalog = catalog
-        self._conversion = conversion
+        self._context_of = context_of
 
     def clear_replaced(self, describe: Callable[[], Topic]) -> None:
         """Clears those that the mapping's database lacks. The caller has checked its checkpoints."""
@@ -81,7 +81,7 @@ class GoneVgroups:
             topic = Topic(self._source, *place, None, "", True, entry.precision, (), 0)
             by_topic[topic].append(Delete(entry.family, table))
         for topic, deletes in by_topic.items():
-            shared = self._conversion(topic)
-            output = DeleteEncoder(shared).deletes(deletes, f"{shared.site}/{topic.name}/{vgroup}/audit")
-            batches += output.with_headers(tuple(shared.mapping.headers.items()))
+            context = self._context_of(topic)
+            output = DeleteEncoder(context).deletes(deletes, f"{context.site}/{topic.name}/{vgroup}/audit")
+            batches += output.with_headers(tuple(context.mapping.headers.items()))
         return batches

@@ -28,7 +28,7 @@ from bridge.mirror.ports import Converter, Heartbeat, Observer, Output, Ports, R
 from bridge.offsets.connection import Connection
 from bridge.offsets.store import RedisOffsets
 from bridge.output.schemas import SchemaStore
-from bridge.records.conversion import Conversion
+from bridge.records.context import MappingContext
 from bridge.records.converter import RowConverter
 from bridge.records.heartbeats import HeartbeatRecords
 from bridge.records.names import shares_topics
@@ -78,7 +78,7 @@ class Wiring:
         self.upstream = TmqUpstream(settings.tdengine, mapping, self.catalog, self.shared_group, self.ahead)
         self._probe_catalog = open_catalog(settings.tdengine)
         self._lists = TableListsTopic(StateTopic(services.cluster, settings, settings.tables_topic(mapping)))
-        self.gone_vgroups = GoneVgroups(mapping.source, self._lists, self.log, self.catalog, self.conversion)
+        self.gone_vgroups = GoneVgroups(mapping.source, self._lists, self.log, self.catalog, self.context)
 
     @property
     def policy(self) -> Policy:
@@ -115,9 +115,9 @@ class Wiring:
             replace(ports, undescribed=self.gone_vgroups.clear_dropped) if self.mapping.changelog else ports
         )
 
-    def conversion(self, topic: Topic) -> Conversion:
+    def context(self, topic: Topic) -> MappingContext:
         settings, mapping = self.settings, self.mapping
-        return Conversion(
+        return MappingContext(
             site=settings.name,
             mapping=mapping,
             topic=topic,
@@ -136,11 +136,11 @@ class Wiring:
         catalog = open_catalog(self.settings.tdengine)
         upstream = TmqUpstream(self.settings.tdengine, self.mapping, catalog, self.shared_group)
 
-        def shared(converters: object) -> Conversion:
-            return cast(_Converters, converters).shared
+        def context(converters: object) -> MappingContext:
+            return cast(_Converters, converters).context
 
         return Auditor(
-            self.mapping, self.journal, catalog, self.catalog, shared, upstream.add_wal_entry, time
+            self.mapping, self.journal, catalog, self.catalog, context, upstream.add_wal_entry, time
         )
 
     def topic(self) -> Topic:
@@ -189,29 +189,31 @@ class _Converters:
         self._journal = wiring.journal
         self._lock = threading.Lock()
         self._may_have_gone_vgroups = mapping.changelog
-        self.shared = wiring.conversion(topic)
-        self._heartbeats = HeartbeatRecords(self.shared, wiring.log.end_offsets)
-        for warning in survey_columns(self.shared, wiring.catalog):
+        self.context = wiring.context(topic)
+        self._heartbeats = HeartbeatRecords(self.context, wiring.log.end_offsets)
+        for warning in survey_columns(self.context, wiring.catalog):
             log.warning("%s: %s", mapping.name, warning)
 
     def converter(self, vgroup: int) -> Converter:
         # What stopped the last converter may have been put right in the registry.
-        self.shared.publisher.forget()
+        self.context.publisher.forget()
         with self._lock:
             if self._may_have_gone_vgroups:
                 self._wiring.gone_vgroups.clear_replaced(self._wiring.topic)
                 self._may_have_gone_vgroups = False
-        return RowConverter(self.shared, vgroup)
+        return RowConverter(self.context, vgroup)
 
     def repairer(self, vgroup: int, has_journal: bool) -> Repairer:
         open_journal = partial(self._journal.open_alone, vgroup) if has_journal else None
-        return SqlRepairer(Means(self.shared, vgroup, self._open_catalog, open_journal, time), self._to_topic)
+        return SqlRepairer(
+            Means(self.context, vgroup, self._open_catalog, open_journal, time), self._to_topic
+        )
 
-    def _to_topic(self, template: str) -> Conversion:
-        shared, wiring = self.shared, self._wiring
-        target = shared.mapping.with_kafka_topic(template)
-        publisher = Publisher(wiring.schema_store(shared.topic, target=target))
-        return shared.for_export(target, wiring.export_topics(target), publisher)
+    def _to_topic(self, template: str) -> MappingContext:
+        context, wiring = self.context, self._wiring
+        target = context.mapping.with_kafka_topic(template)
+        publisher = Publisher(wiring.schema_store(context.topic, target=target))
+        return context.for_export(target, wiring.export_topics(target), publisher)
 
     def heartbeat(self, beat: Heartbeat) -> Output:
         return self._heartbeats.of(beat)

@@ -15,6 +15,7 @@ from bridge.config.mapping import MappingSettings
 from bridge.config.settings import Settings
 from bridge.config.table_names import exclusion
 from bridge.errors import StopError
+from bridge.verify.catalog_scope import CatalogScope
 from bridge.verify.catch_up import CatchUp, Flow
 from bridge.verify.connector import Connector
 from bridge.verify.coverage import coverage, coverage_notes
@@ -24,12 +25,11 @@ from bridge.verify.formats import Formats
 from bridge.verify.judge import Circumstances, Judge
 from bridge.verify.mirrored import MirroredRows
 from bridge.verify.origins import Origins
-from bridge.verify.outcomes import REPAIRABLE, Outcome
 from bridge.verify.report import Basis, Report
+from bridge.verify.row_status import REPAIRABLE, RowStatus
 from bridge.verify.row_store import RowStore, unpack
 from bridge.verify.scope import Scope, Span
 from bridge.verify.stored import StoredRows
-from bridge.verify.survey import Survey
 from bridge.verify.topics import Offsets, Topics
 
 T = TypeVar("T")
@@ -69,12 +69,12 @@ def compare(
     started = time.time()
     with closing(Connector(settings.tdengine)) as connector, RowStore() as store:
         topics = Topics(settings)
-        survey = Survey(connector, settings, mapping)
-        scope = survey.scope()
+        catalog = CatalogScope(connector, settings, mapping)
+        scope = catalog.scope()
         marks = topics.ends({*scope.topics, *filter(None, [mapping.meta_topic])})
         # The tables are listed again: one that was created since the first listing may already have records
         # below the ends just noted.
-        scope = survey.scope() if scope.kind == "database" or mapping.has_table_topics else scope
+        scope = catalog.scope() if scope.kind == "database" or mapping.has_table_topics else scope
         ((server_version,),) = connector.rows("SELECT SERVER_VERSION()")
         basis = Basis(settings.name, started, server_version)
         comparison = Comparison(settings, mapping, request, progress, scope, topics, marks, store)
@@ -114,7 +114,7 @@ class Comparison:
         self._letter_ends: Offsets = {}
         self._event_ends: Offsets = {}
         self._arrived: set[Row] = set()
-        self.broken: dict[Row, Outcome] = {}
+        self.broken: dict[Row, RowStatus] = {}
         """The rows that a repair can mend, if the request wants them."""
         self.stables = self._rows.stables
 
@@ -194,15 +194,15 @@ class Comparison:
             unreadable_records=rows.unreadable,
             unreadable_examples=rows.unreadable_examples,
             verified=store.settle(rows.changelog.tables, rows.changelog.may_change),
-            repairable=(*REPAIRABLE, Outcome.EXTRA) if self._mapping.changelog else REPAIRABLE,
+            repairable=(*REPAIRABLE, RowStatus.EXTRA) if self._mapping.changelog else REPAIRABLE,
         )
         judge = Judge(self._circumstances(), store.shapes)
         self._progress.stage("Comparing", store.open_count())
         for (table_id, ticks, key), entries in self._counted(groupby(store.open_entries(), lambda e: e[:3])):
             family, table = store.tables[table_id]
             for outcome, faults in judge.rule(family, table, ticks, entries):
-                if flow is Flow.BEHIND and outcome in (*REPAIRABLE, Outcome.EXTRA):
-                    outcome, report.behind = Outcome.IN_FLIGHT, True
+                if flow is Flow.BEHIND and outcome in (*REPAIRABLE, RowStatus.EXTRA):
+                    outcome, report.behind = RowStatus.IN_FLIGHT, True
                 report.add(outcome, table, ticks, key, faults)
                 if (
                     outcome in report.repairable
@@ -228,19 +228,19 @@ class Comparison:
             horizons=self._horizons(),
         )
 
-    def _horizons(self) -> dict[str, tuple[int, Outcome]]:
+    def _horizons(self) -> dict[str, tuple[int, RowStatus]]:
         """Rows are not written before their own time, so a row newer than Kafka's oldest must be there."""
         mapping, scope = self._mapping, self._scope
         topics = scope.topics
         if mapping.topic.allow_compaction:
-            return dict.fromkeys(topics, (Span().end, Outcome.COMPACTED))
+            return dict.fromkeys(topics, (Span().end, RowStatus.COMPACTED))
         sample = 1 if mapping.kafka_timestamp == "produce" else _ROW_TIME_SAMPLE
-        limits: dict[str, tuple[float, Outcome]] = {}
+        limits: dict[str, tuple[float, RowStatus]] = {}
         if mapping.start == "latest":
             started_ms = self._rows.first_produced_ms or time.time() * 1000
-            limits = dict.fromkeys(topics, (started_ms, Outcome.BEFORE_START))
+            limits = dict.fromkeys(topics, (started_ms, RowStatus.BEFORE_START))
         for topic, until_ms in self._topics.expired_until_ms(self._row_ends, sample).items():
-            limits[topic] = until_ms, Outcome.PAST_RETENTION
+            limits[topic] = until_ms, RowStatus.PAST_RETENTION
         return {topic: (scope.ticks(ms + _CLOCK_SKEW_MS), why) for topic, (ms, why) in limits.items()}
 
     def _notes(self, report: Report, flow: Flow) -> Iterator[str]:
@@ -249,12 +249,12 @@ class Comparison:
             yield flow.value
         if self._letters.gaps and report.count(*report.repairable):
             yield f"The bridge has recorded {self._letters.gaps:,} ranges of WAL that expired unread."
-        if report.count(Outcome.MAYBE_DELETED, Outcome.TAGS_DIFFER) and not mapping.meta_topic:
+        if report.count(RowStatus.MAYBE_DELETED, RowStatus.TAGS_DIFFER) and not mapping.meta_topic:
             yield (
                 "Only a `meta_topic`, of a `database` or of a topic WITH META, tells deletes and changed "
                 "tags from faults. If the database has no deletes and no changed tags, add --append-only."
             )
-        if report.count(Outcome.MAYBE_REPEATED) and not mapping.source_header:
+        if report.count(RowStatus.MAYBE_REPEATED) and not mapping.source_header:
             yield "Only `source_header: true` tells a repeat from a row that was written again."
         if cut := sorted(
             {t for finding in report.findings.values() for t in finding.tables if "\ufffd" in t}

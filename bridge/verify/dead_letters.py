@@ -12,7 +12,7 @@ from confluent_kafka import Message
 
 from bridge.config.mapping import MappingSettings
 from bridge.verify import values
-from bridge.verify.intake import Converter
+from bridge.verify.row_loader import Converter
 from bridge.verify.row_store import RowStore
 from bridge.verify.scope import Column, Scope, Span
 

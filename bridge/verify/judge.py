@@ -7,13 +7,13 @@ from typing import Any
 from bridge.verify.changelog import Changelog
 from bridge.verify.events import Events
 from bridge.verify.layout import Fault
-from bridge.verify.outcomes import Outcome
 from bridge.verify.replay import Replay
+from bridge.verify.row_status import RowStatus
 from bridge.verify.row_store import Entry, Shape, unpack
 from bridge.verify.scope import Family
 from bridge.verify.values import same
 
-Ruling = tuple[Outcome, list[Fault]]
+Ruling = tuple[RowStatus, list[Fault]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +33,7 @@ class Circumstances:
     """A record shows a NULL as a column that was not written."""
     fills: bool
     kept_from: int
-    horizons: Mapping[str, tuple[int, Outcome]]
+    horizons: Mapping[str, tuple[int, RowStatus]]
     """By Kafka topic: the time before which it may lack a row's records, and why."""
 
 
@@ -56,40 +56,40 @@ class Judge:
         if replay.stored is None or family is None:
             ruling: Ruling = self._only_in_kafka(family, ticks, replay, bool(removals)), []
         elif replay.last is None:
-            ruling = self._excuse(replay) or self._lost(family, table, ticks) or Outcome.MISSING, []
+            ruling = self._excuse(replay) or self._lost(family, table, ticks) or RowStatus.MISSING, []
         else:
             ruling = self._compare(family, table, replay.stored, replay.last, replay, bool(removals))
         if replay.repeated:
-            yield Outcome.REPEATED, []
-        if ruling[0] is not Outcome.VERIFIED:
+            yield RowStatus.REPEATED, []
+        if ruling[0] is not RowStatus.VERIFIED:
             yield ruling
         elif not replay.repeated:
             # With `on_partial: fill`, two partial inserts of one row give identical records.
             doubtful = replay.maybe_repeated and not self._known.fills
-            yield Outcome.MAYBE_REPEATED if doubtful else Outcome.VERIFIED, []
+            yield RowStatus.MAYBE_REPEATED if doubtful else RowStatus.VERIFIED, []
 
-    def _excuse(self, replay: Replay) -> Outcome | None:
+    def _excuse(self, replay: Replay) -> RowStatus | None:
         if replay.dead_letter:
-            return Outcome.DEAD_LETTER
-        return Outcome.IN_FLIGHT if replay.late else None
+            return RowStatus.DEAD_LETTER
+        return RowStatus.IN_FLIGHT if replay.late else None
 
-    def _lost(self, family: Family, table: str, ticks: int) -> Outcome | None:
+    def _lost(self, family: Family, table: str, ticks: int) -> RowStatus | None:
         horizon = self._known.horizons.get(family.topic_of(table))
         return horizon[1] if horizon and ticks < horizon[0] else None
 
-    def _only_in_kafka(self, family: Family | None, ticks: int, replay: Replay, removed: bool) -> Outcome:
+    def _only_in_kafka(self, family: Family | None, ticks: int, replay: Replay, removed: bool) -> RowStatus:
         known = self._known
         # A record without a WAL range cannot be placed before or after the event.
         is_unplaced = not known.changelog and replay.last is not None and replay.last.wal_end is None
         if replay.records and removed and (replay.last is None or is_unplaced):
-            return Outcome.DELETED
+            return RowStatus.DELETED
         if not replay.records:
-            return Outcome.DEAD_LETTER
+            return RowStatus.DEAD_LETTER
         if replay.late:
-            return Outcome.IN_FLIGHT
+            return RowStatus.IN_FLIGHT
         if ticks < known.kept_from:
-            return Outcome.PAST_KEEP
-        return Outcome.EXTRA if known.changes_known and not known.leaves_filter else Outcome.MAYBE_DELETED
+            return RowStatus.PAST_KEEP
+        return RowStatus.EXTRA if known.changes_known and not known.leaves_filter else RowStatus.MAYBE_DELETED
 
     def _compare(
         self, family: Family, table: str, stored: Entry, last: Entry, replay: Replay, removed: bool
@@ -112,38 +112,38 @@ class Judge:
         )
         tag_faults = [(tag.label, want, found) for tag, want, found in tags if not same(want, found)]
         if not (faults or framing or tag_faults):
-            return Outcome.VERIFIED, []
+            return RowStatus.VERIFIED, []
         lost = self._lost(family, table, stored.ticks)
         reasons = [self._reason(family, lost, replay, at, cells[at], removed) for at in differing]
-        reasons += [Outcome.DIFFERENT] * bool(framing)
+        reasons += [RowStatus.DIFFERENT] * bool(framing)
         if tag_faults:
             explained = not self._known.changes_known or self._known.events.retagged(family, table)
             explained &= not self._known.changelog
-            reasons.append(Outcome.TAGS_DIFFER if explained else Outcome.DIFFERENT)
-        outcome = Outcome.DIFFERENT if Outcome.DIFFERENT in reasons else reasons[0]
+            reasons.append(RowStatus.TAGS_DIFFER if explained else RowStatus.DIFFERENT)
+        outcome = RowStatus.DIFFERENT if RowStatus.DIFFERENT in reasons else reasons[0]
         if replay.scattered:
-            outcome = Outcome.ORDER_UNKNOWN
+            outcome = RowStatus.ORDER_UNKNOWN
         return self._excuse(replay) or outcome, faults + tag_faults + framing
 
     def _reason(
-        self, family: Family, lost: Outcome | None, replay: Replay, at: int, cell: Any, removed: bool
-    ) -> Outcome:
+        self, family: Family, lost: RowStatus | None, replay: Replay, at: int, cell: Any, removed: bool
+    ) -> RowStatus:
         """Why one column differs. `lost` says why Kafka may lack an earlier record of the row."""
         if self._known.changelog:
-            return (at not in replay.cells and lost) or Outcome.DIFFERENT
+            return (at not in replay.cells and lost) or RowStatus.DIFFERENT
         if cell is None:
             if family.columns[at].maybe_readded:
-                return Outcome.SCHEMA_CHANGED
+                return RowStatus.SCHEMA_CHANGED
             if at in replay.inherited and self._known.omits_nulls:
-                return Outcome.NULL_OMITTED
+                return RowStatus.NULL_OMITTED
             if at in replay.inherited and (removed or not self._known.changes_known):
-                return Outcome.MAYBE_DELETED
+                return RowStatus.MAYBE_DELETED
         elif self._known.has_no_unset and replay.cells.get(at) is None:
             if replay.records > 1:
-                return Outcome.PARTIAL_WRITE
-            return lost or Outcome.DIFFERENT
+                return RowStatus.PARTIAL_WRITE
+            return lost or RowStatus.DIFFERENT
         elif at not in replay.cells:
             if replay.has_former_columns and family.may_rename_columns:
-                return Outcome.SCHEMA_CHANGED
-            return lost or Outcome.DIFFERENT
-        return Outcome.DIFFERENT
+                return RowStatus.SCHEMA_CHANGED
+            return lost or RowStatus.DIFFERENT
+        return RowStatus.DIFFERENT

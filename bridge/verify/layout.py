@@ -9,8 +9,8 @@ from typing import Any
 from bridge.config.mapping import MappingSettings
 from bridge.verify import values
 from bridge.verify.formats import Writer
-from bridge.verify.intake import Converter
 from bridge.verify.names import field_name
+from bridge.verify.row_loader import Converter
 from bridge.verify.row_store import RowStore, Shape
 from bridge.verify.scope import Column, Family, Scope
 

@@ -8,9 +8,9 @@ from confluent_kafka import Message
 from bridge.config.mapping import MappingSettings
 from bridge.verify.changelog import Changelog
 from bridge.verify.formats import Formats, Writer
-from bridge.verify.intake import Plan, RecordIntake, Route
 from bridge.verify.layout import Layout
 from bridge.verify.origins import Origin, Origins
+from bridge.verify.row_loader import Plan, RecordLoader, Route
 from bridge.verify.row_store import RowStore
 from bridge.verify.rows import RowDecoder
 from bridge.verify.scope import Family, Scope, Span
@@ -41,20 +41,20 @@ class MirroredRows:
         self.stables: dict[str, str | None] = {}
         """For a changelog, each table's supertable as far as its records tell. The table may be gone."""
         delete = self._delete if mapping.changelog else None
-        self._intake = RecordIntake(store.ledger, span, decode, self._route, self._refuse, delete)
+        self._loader = RecordLoader(store.ledger, span, decode, self._route, self._refuse, delete)
         self._plans: dict[tuple[Family | None, Writer], Plan] = {}
 
     @property
     def records(self) -> int:
-        return self._intake.records
+        return self._loader.records
 
     @property
     def foreign(self) -> int:
-        return self._of_others + self._intake.foreign
+        return self._of_others + self._loader.foreign
 
     @property
     def first_produced_ms(self) -> int | None:
-        return self._intake.first_produced_ms
+        return self._loader.first_produced_ms
 
     def read(self, runs: Iterable[list[Message]], advance: Callable[[int], None]) -> None:
         for run in runs:
@@ -63,7 +63,7 @@ class MirroredRows:
                 if origin.ours is False:
                     self._of_others += len(part)
                 else:
-                    self._intake.add(topic, part, origin)
+                    self._loader.add(topic, part, origin)
             advance(len(run))
 
     def _delete(

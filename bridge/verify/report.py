@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from bridge.mirror.holes import Hole
 from bridge.verify.layout import Fault
-from bridge.verify.outcomes import DIFFERENCES, NOT_JUDGED, OUT_OF_REACH, REPAIRABLE, Outcome
+from bridge.verify.row_status import DIFFERENCES, NOT_JUDGED, OUT_OF_REACH, REPAIRABLE, RowStatus
 from bridge.verify.row_store import unpack
 from bridge.verify.scope import Span
 from bridge.verify.topics import Place
@@ -67,11 +67,11 @@ class Report:
     unreadable_records: int
     unreadable_examples: list[str]
     verified: int
-    repairable: tuple[Outcome, ...] = REPAIRABLE
+    repairable: tuple[RowStatus, ...] = REPAIRABLE
     deleted: int = 0
     behind: bool = False
     """Rows differ that a running bridge may not have reached yet."""
-    findings: dict[Outcome, Finding] = field(default_factory=lambda: defaultdict(Finding))
+    findings: dict[RowStatus, Finding] = field(default_factory=lambda: defaultdict(Finding))
     notes: list[str] = field(default_factory=list)
     coverage: dict[str, Any] = field(default_factory=dict)
     kafka_offsets: dict[Place, tuple[int, int]] = field(default_factory=dict)
@@ -80,15 +80,15 @@ class Report:
     repaired: dict[str, int] | None = None
     """How many rows the bridge was asked for before this comparison, by what was wrong with them."""
 
-    def add(self, outcome: Outcome, table: str, ticks: int, row_key: str, faults: list[Fault]) -> None:
-        if outcome is Outcome.VERIFIED:
+    def add(self, outcome: RowStatus, table: str, ticks: int, row_key: str, faults: list[Fault]) -> None:
+        if outcome is RowStatus.VERIFIED:
             self.verified += 1
-        elif outcome is Outcome.DELETED:
+        elif outcome is RowStatus.DELETED:
             self.deleted += 1
         else:
             self.findings[outcome].add(table, ticks, row_key, faults)
 
-    def count(self, *outcomes: Outcome) -> int:
+    def count(self, *outcomes: RowStatus) -> int:
         return sum(finding.rows for outcome, finding in self.findings.items() if outcome in outcomes)
 
     @property
@@ -107,7 +107,7 @@ class Report:
 
     def has_judged(self, hole: Hole) -> bool:
         """Whether none of the hole's rows was passed over."""
-        if hole.cause == "bad_name" or (hole.cause == "bad_row" and self.count(Outcome.DEAD_LETTER)):
+        if hole.cause == "bad_name" or (hole.cause == "bad_row" and self.count(RowStatus.DEAD_LETTER)):
             return False
         return not any(
             (not hole.tables or table in hole.tables)
@@ -154,7 +154,7 @@ class Report:
             "notes": self.notes,
             "repair": self.repair(options),
             "repaired": self.repaired,
-            "changelog": Outcome.EXTRA in self.repairable,
+            "changelog": RowStatus.EXTRA in self.repairable,
             **self.coverage,
             "offsets": {
                 "kafka": [
@@ -165,7 +165,7 @@ class Report:
             },
         }
 
-    def _finding(self, outcome: Outcome) -> dict[str, Any]:
+    def _finding(self, outcome: RowStatus) -> dict[str, Any]:
         finding = self.findings[outcome]
         worst = sorted(finding.tables.items(), key=lambda item: (-item[1].rows, item[0]))
         return {

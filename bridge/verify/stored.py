@@ -7,7 +7,7 @@ from bridge.config.mapping import MappingSettings
 from bridge.errors import RetryError
 from bridge.verify import values
 from bridge.verify.connector import Connector
-from bridge.verify.intake import Converter, add_stored
+from bridge.verify.row_loader import Converter, add_stored
 from bridge.verify.row_store import RowStore
 from bridge.verify.scope import Family, Scope, Span
 

@@ -12,7 +12,7 @@ from bridge.config.settings import Settings
 from bridge.errors import RetryError
 from bridge.kafka.clients import connection_properties, consumer_properties
 from bridge.kafka.errors import create, translate
-from bridge.verify.intake import runs
+from bridge.verify.row_loader import runs
 
 Place = tuple[str, int]
 Offsets = dict[Place, int]

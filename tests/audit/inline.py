@@ -78,16 +78,16 @@ class _Services:
 
 class _Converters:
     def __init__(self, inline):
-        self.shared = inline.mirror.shared
+        self.context = inline.mirror.context
         self._inline = inline
 
     def converter(self, vgroup):
-        return RowConverter(self.shared, vgroup)
+        return RowConverter(self.context, vgroup)
 
     def repairer(self, vgroup, has_journal):
         inline = self._inline
         open_journal = (lambda: inline.journal.open(vgroup)) if has_journal else None
-        means = Means(self.shared, vgroup, inline.server.catalog, open_journal, time)
+        means = Means(self.context, vgroup, inline.server.catalog, open_journal, time)
         repairer = SqlRepairer(means)
         begin = repairer.begin_rows
         repairer.begin_rows = lambda work: self._hooked(begin(work))
@@ -137,7 +137,7 @@ class Inline:
         kafka = {"kafka": self.mirror.kafka} if hasattr(self, "mirror") else {}
         self.mirror = Mirror(self.server, self._mapped, kafka_topic=ROWS, **kafka, **settings)
         lists = self.table_lists if settings.get("changelog") else None
-        self.mirror.shared = replace(self.mirror.shared, keeps_journal=True, table_lists=lists)
+        self.mirror.context = replace(self.mirror.context, keeps_journal=True, table_lists=lists)
 
     def redefine(self, definition, **settings):
         """Gives the mapping another TMQ topic, and restarts."""
@@ -150,12 +150,12 @@ class Inline:
         if holes:
             opened = (replace(hole, sequence=self.checkpoint.sequence + 1) for hole in holes)
             self.checkpoint = self.checkpoint.next(holes=(*self.checkpoint.holes, *opened))
-        mapping, services = self.mirror.shared.mapping, _Services(self)
+        mapping, services = self.mirror.context.mapping, _Services(self)
         self._source = self.server.sim.subscribe(self._topic, unique("g"), entry_by_entry=True)
         self._queue = queue = VgroupQueue(self.vgroup, 1, threading.Event(), Timeline(0))
         queue.saw(WalRange(0, self._end), time.time())
         catalog = self.server.catalog()
-        auditor = Auditor(mapping, self.journal, catalog, catalog, lambda c: c.shared, None, time)
+        auditor = Auditor(mapping, self.journal, catalog, catalog, lambda c: c.context, None, time)
         auditor = None if mapping.audit.mode == "off" else auditor
         policy = Policy("m", on_gap=mapping.on_gap, commit_interval_s=10**12, idle_checkpoint_s=10**12)
         policy = replace(policy, start=mapping.start, table_filter=table_filter_of(mapping))
@@ -281,7 +281,7 @@ class Inline:
         self.worker._add(self.worker.state, item)
 
     def _confirm(self):
-        self._queue.confirm_look_ups(self._queue.look_ups, self._end)
+        self._queue.confirm_barriers(self._queue.barriers, self._end)
         self.worker.state.pending.confirm(frozenset())
 
     def _step(self):
@@ -291,7 +291,7 @@ class Inline:
         if self.has_read:
             self.has_read = False
             self.after_reading()
-        if self._queue.look_ups > self._queue.confirmed_look_ups or self._is_waiting:
+        if self._queue.barriers > self._queue.confirmed_barriers or self._is_waiting:
             self.read()
             self._confirm()
         return wait_s

@@ -24,7 +24,7 @@ def balance_of(tdengine, precision, rows, types=TYPES):
     columns = ", ".join(f"c{at} {type_}" for at, type_ in enumerate(types))
     tdengine.execute(f"CREATE STABLE m (ts TIMESTAMP, {columns}) TAGS (g INT)")
     mirror = Mirror(tdengine, tdengine.topic("STABLE m"), on_bad_row="dead_letter", max_dead_letter_share=1)
-    mirror.shared = replace(mirror.shared, keeps_journal=True)
+    mirror.context = replace(mirror.context, keeps_journal=True)
     mirror.restart()
     for at, row in enumerate(rows):
         tdengine.execute(
@@ -41,7 +41,7 @@ def balance_of(tdengine, precision, rows, types=TYPES):
         found = journal.TableChecksums()
         for table in range(3):
             found.want(b"t%d" % table, EARLIEST, LATEST)
-        found.add_stored(*StoredRows(mirror.shared, mirror.catalog).sums("m", EARLIEST, LATEST, None))
+        found.add_stored(*StoredRows(mirror.context, mirror.catalog).sums("m", EARLIEST, LATEST, None))
         for chunk in chunks:
             found.subtract_journal(chunk)
         return found.unsettled()
@@ -55,7 +55,7 @@ def balance_of(tdengine, precision, rows, types=TYPES):
             if e.rows and e.time
         }
 
-    selection = StoredRows(mirror.shared, mirror.catalog).selection("m")
+    selection = StoredRows(mirror.context, mirror.catalog).selection("m")
     stored = stored_entries(selection.of_tables(["t0", "t1", "t2"], None, None, 1000), selection.family)
     assert digests(stored) == digests(chunks)
     assert len(digests(stored)) == len(rows)

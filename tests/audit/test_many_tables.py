@@ -39,7 +39,7 @@ def test_a_whole_supertable_gives_the_sums_of_its_named_tables_and_nothing_for_i
     mirror = meters(
         tdengine, f"INSERT INTO a USING m TAGS (1) VALUES {rows}", "CREATE TABLE idle USING m TAGS (2)"
     )
-    asked = StoredRows(mirror.shared, tdengine.catalog())
+    asked = StoredRows(mirror.context, tdengine.catalog())
 
     def total(tables):
         sums = TableChecksums()

@@ -342,7 +342,7 @@ def test_a_listing_that_fails_holds_up_rows_only_after_a_start_or_a_gap(filled, 
 
 def test_a_drop_outlasts_a_retry_at_the_registry(filled, monkeypatch):
     inline, history = filled, filled.mirror.kafka.history
-    inline.mirror.shared.publisher.forget()
+    inline.mirror.context.publisher.forget()
     inline.sql("DROP TABLE d1")
     (message,) = inline._messages()
 

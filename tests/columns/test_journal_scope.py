@@ -8,10 +8,10 @@ from tests.columns.test_renames import plant
 
 
 def test_the_scope_changes_with_the_columns_that_are_digested(tdengine):
-    shared = plant(tdengine).shared
+    context = plant(tdengine).context
 
     def scope(**columns):
-        mapping = shared.mapping.model_copy(update={"columns": Columns(**columns)})
-        return _scope(replace(shared, mapping=mapping))
+        mapping = context.mapping.model_copy(update={"columns": Columns(**columns)})
+        return _scope(replace(context, mapping=mapping))
 
     assert scope() == scope(rename={"v": "volts"}) != scope(exclude="operator") != scope(exclude="v")

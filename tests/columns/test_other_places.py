@@ -14,9 +14,9 @@ from tests.records.support import T0, insert
 
 
 def test_the_audit_sums_only_what_the_journal_has_digested(tdengine):
-    shared = plant(tdengine, row(0)).shared
+    context = plant(tdengine, row(0)).context
 
-    _, weights = StoredRows(shared, tdengine.catalog()).sums("m", T0, T0, None)
+    _, weights = StoredRows(context, tdengine.catalog()).sums("m", T0, T0, None)
 
     assert weights == [weight(Column("v", Type.INT))]
 
@@ -41,9 +41,9 @@ def test_a_normal_table_s_tag_stays_out(simulator):
     ],
 )
 def test_an_event_loses_a_condition_that_may_hold_a_value(tdengine, entry):
-    shared = plant(tdengine).shared
+    context = plant(tdengine).context
     (change,) = changes_of(json.dumps(entry).encode())
-    family = shared.chooser.family("m", shared.catalog.describe(shared.topic.database, "m"))
+    family = context.chooser.family("m", context.catalog.describe(context.topic.database, "m"))
 
     assert "SECRET" in str(event_of(change, tuple))
-    assert "SECRET" not in str(event_of(without_left_out(shared, change, lambda: family), tuple))
+    assert "SECRET" not in str(event_of(without_left_out(context, change, lambda: family), tuple))

@@ -56,7 +56,7 @@ def row(at, table="t1", tags="'north', 'SECRET'"):
 
 def restarted(mirror):
     """Keeps nothing but the stored names."""
-    mirror.shared = replace(mirror.shared)
+    mirror.context = replace(mirror.context)
     mirror.restart()
 
 
@@ -224,7 +224,7 @@ def test_the_warning_s_remedy_mirrors_the_renamed_tag(tdengine, caplog):
     assert "add 'lessor' to `columns.include`" in caplog.text
 
     again = Mirror(tdengine, mirror.topic.name, columns={"include": ["*", "lessor"], "exclude": "owner"})
-    again.shared = replace(again.shared, lineages=mirror.shared.lineages)
+    again.context = replace(again.context, lineages=mirror.context.lineages)
 
     assert rows(again.history())[0]["lessor"] == "Smith"
 
@@ -235,7 +235,7 @@ def test_the_journal_is_the_same_whatever_the_left_out_values_are(tdengine):
         mirror = plant(
             tdengine, insert("t1", (0, f"{v}, {salary}")), table=table, columns={"exclude": "salary"}
         )
-        mirror.shared = replace(mirror.shared, keeps_journal=True)
+        mirror.context = replace(mirror.context, keeps_journal=True)
         mirror.restart()
         message = next(message for message in mirror.messages() if message.payload)
         live = mirror.converters[message.vgroup].convert(message).journal

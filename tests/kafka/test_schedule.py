@@ -24,7 +24,7 @@ def convert(simulator):
     def convert(sql):
         simulator.execute(sql)
         message = mirror.next_rows()
-        (batch,) = RowConverter(mirror.shared, message.vgroup).convert(message).batches
+        (batch,) = RowConverter(mirror.context, message.vgroup).convert(message).batches
         return Batch(batch.records, HEADERS)
 
     return convert

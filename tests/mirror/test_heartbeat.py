@@ -10,16 +10,16 @@ def test_it_is_complete_only_once_the_wal_of_that_moment_is_committed():
     now = 0
     queue = VgroupQueue(2, 1, threading.Event(), timeline=None)
     timer = HeartbeatTimer(queue, 10, SimpleNamespace(monotonic=lambda: now, time=lambda: 1000 + now))
-    queue.looked_up()
+    queue.raise_barrier()
     timer.follow(5, None, False)
 
     # This answers a question from before the timer's own.
-    queue.confirm_look_ups(1, 5)
+    queue.confirm_barriers(1, 5)
     timer.follow(5, None, False)
     assert timer.complete_until is None
 
     now = 3
-    queue.confirm_look_ups(2, 9)
+    queue.confirm_barriers(2, 9)
     for behind in ((8, None), (9, "cut")):
         timer.follow(*behind, False)
         assert timer.complete_until is None
@@ -31,4 +31,4 @@ def test_it_is_complete_only_once_the_wal_of_that_moment_is_committed():
     timer.follow(9, None, False)
     assert (timer.complete_until, timer.is_due) == (1000, True)
     timer.sent()
-    assert (timer.is_due, queue.look_ups) == (False, 2)
+    assert (timer.is_due, queue.barriers) == (False, 2)

@@ -14,9 +14,9 @@ def test_a_refresh_reads_the_last_entry_again_if_there_is_one(position, reread):
     watch = TagWatch(queue)
     watch.start_at(position)
 
-    watch.refresh(look_ups=1)
+    watch.refresh(barriers=1)
 
     assert queue.request.offset == reread
-    assert (list(watch.changes()), watch.confirmed_look_ups) == ([], 0)
+    assert (list(watch.changes()), watch.confirmed_barriers) == ([], 0)
     queue.put(queue.request, Idle(6))
-    assert (list(watch.changes()), watch.confirmed_look_ups) == ([], 1)
+    assert (list(watch.changes()), watch.confirmed_barriers) == ([], 1)

@@ -47,14 +47,16 @@ def outcome(mirror, produce):
         output = produce()
     except BridgeError:
         return "refused"
-    mirror.shared.destinations.read(output)
+    mirror.context.destinations.read(output)
     return "converted"
 
 
 def afresh(mirror):
     """So that one round's odd schema does not refuse the next round's rows."""
     kafka = Kafka()
-    mirror.shared = replace(mirror.shared, destinations=kafka, publisher=Publisher(kafka), keeps_journal=True)
+    mirror.context = replace(
+        mirror.context, destinations=kafka, publisher=Publisher(kafka), keeps_journal=True
+    )
 
 
 def variants(recording):
@@ -77,7 +79,7 @@ def fuzz_payloads(name, rounds, seed=0):
         mirror, message = rng.choice(mirrors), rng.choice(messages)
         afresh(mirror)
         message = replace(message, payload=damaged(rng, message.payload))
-        counts[outcome(mirror, lambda: RowConverter(mirror.shared, 2).convert(message))] += 1  # noqa: B023
+        counts[outcome(mirror, lambda: RowConverter(mirror.context, 2).convert(message))] += 1  # noqa: B023
     return counts
 
 

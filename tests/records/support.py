@@ -13,7 +13,7 @@ from bridge.config.mapping import MappingSettings
 from bridge.mirror.holes import Hole
 from bridge.output.destinations import Limits
 from bridge.output.schemas import Version
-from bridge.records.conversion import Conversion
+from bridge.records.context import MappingContext
 from bridge.records.converter import RowConverter
 from bridge.records.publisher import Publisher
 from bridge.repair.chunked import Means
@@ -111,7 +111,7 @@ class Mirror:
         self.catalog = CountingCatalog(server.catalog())
         self.topic = self.catalog.topic(topic)
         mapping = MappingSettings(tmq_topic=topic, **settings)
-        self.shared = Conversion(
+        self.context = MappingContext(
             site,
             mapping,
             self.topic,
@@ -122,7 +122,7 @@ class Mirror:
         )
         self.reads = topic
         """The TMQ topic that the messages come from."""
-        if self.shared.reads_database:
+        if self.context.reads_database:
             self.reads = server.topic(f"DATABASE {self.topic.database}", True)
         self._source = None
         self._positions = {}
@@ -130,7 +130,7 @@ class Mirror:
 
     def restart(self):
         """New converters go on from the same positions."""
-        self.converters = {vgroup: RowConverter(self.shared, vgroup) for vgroup in self.topic.vgroups}
+        self.converters = {vgroup: RowConverter(self.context, vgroup) for vgroup in self.topic.vgroups}
 
     def resubscribe(self):
         """A new consumer group goes on from the same positions."""
@@ -173,7 +173,7 @@ class Mirror:
         """With no journal, so that it sends every row of the hole."""
         catalog = catalog or self.server.catalog()
         return HoleRepair(
-            Means(self.shared, vgroup or self.topic.vgroups[0], lambda: catalog, None, time), hole
+            Means(self.context, vgroup or self.topic.vgroups[0], lambda: catalog, None, time), hole
         )
 
     def chunks(self, vgroup=None, restart=False, **request):

@@ -41,7 +41,7 @@ class Outage:
 
 def flaky(tdengine, topic, outage):
     mirror = Mirror(tdengine, topic, outage.around(Kafka()), meta_topic="events")
-    mirror.shared = replace(mirror.shared, catalog=outage.around(mirror.catalog), keeps_journal=True)
+    mirror.context = replace(mirror.context, catalog=outage.around(mirror.catalog), keeps_journal=True)
     mirror.restart()
     return mirror
 

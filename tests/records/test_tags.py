@@ -48,8 +48,8 @@ def test_the_cache_has_a_bound(tdengine):
 
 def test_a_changed_tag_shows_after_the_refresh_time(tdengine):
     mirror, now = meters(tdengine, insert("d1", ROW), tag_refresh_s=60), [0]
-    directory = Directory(mirror.shared, mirror.topic.vgroups[0])
-    tables = Tables(mirror.shared, directory, Membership(mirror.shared, directory), lambda: now[0])
+    directory = Directory(mirror.context, mirror.topic.vgroups[0])
+    tables = Tables(mirror.context, directory, Membership(mirror.context, directory), lambda: now[0])
     scan = scan_payload(mirror.next_rows().payload)
     seen = [tables.of(scan)[0].cells()]
     tdengine.execute("ALTER TABLE d1 SET TAG g = 2")

@@ -106,12 +106,12 @@ class Mirror:
 
     def report_surplus(self, table, times):
         """In both of the ways that the audit has."""
-        shared, vgroup = self._converters.shared, self._topic.vgroups[0]
+        context, vgroup = self._converters.context, self._topic.vgroups[0]
         source = f"{self.name}/{self._topic.name}/{vgroup}/audit"
         event = surplus_event(table, times)
-        output = event_records(shared, shared.mapping.meta_topic, [event], vgroup, 9, source)
+        output = event_records(context, context.mapping.meta_topic, [event], vgroup, 9, source)
         letter = {"kind": "surplus", "table": table} | surplus_details(times)
-        output.batches += Emitter(shared).letters(source, source, letter)
+        output.batches += Emitter(context).letters(source, source, letter)
         self.send(_records(output))
 
     def run(self, *options):

@@ -78,8 +78,8 @@ class HeldRequest:
         """Before the cursor's own `before_poll`, which seeks if there is a new request."""
         queue = self._cursor.queue
         is_new, self._request = queue.request is not self._request, queue.request
-        # That seek releases the held request too, and its reply brings the new end that a later seek from
-        # here would have brought. So it counts as one from here.
+        # The cursor's seek releases the held request, just as `_release` would, and uses up its reply. So the
+        # wait for that reply begins now.
         if is_new and isinstance(self.state, Released) and self._request.offset == self._offset:
             wal = (self._source.assignment() or {}).get(queue.vgroup)
             self.state = Released(now, wal.end) if wal else Waiting(now)

@@ -32,7 +32,7 @@ _ROUND_TIME_S = 0.1
 _LATE_REPLY_S = 0.025
 # While both groups are busy, changes gather for at least this long, so that one look serves for many.
 _WATCH_PAUSE_S = 0.03
-# After a confirmed look-up, the next one is expected for this long.
+# After a confirmed barrier, the next one is expected for this long.
 _ASKED_S = 0.5
 _MAX_MIRRORED = 200_000
 # The reader spends about a twentieth of its time on asking about tables that turn out to be mirrored.
@@ -46,7 +46,7 @@ class _Owned:
     watch: TagWatch
     gate: Gate
     waiting: tuple[int, float] | None = None
-    """While a read or a look-up waits for the tag watch: its position, and since when it has been there."""
+    """While a read or a barrier waits for the tag watch: its position, and since when it has been there."""
     stall: tuple[ReadRequest, float, float] | None = None
     """A position, and the first and the last time at which the gate has waited there for a new group."""
     looked_back_for: ReadRequest | None = None
@@ -59,12 +59,12 @@ class _Owned:
             self.watch.rewind(request.offset)
 
     @property
-    def has_unconfirmed_look_ups(self) -> bool:
-        return self.gate.queue.look_ups > self.watch.confirmed_look_ups
+    def has_unconfirmed_barriers(self) -> bool:
+        return self.gate.queue.barriers > self.watch.confirmed_barriers
 
     @property
     def awaits_watch(self) -> bool:
-        return self.gate.awaited > (self.watch.position or 0) or self.has_unconfirmed_look_ups
+        return self.gate.awaited > (self.watch.position or 0) or self.has_unconfirmed_barriers
 
     def stalled_s(self, now: float, patience_s: float) -> float:
         """For how long one new group after another has failed to move the position."""
@@ -196,7 +196,7 @@ class SafeReading:
                 self._tend_group()
                 pacer.rest_after(now)
                 return 0
-        self._step_gates([o for o in self._owned.values() if o.gate.has_news or o.has_unconfirmed_look_ups])
+        self._step_gates([o for o in self._owned.values() if o.gate.has_news or o.has_unconfirmed_barriers])
         return wait_s
 
     def _gather_round(self, rows: Subscription, began: dict[int, int]) -> None:
@@ -314,9 +314,9 @@ class SafeReading:
             if self.topic.kind == "query":
                 owned.look_back_for_drops()
             gate.step(watch.position, now)
-            watch.refresh(queue.look_ups)
-            if queue.confirmed_look_ups != watch.confirmed_look_ups:
-                queue.confirm_look_ups(watch.confirmed_look_ups, watch.position)
+            watch.refresh(queue.barriers)
+            if queue.confirmed_barriers != watch.confirmed_barriers:
+                queue.confirm_barriers(watch.confirmed_barriers, watch.position)
                 owned.waiting, self._confirmed_at = None, now
             if not owned.awaits_watch:
                 owned.waiting = None
@@ -332,7 +332,7 @@ class SafeReading:
     def _watch_period_s(self, owned: _Owned) -> float:
         if not owned.waiting:
             return self._policy.look_s
-        is_urgent = owned.has_unconfirmed_look_ups or not owned.gate.has_room
+        is_urgent = owned.has_unconfirmed_barriers or not owned.gate.has_room
         return SOONEST_S if is_urgent else min(self._policy.confirm_s, self._pacer.longest_wait_s)
 
     def _tend_group(self) -> None:

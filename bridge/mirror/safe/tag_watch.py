@@ -22,10 +22,10 @@ class PastDrops:
 class _Refresh:
     """The watch reads its last entry again, because a vnode's reply without news cannot be seen."""
 
-    look_ups: int
-    """The worker's look-ups that were made before it began."""
+    barriers: int
+    """The number of the worker's barriers that were raised before it began."""
     wal_end: int | None = None
-    """As of a reply to it. Every drop that one of those look-ups can have missed lies before this."""
+    """The WAL's end as of a reply to it. Every entry that is older than those barriers lies before this."""
 
 
 class TagWatch:
@@ -39,15 +39,15 @@ class TagWatch:
         self.queue = queue
         self.position: int | None = None
         """None until the WAL's end is known, where the watch starts unless it was told an offset."""
-        self.confirmed_look_ups = 0
-        """Every drop before this many of the worker's look-ups has been yielded."""
+        self.confirmed_barriers = 0
+        """Every change from before this many of the worker's barriers has been yielded."""
         self._past_before = 0
         self._refresh: _Refresh | None = None
 
-    def refresh(self, look_ups: int) -> None:
-        """Begins to find out which tables were dropped before the worker's look-ups so far."""
-        if self._refresh is None and self.position is not None and look_ups > self.confirmed_look_ups:
-            self._refresh = _Refresh(look_ups)
+    def refresh(self, barriers: int) -> None:
+        """Begins to find out where the WAL ends now, if the worker has raised a new barrier."""
+        if self._refresh is None and self.position is not None and barriers > self.confirmed_barriers:
+            self._refresh = _Refresh(barriers)
             # A new database's watch starts at 0. TDengine's client accepts a seek to -1, and then fails.
             self.queue.read_from(max(self.position - 1, 0))
 
@@ -85,5 +85,5 @@ class TagWatch:
                     self.start_at(item.end)
                     yield _UNKNOWN, item.end
         match self._refresh:
-            case _Refresh(look_ups, int(wal_end)) if wal_end <= (self.position or 0):
-                self.confirmed_look_ups, self._refresh = look_ups, None
+            case _Refresh(barriers, int(wal_end)) if wal_end <= (self.position or 0):
+                self.confirmed_barriers, self._refresh = barriers, None

@@ -98,7 +98,7 @@ class MappingChecks:
     def _check_schemas(self, topic: Topic, sites: dict[str, set[str]], alone: bool) -> None:
         dry_run = DryRun(self._wiring, topic, alone)
         with self.findings.testing("patterns", _AGAIN):
-            for warning in survey_columns(dry_run.conversion, self._wiring.catalog):
+            for warning in survey_columns(dry_run.context, self._wiring.catalog):
                 self.findings.add("patterns", "warning", warning)
         if any(found.test == "patterns" and found.result == "failed" for found in self.findings.all):
             return

@@ -13,7 +13,7 @@ from bridge.kafka.topics import limits_of
 from bridge.mirror.ports import Topic
 from bridge.output.destinations import Limits
 from bridge.output.schemas import Schema, SchemaStore, Version
-from bridge.records.conversion import Conversion
+from bridge.records.context import MappingContext
 from bridge.records.families import Family
 from bridge.records.names import kafka_topic, record_name
 from bridge.records.planner import Planner
@@ -49,7 +49,7 @@ class DryRun:
         self._published: dict[tuple[str, str], list[Version]] = {}
         self._unpublished: dict[tuple[str, str], list[Version]] = defaultdict(list)
         settings, mapping = wiring.settings, wiring.mapping
-        self.conversion = Conversion(
+        self.context = MappingContext(
             site=settings.name,
             mapping=mapping,
             topic=topic,
@@ -62,16 +62,16 @@ class DryRun:
 
     def outline(self, name: str) -> Outline:
         """For an insert of every column. Raises what would stop a worker at such a row."""
-        shared = self.conversion
-        family, layout = self._query(name) if shared.topic.kind == "query" else self._table(name)
-        if shared.mapping.has_table_topics:
+        context = self.context
+        family, layout = self._query(name) if context.topic.kind == "query" else self._table(name)
+        if context.mapping.has_table_topics:
             family = replace(family, table=self._some_table(family, layout))
-        Planner(shared).plan(family, layout)
+        Planner(context).plan(family, layout)
         place = (
-            kafka_topic(shared.site, shared.mapping, shared.topic, name, family.table),
-            record_name(shared.mapping, name),
+            kafka_topic(context.site, context.mapping, context.topic, name, family.table),
+            record_name(context.mapping, name),
         )
-        if not shared.mapping.has_schema:
+        if not context.mapping.has_schema:
             return Outline(*place, published=False, schema=None)
         return Outline(*place, not self._unpublished[place], self.history(*place)[-1].schema)
 
@@ -123,7 +123,7 @@ class DryRun:
 
     def _table(self, name: str) -> tuple[Family, Layout]:
         description = self._describe(name)
-        family = self.conversion.chooser.family(name, description)
+        family = self.context.chooser.family(name, description)
         columns = description.columns
         return replace(family, decimals=dict(enumerate(columns))), Layout(columns, (), self._topic.precision)
 
@@ -138,7 +138,7 @@ class DryRun:
             if column.is_decimal and source and source.is_decimal:
                 column = Column(column.name, source.type, source.digits, source.scale)
             columns.append(column)
-        return self.conversion.chooser.family(name, description), self._layout(tuple(columns))
+        return self.context.chooser.family(name, description), self._layout(tuple(columns))
 
     def _selected(self, topic: str) -> list[Column]:
         # This refuses a list that is too long for the catalog to hold.

@@ -107,7 +107,7 @@ def _first(count: int, outputs: Outputs, dry_run: DryRun) -> list[Record]:
             _decode(value, dry_run),
         )
         for output in outputs
-        for batch in output.with_headers(list(dry_run.conversion.mapping.headers.items()))
+        for batch in output.with_headers(list(dry_run.context.mapping.headers.items()))
         for topic, key, value, _ in batch.records
     )
     with closing(outputs):
@@ -115,9 +115,9 @@ def _first(count: int, outputs: Outputs, dry_run: DryRun) -> list[Record]:
 
 
 def _from_wal(inspector: WalInspector, tmq_topic: str, dry_run: DryRun) -> Outputs:
-    topic = dry_run.conversion.topic
-    is_batched = dry_run.conversion.reads_database and not dry_run.conversion.mapping.meta_topic
-    converters = {vgroup: RowConverter(dry_run.conversion, vgroup) for vgroup in topic.vgroups}
+    topic = dry_run.context.topic
+    is_batched = dry_run.context.reads_database and not dry_run.context.mapping.meta_topic
+    converters = {vgroup: RowConverter(dry_run.context, vgroup) for vgroup in topic.vgroups}
     with inspector.subscribe(tmq_topic, _BATCHED if is_batched else {}) as (source, wal):
         started = moved_at = time.monotonic()
         positions: dict[int, int] = {}
@@ -138,7 +138,7 @@ def _from_storage(catalog: Catalog, topic: Topic, dry_run: DryRun) -> Outputs:
         return
     deadline = time.monotonic() + _SEARCH_S
     for vgroup in topic.vgroups:
-        means = Means(dry_run.conversion, vgroup, lambda: catalog, None, time)
+        means = Means(dry_run.context, vgroup, lambda: catalog, None, time)
         # A rate keeps the chunks small.
         repair, is_last = HoleRepair(means, Hole("history", rows_per_s=1000)), False
         while not is_last and time.monotonic() < deadline:

@@ -15,7 +15,7 @@ from bridge.mirror.holes import NO_JOURNAL
 from bridge.mirror.ports import Batch, Chunk, Output
 from bridge.output.destinations import Limits
 from bridge.output.schemas import Version
-from bridge.records.conversion import Conversion
+from bridge.records.context import MappingContext
 from bridge.records.converter import RowConverter
 from bridge.records.publisher import Publisher
 from bridge.repair.chunked import Means
@@ -166,7 +166,7 @@ class Converters:
             changelog=table_lists is not None,
             audit={"interval_s": 3, "sweep_period_s": 10},
         )
-        self.shared = schemas and Conversion(
+        self.context = schemas and MappingContext(
             site="site",
             mapping=self._mapping,
             topic=plant.topic,
@@ -179,14 +179,14 @@ class Converters:
         )
 
     def converter(self, vgroup):
-        converter = RowConverter(self.shared, vgroup) if self.shared else PlainConverter(self._plant)
+        converter = RowConverter(self.context, vgroup) if self.context else PlainConverter(self._plant)
         return _YieldingConverter(converter, self._process)
 
     def repairer(self, vgroup, has_journal):
-        if not self.shared:
+        if not self.context:
             return PlainRepairer(self._plant, self._process, vgroup)
         open_journal = partial(self.open, vgroup) if has_journal else None
-        return SqlRepairer(Means(self.shared, vgroup, self._catalog, open_journal, self._process.scheduler))
+        return SqlRepairer(Means(self.context, vgroup, self._catalog, open_journal, self._process.scheduler))
 
     def heartbeat(self, beat):
         self._plant.claims += [beat] * (beat.complete_until is not None)
@@ -195,8 +195,8 @@ class Converters:
     def auditor(self):
         if self._journal is None:
             return None
-        catalogs, clock = (self._catalog(), self.shared.catalog), self._process.scheduler
-        return Auditor(self._mapping, self, *catalogs, lambda _: self.shared, self._add_wal_entry, clock)
+        catalogs, clock = (self._catalog(), self.context.catalog), self._process.scheduler
+        return Auditor(self._mapping, self, *catalogs, lambda _: self.context, self._add_wal_entry, clock)
 
     def ensure(self, vgroup, vgroups, checkpoint):
         """With the next two, this makes it the `JournalStore` as its process sees it."""

@@ -1,4 +1,4 @@
-"""The loops that run for every stored row and every record. `intake.pyi` has the contracts."""
+"""The loops that run for every stored row and every record. `row_loader.pyi` has the contracts."""
 
 cimport cython
 from libc.stdint cimport int64_t
@@ -108,7 +108,7 @@ cdef class Route:
 
 
 @cython.final
-cdef class RecordIntake:
+cdef class RecordLoader:
     cdef readonly int64_t records, foreign
     cdef readonly object first_produced_ms
     cdef Ledger ledger

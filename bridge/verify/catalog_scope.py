@@ -33,7 +33,7 @@ class _Declared(NamedTuple):
     note: str
 
 
-class Survey:
+class CatalogScope:
     def __init__(self, connector: Connector, settings: Settings, mapping: MappingSettings) -> None:
         self._connector = connector
         self._site = settings.name

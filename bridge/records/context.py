@@ -20,7 +20,7 @@ _SHARED_DESCRIPTIONS = 2000
 
 
 @dataclass(frozen=True, slots=True)
-class Conversion:
+class MappingContext:
     """Made anew whenever the mapping subscribes. All its workers' threads use it at once."""
 
     site: str

@@ -3,7 +3,7 @@
 from enum import Enum
 
 
-class Outcome(Enum):
+class RowStatus(Enum):
     """A name, in lower case, is part of the JSON report. A value is for people."""
 
     VERIFIED = "have the same values on both sides"
@@ -33,8 +33,8 @@ class Outcome(Enum):
         return self.name.lower()
 
 
-DIFFERENCES = (Outcome.MISSING, Outcome.EXTRA, Outcome.REPEATED, Outcome.DIFFERENT)
-REPAIRABLE = (Outcome.MISSING, Outcome.DIFFERENT)
-OUT_OF_REACH = (Outcome.PAST_RETENTION, Outcome.COMPACTED, Outcome.BEFORE_START)
+DIFFERENCES = (RowStatus.MISSING, RowStatus.EXTRA, RowStatus.REPEATED, RowStatus.DIFFERENT)
+REPAIRABLE = (RowStatus.MISSING, RowStatus.DIFFERENT)
+OUT_OF_REACH = (RowStatus.PAST_RETENTION, RowStatus.COMPACTED, RowStatus.BEFORE_START)
 """Kafka has no record of such a row, and may never have had one."""
-NOT_JUDGED = tuple(o for o in Outcome if o not in (Outcome.VERIFIED, Outcome.DELETED, *DIFFERENCES))
+NOT_JUDGED = tuple(o for o in RowStatus if o not in (RowStatus.VERIFIED, RowStatus.DELETED, *DIFFERENCES))

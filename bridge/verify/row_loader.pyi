@@ -28,14 +28,14 @@ def runs(messages: list[Message]) -> list[list[Message]]:
     """
 
 class Plan:
-    """What `RecordIntake` needs of a layout for each record."""
+    """What `RecordLoader` needs of a layout for each record."""
 
     def __init__(self, layout: Layout) -> None: ...
 
 class Route:
     def __init__(self, plan: Plan, table_id: int, table: str) -> None: ...
 
-class RecordIntake:
+class RecordLoader:
     """Puts records into the ledger. For one thread."""
 
     records: int
