@@ -70,7 +70,10 @@ class Policy:
     short_reading_s: float = 0.5
     """A reading that a tag change spoils sooner than this has not been worth its start."""
     busy_group_s: float = 8
-    """How long vgroups that are busy with a private group may keep another from ordering a new one."""
+    """How long vgroups that are busy with a private group may put off the order of the next, or its use.
+
+    A gate that holds its reads gathers them for half as long, since patching them takes as long again.
+    """
     patch_tries: int = 10
     """A table is given up if it is hidden from this many further readings of one range."""
     patience_s: float = 10

@@ -186,13 +186,36 @@ def test_a_patching_group_that_is_far_behind_goes_back_once_the_next_is_ordered(
     assert (scene.gate.state, scene.gate.rows.request.offset) == (State.PATCHING, 0)
 
 
+def test_a_patching_group_that_is_far_behind_goes_back_after_some_seconds(scene):
+    scene.new_group("a")
+    scene.read(rows("b", end=4))
+    scene.new_group("b")
+    scene.read(rows("a", start=4, end=5))
+
+    scene.now += 4
+    scene.read()
+
+    assert (scene.gate.state, scene.gate.is_busy) == (State.PATCHING, False)
+
+
+def test_a_patch_that_was_cut_short_comes_first_with_the_next_group(scene):
+    scene.new_group("a")
+    scene.read(rows("b", end=4))
+    scene.new_group()
+
+    scene.new_group("b")
+
+    assert (scene.gate.state, scene.gate.rows.request.offset) == (State.PATCHING, 0)
+
+
 def test_a_drop_is_reported_if_only_the_patch_of_an_earlier_range_came_after_it(scene):
     drop = Message(2, END - 1, END, meta=b'{"type": "drop", "tableName": "a"}')
     scene.new_group("a", wal_end=4)
     scene.read(rows("b", end=4))
-    scene.new_group(wal_end=END - 1)
+    scene.new_group("c", wal_end=END - 1)
     scene.read(rows("b", start=4, end=END - 1))
     scene.gate.rows.wal = WalRange(0, END)
+    scene.gate.give_up_hidden()
     scene.read(rows("b", end=4))
 
     assert scene.read(drop) == [DroppedUnread(("a",)), drop]

@@ -1,5 +1,7 @@
 """When a private group is replaced, who waits for it, and when a table is given up instead."""
 
+from itertools import cycle
+
 import pytest
 
 from bridge.errors import RetryError
@@ -145,6 +147,21 @@ def test_bursts_of_tag_changes_with_pauses_between_them_keep_a_tables_order(worl
         keep(world, lambda: (write(world, table), world.plant.set_tag(table)), 0.6, period_s=0.1)
         keep(world, lambda: write(world, table), 4)
 
+    assert_exact(world)
+    assert not given_up
+
+
+def test_a_gateway_is_kept_up_with_although_one_connection_could_not(world, given_up):
+    # A message takes 5 ms here. Each `set_tag` gives two, and the watch and two groups read them.
+    changes_a_second = 25
+    table = world.plant.tables[VGROUP][0]
+    names = cycle([world.plant.add_table() for _ in range(40 * changes_a_second)])
+
+    def tag_some():
+        for _ in range(changes_a_second // 5):
+            world.plant.set_tag(next(names))
+
+    assert longest_wait_s(world, table, tag_some, 40, period_s=0.2) < 12
     assert_exact(world)
     assert not given_up
 

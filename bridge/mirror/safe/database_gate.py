@@ -58,8 +58,8 @@ class DatabaseGate(Gate):
         """The same for the group that is ordered, if there is one."""
         self._given_up: set[str] = set()
         self._restless = RestlessTables(policy)
-        self._has_caught_up = False
-        """The present group has reached the WAL's end at least once."""
+        self._has_read_enough = False
+        """The present group has reached the WAL's end, or has gathered as much as the next can patch."""
         self._first_read_at = math.inf
         self._passing_until = -math.inf
         """Between these two times, the present group has been of use by itself."""
@@ -81,7 +81,7 @@ class DatabaseGate(Gate):
     @property
     def is_busy(self) -> bool:
         # The next group completes only what is held when it is ordered.
-        if self._has_caught_up:
+        if self._has_read_enough:
             return False
         if self.state is State.PATCHING:
             return self.is_patching
@@ -109,7 +109,7 @@ class DatabaseGate(Gate):
 
     def wants_patch(self, is_young: bool) -> bool:
         # A vgroup that is behind gains more from the speed of a plain group, if such a group lasts at all.
-        is_frequent = is_young and self._has_caught_up
+        is_frequent = is_young and self._has_read_enough
         return self._is_in_doubt and (is_frequent or not self._was_of_use)
 
     @property
@@ -128,12 +128,16 @@ class DatabaseGate(Gate):
         self._read_from(ReadRequest(None))
 
     def attach(self, rows: VgroupQueue, entry_by_entry: bool) -> None:
-        self.rows, self._has_caught_up = rows, False
+        self.rows, self._has_read_enough = rows, False
         self._first_read_at, self._passing_until = math.inf, -math.inf
         if entry_by_entry:
+            was_cut_short = self._held.is_patching
             self._held.end_patching()
             self._patch_to = self._read_to if self._held.ranges else 0
             self._read_on()
+            # Reading on would only add to ranges that the groups do not get through.
+            if was_cut_short:
+                self._begin_patching()
         else:
             self._start_over()
 
@@ -162,23 +166,26 @@ class DatabaseGate(Gate):
             self._take(read)
             self._deliver_complete()
         self._deliver_complete()
-        self._patch_when_due()
         if self.state is State.PASSING:
             self._passing_until = now
+        elif not self._was_of_use and now - self._first_read_at >= self._policy.busy_group_s / 2:
+            self._has_read_enough = True
+        if self._patch_to and self.rows is not None and self.rows.wal is not None:
+            self._has_read_enough |= self._read_to + _ENTRIES_IN_FLIGHT >= self.rows.wal.end
+            if not self._should_read_on:
+                self._begin_patching()
 
-    def _patch_when_due(self) -> None:
-        """Goes back to patch once the group has read on as far as it should.
+    @property
+    def _should_read_on(self) -> bool:
+        """Whether to put the patch off, so that the next group can be ordered first and be made during it."""
+        is_to_be_ordered = self._hidden_next is None and not self._is_excused(self._hidden)
+        return is_to_be_ordered and not self._has_read_enough and self._held.size < self._held_limit
 
-        Reading on comes first, so that the next group can be ordered, and is made during the patching.
-        """
-        if not self._patch_to or self.rows is None or self.rows.wal is None:
-            return
-        self._has_caught_up |= self._read_to + _ENTRIES_IN_FLIGHT >= self.rows.wal.end
-        if self._has_caught_up or self._held.size >= self._held_limit or self._hidden_next is not None:
-            self._held.begin_patching(self._patch_to)
-            self._patch_to = 0
-            if self._held.is_patching:
-                self._read_from(self.position)
+    def _begin_patching(self) -> None:
+        self._held.begin_patching(self._patch_to)
+        self._patch_to = 0
+        if self._held.is_patching:
+            self._read_from(self.position)
 
     def _take(self, read: Read) -> None:
         item, start = read.item, self._read_to
@@ -203,7 +210,7 @@ class DatabaseGate(Gate):
                 read = replace(read, item=replace(item, start=max(item.start, start)))
         self._held.add(HeldRange(start, read, self._hidden if read.may_lack_rows(start) else frozenset()))
         self._read_to = item.end
-        self._has_caught_up |= item.end + _ENTRIES_IN_FLIGHT >= read.wal_end
+        self._has_read_enough |= item.end + _ENTRIES_IN_FLIGHT >= read.wal_end
 
     def _deliver_complete(self) -> None:
         while self._held.ranges:

@@ -4,17 +4,17 @@ import logging
 import math
 import threading
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
-from bridge.errors import BridgeError
-from bridge.mirror.checkpoint import ALL_TABLES
 from bridge.mirror.policy import Policy
 from bridge.mirror.ports import Ports, Route, Source, Topic
-from bridge.mirror.queue import DroppedUnread, ReadRequest, VgroupQueue
+from bridge.mirror.queue import DroppedUnread, VgroupQueue
 from bridge.mirror.safe.changes import TableChanges
 from bridge.mirror.safe.database_gate import DatabaseGate
 from bridge.mirror.safe.gate import Gate
+from bridge.mirror.safe.mirrored_tables import MirroredTables
+from bridge.mirror.safe.owned_vgroup import OwnedVgroup
 from bridge.mirror.safe.poll_pacer import SOONEST_S, PollPacer
 from bridge.mirror.safe.private_groups import PrivateGroups
 from bridge.mirror.safe.query_gate import QueryGate
@@ -34,46 +34,6 @@ _LATE_REPLY_S = 0.025
 _WATCH_PAUSE_S = 0.03
 # After a confirmed barrier, the next one is expected for this long.
 _ASKED_S = 0.5
-_MAX_MIRRORED = 200_000
-# The reader spends about a twentieth of its time on asking about tables that turn out to be mirrored.
-_REST_FACTOR = 20
-
-
-@dataclass(slots=True)
-class _Owned:
-    """A vgroup that the shared group has given to this process."""
-
-    watch: TagWatch
-    gate: Gate
-    waiting: tuple[int, float] | None = None
-    """While a read or a barrier waits for the tag watch: its position, and since when it has been there."""
-    stall: tuple[ReadRequest, float, float] | None = None
-    """A position, and the first and the last time at which the gate has waited there for a new group."""
-    looked_back_for: ReadRequest | None = None
-
-    def look_back_for_drops(self) -> None:
-        """A query topic has no events, so only the watch can find the drops since the worker's checkpoint."""
-        request = self.gate.queue.request
-        if request is not self.looked_back_for and request.offset is not None:
-            self.looked_back_for = request
-            self.watch.rewind(request.offset)
-
-    @property
-    def has_unconfirmed_barriers(self) -> bool:
-        return self.gate.queue.barriers > self.watch.confirmed_barriers
-
-    @property
-    def awaits_watch(self) -> bool:
-        return self.gate.awaited > (self.watch.position or 0) or self.has_unconfirmed_barriers
-
-    def stalled_s(self, now: float, patience_s: float) -> float:
-        """For how long one new group after another has failed to move the position."""
-        position, since, last = self.stall or (None, now, now)
-        if position is not self.gate.position or now - last > patience_s:
-            self.stall, since = None, now
-        if self.gate.is_waiting:
-            self.stall = self.gate.position, since, now
-        return now - since
 
 
 class SafeReading:
@@ -98,7 +58,6 @@ class SafeReading:
         self._topic = topic
         self._route = route
         self._policy = policy
-        self._upstream = ports.upstream
         self._clock = ports.clock
         self._wake = wake
         self._assigned = assigned
@@ -109,13 +68,11 @@ class SafeReading:
         self._has_seen_changes = False
         """The watch's last turn has brought some."""
         self._in_parallel = ports.in_parallel
-        self._owned: dict[int, _Owned] = {}
+        self._owned: dict[int, OwnedVgroup] = {}
         self._groups = groups
         self._private = Replacement(route, policy, groups, self._subscribe)
         self._pacer = PollPacer(policy)
-        self._mirrored = {ALL_TABLES}
-        """Tables that were found to be mirrored. If one no longer is, that costs only a new group."""
-        self._may_ask_at = -math.inf
+        self._mirrored = MirroredTables(ports.upstream, ports.clock)
         self.established = False
         """TMQ has said which vgroups are ours, and they have had a group to read them."""
 
@@ -135,7 +92,7 @@ class SafeReading:
         self._private.attach_gates()
         rows = None if self._private.has_arrived else self._private.rows
         watch_in_s = self._watch_due_at - self._clock.monotonic()
-        if rows is not None and self._has_seen_changes and rows.is_behind and not self._reads_in_vain:
+        if rows is not None and self._are_both_busy(rows):
             return self._read_both(rows)
         if rows is not None and watch_in_s > 0:
             wait_s = self._read_rows(rows, watch_in_s)
@@ -155,6 +112,12 @@ class SafeReading:
     @property
     def _reads_in_vain(self) -> bool:
         return all(owned.gate.reads_in_vain for owned in self._owned.values())
+
+    def _are_both_busy(self, rows: Subscription) -> bool:
+        # A query topic has no message for a change, and its rules expect no new request during a step.
+        if self.topic.kind == "query":
+            return False
+        return self._has_seen_changes and rows.is_behind and not self._reads_in_vain
 
     def _read_both(self, rows: Subscription) -> float:
         """Polls both groups at once, since each table change takes round trips of both.
@@ -248,7 +211,7 @@ class SafeReading:
             if topic.kind == "query"
             else DatabaseGate(queue, policy, len(topic.vgroups))
         )
-        self._owned[changes.vgroup] = _Owned(TagWatch(changes), gate)
+        self._owned[changes.vgroup] = OwnedVgroup(TagWatch(changes), gate)
         self._assigned(queue)
 
     def _disown_lost(self) -> None:
@@ -279,33 +242,15 @@ class SafeReading:
         self._watch_due_at = self._watched_at + (SOONEST_S if has_more else pause_s)
 
     def _report(self, reports: list[tuple[Gate, TableChanges, int]]) -> None:
-        unmirrored = self._unmirrored({table for _, changes, _ in reports for table in changes.retagged})
+        retagged = {table for _, changes, _ in reports for table in changes.retagged}
+        unmirrored = self._mirrored.unmirrored(self.topic, retagged)
         now = self._clock.monotonic()
         for gate, changes, watched_to in reports:
             gate.tables_changed(replace(changes, retagged=changes.retagged - unmirrored), watched_to, now)
             if changes.has_supertable:
                 self._groups.supertable_changed()
 
-    def _unmirrored(self, tables: set[str]) -> set[str]:
-        """Asks anew about each table that is not mirrored, since its name can pass to one that is."""
-        if len(self._mirrored) > _MAX_MIRRORED:
-            self._mirrored = {ALL_TABLES}
-        unknown, started = tables - self._mirrored, self._clock.monotonic()
-        # Without an answer, they count as mirrored this time.
-        if not unknown or started < self._may_ask_at:
-            return set()
-        try:
-            unmirrored = self._upstream.unmirrored(self.topic, unknown)
-        except BridgeError:
-            return set()
-        if mirrored := unknown - unmirrored:
-            self._mirrored |= mirrored
-            # The answer can cost the server a scan of all tables, and these need a new group in any case.
-            now = self._clock.monotonic()
-            self._may_ask_at = now + _REST_FACTOR * (now - started)
-        return unmirrored
-
-    def _step_gates(self, vgroups: Iterable[_Owned]) -> None:
+    def _step_gates(self, vgroups: Iterable[OwnedVgroup]) -> None:
         now = self._clock.monotonic()
         for owned in vgroups:
             watch, gate, queue = owned.watch, owned.gate, owned.gate.queue
@@ -329,7 +274,7 @@ class SafeReading:
             queue.wal = (gate.rows and gate.rows.wal) or watch.queue.wal
             queue.confirmations = watch.queue.confirmations
 
-    def _watch_period_s(self, owned: _Owned) -> float:
+    def _watch_period_s(self, owned: OwnedVgroup) -> float:
         if not owned.waiting:
             return self._policy.look_s
         is_urgent = owned.has_unconfirmed_barriers or not owned.gate.has_room

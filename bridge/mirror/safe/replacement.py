@@ -1,7 +1,7 @@
 """Decides when a reading's private group is replaced, and replaces it.
 
 A new group is ordered when a vgroup needs one and none is busy with the present one. The present one is read
-until the new one is ready.
+until the new one is ready, and its patching is done.
 """
 
 import logging
