@@ -7,7 +7,7 @@ DROP TABLE does need a new group. An older one still looks for the table, and a 
 blocks fails. The client hides that and asks again. If the message would have been whole, every try fails. If
 it is cut, or follows a cut, a try can succeed, with other tables' blocks missing or repeated.
 
-docs/safe-reading.md has its states.
+docs/query-topics.md has its states.
 """
 
 import math
