@@ -3,7 +3,8 @@
 An EndTxn request names the producer's epoch, and not its transaction. When a connection breaks, librdkafka
 sends the request again and raises nothing. The first copy may still arrive, and then commits whatever part of
 a later transaction the broker has: rows without their checkpoint, or the reverse (KAFKA-17754). Kafka refuses
-that copy only once the epoch has changed.
+that copy only once the epoch has changed. So the requests are counted. A slow link or a frozen process
+changes no count, and costs no epoch.
 """
 
 import logging

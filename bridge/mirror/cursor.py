@@ -81,7 +81,7 @@ class VgroupCursor:
     Everything before the state's `offset` has gone into the queue, and nothing after it. A message that
     cannot be shown to continue from there is dropped, and read again.
 
-    It lives for one assignment, on the reader's thread. For each poll, that calls `before_poll` and
+    It lives for one assignment, and only its subscription calls it: for each poll, `before_poll` and
     `after_poll`. It may then call `on_wal`, `on_run`, and `on_message` or `on_position`.
     """
 

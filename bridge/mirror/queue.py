@@ -91,7 +91,7 @@ class ReadRequest:
 class VgroupQueue:
     """Lives for one assignment of a vgroup. Its items cover the WAL from the request on, with no hole.
 
-    The reader's thread calls `put`, `saw`, `note_drops`, `confirm_barriers` and `close`. The thread that
+    One thread fills it, through `put`, `saw`, `note_drops`, `confirm_barriers` and `close`. The thread that
     takes the items, usually a worker's, calls `read_from`, `first`, `pop` and `raise_barrier`.
     """
 

@@ -129,15 +129,16 @@ class Subscription:
     def _poll_run(
         self, timeout_s: float, awaited: Set[int]
     ) -> tuple[dict[int, list[Message]], Message | None]:
-        """Polls, and goes on while more small messages must follow: awaited ones, or those after a change.
+        """Polls, and goes on while more small messages must follow: awaited ones, or after a lone entry.
 
-        Gives those by vgroup, and the last poll's. Each table change is a message of its own, and a look at
-        the client costs more than a small message. One look serves for all: it shows any expiry under them,
-        and a WAL end that is no earlier than theirs.
+        Gives those by vgroup, and the last poll's. Each table change is a message of its own, as is each
+        insert in a patching group, and a look at the client costs more than such a message. One look serves
+        for all: it shows any expiry under them, and a WAL end that is no earlier than theirs.
         """
         runs: dict[int, list[Message]] = {}
         size, message = 0, self._source.poll(timeout_s)
-        if message is None or not (awaited or (message.meta and not message.payload)):
+        # A query topic's rules judge each message by the client's state right after it.
+        if message is None or self.topic.kind == "query" or not (awaited or _is_one_entry(message)):
             return runs, message
         until = self._clock.monotonic() + _RUN_S
         while message and (cursor := self._cursors.get(message.vgroup)) and self._clock.monotonic() < until:
@@ -278,3 +279,7 @@ class Subscription:
                 self._wal_known_at[vgroup] = now
             elif now - self._wal_known_at[vgroup] > patience_s:
                 raise ResubscribeError(f"TMQ does not tell the WAL range of vgroup {vgroup}")
+
+
+def _is_one_entry(message: Message) -> bool:
+    return message.end == message.start + 1

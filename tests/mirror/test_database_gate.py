@@ -208,6 +208,20 @@ def test_a_patch_that_was_cut_short_comes_first_with_the_next_group(scene):
     assert (scene.gate.state, scene.gate.rows.request.offset) == (State.PATCHING, 0)
 
 
+def test_a_patch_holds_up_the_next_group_only_while_it_advances(scene):
+    scene.new_group("a")
+    scene.read(rows("b", end=4), rows("b", start=4))
+    scene.new_group()
+    assert (scene.gate.is_patching, scene.gate.is_in_first_range) == (True, True)
+
+    scene.read(rows("a", end=4))
+    assert (scene.gate.is_patching, scene.gate.is_in_first_range) == (True, False)
+
+    scene.now += 2
+    scene.read()
+    assert not scene.gate.is_patching
+
+
 def test_a_drop_is_reported_if_only_the_patch_of_an_earlier_range_came_after_it(scene):
     drop = Message(2, END - 1, END, meta=b'{"type": "drop", "tableName": "a"}')
     scene.new_group("a", wal_end=4)

@@ -166,6 +166,21 @@ def test_a_gateway_is_kept_up_with_although_one_connection_could_not(world, give
     assert not given_up
 
 
+def test_a_range_that_takes_longer_to_patch_than_a_group_lasts_is_completed(make_world, given_up):
+    policy = {"patience_s": 10, "calm_s": 10, "patch_tries": 10, "busy_group_s": 2}
+    world = make_world(vgroups=1, model={"new_group_s": 1.6, "max_rows": 4096}, **policy)
+    names = [world.plant.add_table() for _ in range(100)]
+    table = world.plant.tables[VGROUP][0]
+    for _ in range(1500):
+        write(world, table)
+    world.start()
+
+    keep(world, lambda: world.plant.set_tag(names.pop()), 30, period_s=0.4)
+
+    assert mirrored(world, table) == written(world, table)
+    assert not given_up
+
+
 def test_other_vgroups_flow_while_a_group_is_made(world):
     world.traps["tmq.made"] = lambda _: world.scheduler.sleep(5)
     tagged = world.plant.tables[VGROUP + 1][0]

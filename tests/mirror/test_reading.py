@@ -56,7 +56,8 @@ class Script:
     def poll(self, timeout_s):
         self.poll_s = timeout_s
         self.position = self.position if self._moves_to is None else self._moves_to
-        return self._message
+        message, self._message = self._message, None
+        return message
 
     def assignment(self):
         return {VGROUP: self.wal}

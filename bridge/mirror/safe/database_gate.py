@@ -27,6 +27,7 @@ _HELD_QUEUES = 8
 _PATCHED_QUEUES = 16
 # A reply states a WAL end that includes the entries which the vnode is still applying.
 _ENTRIES_IN_FLIGHT = 2
+_SILENCE_S = 2
 
 
 class State(Enum):
@@ -60,6 +61,9 @@ class DatabaseGate(Gate):
         self._restless = RestlessTables(policy)
         self._has_read_enough = False
         """The present group has reached the WAL's end, or has gathered as much as the next can patch."""
+        self._last_read_at = math.inf
+        self._is_silent = False
+        """Nothing has been read for a while, because of the vnode or for want of room."""
         self._first_read_at = math.inf
         self._passing_until = -math.inf
         """Between these two times, the present group has been of use by itself."""
@@ -89,10 +93,14 @@ class DatabaseGate(Gate):
 
     @property
     def is_patching(self) -> bool:
-        if self.state is not State.PATCHING or not self.has_room:
+        if self.state is not State.PATCHING or self._is_silent:
             return False
         # A few tables are best caught by a group that is ordered right after their tags were set.
         return len(self._hidden) >= _FEW_HIDDEN or self._held.can_gain(self._hidden)
+
+    @property
+    def is_in_first_range(self) -> bool:
+        return self.is_patching and not self._held.has_passed_range
 
     @property
     def is_waiting(self) -> bool:
@@ -130,6 +138,7 @@ class DatabaseGate(Gate):
     def attach(self, rows: VgroupQueue, entry_by_entry: bool) -> None:
         self.rows, self._has_read_enough = rows, False
         self._first_read_at, self._passing_until = math.inf, -math.inf
+        self._last_read_at, self._is_silent = math.inf, False
         if entry_by_entry:
             was_cut_short = self._held.is_patching
             self._held.end_patching()
@@ -161,11 +170,13 @@ class DatabaseGate(Gate):
         self._restless.forget_rested(now)
         # A table that has rested is taken back with the first group that does not hide it.
         self._given_up -= self._restless.rested(self._given_up - self._hidden)
+        self._last_read_at = min(self._last_read_at, now)
         for read in self._confirmed_reads(watched_to):
-            self._first_read_at = min(self._first_read_at, now)
+            self._first_read_at, self._last_read_at = min(self._first_read_at, now), now
             self._take(read)
             self._deliver_complete()
         self._deliver_complete()
+        self._is_silent = now - self._last_read_at >= _SILENCE_S
         if self.state is State.PASSING:
             self._passing_until = now
         elif not self._was_of_use and now - self._first_read_at >= self._policy.busy_group_s / 2:

@@ -68,6 +68,11 @@ class Gate(ABC):
         return False
 
     @property
+    def is_in_first_range(self) -> bool:
+        """Whether the next group would have to begin that patch again from the same place."""
+        return False
+
+    @property
     def is_waiting(self) -> bool:
         """Whether the worker gets nothing until there is a new group."""
         return self.position.offset is not None and (self.rows is None or self.needs_group)

@@ -72,6 +72,8 @@ class HeldRanges:
     def __init__(self) -> None:
         self.size = 0
         self.ranges: deque[HeldRange] = deque()
+        self.has_passed_range = False
+        """The present reading has reached the end of one."""
         self._unpatched: deque[HeldRange] = deque()
         """The ranges that the present reading has still to pass."""
         self._messages: list[Message] = []
@@ -94,6 +96,7 @@ class HeldRanges:
     def begin_patching(self, end: int) -> None:
         """A later reading begins, of the ranges before the offset `end`."""
         self._unpatched = deque(held for held in self.ranges if held.end <= end)
+        self.has_passed_range = False
 
     def end_patching(self) -> None:
         self._unpatched, self._messages, self._messages_size = deque(), [], 0
@@ -107,7 +110,7 @@ class HeldRanges:
         item = read.item
         rows = item if isinstance(item, Message) and item.payload else None
         while self._unpatched and item.end >= self._unpatched[0].end:
-            held = self._unpatched.popleft()
+            held, self.has_passed_range = self._unpatched.popleft(), True
             if rows and rows.end == held.end:
                 self._messages.append(rows)
             # A range that lacked nothing, or only tables that were given up, may have been delivered.

@@ -62,7 +62,7 @@ class Replacement:
         group = self._ordered
         if group is None or isinstance(group.order.outcome, BridgeError | None):
             return False
-        return not any(gate.is_patching for gate in group.gates.values())
+        return not any(gate.is_patching and not gate.queue.closed for gate in group.gates.values())
 
     def attach_gates(self) -> None:
         group = self._present
@@ -89,7 +89,9 @@ class Replacement:
                 self._order(topic, gates, now)
         elif outcome is not None:
             is_overdue = False
-            if self.has_arrived or now - self._ordered.since >= self._policy.busy_group_s:
+            is_late = now - self._ordered.since >= self._policy.busy_group_s
+            # One range can take longer than that, and would then never be completed.
+            if self.has_arrived or (is_late and not any(gate.is_in_first_range for gate in gates)):
                 self._use(self._ordered, outcome, now)
         if is_overdue:
             for gate in gates:
