@@ -52,7 +52,7 @@ class ChunkedRepair(ABC):
         """Reads the next chunk. Until `conclude` has returned, that is the same one again."""
 
     @abstractmethod
-    def conclude(self, judged: list[tuple[Answer, Judged]]) -> Chunk: ...
+    def conclude(self, judged: list[Judged]) -> Chunk: ...
 
     def read(self, pending: list[bytes]) -> bool:
         if not self._load():
@@ -72,8 +72,8 @@ class ChunkedRepair(ABC):
         try:
             if self.index:
                 self.index.follow(pending)
-            judged = [(answer, judge_answer(answer, self.index, self._read_in)) for answer in answers]
-            if self._readings + 1 < _READINGS and any(self.overtaken(each) for _, each in judged):
+            judged = [judge_answer(answer, self.index, self._read_in) for answer in answers]
+            if self._readings + 1 < _READINGS and any(self.overtaken(each) for each in judged):
                 self._readings += 1
                 return None
             chunk = self.conclude(judged)
@@ -100,14 +100,14 @@ class ChunkedRepair(ABC):
         """The rows that Kafka lacks, and that must not be sent as they were read."""
         return [v for v in judged.verdicts if v.is_overtaken and v.finding in self.wanted]
 
-    def lacking(self, answer: Answer, judged: Judged) -> dict[Finding, list[int]]:
+    def lacking(self, judged: Judged) -> dict[Finding, list[int]]:
         """The places of the rows to send."""
         rows: dict[Finding, list[int]] = defaultdict(list)
         if Finding.MISSING in self.wanted:
-            rows[answer.finding] += judged.unlisted
+            rows[judged.answer.finding] += judged.unlisted
         for verdict in judged.verdicts:
             if verdict.stored and verdict.finding in self.wanted and not verdict.is_overtaken:
-                finding = answer.finding if verdict.finding is Finding.MISSING else verdict.finding
+                finding = judged.answer.finding if verdict.finding is Finding.MISSING else verdict.finding
                 rows[finding].append(verdict.stored.number)
         return rows
 

@@ -65,19 +65,19 @@ class RowComparison(ChunkedRepair):
         self._reader = self._reader or RangeReader(self._stored, self.index, self._comparison.ranges)
         return self._reader.read()
 
-    def conclude(self, judged: list[tuple[Answer, Judged]]) -> Chunk:
+    def conclude(self, judged: list[Judged]) -> Chunk:
         assert self._reader is not None
         output, lacking = Output(), Counter[bytes]()
-        for answer, each in judged:
+        for each in judged:
             if self._expiring is not None:
-                each = self._carried_over(answer, each, self._expiring)
+                each = self._carried_over(each, self._expiring)
             self._comparison.left.update(verdict.key.table for verdict in self.overtaken(each))
             current = [verdict for verdict in each.verdicts if not verdict.is_overtaken]
             if self.means.context.mapping.changelog:
                 current = _apart_from_overtaken_times(current, each)
-                output.extend(self._remove_and_resend(answer, current))
+                output.extend(self._remove_and_resend(each.answer, current))
             lacking.update(verdict.key.table for verdict in current if verdict.finding in self.wanted)
-            output.extend(self._send(answer, each))
+            output.extend(self._send(each))
             output.journal += self._corrections(current)
             output.extend(self._surplus(current))
         self._report(lacking)
@@ -94,15 +94,16 @@ class RowComparison(ChunkedRepair):
         first = min((each.first for each in ranges), default=EARLIEST)
         return Sorter(names, first, max((each.last for each in ranges), default=LATEST), ())
 
-    def _carried_over(self, answer: Answer, judged: Judged, expiring: JournalIndex) -> Judged:
+    def _carried_over(self, judged: Judged, expiring: JournalIndex) -> Judged:
         """Leaves out the rows that no part of the journal has. They are lost, and a repair must find them."""
-        earlier = judge_answer(answer, expiring, expiring.new_epoch()).verdicts
+        earlier = judge_answer(judged.answer, expiring, expiring.new_epoch()).verdicts
         lost = {verdict.key for verdict in earlier if verdict.finding is Finding.MISSING}
-        return Judged([], [v for v in judged.verdicts if not (v.key in lost and v.finding in self.wanted)])
+        carried = [v for v in judged.verdicts if not (v.key in lost and v.finding in self.wanted)]
+        return Judged(judged.answer, [], carried)
 
-    def _send(self, answer: Answer, judged: Judged) -> Output:
-        output = Output()
-        for finding, rows in self.lacking(answer, judged).items():
+    def _send(self, judged: Judged) -> Output:
+        output, answer = Output(), judged.answer
+        for finding, rows in self.lacking(judged).items():
             if self._purpose is Purpose.REPAIR:
                 sent = self._sender.repair(answer, rows, finding)
                 if finding is Finding.MISSING:

@@ -7,7 +7,7 @@ from bridge.mirror.ports import Chunk
 from bridge.records.context import MappingContext
 from bridge.repair.chunked import Means
 from bridge.repair.holes import HoleRepair
-from bridge.repair.judging import Answer, Judged
+from bridge.repair.judging import Judged
 from bridge.repair.sending import Sender
 
 ORIGIN = "export"
@@ -23,7 +23,7 @@ class Export(HoleRepair):
         super().__init__(replace(means, context=target, open_journal=None), hole)
         self._sender = Sender(target, means.vgroup, ORIGIN)
 
-    def conclude(self, judged: list[tuple[Answer, Judged]]) -> Chunk:
+    def conclude(self, judged: list[Judged]) -> Chunk:
         letters = [
             self._sender.letter({"kind": "table", "reason": "its name is not UTF-8", "table": name})
             for name in self._progress.bad_names

@@ -87,18 +87,18 @@ class HoleRepair(ChunkedRepair):
             return to_replace(answers, StoredRows(self.means.context, self.catalog), self.means.clock.time())
         return answers
 
-    def conclude(self, judged: list[tuple[Answer, Judged]]) -> Chunk:
+    def conclude(self, judged: list[Judged]) -> Chunk:
         if self._has_lost_bad_rows:
             return Chunk(Output(), replace(self._opened, journal_from=NO_JOURNAL), is_last=True)
         output, hole = Output(), self._hole
         if self._has_lost_filter:
             output.holes.append(Hole("unverified", (), hole.from_time, hole.to_time))
             return Chunk(output, None, is_last=True)
-        self._sender.prepare_copies([answer for answer, _ in judged])
-        for answer, each in judged:
-            output.extend(self._send(answer, each))
+        self._sender.prepare_copies([each.answer for each in judged])
+        for each in judged:
+            output.extend(self._send(each))
             overtaken = self.overtaken(each)
-            if answer.replaces is not None and (left := overtaken + passed_over(answer, each)):
+            if each.answer.replaces is not None and (left := overtaken + passed_over(each)):
                 output.holes.append(self._replace_later(left))
             elif overtaken:
                 output.holes.append(self._give_up(overtaken))
@@ -114,10 +114,10 @@ class HoleRepair(ChunkedRepair):
     def _has_lost_bad_rows(self) -> bool:
         return self._hole.cause == "bad_row" and self._began_at is None
 
-    def _send(self, answer: Answer, judged: Judged) -> Output:
-        output, lacking = Output(), self.lacking(answer, judged)
+    def _send(self, judged: Judged) -> Output:
+        output, answer, lacking = Output(), judged.answer, self.lacking(judged)
         if answer.replaces is not None:
-            deletes, rows = replacement(answer, judged)
+            deletes, rows = replacement(judged)
             output = self._sender.delete(deletes, is_copy=True)
             output.extend(self._sender.copy(answer, rows))
             output.journal = relabelled(output.journal, Mark.COPIED)

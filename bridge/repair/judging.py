@@ -1,7 +1,7 @@
 """Compares one answer's stored rows with the journal."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from bridge.blocks.scan import Scan
@@ -42,19 +42,20 @@ class Answer:
         return {(name or b"").decode(errors="replace"): self.selection.family.name for name in names}
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Judged:
     """An answer's rows, less those that the journal lists once and with their stored values."""
 
-    unlisted: list[int] = field(default_factory=list)
+    answer: Answer
+    unlisted: list[int]
     """The places of rows that the journal knows nothing about, and that nothing has overtaken."""
-    verdicts: list[Verdict] = field(default_factory=list)
+    verdicts: list[Verdict]
 
 
 def judge_answer(answer: Answer, index: JournalIndex | None, read_in: int) -> Judged:
     """`read_in` is the index's epoch in which the answer was read."""
     if index is None:
-        return Judged(list(range(answer.scan.rows)))
+        return Judged(answer, list(range(answer.scan.rows)), [])
     matcher = Matcher(stored_entries(answer.scan, answer.selection.family), answer.spans)
     stable, changes = answer.selection.table.encode(), index.changes
     is_changed = False
@@ -78,4 +79,4 @@ def judge_answer(answer: Answer, index: JournalIndex | None, read_in: int) -> Ju
         )
         for key, row, entries in matcher.unmatched(judges_all)
     ]
-    return Judged([] if judges_all else matcher.unlisted(), verdicts)
+    return Judged(answer, [] if judges_all else matcher.unlisted(), verdicts)

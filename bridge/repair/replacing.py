@@ -26,11 +26,12 @@ def to_replace(answers: list[Answer], stored: StoredRows, unix_time: float) -> l
     return [_marked(answer, stored, kept_from) if answer.covers else answer for answer in answers]
 
 
-def replacement(answer: Answer, judged: Judged) -> tuple[list[Delete], list[int]]:
+def replacement(judged: Judged) -> tuple[list[Delete], list[int]]:
     """Gives the deletes, and the places of the rows that follow them.
 
     A row that was written since the answer was read has its own record already, so both leave it out.
     """
+    answer = judged.answer
     overtaken = [verdict for verdict in judged.verdicts if verdict.is_overtaken]
     held = defaultdict(set)
     for verdict in overtaken:
@@ -44,12 +45,12 @@ def replacement(answer: Answer, judged: Judged) -> tuple[list[Delete], list[int]
     return deletes, [row for row in range(answer.scan.rows) if row not in stale]
 
 
-def passed_over(answer: Answer, judged: Judged) -> list[Verdict]:
+def passed_over(judged: Judged) -> list[Verdict]:
     """Gives the rows that were left out, and at whose times a consumer may still have something deleted.
 
     That is a column which the new record does not name, or a row with another composite key.
     """
-    has_key = answer.selection.description.composite_key
+    has_key = judged.answer.selection.description.composite_key
     return [
         verdict for verdict in judged.verdicts if verdict.is_overtaken and (has_key or not verdict.is_whole)
     ]
