@@ -15,7 +15,7 @@ from bridge.repair.named_row_reader import NamedRowReader
 from bridge.repair.replacing import REPLACING, passed_over, replacement, to_replace
 from bridge.repair.sending import Sender
 from bridge.repair.stored import StoredRows
-from bridge.repair.table_reader import Progress, TableReader
+from bridge.repair.table_reader import Progress, TableReader, times_of
 from bridge.repair.verdicts import Finding, Verdict
 from bridge.tdengine.errors import LostTagError
 
@@ -65,8 +65,7 @@ class HoleRepair(ChunkedRepair):
         left_out = [Mark.EXCUSED]
         if hole.cursor and hole.cause not in ("verify", "bad_row"):
             left_out.append(Mark.COPIED)
-        first = EARLIEST if hole.from_time is None else max(hole.from_time, EARLIEST)
-        last = LATEST if hole.to_time is None else min(hole.to_time - 1, LATEST)
+        first, last = times_of(hole)
         # Only a hole of bad rows is sure to name no supertable and no pattern.
         tables = [table.encode() for table in hole.tables] if hole.cause == "bad_row" else []
         sorter = Sorter(tables or None, min(first, LATEST), max(last, EARLIEST), left_out)

@@ -9,6 +9,7 @@ from bridge.config.table_names import exclusion, name_in_patterns
 from bridge.errors import StopError
 from bridge.mirror.holes import Hole
 from bridge.mirror.ports import Topic
+from bridge.repair.clauses import tables_of_topic
 from bridge.repair.cursor import Cursor
 from bridge.repair.filters import tables_in
 from bridge.repair.tag_choice import with_tags
@@ -105,15 +106,8 @@ class Listing:
         self._unlisted, self._wanted_share = max(total - page.rows, 0), self._listed / page.rows
 
     def _condition(self, after: Cursor) -> str:
-        topic = self._topic
-        # Virtual tables hold no rows of their own, and TMQ shows none for them.
-        parts = [
-            f"`db_name` = {literal(topic.database)}",
-            f"`vgroup_id` = {self._vgroup}",
-            "`type` IN ('CHILD_TABLE', 'NORMAL_TABLE')",
-        ]
-        if topic.table is not None:
-            parts.append(f"(`stable_name` = {literal(topic.table)} OR `table_name` = {literal(topic.table)})")
+        parts = [f"`db_name` = {literal(self._topic.database)}", f"`vgroup_id` = {self._vgroup}"]
+        parts += tables_of_topic(self._topic)
         if self._names:
             names = literal_list(list(self._names))
             parts.append(f"(`stable_name` IN {names} OR `table_name` IN {names})")

@@ -9,6 +9,7 @@ from bridge.blocks.scan import Scan
 from bridge.errors import StopError
 from bridge.mirror.ports import Topic
 from bridge.records.context import MappingContext
+from bridge.repair.clauses import aliased, between
 from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.errors import MissingError
 from bridge.tdengine.sql import identifier, literal_list
@@ -64,9 +65,7 @@ class Selection:
         self._catalog = catalog
         self._precision = topic.precision
         self._time = identifier(description.columns[0].name)
-        self._source = identifier(topic.database, table)
-        if parsed.table_alias:
-            self._source += f" {identifier(parsed.table_alias)}"
+        self._source = aliased(topic.database, table, parsed)
         self._filter = [f"({parsed.where})"] if parsed.where else []
         self._layout: Layout | None = None
         if topic.kind == "query":
@@ -86,11 +85,11 @@ class Selection:
             self._time_at = 0
         self._items.append("tbname")
 
-    def of_tables(self, tables: list[str], since: int | None, until: int | None, limit: int) -> Scan:
+    def of_tables(self, tables: list[str], since: int, until: int, limit: int) -> Scan:
         """In no order: the server would sort all their rows to give the first. Both bounds are included."""
         return self._read(self._items, self._where(tables, since, until), f"LIMIT {limit}")
 
-    def by_time(self, table: str, since: int | None, until: int | None, limit: int) -> Scan:
+    def by_time(self, table: str, since: int, until: int, limit: int) -> Scan:
         # By position, since a topic may give a column's name to something else.
         order = f"ORDER BY {self._time_at + 1} LIMIT {limit}"
         return self._read(self._items, self._where([table], since, until), order)
@@ -117,7 +116,7 @@ class Selection:
         is_text = self.description.key[-1].type is Type.VARCHAR
         return self.description.composite_key and is_text == isinstance(key, str)
 
-    def last_time(self, table: str, since: int, until: int | None) -> int:
+    def last_time(self, table: str, since: int, until: int) -> int:
         where = " AND ".join(self._where([table], since, until))
         scan = self._catalog.scan(
             f"SELECT {self._time} FROM {self._source} WHERE {where} ORDER BY 1 DESC LIMIT 1"
@@ -141,15 +140,9 @@ class Selection:
         # As bytes, since a key need not be text that a statement can hold.
         return f"CAST({key} AS VARBINARY({min(self.description.row_bytes, _MAX_VARBINARY)}))"
 
-    def _where(self, tables: list[str], since: int | None, until: int | None) -> list[str]:
+    def _where(self, tables: list[str], since: int, until: int) -> list[str]:
         # Even one table is read through its supertable, so that a namesake under another one is not.
-        where = [f"tbname IN {literal_list(tables)}"]
-        # In nanoseconds, 64 bits span only the years 1677 to 2262. A bound outside them leaves no row out.
-        if since is not None and since > -(2**63):
-            where.append(f"{self._time} >= {since}")
-        if until is not None and until < 2**63 - 1:
-            where.append(f"{self._time} <= {until}")
-        return where
+        return [f"tbname IN {literal_list(tables)}", *between(self._time, since, until)]
 
     def _read(self, items: list[str], where: list[str], tail: str) -> Scan:
         scan = self._catalog.scan(

@@ -8,7 +8,8 @@ from dataclasses import replace
 from bridge.blocks.columns import Description
 from bridge.blocks.scan import Scan, scan_result
 from bridge.records.context import MappingContext
-from bridge.records.digest import EARLIEST, LATEST, aggregates, summed_columns, weight
+from bridge.records.digest import aggregates, summed_columns, weight
+from bridge.repair.clauses import aliased, between, tables_of_topic
 from bridge.repair.selection import Selection
 from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.errors import MissingError
@@ -71,17 +72,14 @@ class StoredRows:
     def tables(self, vgroups: Collection[int], names: list[str] | None = None) -> dict[int, Tables]:
         """Lists the tables that the mapping mirrors now, or just those of them that have these names."""
         topic, mapping = self._topic, self.context.mapping
-        # Virtual tables hold no rows of their own.
-        where = f"`db_name` = {literal(topic.database)} AND `type` IN ('CHILD_TABLE', 'NORMAL_TABLE')"
-        if topic.table is not None:
-            where += f" AND (`stable_name` = {literal(topic.table)} OR `table_name` = {literal(topic.table)})"
+        where = [f"`db_name` = {literal(topic.database)}", *tables_of_topic(topic)]
         if names:
-            where += f" AND `table_name` IN {literal_list(names)}"
+            where.append(f"`table_name` IN {literal_list(names)}")
         passing = self._passing() if self.has_tag_filter else None
         # The server lists every vgroup's tables whichever are asked for, so one statement takes them all.
         scan = self._catalog.scan(
             "SELECT `table_name`, `stable_name`, `create_time`, `vgroup_id` "
-            f"FROM information_schema.ins_tables WHERE {where} "
+            f"FROM information_schema.ins_tables WHERE {' AND '.join(where)} "
             f"AND `vgroup_id` IN ({', '.join(map(str, vgroups))})"
         )
         found: dict[int, dict[bytes, dict[bytes, int]]] = {vgroup: defaultdict(dict) for vgroup in vgroups}
@@ -106,7 +104,7 @@ class StoredRows:
         time = identifier(description.columns[0].name)
         items = ["COUNT(*)", f"SUM(CAST({time} AS BIGINT))"]
         items += [item for column in columns for item in aggregates(column, identifier(column.name))]
-        where = [*_between(time, first, last), *self._filter(), *_among(tables)]
+        where = [*between(time, first, last), *self._filter(), *_among(tables)]
         window = "" if tables else _WITHOUT_EMPTY_TABLES
         return self._by_table(source, items, where, window), [weight(column) for column in columns]
 
@@ -128,7 +126,7 @@ class StoredRows:
         """Of at least these tables, whatever the topic's filter says. A table's rows may come in parts."""
         if (description := self._describe(source)) is None:
             return ()
-        where = _between(identifier(description.columns[0].name), first, last)
+        where = between(identifier(description.columns[0].name), first, last)
         if len(tables) > MAX_NAMES:
             return self._numbers(source, "COUNT(*)", where, leave_out=0, window=_WITHOUT_EMPTY_TABLES)
         return self._numbers(source, "COUNT(*)", where + _among(tables), leave_out=0)
@@ -198,9 +196,7 @@ class StoredRows:
                 yield name, number
 
     def _by_table(self, source: str, items: list[str], where: list[str], window: str) -> Scan:
-        table = identifier(self._topic.database, source)
-        if self._sql.table_alias:
-            table += f" {identifier(self._sql.table_alias)}"
+        table = aliased(self._topic.database, source, self._sql)
         condition = f"WHERE {' AND '.join(where)} " if where else ""
         return self._catalog.scan(
             f"SELECT tbname, {', '.join(items)} FROM {table} {condition}PARTITION BY tbname{window}"
@@ -209,11 +205,6 @@ class StoredRows:
 
 def _cells(scan: Scan) -> Iterator[Sequence[bytes | None]]:
     return (row for block in range(len(scan)) for row in scan.cells(block, 0, scan.row_count(block)))
-
-
-def _between(time: str, first: int, last: int) -> list[str]:
-    tests = [f"{time} >= {first}"] if first > EARLIEST else []
-    return [*tests, f"{time} <= {last}"] if last < LATEST else tests
 
 
 def _among(tables: list[bytes] | None) -> list[str]:

@@ -144,14 +144,21 @@ class TableReader:
         return Cursor(stable, tables[-1], rest), filled
 
 
+def times_of(hole: Hole) -> tuple[int, int]:
+    """The hole's first and last timestamp."""
+    first = EARLIEST if hole.from_time is None else max(hole.from_time, EARLIEST)
+    last = LATEST if hole.to_time is None else min(hole.to_time - 1, LATEST)
+    return first, last
+
+
 def _remaining(listing: Listing, cursor: Cursor) -> float:
     return listing.remaining + (cursor.rest.share if cursor.rest else 0)
 
 
 def _covered(tables: list[str], hole: Hole, before: Rest | None, after: Rest | None) -> list[Range]:
     """Gives what lies between two positions. A timestamp that is read in parts counts with its first one."""
-    first = EARLIEST if hole.from_time is None else max(hole.from_time, EARLIEST)
-    last = end = LATEST if hole.to_time is None else min(hole.to_time - 1, LATEST)
+    first, end = times_of(hole)
+    last = end
     if before:
         first, last = before.next + (before.key is not None), before.last
     if after:
@@ -171,7 +178,7 @@ def _read(
 
     One row more than wanted is asked for: its absence is the only proof that none remain.
     """
-    since, until = hole.from_time, None if hole.to_time is None else hole.to_time - 1
+    since, until = times_of(hole)
     if len(tables) > 1:
         return selection.of_tables(tables, since, until, limit + 1), None
     (table,) = tables

@@ -56,7 +56,7 @@ def balance_of(tdengine, precision, rows, types=TYPES):
         }
 
     selection = StoredRows(mirror.context, mirror.catalog).selection("m")
-    stored = stored_entries(selection.of_tables(["t0", "t1", "t2"], None, None, 1000), selection.family)
+    stored = stored_entries(selection.of_tables(["t0", "t1", "t2"], EARLIEST, LATEST, 1000), selection.family)
     assert digests(stored) == digests(chunks)
     assert len(digests(stored)) == len(rows)
     return balance, chunks
