@@ -78,8 +78,8 @@ class AuditMailbox:
         self._queue.wake.set()
 
     @property
-    def comparisons(self) -> list[AuditRequest]:
-        return [request for request in self._in_state("waiting") if request.comparison]
+    def comparisons(self) -> dict[AuditRequest, Comparison]:
+        return {request: request.comparison for request in self._in_state("waiting") if request.comparison}
 
     @property
     def has_taken(self) -> bool:

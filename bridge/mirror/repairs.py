@@ -13,7 +13,7 @@ from bridge.mirror.holes import COPIED, NO_JOURNAL, Hole, of_cause
 from bridge.mirror.loop import Backoff, unexpected
 from bridge.mirror.mailbox import AuditMailbox, AuditRequest
 from bridge.mirror.policy import Policy
-from bridge.mirror.ports import Clock, Repair, Repairer, Topic
+from bridge.mirror.ports import Clock, Comparison, Repair, Repairer, Topic
 from bridge.mirror.queue import VgroupQueue
 from bridge.mirror.transaction import PendingTransaction
 
@@ -32,6 +32,8 @@ class _Task:
     repair: Repair
     backoff: Backoff
     due_at: float
+    barrier: Barrier | None = None
+    """What the chunk that it has last read waits for, if anything."""
 
 
 class Repairs:
@@ -56,11 +58,11 @@ class Repairs:
         self._mailbox = mailbox
         self._clock = clock
         self._tasks: dict[Hole | AuditRequest, _Task] = {}
-        self._in_hand: tuple[_Task, Barrier | None] | None = None
-        self._standing = checkpoint.offset, clock.monotonic()
-        """A position, and since when the worker has been there."""
-        self._bad_rows_to = checkpoint.sequence, clock.monotonic()
-        """Holes of bad rows are tried again if they are no newer than this sequence number, chosen then."""
+        self._in_hand: _Task | None = None
+        """The task whose chunk has been read and not yet added."""
+        self._standing_at, self._standing_since = checkpoint.offset, clock.monotonic()
+        self._bad_rows_to, self._bad_rows_chosen_at = checkpoint.sequence, clock.monotonic()
+        """Holes of bad rows are tried again if they are no newer than this sequence number."""
 
     def journal_end(self) -> int:
         return self._repairer.journal_end()
@@ -83,7 +85,8 @@ class Repairs:
         task.due_at = now
         try:
             if task.repair.read(pending.final_journal):
-                self._in_hand = task, self._raise_barrier(task)
+                self._raise_barrier(task)
+                self._in_hand = task
         except Exception as error:
             self._fail(task, error)
         return 0
@@ -91,10 +94,9 @@ class Repairs:
     def can_finish(self, pending: PendingTransaction) -> bool:
         """Whether every row that TMQ has for the chunk in hand is committed or pending."""
         # A look-up that is not confirmed may yet change the pending entries of the journal.
-        if self._in_hand is None or pending.look_ups:
+        if (task := self._in_hand) is None or pending.look_ups:
             return False
-        task, barrier = self._in_hand
-        if barrier is None or barrier.follow(pending.offset, pending.cut):
+        if task.barrier is None or task.barrier.follow(pending.offset, pending.cut):
             return True
         # A query topic's vnode holds the request while no row matches, for up to a minute and a half. A copy
         # does not wait for that at each chunk, and at worst repeats a row that is written just then.
@@ -103,7 +105,7 @@ class Repairs:
     def finish(self, pending: PendingTransaction) -> None:
         """Adds those rows of the chunk in hand that Kafka lacks."""
         assert self._in_hand is not None
-        (task, _), self._in_hand = self._in_hand, None
+        task, self._in_hand = self._in_hand, None
         subject = task.subject
         if isinstance(subject, Hole) and not pending.has_hole(subject):
             return
@@ -140,45 +142,36 @@ class Repairs:
 
     def _choose_tasks(self, pending: PendingTransaction, last: Checkpoint, now: float) -> None:
         """Keeps a task for each comparison, and for the first hole of each cause that can be repaired."""
-        if now - self._bad_rows_to[1] >= _RETRY_BAD_ROWS_S:
-            self._bad_rows_to = last.sequence, now
+        if now - self._bad_rows_chosen_at >= _RETRY_BAD_ROWS_S:
+            self._bad_rows_to, self._bad_rows_chosen_at = last.sequence, now
         holes = {hole.cause: hole for hole in reversed(pending.holes) if self._is_due(hole)}
         if of_cause(pending.holes, "backfill"):
             # A try journals the rows that are still bad. The backfill would skip them, and close their hole.
             holes.pop("bad_row", None)
-        wanted: dict[Hole | AuditRequest, Hole | AuditRequest] = {
-            h.without_progress: h for h in holes.values()
-        }
-        wanted |= {request: request for request in (self._mailbox.comparisons if self._mailbox else ())}
+        wanted: dict[Hole | AuditRequest, Hole | Comparison] = {h.without_progress: h for h in holes.values()}
+        if self._mailbox:
+            wanted.update(self._mailbox.comparisons.items())
         for task in [task for subject, task in self._tasks.items() if subject not in wanted]:
             self._end(task)
         for subject, work in wanted.items():
             if subject not in self._tasks:
-                self._tasks[subject] = _Task(
-                    subject, self._begin(work), Backoff(self._name, self._clock), now
-                )
+                repair = self._repairer.begin(work)
+                self._tasks[subject] = _Task(subject, repair, Backoff(self._name, self._clock), now)
 
     def _is_due(self, hole: Hole) -> bool:
         if hole.journal_from is None:
             return False
         if hole.cause == "bad_row":
             can_tell_rows = self._mailbox is not None and hole.journal_from != NO_JOURNAL
-            return can_tell_rows and hole.sequence <= self._bad_rows_to[0]
+            return can_tell_rows and hole.sequence <= self._bad_rows_to
         return hole.cause in COPIED
 
-    def _begin(self, work: Hole | AuditRequest) -> Repair:
-        if isinstance(work, Hole):
-            return self._repairer.begin(work)
-        assert work.comparison is not None
-        return self._repairer.begin(work.comparison)
-
-    def _raise_barrier(self, task: _Task) -> Barrier | None:
+    def _raise_barrier(self, task: _Task) -> None:
         # With no journal, there is nothing to compare the rows with. An export's topics have none.
         is_export = isinstance(task.subject, Hole) and task.subject.cause == "export"
-        barrier = Barrier(self._queue) if self._mailbox and not is_export else None
+        task.barrier = Barrier(self._queue) if self._mailbox and not is_export else None
         if isinstance(task.subject, AuditRequest):
-            task.subject.barrier = barrier
-        return barrier
+            task.subject.barrier = task.barrier
 
     def _check_no_gap(self, subject: Hole | AuditRequest, pending: PendingTransaction) -> None:
         """A comparison would take the rows of a gap for lost ones, although `on_gap` decides about those."""
@@ -189,9 +182,9 @@ class Repairs:
 
     def _stands_still(self, pending: PendingTransaction) -> bool:
         now = self._clock.monotonic()
-        if self._standing[0] != pending.offset or self._queue.first() is not None or self._queue.is_held_up:
-            self._standing = pending.offset, now
-        return now - self._standing[1] >= _STANDSTILL_S
+        if self._standing_at != pending.offset or self._queue.first() is not None or self._queue.is_held_up:
+            self._standing_at, self._standing_since = pending.offset, now
+        return now - self._standing_since >= _STANDSTILL_S
 
     def _fail(self, task: _Task, error: Exception) -> None:
         """A comparison's failure is the audit's to report. A hole's never holds up live rows for a retry."""
@@ -207,7 +200,7 @@ class Repairs:
     def _end(self, task: _Task) -> None:
         if self._tasks.pop(task.subject, None):
             task.repair.close()
-        if self._in_hand and self._in_hand[0] is task:
+        if self._in_hand is task:
             self._in_hand = None
         self._note_errors()
 
