@@ -37,11 +37,13 @@ class AnnouncedCopy:
         records = EventRecords(context, context.mapping.meta_topic or "")
         if self._rows is None:
             chunk, found = self._describe()
-        elif (copied := self._rows.finish(pending)) and copied.rest is None:
-            chunk, found = copied, [self._event("copy_end", rows=self._hole.rows + copied.output.rows)]
-        else:
-            self._hole = copied.rest if copied and copied.rest else self._hole
+        elif (copied := self._rows.finish(pending)) is None:
+            return None
+        elif copied.rest:
+            self._hole = copied.rest
             return copied
+        else:
+            chunk, found = copied, [self._event("copy_end", rows=self._hole.rows + copied.output.rows)]
         source = f"{context.site}/{context.topic.name}/{vgroup}/history"
         return replace(chunk, events=partial(records.of, found, vgroup, source=source) if found else None)
 

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterator, Set
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from bridge.errors import RetryError
@@ -55,21 +56,20 @@ class ChunkedRepair(ABC):
     def conclude(self, judged: list[Judged]) -> Chunk: ...
 
     def read(self, pending: list[bytes]) -> bool:
-        if not self._load():
-            return False
-        try:
+        with self._closing_index_on(RetryError):
+            self.index = self.index or self.open_index()
+            if self.index and not self.index.load():
+                return False
+        with self._closing_index_on(IndexLostError):
             if self.index:
                 self.index.follow(pending)
                 self._read_in = self.index.new_epoch()
             self._answers = self.read_answers()
-        except IndexLostError:
-            self._close_index()
-            raise
         return True
 
     def finish(self, pending: list[bytes]) -> Chunk | None:
         answers, self._answers = self._answers, []
-        try:
+        with self._closing_index_on(IndexLostError):
             if self.index:
                 self.index.follow(pending)
             judged = [judge_answer(answer, self.index, self._read_in) for answer in answers]
@@ -77,9 +77,6 @@ class ChunkedRepair(ABC):
                 self._readings += 1
                 return None
             chunk = self.conclude(judged)
-        except IndexLostError:
-            self._close_index()
-            raise
         self._readings = 0
         if self.index:
             self.index.leave_out(chunk.output.journal)
@@ -111,11 +108,12 @@ class ChunkedRepair(ABC):
                 rows[finding].append(verdict.stored.number)
         return rows
 
-    def _load(self) -> bool:
+    @contextmanager
+    def _closing_index_on(self, error: type[RetryError]) -> Iterator[None]:
+        """After this error the index lacks entries, so the next reading must open a new one."""
         try:
-            self.index = self.index or self.open_index()
-            return self.index is None or self.index.load()
-        except RetryError:
+            yield
+        except error:
             self._close_index()
             raise
 

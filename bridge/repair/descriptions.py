@@ -1,6 +1,7 @@
 """Describes the tables that a copy covers, from the catalog and a bounded number at a time."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -36,20 +37,21 @@ class Describer:
         self._vgroup = means.vgroup
         self._clock = means.clock
         self._catalog = catalog
-        self._listings: dict[str, Listing] = {}
-        """At most one, under the progress that it goes on from."""
+        self._listing: Listing | None = None
+        """The last step's, unless that has failed."""
 
     def step(self, hole: Hole) -> tuple[list[Event], str]:
-        """The next events, and the progress after them."""
+        """Gives the next events, and the progress that the hole must have at the next step."""
         deadline = self._clock.monotonic() + CHUNK_S
         if _is_whole(hole) and not hole.described.startswith(_TABLES):
             return self._stables(hole.described.removeprefix(_STABLES), deadline)
         cursor, found = Cursor.loads(hole.described.removeprefix(_TABLES)), list[Event]()
-        listing = self._listings.pop(hole.described, None) or Listing(
+        listing = self._listing or Listing(
             self._context.mapping, self._topic, self._catalog, self._vgroup, hole, cursor
         )
-        while (group := listing.peek(_TABLES_A_STEP))[1]:
-            stable, tables = group
+        self._listing = None
+        while listing.remaining:
+            stable, tables = listing.peek(_TABLES_A_STEP)
             if stable is None:
                 found += self._declared(tables[0], "normal")
             else:
@@ -59,8 +61,8 @@ class Describer:
             cursor = Cursor(stable, tables[-1])
             listing.drop(len(tables))
             if len(found) >= _TABLES_A_STEP or self._clock.monotonic() > deadline:
-                self._listings = {(progress := _TABLES + cursor.dumps()): listing}
-                return found, progress
+                self._listing = listing
+                return found, _TABLES + cursor.dumps()
         return found, DESCRIBED
 
     def _stables(self, after: str, deadline: float) -> tuple[list[Event], str]:
@@ -127,22 +129,14 @@ def _declared(declaration: Declaration) -> dict[str, Any]:
     return {"name": declaration.name, "type": type_word(type_), "length": length, "value": None}
 
 
-def _tags(scan: Scan, tags: list[Column]) -> list[tuple[bytes | None, list[dict[str, Any]]]]:
+def _tags(scan: Scan, tags: list[Column]) -> Iterator[tuple[bytes | None, list[dict[str, Any]]]]:
     """Each table's name, and its tags that are not NULL."""
     columns = [
         replace(found, name=tag.name) for tag, found in zip(tags, scan.layout(0).columns[1:], strict=True)
     ]
-    return [
-        (
-            name,
-            [
-                _tag(column, cell)
-                for column, cell in zip(columns, cells, strict=True)
-                if _is_set(column, cell)
-            ],
-        )
-        for name, *cells in scan.cells(0, 0, scan.rows)
-    ]
+    for name, *cells in scan.cells(0, 0, scan.rows):
+        pairs = zip(columns, cells, strict=True)
+        yield name, [_tag(column, cell) for column, cell in pairs if _is_set(column, cell)]
 
 
 def _is_set(column: Column, cell: bytes | None) -> bool:

@@ -67,16 +67,8 @@ def judge_answer(answer: Answer, index: JournalIndex | None, read_in: int) -> Ju
     # A comparison reports the table of each row that it finds missing, so it needs their keys too.
     judges_all = is_changed or (answer.spans is not None and answer.replaces is None)
     is_lossy = bool(answer.selection.description.lossy)
-    verdicts = [
-        judge(
-            Key(*key),
-            row and StoredRow(*row),
-            [Listed(*e) for e in entries],
-            changes,
-            stable,
-            read_in,
-            is_lossy,
-        )
-        for key, row, entries in matcher.unmatched(judges_all)
-    ]
+    verdicts = []
+    for key, row, entries in matcher.unmatched(judges_all):
+        stored, listed = row and StoredRow(*row), [Listed(*entry) for entry in entries]
+        verdicts.append(judge(Key(*key), stored, listed, changes, stable, read_in, is_lossy))
     return Judged(answer, [] if judges_all else matcher.unlisted(), verdicts)

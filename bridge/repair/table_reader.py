@@ -87,11 +87,8 @@ class TableReader:
             return None
         last = self._selection
         # Descriptions that differ only in widths are equal, but the widths decide how many rows fit a chunk.
-        if last and (last.table, last.description, last.description.row_bytes) == (
-            name,
-            description,
-            description.row_bytes,
-        ):
+        has_same_widths = last and last.description.row_bytes == description.row_bytes
+        if last and last.table == name and last.description == description and has_same_widths:
             return last
         self.sizes.start_family()
         self._selection = Selection(self._context, self._catalog, name, description, self._names)
