@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from bridge.audit.floor_table import Floors
-from bridge.audit.floors import Counts, floor_of
 from bridge.audit.journal_reader import RECENT_S, JournalReader
-from bridge.audit.worker_client import Steps, WorkerClient
+from bridge.audit.worker_client import Counts, WorkerClient
 from bridge.mirror.holes import Cause, Holes, of_cause
 from bridge.mirror.ports import Clock, Comparison, Purpose, TableRange
 from bridge.records.digest import ANY_TABLE
@@ -91,7 +90,7 @@ class Checker:
         for source, created in tables.items():
             names, lows = list[bytes](), array("q")
             for table, at in created.items():
-                if (low := max(first, floor_of(floors, table, at) + 1)) <= last:
+                if (low := max(first, floors.time_of(table, at) + 1)) <= last:
                     names.append(table)
                     lows.append(low)
             yield from _close_together(_Batch(source, names, lows), self.journal.minute_ticks)
@@ -113,7 +112,7 @@ class Checker:
 
         # The journal comes first, since it tells how many rows a statement will have to sum.
         yield from self.worker.read_on()
-        read_to = yield from self.subtract_journal(sums, since)
+        read_to = yield from self.journal.subtract_from(sums, since)
         by_hour = sums.written_by_span()
         for batch, rows in zip(batches, _written(batches, sums), strict=True):
             share = rows / max(sum(by_hour.values()), 1)
@@ -122,7 +121,7 @@ class Checker:
                 yield 0
         if self.mismatched(sums, tables):
             yield from self.worker.catch_up()
-            yield from self.subtract_journal(sums, read_to)
+            yield from self.journal.subtract_from(sums, read_to)
         mismatched = self.mismatched(sums, tables)
         suspects = [
             TableRange(batch.source, table, low, last, mismatched[table])
@@ -134,26 +133,23 @@ class Checker:
         ]
         return (yield from self.compare(suspects, since))
 
-    def subtract_journal(self, sums: TableChecksums, since: int) -> Steps[int]:
-        """Gives the offset up to which it has read."""
-        return self.journal.read_again(since, lambda record: sums.subtract_journal(record.body))
-
     def mismatched(self, sums: TableChecksums, tables: Tables) -> dict[bytes, int]:
         """Gives the tables whose rows must be compared one by one, each with an estimate of their number."""
         rows, by_keys = sums.unsettled(), sums.unsettled(by_values=False)
         new_from_ms = 1000 * (self.clock.time() - 2 * RECENT_S)
 
-        def is_suspect(names: tuple[bytes, ...], created: int) -> bool:
+        def is_suspect(source: str, table: bytes, created: int) -> bool:
+            names = table, source.encode(), ANY_TABLE
             # A table that was made again may have lost just those rows that its namesake had sent.
             if created >= new_from_ms and not sums.dropped.isdisjoint(names):
                 return True
-            return names[0] in (rows if sums.altered.isdisjoint(names) else by_keys)
+            return table in (rows if sums.altered.isdisjoint(names) else by_keys)
 
         return {
             table: rows.get(table, 1)
             for source, created in tables.items()
             for table in (created if sums.dropped else created.keys() & rows.keys())
-            if is_suspect((table, source.encode(), ANY_TABLE), created[table])
+            if is_suspect(source, table, created[table])
         }
 
     def compare(self, ranges: list[TableRange], since: int, doubts_tmq: bool = False) -> Counts:

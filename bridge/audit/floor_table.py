@@ -5,6 +5,11 @@ from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from bridge.records.digest import EARLIEST
+
+# Replicas may differ a little on when a table was created.
+_SAME_TABLE_MS = 1000
+
 
 class Floor(NamedTuple):
     time: int
@@ -51,6 +56,11 @@ class Floors:
                 return self._floor(place)
             at += 1
         return None
+
+    def time_of(self, table: bytes, created: int) -> int:
+        """Gives a table's floor, or the earliest time if it has none or only a dropped namesake's."""
+        floor = self.get(table)
+        return floor.time if floor and created <= floor.created + _SAME_TABLE_MS else EARLIEST
 
     def items(self) -> Iterator[tuple[bytes, Floor]]:
         return ((self._name(place), self._floor(place)) for place in range(len(self)))

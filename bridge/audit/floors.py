@@ -3,47 +3,33 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from bridge.audit.checks import Checker
 from bridge.audit.floor_table import Floors
-from bridge.audit.journal_reader import JournalReader
-from bridge.audit.worker_client import Steps, WorkerClient
+from bridge.audit.worker_client import Counts
 from bridge.mirror.holes import Cause, Hole, Holes
 from bridge.records.digest import EARLIEST
 from bridge.records.journal import TableChecksums
 from bridge.repair.stored import StoredRows, Tables
-
-# Replicas may differ a little on when a table was created.
-_SAME_TABLE_MS = 1000
-
-Counts = Steps[Counter[bytes]]
-"""Work that gives a number of rows for each table."""
-
-
-def floor_of(floors: Floors, table: bytes, created: int) -> int:
-    """Gives a table's floor, or the earliest time if the floor was taken for a dropped table of its name."""
-    floor = floors.get(table)
-    return floor.time if floor and created <= floor.created + _SAME_TABLE_MS else EARLIEST
 
 
 def stored_counts(stored: StoredRows, tables: Tables, floors: Floors, first: int, last: int) -> Counts:
     """Counts the rows of the tables that have a floor. It leaves out those with none."""
     counts = Counter[bytes]()
     for source, created in tables.items():
-        if floored := [table for table, at in created.items() if floor_of(floors, table, at) > EARLIEST]:
+        if floored := [table for table, at in created.items() if floors.time_of(table, at) > EARLIEST]:
             for table, rows in stored.counts(source, first, last, floored):
-                if table in created and floor_of(floors, table, created[table]) > EARLIEST:
+                if table in created and floors.time_of(table, created[table]) > EARLIEST:
                     counts[table] += rows
             yield 0
     return counts
 
 
-def unlisted_growth(
-    worker: WorkerClient, journal: JournalReader, stored: StoredRows, tables: Tables, floors: Floors
-) -> Counts:
+def unlisted_growth(checker: Checker, tables: Tables, floors: Floors) -> Counts:
     """Gives by how many rows each table has grown since its floor was set, beyond those that were mirrored.
 
     Overwrites and deletes can hide a loss from this, but cannot feign one.
     """
-    state, listed = journal.state, TableChecksums()
+    stored, state, listed = checker.stored, checker.journal.state, TableChecksums()
     if not stored.gets_every_row:
         return Counter()
     counts = yield from stored_counts(stored, tables, floors, state.counted_from, state.counted_to)
@@ -58,10 +44,10 @@ def unlisted_growth(
     for table in grown:
         listed.want(table, EARLIEST, state.counted_to)
     since = state.counted_at
-    for reading in (worker.read_on, worker.catch_up):
+    for reading in (checker.worker.read_on, checker.worker.catch_up):
         if left:
             yield from reading()
-            since = yield from journal.read_again(since, lambda record: listed.subtract_journal(record.body))
+            since = yield from checker.journal.subtract_from(listed, since)
             left = grown - Counter(listed.written())
     return left
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from bridge.audit.checks import Checker
 from bridge.audit.floor_table import Floors
-from bridge.audit.floors import Counts, floor_of, hole_of, unlisted_growth
-from bridge.audit.worker_client import Steps
+from bridge.audit.floors import hole_of, unlisted_growth
+from bridge.audit.worker_client import Counts, Steps
 from bridge.mirror.holes import Holes
 from bridge.records.digest import EARLIEST, LATEST
 
@@ -22,7 +22,7 @@ def repair_recent_rows(checker: Checker, holes: Holes) -> Steps[None]:
     end_minute = int(checker.clock.time() + _AHEAD_S) // 60
     first, last = journal.state.oldest_minute * journal.minute_ticks, end_minute * journal.minute_ticks - 1
     ranges = checker.above_floors(checker.tables_of(holes), _floors(checker), first, last)
-    yield from checker.compare(ranges, journal.totals(end_minute)[2], doubts_tmq=True)
+    yield from checker.compare(ranges, journal.offset_before_minutes(end_minute), doubts_tmq=True)
 
 
 def repair_all_rows(checker: Checker, holes: Holes) -> Counts:
@@ -39,9 +39,9 @@ def repair_all_rows(checker: Checker, holes: Holes) -> Counts:
     )
     if whole:
         tables = checker.tables_of(whole)
-        lacking = yield from unlisted_growth(checker.worker, checker.journal, checker.stored, tables, floors)
+        lacking = yield from unlisted_growth(checker, tables, floors)
         # TMQ may have hidden an overwrite below a floor, where the journal has nothing to compare it with.
-        found = {t: floor_of(floors, t, at) for created in tables.values() for t, at in created.items()}
+        found = {t: floors.time_of(t, at) for created in tables.values() for t, at in created.items()}
         doubted = {table: floor for table, floor in found.items() if floor > EARLIEST}
         opens = tuple(
             replace(hole, to_time=max(doubted.values()) + 1)

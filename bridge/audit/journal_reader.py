@@ -15,7 +15,7 @@ from bridge.kafka.journal_format import Flag, JournalExpiredError, JournalRecord
 from bridge.mirror.checkpoint import ALL_TABLES
 from bridge.mirror.holes import Cause, Hole, Holes
 from bridge.mirror.ports import Clock
-from bridge.records.journal import totals_by_span
+from bridge.records.journal import TableChecksums, totals_by_span
 from bridge.repair.index import Journal
 
 RECENT_S = 600
@@ -29,6 +29,8 @@ _STEP_BYTES = 32 << 20
 # A new leader's clock may be behind the last one's.
 _CLOCKS_APART_MS = 60_000
 _KEYS, _VALUES = 2**64, 2**32
+
+Phase = Literal["needs floors", "auditing"]
 
 
 class NewBeginningError(BridgeError):
@@ -50,7 +52,7 @@ class State:
 
     start: int
     """From here on, the journal has every row that was mirrored and lies above its table's floor."""
-    phase: Literal["needs floors", "auditing"]
+    phase: Phase
     began_at: float
     oldest_minute: int
     """The next pass covers the timestamps from this minute on."""
@@ -118,23 +120,24 @@ class JournalReader:
             self.state.position = self._read_part(self.state.position, end, self._take)
             yield 0
 
-    def read_again(self, start: int, take: Callable[[JournalRecord], object]) -> Generator[float, None, int]:
-        """Hands over the records with entries from `start` to where `read_on` has read. Gives that end."""
+    def subtract_from(self, sums: TableChecksums, start: int) -> Generator[float, None, int]:
+        """Subtracts the entries from `start` to where `read_on` has read. Gives that end."""
 
-        def take_entries(record: JournalRecord) -> None:
+        def subtract(record: JournalRecord) -> None:
             if not record.flags & Flag.NOTE:
-                take(record)
+                sums.subtract_journal(record.body)
 
         at = max(start, self.state.start)
         while at < self.state.position:
-            at = self._read_part(at, self.state.position, take_entries)
+            at = self._read_part(at, self.state.position, subtract)
             yield 0
         return at
 
     def older_than(self, unix_time: float, take: Callable[[bytes], None]) -> Generator[float, None, int]:
         """Hands over the chunks that were written before then, and gives the offset after the last."""
-        at, room = self.state.start, _STEP_BYTES
-        while room > 0 and at < self.state.position:
+        at = self.state.start
+        while at < self.state.position:
+            room = _STEP_BYTES
             with closing(self._journal.read(at, self.state.position)) as records:
                 for record in records:
                     if record.written_at > unix_time:
@@ -144,28 +147,29 @@ class JournalReader:
                     at, room = record.offset + 1, room - len(record.body)
                     if room <= 0:
                         break
-            room = _STEP_BYTES if room <= 0 else 0
+                else:
+                    return at
             yield 0
         return at
 
-    def totals(self, end_minute: float) -> tuple[int, int, int]:
-        """Gives the recent minutes' totals of keys and checksums, and an offset before their entries."""
+    def totals(self, end_minute: float) -> tuple[int, int]:
+        """Gives the totals of keys and checksums of the recent minutes before this one."""
+        minutes = [minute for number, minute in self.state.minutes.items() if number < end_minute]
+        return sum(each.keys for each in minutes) % _KEYS, sum(each.values for each in minutes) % _VALUES
+
+    def offset_before_minutes(self, end_minute: float) -> int:
+        """An offset that precedes every entry of the recent minutes before this one."""
         state = self.state
-        minutes = [minute for number, minute in state.minutes.items() if number < end_minute]
-        offsets = [state.position, *(minute.first_offset for minute in minutes)]
+        offsets = [minute.first_offset for number, minute in state.minutes.items() if number < end_minute]
         if state.far_from is not None and state.far_minute < end_minute:
             offsets.append(state.far_from)
-        return (
-            sum(minute.keys for minute in minutes) % _KEYS,
-            sum(minute.values for minute in minutes) % _VALUES,
-            min(offsets),
-        )
+        return min([state.position, *offsets])
 
     def listed(self, newest: int, offset: int) -> None:
-        earlier = [listing for listing in self.state.listings if listing[0] < newest]
+        earlier = [(created, before) for created, before in self.state.listings if created < newest]
         self.state.listings = [*earlier[1 - _LISTINGS :], (newest, offset)]
 
-    def offset_before(self, created: int) -> int:
+    def offset_before_table(self, created: int) -> int:
         """An offset that precedes every entry of a table created at this time, by TDengine's clock."""
         offsets = (offset for newest, offset in self.state.listings if newest + _CLOCKS_APART_MS < created)
         return max(offsets, default=self.state.start)
@@ -209,7 +213,7 @@ class JournalReader:
                     return record.offset + 1
         return end
 
-    def _begin_again(self, start: int, at: float, phase: Literal["needs floors", "auditing"]) -> None:
+    def _begin_again(self, start: int, at: float, phase: Phase) -> None:
         old = self.state
         new = self.state = _beginning(start, phase, at)
         new.position, new.last_step = old.position, old.last_step
@@ -283,7 +287,7 @@ class JournalReader:
                 minute.values = (minute.values + values) % _VALUES
 
 
-def _beginning(start: int, phase: Literal["needs floors", "auditing"], at: float) -> State:
+def _beginning(start: int, phase: Phase, at: float) -> State:
     return State(start, phase, at, _oldest_minute(at))
 
 

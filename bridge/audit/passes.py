@@ -6,10 +6,10 @@ from functools import cache
 
 from bridge.audit.checks import HOT_AHEAD_S, Checker, cold_minute
 from bridge.audit.floor_table import Floors
-from bridge.audit.floors import Counts, hole_of
+from bridge.audit.floors import hole_of
 from bridge.audit.given_up import repair_all_rows
 from bridge.audit.journal_reader import RECENT_S
-from bridge.audit.worker_client import Steps
+from bridge.audit.worker_client import Counts, Steps
 from bridge.blocks.scan import Scan
 from bridge.mirror.ports import TableRange
 from bridge.records.digest import EARLIEST, LATEST
@@ -50,7 +50,8 @@ class Pass:
         self._tables = queries.take_tables(checker.vgroup)
         self._listed_after = queries.positions[checker.vgroup]
         self._first = journal.state.oldest_minute * journal.minute_ticks
-        self._last = cold_minute(queries.started) * journal.minute_ticks - 1
+        self._end_minute = cold_minute(queries.started)
+        self._last = self._end_minute * journal.minute_ticks - 1
         self._floors: Callable[[], Floors] = cache(checker.floors)
 
     def run(self) -> Steps[None]:
@@ -86,12 +87,12 @@ class Pass:
         sums = yield from self._stored_sums()
         for reading in (checker.worker.read_on, checker.worker.catch_up):
             yield from reading()
-            keys, checksums, since = self._journal.totals(cold_minute(self._started))
-            if (keys, checksums) == sums.total():
+            if self._journal.totals(self._end_minute) == sums.total():
                 return Counter()
+        since = self._journal.offset_before_minutes(self._end_minute)
         if state.highest_floor is not None and state.highest_floor >= first:
             return (yield from checker.check(self._tables, self._floors(), first, last, since))
-        yield from checker.subtract_journal(sums, since)
+        yield from self._journal.subtract_from(sums, since)
         mismatched = checker.mismatched(sums, self._tables)
         ranges = [
             TableRange(source, table, first, last, mismatched[table])
@@ -113,10 +114,10 @@ class Pass:
                 yield 0
         # A dropped table's entries can make the recent totals agree while its new namesake lacks those rows.
         if new and state.dropped_at >= new_from - RECENT_S:
-            since = self._journal.totals(cold_minute(self._started))[2]
+            since = self._journal.offset_before_minutes(self._end_minute)
             left += yield from checker.check(new, self._floors(), self._first, self._last, since)
         if times := [at for created in odd.values() for at in created.values()]:
-            since = self._journal.offset_before(min(times))
+            since = self._journal.offset_before_table(min(times))
             for first, last in (EARLIEST, self._first - 1), (ahead + 1, LATEST):
                 left += yield from checker.check(odd, self._floors(), first, last, since)
         return left

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from bridge.audit.checks import HOT_AHEAD_S, Checker, cold_minute
 from bridge.audit.floor_table import Floor, Floors
-from bridge.audit.floors import floor_of, hole_of, stored_counts, unlisted_growth
-from bridge.audit.worker_client import Steps
+from bridge.audit.floors import hole_of, stored_counts, unlisted_growth
+from bridge.audit.worker_client import Counts, Steps
 from bridge.errors import RetryError
 from bridge.mirror.holes import Holes
 from bridge.mirror.ports import Purpose
@@ -83,7 +83,7 @@ def sweep(checker: Checker) -> Steps[None]:
         yield from checker.worker.save(closes=known, opens=hole_of("audit", left, doubted))
 
     # 3. Count those below.
-    below = (yield from unlisted_growth(checker.worker, journal, checker.stored, tables, floors)) - past
+    below = (yield from unlisted_growth(checker, tables, floors)) - past
     if below:
         log.warning(
             "%s: Kafka lacks %s old rows of %s, and the audit cannot tell which they are",
@@ -102,14 +102,14 @@ def _raised(tables: Tables, old: Floors, latest: dict[bytes, int]) -> Floors:
     raised = Floors()
     for created in tables.values():
         for table, at in created.items():
-            if (floor := max(floor_of(old, table, at), latest.get(table, EARLIEST))) > EARLIEST:
+            if (floor := max(old.time_of(table, at), latest.get(table, EARLIEST))) > EARLIEST:
                 raised.add(table, Floor(floor, at))
     return raised
 
 
 def _falling_below(
     checker: Checker, tables: Tables, floors: Floors, unsent: Counter[bytes], last: int, start: int
-) -> Steps[Counter[bytes]]:
+) -> Counts:
     """Gives those of the rows that were found and not sent which the new floors hide from later checks."""
     lacking = {source: {t: at for t, at in each.items() if t in unsent} for source, each in tables.items()}
     return unsent - (yield from checker.check(lacking, floors, EARLIEST, last, start)) if unsent else unsent

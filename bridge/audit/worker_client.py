@@ -12,6 +12,8 @@ from bridge.mirror.ports import Clock, Comparison
 Result = TypeVar("Result")
 Steps = Generator[float, None, Result]
 """A piece of the audit's work. It yields the seconds to wait wherever other work may come in between."""
+Counts = Steps[Counter[bytes]]
+"""Work that gives a number of rows for each table."""
 
 # The worker wakes the audit when it has done a request.
 _WAIT_S = 1
@@ -57,7 +59,7 @@ class WorkerClient:
         yield from self._run(AuditRequest(catches_up=True))
         yield from self.read_on()
 
-    def compare(self, comparison: Comparison) -> Steps[Counter[bytes]]:
+    def compare(self, comparison: Comparison) -> Counts:
         """Gives, by table, the rows that Kafka still lacks afterwards."""
         if comparison.ranges:
             yield from self._run(AuditRequest(comparison=comparison, read_to=self._read_to))

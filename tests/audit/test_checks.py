@@ -407,7 +407,8 @@ def test_a_row_from_the_far_future_does_not_make_passes_read_the_old_journal(inl
     inline.sweep()
 
     journal = inline.checker.journal
-    assert journal.totals(time.time() // 60)[2] == inline.state.position > journal.totals(10**9)[2]
+    before = journal.offset_before_minutes
+    assert before(time.time() // 60) == inline.state.position > before(10**9)
 
 
 def test_a_loss_below_a_floor_is_counted_until_its_row_is_copied(inline):
