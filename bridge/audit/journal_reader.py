@@ -47,7 +47,7 @@ class Minute:
 
 
 @dataclass(slots=True)
-class State:
+class SavedState:
     """The audit's state, as it is saved. Offsets are the journal's, and times are Unix times."""
 
     start: int
@@ -86,7 +86,7 @@ class State:
 
 
 class JournalReader:
-    """Reads one vgroup's journal, and keeps its `State` current. Used on the audit's thread."""
+    """Reads one vgroup's journal, and keeps its `SavedState` current. Used on the audit's thread."""
 
     def __init__(self, journal: Journal, ticks_a_second: int, clock: Clock) -> None:
         self._journal = journal
@@ -221,7 +221,7 @@ class JournalReader:
         new.surplus_rows = old.surplus_rows
         self.beginnings += 1
 
-    def _last_saved(self, low: int, end: int) -> State | None:
+    def _last_saved(self, low: int, end: int) -> SavedState | None:
         """Reads ever longer pieces from the journal's end."""
         size = _FIRST_SEARCH
         while end > low:
@@ -231,7 +231,7 @@ class JournalReader:
             end, size = start, 4 * size
         return None
 
-    def _state_of(self, fields: dict[str, Any]) -> State:
+    def _state_of(self, fields: dict[str, Any]) -> SavedState:
         """With format 1, the state had the rows that Kafka lacks. They become holes."""
         causes: dict[str, Cause] = {"unrepaired": "audit", "unaccounted": "unverified"}
         lacking = [(cause, fields.pop(name, {})) for name, cause in causes.items()]
@@ -242,7 +242,7 @@ class JournalReader:
                 self.holes_to_open += (Hole(cause, tables, lacking=sum(rows.values())),)
         minutes = {int(number): Minute(**totals) for number, totals in fields["minutes"].items()}
         fields["minutes"] = minutes
-        return State(**fields)
+        return SavedState(**fields)
 
     def _notes(self, start: int, end: int) -> Iterator[dict[str, Any]]:
         for record in self._journal.read(start, end):
@@ -287,8 +287,8 @@ class JournalReader:
                 minute.values = (minute.values + values) % _VALUES
 
 
-def _beginning(start: int, phase: Phase, at: float) -> State:
-    return State(start, phase, at, _oldest_minute(at))
+def _beginning(start: int, phase: Phase, at: float) -> SavedState:
+    return SavedState(start, phase, at, _oldest_minute(at))
 
 
 def _oldest_minute(unix_time: float) -> int:

@@ -9,8 +9,8 @@ from bridge.mirror.holes import Holes
 from bridge.mirror.mailbox import AuditMailbox, AuditRequest
 from bridge.mirror.ports import Clock, Comparison
 
-Result = TypeVar("Result")
-Steps = Generator[float, None, Result]
+_Returned = TypeVar("_Returned")
+Steps = Generator[float, None, _Returned]
 """A piece of the audit's work. It yields the seconds to wait wherever other work may come in between."""
 Counts = Steps[Counter[bytes]]
 """Work that gives a number of rows for each table."""

@@ -10,8 +10,8 @@ from bridge.errors import RetryError
 from bridge.mirror.ports import Chunk, Clock
 from bridge.records.context import MappingContext
 from bridge.repair.index import IndexLostError, Journal, JournalIndex
-from bridge.repair.judging import Answer, Judged, judge_answer
-from bridge.repair.verdicts import Finding, Verdict
+from bridge.repair.judging import SqlAnswer, Judged, judge_answer
+from bridge.repair.verdicts import RowFinding, RowVerdict
 from bridge.tdengine.catalog import Catalog
 
 # A chunk is read so many times in all if rows that Kafka lacks keep changing before they can be sent.
@@ -33,14 +33,14 @@ class Means:
 class ChunkedRepair(ABC):
     """A `Repair`. Subclasses say which stored rows to read, and what follows from the verdicts on them."""
 
-    wanted: Set[Finding]
+    wanted: Set[RowFinding]
     """The findings that count as a row which Kafka lacks."""
 
     def __init__(self, means: Means) -> None:
         self.means = means
         self.catalog = means.open_catalog()
         self.index: JournalIndex | None = None
-        self._answers: list[Answer] = []
+        self._answers: list[SqlAnswer] = []
         self._read_in = 0
         self._readings = 0
 
@@ -49,7 +49,7 @@ class ChunkedRepair(ABC):
         """None if there is no journal, so that every row counts as missing."""
 
     @abstractmethod
-    def read_answers(self) -> list[Answer]:
+    def read_answers(self) -> list[SqlAnswer]:
         """Reads the next chunk. Until `conclude` has returned, that is the same one again."""
 
     @abstractmethod
@@ -93,18 +93,18 @@ class ChunkedRepair(ABC):
         self._close_index()
         self.catalog.close()
 
-    def overtaken(self, judged: Judged) -> list[Verdict]:
+    def overtaken(self, judged: Judged) -> list[RowVerdict]:
         """The rows that Kafka lacks, and that must not be sent as they were read."""
         return [v for v in judged.verdicts if v.is_overtaken and v.finding in self.wanted]
 
-    def lacking(self, judged: Judged) -> dict[Finding, list[int]]:
+    def lacking(self, judged: Judged) -> dict[RowFinding, list[int]]:
         """The places of the rows to send."""
-        rows: dict[Finding, list[int]] = defaultdict(list)
-        if Finding.MISSING in self.wanted:
+        rows: dict[RowFinding, list[int]] = defaultdict(list)
+        if RowFinding.MISSING in self.wanted:
             rows[judged.answer.finding] += judged.unlisted
         for verdict in judged.verdicts:
             if verdict.stored and verdict.finding in self.wanted and not verdict.is_overtaken:
-                finding = judged.answer.finding if verdict.finding is Finding.MISSING else verdict.finding
+                finding = judged.answer.finding if verdict.finding is RowFinding.MISSING else verdict.finding
                 rows[finding].append(verdict.stored.number)
         return rows
 

@@ -11,16 +11,16 @@ from bridge.records.digest import EARLIEST, LATEST, Kind, Mark, relabelled, stor
 from bridge.records.event_records import event_records
 from bridge.repair.chunked import ChunkedRepair, Means
 from bridge.repair.index import JournalIndex
-from bridge.repair.judging import Answer, Judged, judge_answer
+from bridge.repair.judging import SqlAnswer, Judged, judge_answer
 from bridge.repair.matching import Sorter
 from bridge.repair.range_reader import RangeReader
 from bridge.repair.sending import Sender
 from bridge.repair.stored import StoredRows
-from bridge.repair.verdicts import Finding, Verdict
+from bridge.repair.verdicts import RowFinding, RowVerdict
 
 log = logging.getLogger(__name__)
 
-_NOT_STORED = Finding.SURPLUS, Finding.EXPIRED
+_NOT_STORED = RowFinding.SURPLUS, RowFinding.EXPIRED
 
 
 class RowComparison(ChunkedRepair):
@@ -36,16 +36,16 @@ class RowComparison(ChunkedRepair):
         if self._purpose.only_journals:
             self._stored = self._stored.without_tag_filter()
         if comparison.doubts_tmq:
-            self.wanted = {Finding.MISSING, Finding.DIFFERENT, Finding.IN_PARTS, Finding.DOUBTED}
+            self.wanted = {RowFinding.MISSING, RowFinding.DIFFERENT, RowFinding.IN_PARTS, RowFinding.DOUBTED}
         elif means.context.topic.kind == "query":
             # Such a topic shows an unwritten column as NULL, so each partial insert would look different.
-            self.wanted = {Finding.MISSING}
+            self.wanted = {RowFinding.MISSING}
         else:
-            self.wanted = {Finding.MISSING, Finding.DIFFERENT}
-        self._unproven = set[Finding]()
+            self.wanted = {RowFinding.MISSING, RowFinding.DIFFERENT}
+        self._unproven = set[RowFinding]()
         """A changelog promises an exact copy, so it also gets the rows that may well be right."""
         if means.context.mapping.changelog and self._purpose is Purpose.REPAIR:
-            self._unproven = {Finding.IN_PARTS, Finding.DOUBTED} - self.wanted
+            self._unproven = {RowFinding.IN_PARTS, RowFinding.DOUBTED} - self.wanted
         self._reader: RangeReader | None = None
         self._expiring: JournalIndex | None = None
         """The part of the journal that a carry-over leaves behind."""
@@ -60,7 +60,7 @@ class RowComparison(ChunkedRepair):
             self._expiring = JournalIndex(old, self._sorter(), old.start(), self._comparison.since)
         return (self._expiring is None or self._expiring.load()) and super().read(pending)
 
-    def read_answers(self) -> list[Answer]:
+    def read_answers(self) -> list[SqlAnswer]:
         assert self.index is not None
         self._reader = self._reader or RangeReader(self._stored, self.index, self._comparison.ranges)
         return self._reader.read()
@@ -97,7 +97,7 @@ class RowComparison(ChunkedRepair):
     def _carried_over(self, judged: Judged, expiring: JournalIndex) -> Judged:
         """Leaves out the rows that no part of the journal has. They are lost, and a repair must find them."""
         earlier = judge_answer(judged.answer, expiring, expiring.new_epoch()).verdicts
-        lost = {verdict.key for verdict in earlier if verdict.finding is Finding.MISSING}
+        lost = {verdict.key for verdict in earlier if verdict.finding is RowFinding.MISSING}
         carried = [v for v in judged.verdicts if not (v.key in lost and v.finding in self.wanted)]
         return Judged(judged.answer, [], carried)
 
@@ -106,7 +106,7 @@ class RowComparison(ChunkedRepair):
         for finding, rows in self.lacking(judged).items():
             if self._purpose is Purpose.REPAIR:
                 sent = self._sender.repair(answer, rows, finding)
-                if finding is Finding.MISSING:
+                if finding is RowFinding.MISSING:
                     sent.missing_rows = sent.rows
                 else:
                     sent.different_rows = sent.rows
@@ -116,7 +116,7 @@ class RowComparison(ChunkedRepair):
                 output.journal += relabelled(entries, Mark.EXCUSED)
         return output
 
-    def _remove_and_resend(self, answer: Answer, verdicts: list[Verdict]) -> Output:
+    def _remove_and_resend(self, answer: SqlAnswer, verdicts: list[RowVerdict]) -> Output:
         """Deletes the records whose rows are not stored, and sends the rows that no digest can vouch for."""
         gone = {(v.key.table, v.key.time) for v in verdicts if v.finding in _NOT_STORED}
         if gone:
@@ -136,7 +136,7 @@ class RowComparison(ChunkedRepair):
         output.extend(self._sender.copy(answer, sorted(rows)))
         return output
 
-    def _corrections(self, verdicts: list[Verdict]) -> list[bytes]:
+    def _corrections(self, verdicts: list[RowVerdict]) -> list[bytes]:
         """Cancels what is explained, such as an overwritten row, so that the audit's sums agree again."""
         writer = journal.Writer()
         for verdict in verdicts:
@@ -155,8 +155,8 @@ class RowComparison(ChunkedRepair):
             writer.entry(Kind.CORRECTION, *verdict.key, checksum, rows, mark)
         return writer.chunks()
 
-    def _surplus(self, verdicts: list[Verdict]) -> Output:
-        keys = sorted(verdict.key for verdict in verdicts if verdict.finding is Finding.SURPLUS)
+    def _surplus(self, verdicts: list[RowVerdict]) -> Output:
+        keys = sorted(verdict.key for verdict in verdicts if verdict.finding is RowFinding.SURPLUS)
         if not keys or not self._stored.has_every_removal or self._purpose.only_journals:
             return Output()
         kept_from, times = self._stored.kept_from(self.means.clock.time()), defaultdict(list)
@@ -197,7 +197,7 @@ class RowComparison(ChunkedRepair):
         log.log(level, "%s/%d: %s", name, self.means.vgroup, text % (f"{rows:,}", listed(tables)))
 
 
-def _apart_from_overtaken_times(current: list[Verdict], judged: Judged) -> list[Verdict]:
+def _apart_from_overtaken_times(current: list[RowVerdict], judged: Judged) -> list[RowVerdict]:
     """Leaves a record for later if its delete would take a newer row that has another composite key."""
     held = {(v.key.table, v.key.time) for v in judged.verdicts if v.is_overtaken}
     return [v for v in current if v.finding not in _NOT_STORED or (v.key.table, v.key.time) not in held]

@@ -26,7 +26,7 @@ class Export(HoleRepair):
     def conclude(self, judged: list[Judged]) -> Chunk:
         letters = [
             self._sender.letter({"kind": "table", "reason": "its name is not UTF-8", "table": name})
-            for name in self._progress.bad_names
+            for name in self._chunk_end.bad_names
         ]
         chunk = super().conclude(judged)
         chunk.output.holes.clear()

@@ -9,25 +9,25 @@ from bridge.mirror.ports import Chunk, Output
 from bridge.records.digest import EARLIEST, LATEST, Mark, relabelled
 from bridge.repair.chunked import ChunkedRepair, Means
 from bridge.repair.index import JournalIndex
-from bridge.repair.judging import Answer, Judged
+from bridge.repair.judging import SqlAnswer, Judged
 from bridge.repair.matching import Sorter
 from bridge.repair.named_row_reader import NamedRowReader
 from bridge.repair.replacing import REPLACING, passed_over, replacement, to_replace
 from bridge.repair.sending import Sender
 from bridge.repair.stored import StoredRows
-from bridge.repair.table_reader import Progress, TableReader, times_of
-from bridge.repair.verdicts import Finding, Verdict
+from bridge.repair.table_reader import ChunkEnd, TableReader, times_of
+from bridge.repair.verdicts import RowFinding, RowVerdict
 from bridge.tdengine.errors import LostTagError
 
 log = logging.getLogger(__name__)
 
-_LACKING = frozenset({Finding.MISSING, Finding.DIFFERENT, Finding.IN_PARTS})
-_WANTED: dict[Cause, frozenset[Finding]] = {
+_LACKING = frozenset({RowFinding.MISSING, RowFinding.DIFFERENT, RowFinding.IN_PARTS})
+_WANTED: dict[Cause, frozenset[RowFinding]] = {
     # An overwrite may lie in the gap, and consumers have applied the delete to rows that are still stored.
-    "gap": _LACKING | {Finding.DOUBTED},
-    "delete": _LACKING | {Finding.DOUBTED},
-    "columns": _LACKING | {Finding.DOUBTED},
-    "bad_row": frozenset({Finding.DEAD_LETTER}),
+    "gap": _LACKING | {RowFinding.DOUBTED},
+    "delete": _LACKING | {RowFinding.DOUBTED},
+    "columns": _LACKING | {RowFinding.DOUBTED},
+    "bad_row": frozenset({RowFinding.DEAD_LETTER}),
 }
 
 
@@ -45,7 +45,7 @@ class HoleRepair(ChunkedRepair):
         self._sender = Sender(
             means.context, means.vgroup, "history", retries_bad_rows=hole.cause == "bad_row"
         )
-        self._progress = Progress(None, 0)
+        self._chunk_end = ChunkEnd(None, 0)
         self._still_bad: list[Hole] = []
         self._has_lost_filter = False
         self._began_at: int | None = None
@@ -71,11 +71,11 @@ class HoleRepair(ChunkedRepair):
         sorter = Sorter(tables or None, min(first, LATEST), max(last, EARLIEST), left_out)
         return JournalIndex(journal, sorter, max(start, wanted_from))
 
-    def read_answers(self) -> list[Answer]:
+    def read_answers(self) -> list[SqlAnswer]:
         if self._has_lost_bad_rows:
             return []
         try:
-            answers, self._progress = self._reader.read(self._hole)
+            answers, self._chunk_end = self._reader.read(self._hole)
         except LostTagError:
             log.warning(
                 "%s/%d cannot tell which tables are new to it: a tag of its earlier filter is gone",
@@ -101,7 +101,7 @@ class HoleRepair(ChunkedRepair):
                 output.holes.append(self._replace_later(left))
             elif overtaken:
                 output.holes.append(self._give_up(overtaken))
-        cursor, share, bad_names = self._progress
+        cursor, share, bad_names = self._chunk_end
         if bad_names:
             output.holes.append(Hole("bad_name", bad_names))
         self._hole = replace(hole, cursor=cursor or "", rows=hole.rows + output.rows, share=share)
@@ -143,14 +143,14 @@ class HoleRepair(ChunkedRepair):
         output.holes += [replace(hole, journal_from=self._began_at) for hole in self._still_bad]
         return Chunk(output, None, is_last=True)
 
-    def _replace_later(self, verdicts: list[Verdict]) -> Hole:
+    def _replace_later(self, verdicts: list[RowVerdict]) -> Hole:
         """Writers move on to later timestamps, so each further replacement is narrower than the last."""
         hole, later = self._hole, _around("delete", verdicts)
         if (hole.from_time, hole.to_time) == (later.from_time, later.to_time):
             return self._give_up(list(set(verdicts)))
         return replace(later, rows_per_s=hole.rows_per_s)
 
-    def _give_up(self, verdicts: list[Verdict]) -> Hole:
+    def _give_up(self, verdicts: list[RowVerdict]) -> Hole:
         log.warning(
             "%s/%d could not copy %d rows, since they changed each time that they were read",
             *(self.means.context.mapping.name, self.means.vgroup, len(verdicts)),
@@ -158,7 +158,7 @@ class HoleRepair(ChunkedRepair):
         return replace(_around("unverified", verdicts), lacking=len(verdicts))
 
 
-def _around(cause: Cause, verdicts: list[Verdict]) -> Hole:
+def _around(cause: Cause, verdicts: list[RowVerdict]) -> Hole:
     tables = tuple(sorted({verdict.key.table.decode() for verdict in verdicts}))
     times = [verdict.key.time for verdict in verdicts]
     return Hole(cause, tables, min(times), max(times) + 1)

@@ -9,7 +9,7 @@ from bridge.records.digest import Kind, stored_entries
 from bridge.repair.index import JournalIndex
 from bridge.repair.matching import Matcher
 from bridge.repair.selection import Selection
-from bridge.repair.verdicts import Finding, Key, Listed, StoredRow, Verdict, judge
+from bridge.repair.verdicts import RowFinding, RowKey, ListedEntry, StoredRow, RowVerdict, judge
 
 
 class Range(NamedTuple):
@@ -21,14 +21,14 @@ class Range(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
+class SqlAnswer:
     """The stored rows that one statement has given."""
 
     selection: Selection
     scan: Scan
     spans: dict[bytes, tuple[int, int]] | None = None
     """If set, it has every stored row of these tables from the first to the last timestamp given for each."""
-    finding: Finding = Finding.MISSING
+    finding: RowFinding = RowFinding.MISSING
     """What a row counts as if the journal does not list it."""
     covers: Sequence[Range] = ()
     """Where its reader has moved on: no later answer has a row in these ranges, unless one is written."""
@@ -46,13 +46,13 @@ class Answer:
 class Judged:
     """An answer's rows, less those that the journal lists once and with their stored values."""
 
-    answer: Answer
+    answer: SqlAnswer
     unlisted: list[int]
     """The places of rows that the journal knows nothing about, and that nothing has overtaken."""
-    verdicts: list[Verdict]
+    verdicts: list[RowVerdict]
 
 
-def judge_answer(answer: Answer, index: JournalIndex | None, read_in: int) -> Judged:
+def judge_answer(answer: SqlAnswer, index: JournalIndex | None, read_in: int) -> Judged:
     """`read_in` is the index's epoch in which the answer was read."""
     if index is None:
         return Judged(answer, list(range(answer.scan.rows)), [])
@@ -69,6 +69,6 @@ def judge_answer(answer: Answer, index: JournalIndex | None, read_in: int) -> Ju
     is_lossy = bool(answer.selection.description.lossy)
     verdicts = []
     for key, row, entries in matcher.unmatched(judges_all):
-        stored, listed = row and StoredRow(*row), [Listed(*entry) for entry in entries]
-        verdicts.append(judge(Key(*key), stored, listed, changes, stable, read_in, is_lossy))
+        stored, listed = row and StoredRow(*row), [ListedEntry(*entry) for entry in entries]
+        verdicts.append(judge(RowKey(*key), stored, listed, changes, stable, read_in, is_lossy))
     return Judged(answer, [] if judges_all else matcher.unlisted(), verdicts)

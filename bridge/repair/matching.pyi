@@ -49,4 +49,4 @@ class Matcher:
             list[tuple[int, int, int | None, int, int, int]],
         ]
     ]:
-        """Each with the fields of a `Key`, of a `StoredRow` if it is stored, and of each `Listed` entry."""
+        """Each with the fields of a `RowKey`, of a `StoredRow` if it is stored, and of each `ListedEntry` entry."""

@@ -6,11 +6,11 @@ from bridge.errors import RetryError
 from bridge.mirror.holes import Hole
 from bridge.mirror.ports import Clock
 from bridge.repair import named_rows
-from bridge.repair.judging import Answer, Range
+from bridge.repair.judging import SqlAnswer, Range
 from bridge.repair.named_rows import TableRows
 from bridge.repair.selection import Selection
-from bridge.repair.table_reader import CHUNK_S, Progress, TableReader
-from bridge.repair.verdicts import Finding
+from bridge.repair.table_reader import CHUNK_S, ChunkEnd, TableReader
+from bridge.repair.verdicts import RowFinding
 
 _MAX_TIMES = 2000
 # Each is a condition of its own, and a key can take 128 kB in a statement of 1 MB at most.
@@ -27,8 +27,8 @@ class NamedRowReader:
         self._clock = clock
         self._most = _MAX_TIMES
 
-    def read(self, hole: Hole) -> tuple[list[Answer], Progress]:
-        left, answers = deque(named_rows.loads(hole.cursor)), list[Answer]()
+    def read(self, hole: Hole) -> tuple[list[SqlAnswer], ChunkEnd]:
+        left, answers = deque(named_rows.loads(hole.cursor)), list[SqlAnswer]()
         before, deadline, room = sum(map(len, left)), self._clock.monotonic() + CHUNK_S, 1.0
         while left and room > 0.5 and self._clock.monotonic() <= deadline:
             rows = left.popleft()
@@ -43,8 +43,8 @@ class NamedRowReader:
             if rest := rows[count:]:
                 left.appendleft(rest)
         if not left:
-            return answers, Progress(None, 1)
-        return answers, Progress(named_rows.dumps(left), 1 - (1 - hole.share) * sum(map(len, left)) / before)
+            return answers, ChunkEnd(None, 1)
+        return answers, ChunkEnd(named_rows.dumps(left), 1 - (1 - hole.share) * sum(map(len, left)) / before)
 
     def _fitting(self, rows: TableRows) -> int:
         """How many of the first rows one statement can name."""
@@ -53,7 +53,7 @@ class NamedRowReader:
         longest = max(len(str(key)) for key in rows.keys[:_MAX_KEYS])
         return min(self._most, _MAX_KEYS, _MAX_KEY_CHARACTERS // (longest + 1))
 
-    def _answer(self, selection: Selection, rows: TableRows) -> Answer:
+    def _answer(self, selection: Selection, rows: TableRows) -> SqlAnswer:
         try:
             scan = selection.of_rows(rows.table, rows.times, rows.keys)
         except RetryError:
@@ -64,9 +64,9 @@ class NamedRowReader:
         if rows.cause == "extra":
             # A delete takes every composite key of its timestamp, so the answer has the rows that stay.
             covers = [Range(rows.table.encode(), time, time) for time in rows.times]
-            return Answer(selection, scan, covers=covers)
-        return Answer(
-            selection, scan, finding=Finding.MISSING if rows.cause == "missing" else Finding.DIFFERENT
+            return SqlAnswer(selection, scan, covers=covers)
+        return SqlAnswer(
+            selection, scan, finding=RowFinding.MISSING if rows.cause == "missing" else RowFinding.DIFFERENT
         )
 
 

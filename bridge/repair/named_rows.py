@@ -15,7 +15,7 @@ MAX_CURSOR_BYTES = 128 << 10
 
 Cause = Literal["missing", "different", "extra"]
 """The first two are values of the header `tmq.repair`. An extra row is deleted from a changelog."""
-Key = int | str
+CompositeKey = int | str
 """A composite key. A VARCHAR one is in hex."""
 
 
@@ -24,7 +24,7 @@ class NamedRow(NamedTuple):
     table: str
     cause: Cause
     time: int
-    key: Key | None
+    key: CompositeKey | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +33,7 @@ class TableRows:
     table: str
     cause: Cause
     times: list[int]
-    keys: list[Key]
+    keys: list[CompositeKey]
     """One for each time, or none if the table has no composite key."""
 
     def __len__(self) -> int:
@@ -81,7 +81,7 @@ def _by_table(rows: Iterable[NamedRow]) -> Iterable[TableRows]:
         yield TableRows(stable, table, cause, [row.time for row in alike], keys)
 
 
-def _checked(stable: str | None, table: str, cause: Cause, steps: list[int], keys: list[Key]) -> TableRows:
+def _checked(stable: str | None, table: str, cause: Cause, steps: list[int], keys: list[CompositeKey]) -> TableRows:
     """The times and the keys go into SQL unquoted."""
     if not (isinstance(stable, str | None) and isinstance(table, str) and isinstance(keys, list)):
         raise TypeError

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from bridge.mirror.ports import TableRange
 from bridge.repair.index import JournalIndex
-from bridge.repair.judging import Answer
+from bridge.repair.judging import SqlAnswer
 from bridge.repair.stored import StoredRows
 
 # These bound the memory of one chunk, and the size of its transaction.
@@ -18,7 +18,7 @@ _MAX_STATEMENTS = 16
 # One statement has one range of time. So tables share it only if theirs begin and end within this much.
 _NEAR_S = 600
 
-Batch = list[TableRange]
+_RangeBatch = list[TableRange]
 """What one statement reads."""
 
 
@@ -32,8 +32,8 @@ class RangeReader:
         self._in_hand = 0
         """How many of the first batches the last `read` has covered."""
 
-    def read(self) -> list[Answer]:
-        answers, room = list[Answer](), 1.0
+    def read(self) -> list[SqlAnswer]:
+        answers, room = list[SqlAnswer](), 1.0
         self._in_hand = 0
         for _ in range(_MAX_STATEMENTS):
             if self._in_hand == len(self._work) or room <= 0:
@@ -53,7 +53,7 @@ class RangeReader:
             # A table may have been made again under another supertable, and have its rows there.
             members = self._stored.members(selection, [each.table for each in batch])
             spans = {each.table: (each.first, each.last) for each in batch if each.table in members}
-            answers.append(Answer(selection, scan, spans))
+            answers.append(SqlAnswer(selection, scan, spans))
             self._in_hand += 1
             room -= max(scan.rows / limit, sum(each.rows for each in batch) / MAX_ROWS)
         return answers
@@ -65,7 +65,7 @@ class RangeReader:
         self._in_hand = 0
         return not self._work
 
-    def _split(self, batch: Batch, times: list[int]) -> None:
+    def _split(self, batch: _RangeBatch, times: list[int]) -> None:
         """Replaces the batch by smaller ones. A single table is split between two times of its rows."""
         if len(batch) > 1:
             parts = [batch[: len(batch) // 2], batch[len(batch) // 2 :]]
@@ -94,7 +94,7 @@ def _cut(whole: TableRange, starts: list[int]) -> list[TableRange]:
     return [replace(whole, first=first, last=end - 1) for first, end in bounds if first < end]
 
 
-def _batches(ranges: Iterable[TableRange], near: int) -> Iterator[Batch]:
+def _batches(ranges: Iterable[TableRange], near: int) -> Iterator[_RangeBatch]:
     batch: dict[bytes, TableRange] = {}
     rows = 0
     for each in sorted(ranges, key=lambda each: (each.source, each.first)):

@@ -11,15 +11,15 @@ from dataclasses import replace
 from bridge.mirror.holes import Cause
 from bridge.records.delete_records import Delete
 from bridge.records.digest import EARLIEST
-from bridge.repair.judging import Answer, Judged, Range
+from bridge.repair.judging import SqlAnswer, Judged, Range
 from bridge.repair.stored import StoredRows
-from bridge.repair.verdicts import Verdict
+from bridge.repair.verdicts import RowVerdict
 
 REPLACING: tuple[Cause, ...] = ("backfill", "filter", "delete", "columns", "gap")
 """During these holes, a consumer may have missed deletes as well as rows."""
 
 
-def to_replace(answers: list[Answer], stored: StoredRows, unix_time: float) -> list[Answer]:
+def to_replace(answers: list[SqlAnswer], stored: StoredRows, unix_time: float) -> list[SqlAnswer]:
     """Gives each answer that covers some ranges the part of them that is to be deleted."""
     # Rows that KEEP has removed stay with consumers, who may keep them for longer.
     kept_from = stored.kept_from(unix_time) if any(answer.covers for answer in answers) else EARLIEST
@@ -45,7 +45,7 @@ def replacement(judged: Judged) -> tuple[list[Delete], list[int]]:
     return deletes, [row for row in range(answer.scan.rows) if row not in stale]
 
 
-def passed_over(judged: Judged) -> list[Verdict]:
+def passed_over(judged: Judged) -> list[RowVerdict]:
     """Gives the rows that were left out, and at whose times a consumer may still have something deleted.
 
     That is a column which the new record does not name, or a row with another composite key.
@@ -56,7 +56,7 @@ def passed_over(judged: Judged) -> list[Verdict]:
     ]
 
 
-def _marked(answer: Answer, stored: StoredRows, kept_from: int) -> Answer:
+def _marked(answer: SqlAnswer, stored: StoredRows, kept_from: int) -> SqlAnswer:
     spans: dict[bytes, tuple[int, int]] = {}
     for table, first, last in answer.covers:
         least, most = spans.get(table, (first, last))

@@ -10,8 +10,8 @@ from bridge.records.dead_letters import Headers
 from bridge.records.delete_records import Delete, DeleteEncoder
 from bridge.records.emitter import Emitter
 from bridge.records.encode import Table
-from bridge.repair.judging import Answer
-from bridge.repair.verdicts import Finding
+from bridge.repair.judging import SqlAnswer
+from bridge.repair.verdicts import RowFinding
 
 _COPY: Headers = [("tmq.backfill", b"true")]
 _MISSING: Headers = [("tmq.repair", b"missing")]
@@ -35,20 +35,20 @@ class Sender:
     def delete(self, deletes: list[Delete], is_copy: bool) -> Output:
         return self._deletes.deletes(deletes, self.source, _COPY if is_copy else _SURPLUS)
 
-    def copy(self, answer: Answer, rows: Sequence[int]) -> Output:
+    def copy(self, answer: SqlAnswer, rows: Sequence[int]) -> Output:
         return self._emit(self._copies, answer, rows)
 
-    def prepare_copies(self, answers: list[Answer]) -> None:
+    def prepare_copies(self, answers: list[SqlAnswer]) -> None:
         self._copies.plan_ahead([(a.selection.family, a.scan.layouts[0]) for a in answers if a.scan.rows])
 
-    def repair(self, answer: Answer, rows: Sequence[int], finding: Finding) -> Output:
-        is_missing = finding in (Finding.MISSING, Finding.DEAD_LETTER)
+    def repair(self, answer: SqlAnswer, rows: Sequence[int], finding: RowFinding) -> Output:
+        is_missing = finding in (RowFinding.MISSING, RowFinding.DEAD_LETTER)
         return self._emit(self._missing if is_missing else self._different, answer, rows)
 
     def letter(self, document: dict[str, object]) -> Output:
         return Output(self._missing.letters(self._new_place(), self.source, document))
 
-    def _emit(self, emitter: Emitter, answer: Answer, rows: Sequence[int]) -> Output:
+    def _emit(self, emitter: Emitter, answer: SqlAnswer, rows: Sequence[int]) -> Output:
         if not rows:
             return Output()
         scan = answer.scan if len(rows) == answer.scan.rows else journal.pick(answer.scan, sorted(rows))

@@ -11,7 +11,7 @@ from bridge.mirror.holes import Hole
 from bridge.records.digest import EARLIEST, LATEST
 from bridge.repair.chunked import Means
 from bridge.repair.cursor import Cursor, Rest
-from bridge.repair.judging import Answer, Range
+from bridge.repair.judging import SqlAnswer, Range
 from bridge.repair.listing import Listing
 from bridge.repair.selection import Selection, check_copyable
 from bridge.repair.sizes import Sizes
@@ -24,7 +24,7 @@ CHUNK_S = 0.1
 _ATTEMPTS = 3
 
 
-class Progress(NamedTuple):
+class ChunkEnd(NamedTuple):
     cursor: str | None
     """Where the next chunk starts, or None after the last one."""
     share: float
@@ -50,14 +50,14 @@ class TableReader:
         self._listings: dict[str, Listing] = {}
         """At most one, under the cursor that it goes on from."""
 
-    def read(self, hole: Hole) -> tuple[list[Answer], Progress]:
+    def read(self, hole: Hole) -> tuple[list[SqlAnswer], ChunkEnd]:
         check_copyable(self._context.topic)
         cursor = start = Cursor.loads(hole.cursor)
         listing = self._listings.get(hole.cursor) or Listing(
             self._context.mapping, self._context.topic, self._catalog, self._vgroup, hole, cursor
         )
         self._listings.clear()
-        answers, before, room = list[Answer](), _remaining(listing, cursor), 1.0
+        answers, before, room = list[SqlAnswer](), _remaining(listing, cursor), 1.0
         deadline = self._clock.monotonic() + CHUNK_S
         for _ in range(_MAX_STATEMENTS):
             if not _remaining(listing, cursor):
@@ -69,9 +69,9 @@ class TableReader:
         after = _remaining(listing, cursor)
         bad_names, listing.bad_names = tuple(listing.bad_names), []
         if not after:
-            return answers, Progress(None, 1, bad_names)
+            return answers, ChunkEnd(None, 1, bad_names)
         self._listings[cursor.dumps()] = listing
-        return answers, Progress(cursor.dumps(), 1 - (1 - hole.share) * min(after / before, 1), bad_names)
+        return answers, ChunkEnd(cursor.dumps(), 1 - (1 - hole.share) * min(after / before, 1), bad_names)
 
     def select(self, stable: str | None, table: str) -> Selection | None:
         """Describes the table's supertable, or the normal table. Gives None if that was dropped.
@@ -104,7 +104,7 @@ class TableReader:
         return self._catalog.stables_of(self._context.topic.database, self._vgroup, [table]) != {table: None}
 
     def _step(
-        self, hole: Hole, listing: Listing, cursor: Cursor, answers: list[Answer]
+        self, hole: Hole, listing: Listing, cursor: Cursor, answers: list[SqlAnswer]
     ) -> tuple[Cursor, float]:
         """Adds one statement's rows. Gives the cursor after them, and the share of a chunk that they fill."""
         if cursor.rest:
@@ -134,7 +134,7 @@ class TableReader:
                 self.sizes.tables = 1
             else:
                 self.sizes.fitted(len(tables), scan.rows, limit, self._clock.monotonic() - started)
-            answers.append(Answer(selection, scan, covers=_covered(tables, hole, cursor.rest, rest)))
+            answers.append(SqlAnswer(selection, scan, covers=_covered(tables, hole, cursor.rest, rest)))
             filled = scan.rows / limit
         if not cursor.rest:
             listing.drop(len(tables))

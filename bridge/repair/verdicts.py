@@ -14,7 +14,7 @@ _CHECKSUMS = 2**32
 _UNSETTLING = Kind.DELETED, Kind.DROPPED, Kind.ALTERED
 
 
-class Key(NamedTuple):
+class RowKey(NamedTuple):
     table: bytes
     time: int
     composite: int
@@ -28,7 +28,7 @@ class StoredRow(NamedTuple):
     digest: int
 
 
-class Listed(NamedTuple):
+class ListedEntry(NamedTuple):
     """One entry of the journal for a key."""
 
     kind: int
@@ -39,7 +39,7 @@ class Listed(NamedTuple):
     epoch: int
 
 
-class Finding(Enum):
+class RowFinding(Enum):
     EQUAL = auto()
     """Kafka's records give the stored values."""
     MISSING = auto()
@@ -60,10 +60,10 @@ class Finding(Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
-    key: Key
+class RowVerdict:
+    key: RowKey
     stored: StoredRow | None
-    finding: Finding
+    finding: RowFinding
     listed_rows: int
     listed_checksum: int
     """These two are the totals of the key's entries."""
@@ -83,7 +83,7 @@ class Verdict:
         )
 
 
-class _Deletes:
+class _DeleteEpochs:
     """For each timestamp, the epoch of the last delete that covers it."""
 
     def __init__(self) -> None:
@@ -105,7 +105,7 @@ class Changes:
     """The journal's deletes, drops, creates and alterations, each with its epoch."""
 
     def __init__(self) -> None:
-        self._deletes: dict[bytes, _Deletes] = defaultdict(_Deletes)
+        self._deletes: dict[bytes, _DeleteEpochs] = defaultdict(_DeleteEpochs)
         self._latest: dict[tuple[int, bytes], int] = {}
 
     def add(self, kind: int, name: bytes, time: int, key: int, epoch: int) -> None:
@@ -117,7 +117,7 @@ class Changes:
         """The epoch of the last such change that can concern the table, or 0."""
         return max(self._latest.get((kind, name), 0) for kind in kinds for name in (table, stable, ANY_TABLE))
 
-    def has(self, kind: Kind, key: Key, stable: bytes, after: int) -> bool:
+    def has(self, kind: Kind, key: RowKey, stable: bytes, after: int) -> bool:
         """Whether a change of this kind, later than the epoch `after`, concerns the key."""
         if self.latest(key.table, stable, [kind]) <= after:
             return False
@@ -133,13 +133,13 @@ class _History:
 
     rows: int = 0
     checksum: int = 0
-    last: Listed | None = None
+    last: ListedEntry | None = None
     """Its last row. None if it has none since the audit last saw that it is not stored."""
-    by_layout: dict[int, Listed] = field(default_factory=dict)
+    by_layout: dict[int, ListedEntry] = field(default_factory=dict)
     """The last row for each set of columns that its inserts wrote."""
     is_dead_letter: bool = False
 
-    def add(self, entry: Listed) -> None:
+    def add(self, entry: ListedEntry) -> None:
         self.rows += entry.rows
         self.checksum += entry.checksum
         if entry.kind != Kind.CORRECTION:
@@ -158,14 +158,14 @@ class _History:
 
 
 def judge(
-    key: Key,
+    key: RowKey,
     stored: StoredRow | None,
-    entries: Sequence[Listed],
+    entries: Sequence[ListedEntry],
     changes: Changes,
     stable: bytes,
     read_in: int,
     has_lossy_columns: bool = False,
-) -> Verdict:
+) -> RowVerdict:
     """Judges a key by all its entries in the journal. Its stored row was read in the epoch `read_in`."""
     history, had_row = _History(), False
     for entry in entries:
@@ -181,35 +181,35 @@ def judge(
     is_changed = any(changes.has(kind, key, stable, read_in) for kind in _UNSETTLING)
     if stored is None:
         if last is None or history.rows <= 0 or has_since(Kind.DELETED) or has_since(Kind.DROPPED):
-            finding = Finding.REMOVED
+            finding = RowFinding.REMOVED
         else:
-            finding = Finding.EXPIRED if has_since(Kind.CREATED) else Finding.SURPLUS
+            finding = RowFinding.EXPIRED if has_since(Kind.CREATED) else RowFinding.SURPLUS
     elif last is None or has_since(Kind.DROPPED):
-        finding = Finding.MISSING
+        finding = RowFinding.MISSING
     elif history.is_dead_letter:
-        finding = Finding.DEAD_LETTER
+        finding = RowFinding.DEAD_LETTER
     elif last.epoch >= read_in and _has_all_columns(last) and not is_changed:
         # Kafka has a whole row that is at least as new as the one that was read.
-        finding = Finding.EQUAL
+        finding = RowFinding.EQUAL
     elif had_row and not any(changes.has(kind, key, stable, entries[0].epoch) for kind in _UNSETTLING):
         # Kafka had the row as it was read, and has got each write since.
-        finding = Finding.EQUAL
+        finding = RowFinding.EQUAL
     elif history.gives(stored):
         # A value that was deleted can return at a flush, if a later insert does not name its column.
         parts = [last] if _adds_up(stored, [last]) else history.by_layout.values()
         is_deleted = changes.has(Kind.DELETED, key, stable, min(part.epoch for part in parts))
-        finding = Finding.DOUBTED if is_deleted else Finding.EQUAL
+        finding = RowFinding.DOUBTED if is_deleted else RowFinding.EQUAL
     elif has_lossy_columns and last.digest is None:
         # Format 1 of the journal summed the lossy columns too, so its checksum cannot be compared.
-        finding = Finding.IN_PARTS
+        finding = RowFinding.IN_PARTS
     elif has_since(Kind.ALTERED):
-        finding = Finding.DOUBTED if _has_all_columns(last) else Finding.IN_PARTS
+        finding = RowFinding.DOUBTED if _has_all_columns(last) else RowFinding.IN_PARTS
     else:
         # An insert keeps the values that it does not name, so it is known to be the whole row only if every
         # earlier one named the same columns. Deleted ones count too: their values can return at a flush.
         is_whole = _has_all_columns(last) or len(history.by_layout) == 1
-        finding = Finding.DIFFERENT if is_whole else Finding.IN_PARTS
-    return Verdict(
+        finding = RowFinding.DIFFERENT if is_whole else RowFinding.IN_PARTS
+    return RowVerdict(
         key,
         stored,
         finding,
@@ -221,11 +221,11 @@ def judge(
     )
 
 
-def _has_all_columns(entry: Listed) -> bool:
+def _has_all_columns(entry: ListedEntry) -> bool:
     return entry.kind == Kind.STORED or entry.layout == Mark.ALL_COLUMNS
 
 
-def _adds_up(stored: StoredRow, parts: list[Listed]) -> bool:
+def _adds_up(stored: StoredRow, parts: list[ListedEntry]) -> bool:
     """Whether inserts of separate columns give the stored row. Format 1 of the journal has only checksums."""
     if (stored.checksum - sum(part.checksum for part in parts)) % _CHECKSUMS:
         return False

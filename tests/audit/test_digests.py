@@ -10,7 +10,7 @@ from bridge.records import journal
 from bridge.records.digest import EARLIEST, LATEST, Entry, Kind, stored_entries
 from bridge.repair.matching import Matcher, Sorter
 from bridge.repair.stored import StoredRows
-from bridge.repair.verdicts import Changes, Finding, Key, Listed, StoredRow, judge
+from bridge.repair.verdicts import Changes, RowFinding, RowKey, ListedEntry, StoredRow, judge
 from tests.records.fuzz import damaged
 from tests.records.samples import PRECISIONS, TAG_TYPES, sample
 from tests.records.support import T0, Mirror
@@ -100,12 +100,12 @@ def test_a_column_that_tdengine_may_round_is_not_summed(tdengine):
 
 def test_an_entry_of_format_1_is_not_compared_in_a_table_with_such_a_column():
     stored = StoredRow(0, checksum=1, digest=1)
-    entry = Listed(Kind.LIVE, checksum=2, digest=None, rows=1, layout=7, epoch=1)
+    entry = ListedEntry(Kind.LIVE, checksum=2, digest=None, rows=1, layout=7, epoch=1)
 
     def finding(is_lossy):
-        return judge(Key(b"t", T0, 0), stored, [entry], Changes(), b"m", 2, is_lossy).finding
+        return judge(RowKey(b"t", T0, 0), stored, [entry], Changes(), b"m", 2, is_lossy).finding
 
-    assert (finding(False), finding(True)) == (Finding.DIFFERENT, Finding.IN_PARTS)
+    assert (finding(False), finding(True)) == (RowFinding.DIFFERENT, RowFinding.IN_PARTS)
 
 
 def test_huge_floats_sum_alike_where_a_cast_saturates(tdengine, monkeypatch):
