@@ -38,7 +38,7 @@ class _Batch(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Checker:
-    """Lives as long as its mailbox, and is used on the audit's thread.
+    """Checks one vgroup's tables, on the audit's thread, for as long as its mailbox lives.
 
     A check first compares sums, and has the repairer compare rows only where those differ. It returns, by
     table, the rows that Kafka still lacks. The journal has no entry for it before the offset `since`.
@@ -96,8 +96,9 @@ class Checker:
             yield from _close_together(_Batch(source, names, lows), self.journal.minute_ticks)
 
     def check(self, tables: Tables, floors: Floors, first: int, last: int, since: int) -> Counts:
-        """One statement has one lower bound, so tables with close floors are summed from the highest of them.
+        """Compares the tables' rows above their floors, from `first` to `last`.
 
+        One statement has one lower bound, so tables with close floors are summed from the highest of them.
         The part of each table between its own floor and that bound is compared row by row.
         """
         # No floor covers future timestamps, so rows that a copy of history has yet to reach would look lost.

@@ -39,7 +39,7 @@ class Floors:
         return max(self._times, default=None)
 
     def add(self, table: bytes, floor: Floor) -> None:
-        """For a table that it does not have yet."""
+        """Adds the floor of a table that has none yet."""
         self._names += table
         self._bounds.append(len(self._names))
         self._times.append(floor.time)

@@ -96,7 +96,7 @@ class JournalReader:
         """Counts the breaks that it has met."""
         self.state = _beginning(0, "needs floors", clock.time())
         self.holes_to_open: Holes = ()
-        """They must be committed with the state, which no longer has what led to them."""
+        """Holes that must be committed with the state, which no longer has what led to them."""
 
     def open(self) -> None:
         """Makes sure that `read_on` goes on from a part of the journal that Kafka still has."""
@@ -166,6 +166,7 @@ class JournalReader:
         return min([state.position, *offsets])
 
     def listed(self, newest: int, offset: int) -> None:
+        """Notes that a listing after this offset had no table that was created later than `newest`."""
         earlier = [(created, before) for created, before in self.state.listings if created < newest]
         self.state.listings = [*earlier[1 - _LISTINGS :], (newest, offset)]
 
@@ -232,7 +233,7 @@ class JournalReader:
         return None
 
     def _state_of(self, fields: dict[str, Any]) -> SavedState:
-        """With format 1, the state had the rows that Kafka lacks. They become holes."""
+        """Reads a saved state. With format 1 it had the rows that Kafka lacks, which become holes."""
         causes: dict[str, Cause] = {"unrepaired": "audit", "unaccounted": "unverified"}
         lacking = [(cause, fields.pop(name, {})) for name, cause in causes.items()]
         lacking.append(("unverified", dict.fromkeys(fields.pop("named_before", ()), 0)))

@@ -27,11 +27,11 @@ _EXPIRING_S = 2 * 86_400
 
 class _Counted(NamedTuple):
     floors: Floors
-    """Each has its table's number of rows from the timestamp `first` to `last`."""
+    """Each floor has its table's number of rows from the timestamp `first` to `last`."""
     first: int
     last: int
     offset: int
-    """In the journal, from before the count."""
+    """The journal's offset before the count."""
 
 
 def take_floors(checker: Checker) -> Steps[None]:

@@ -27,7 +27,7 @@ _REST_FACTOR = 3
 
 
 class VgroupAudit:
-    """Lives as long as its mailbox. The audit's thread calls `step`, and any thread `status`."""
+    """Audits a vgroup while its mailbox lives. The audit's thread calls `step`, and any thread `status`."""
 
     def __init__(self, checker: Checker, settings: AuditSettings) -> None:
         self.checker = checker
@@ -96,7 +96,7 @@ class VgroupAudit:
         return state.swept_at + self._settings.sweep_period_s
 
     def _run(self) -> Steps[None]:
-        """Never ends. Only a sweep lets the other work come in between its steps."""
+        """Does the audit's work, and never ends. Only a sweep lets the other work come in between its steps."""
         checker, clock = self.checker, self._clock
         with suppress(NewBeginningError):
             yield from checker.worker.open()

@@ -21,7 +21,7 @@ _HELD_S = 5
 
 
 class WorkerClient:
-    """Used on the audit's thread. Every call can raise NewBeginningError."""
+    """Submits the audit's requests and waits for them. Every call can raise NewBeginningError."""
 
     def __init__(
         self,
@@ -39,7 +39,7 @@ class WorkerClient:
         """The journal has been read at least up to the checkpoint with this sequence number."""
 
     def open(self) -> Steps[None]:
-        """Afterwards the journal has a step of this worker, and no backlog would spoil a pass."""
+        """Waits until the journal has a step of this worker, and no backlog would spoil a pass."""
         yield from self._run(AuditRequest(catches_up=self._add_wal_entry is None))
         self._journal.open()
         yield from self.read_on()

@@ -27,7 +27,7 @@ class AuditStatus:
     swept_at: float | None = None
     missing_rows: int = 0
     different_rows: int = 0
-    """These two were repaired."""
+    """Like `missing_rows`, it counts rows that were repaired."""
     surplus_rows: int = 0
     unrepaired_rows: int = 0
     """The rows that the audit has found and not sent. The checkpoint's holes have them."""

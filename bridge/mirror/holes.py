@@ -68,9 +68,9 @@ class Hole:
     share: float = 0
     """An estimate of how much is done, from 0 to 1."""
     within: TableFilter | None = None
-    """It has only the tables of this filter, which the mapping had when the hole was opened."""
+    """The hole has only the tables of this filter, which the mapping had when the hole was opened."""
     outside: TableFilter | None = None
-    """It has none of the tables of this filter, which the mapping had before that."""
+    """The hole has none of the tables of this filter, which the mapping had before that."""
     stables: tuple[str, ...] = ()
     """The supertables and normal tables that its rows belong to. Empty if they may belong to any."""
     to_topic: str | None = None
@@ -92,7 +92,7 @@ def of_cause(holes: Holes, *causes: Cause) -> Holes:
 
 
 def own_holes(holes: Holes) -> Holes:
-    """Those of the mapping's own topics."""
+    """Gives the holes of the mapping's own topics, which are all but exports."""
     return tuple(hole for hole in holes if hole.cause != "export")
 
 

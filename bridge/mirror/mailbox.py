@@ -18,9 +18,9 @@ class AuditRequest:
     """One thing that the audit wants committed."""
 
     catches_up: bool = False
-    """It waits until the worker has converted the WAL as of now."""
+    """The request waits until the worker has converted the WAL as of now."""
     comparison: Comparison | None = None
-    """It waits until the repairer has made this comparison."""
+    """The request waits until the repairer has made this comparison."""
     read_to: int = 0
     """The sequence number of the last checkpoint that the audit knew of when it chose the comparison."""
     notes: Sequence[bytes] = ()
@@ -49,7 +49,7 @@ class Step:
 
 
 class AuditMailbox:
-    """Lives for one acquire. The audit's thread calls `submit`, and the worker's thread the rest."""
+    """The audit's requests during one acquire. Its thread calls `submit`, and the worker's the rest."""
 
     def __init__(
         self,

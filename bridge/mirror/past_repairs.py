@@ -16,7 +16,7 @@ class PastRepair:
     time: float
     vgroup: int
     cause: Cause | None
-    """That of the hole which was closed. None for rows that the audit has sent."""
+    """The cause of the hole that was closed. None for rows that the audit has sent."""
     rows: int | None
     """How many were sent, where the commit tells."""
 

@@ -37,7 +37,7 @@ class _Task:
 
 
 class Repairs:
-    """Lives for one acquire, on the worker's thread. It holds the stored rows of one chunk at a time."""
+    """Gives the repairs their turns, a chunk at a time. It lives for one acquire, on the worker's thread."""
 
     def __init__(
         self,

@@ -15,7 +15,7 @@ ANNOUNCED = ("history", "backfill", "filter", "gap", "export")
 
 
 class AnnouncedCopy:
-    """A `Repair`. Its events are committed with the hole's progress, so each comes once.
+    """A `Repair` that adds a copy's events. Each is committed with the hole's progress, and so comes once.
 
     `copy` begins the repair of the rows, once the tables are described.
     """

@@ -31,7 +31,7 @@ class Means:
 
 
 class ChunkedRepair(ABC):
-    """A `Repair`. Subclasses say which stored rows to read, and what follows from the verdicts on them."""
+    """A `Repair` that judges each chunk by the journal. Subclasses choose the rows and act on verdicts."""
 
     wanted: Set[RowFinding]
     """The findings that count as a row which Kafka lacks."""

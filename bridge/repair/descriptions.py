@@ -75,7 +75,7 @@ class Describer:
         return found, _TABLES
 
     def _declared(self, table: str, table_type: str) -> list[Event]:
-        """Its event, unless it was dropped since it was listed."""
+        """Gives the table's event, unless it was dropped since it was listed."""
         if not (declared := self._catalog.declarations(self._topic.database, table)):
             return []
         choice = self._context.chooser.family(table, description_of(declared)).choice

@@ -79,7 +79,7 @@ class JournalIndex:
         self._own += chunks
 
     def new_epoch(self) -> int:
-        """Whatever it takes from now on has this epoch, or a later one."""
+        """Begins an epoch. Every entry that is added from now on has this one, or a later one."""
         self._sorter.epoch += 1
         return self._sorter.epoch
 
@@ -93,7 +93,7 @@ class JournalIndex:
                 yield entries
 
     def counts(self, table: bytes, first: int, last: int) -> list[tuple[int, int]]:
-        """For each of those runs, in the order of time: its greatest timestamp, and its number of entries."""
+        """Gives the greatest timestamp and number of entries of each run in the range, in time's order."""
         with _disk():
             self._flush()
             sql = "SELECT last, count FROM runs WHERE name = ? AND last >= ? AND first <= ? ORDER BY last"

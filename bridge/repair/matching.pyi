@@ -49,4 +49,4 @@ class Matcher:
             list[tuple[int, int, int | None, int, int, int]],
         ]
     ]:
-        """Each with the fields of a `RowKey`, of a `StoredRow` if it is stored, and of each `ListedEntry` entry."""
+        """Gives each other row as the fields of its `RowKey`, any `StoredRow`, and each `ListedEntry`."""

@@ -19,7 +19,7 @@ _MAX_KEY_CHARACTERS = 500_000
 
 
 class NamedRowReader:
-    """Belongs to one repair, and so to that vgroup's worker thread."""
+    """Reads a hole of `verify` in chunks. It belongs to one repair, and so to its worker's thread."""
 
     def __init__(self, tables: TableReader, clock: Clock) -> None:
         self.sizes = tables.sizes

@@ -61,7 +61,7 @@ def fitting(rows: Sequence[NamedRow]) -> int:
 
 
 def dumps(tables: Iterable[TableRows]) -> str:
-    """Each time is given as the step from the one before, which is far shorter."""
+    """Gives the cursor. Each time is written as the step from the one before, which is far shorter."""
     rows = [(t.stable, t.table, t.cause, [b - a for a, b in pairwise([0, *t.times])], t.keys) for t in tables]
     return json.dumps(json.loads(Cursor().dumps()) | {"rows": rows}, separators=(",", ":"))
 

@@ -23,7 +23,7 @@ _RangeBatch = list[TableRange]
 
 
 class RangeReader:
-    """Belongs to one comparison, and so to that vgroup's worker thread."""
+    """Reads one comparison's ranges in chunks, on that vgroup's worker thread."""
 
     def __init__(self, stored: StoredRows, index: JournalIndex, ranges: Iterable[TableRange]) -> None:
         self._stored = stored

@@ -44,7 +44,7 @@ def check_copyable(topic: Topic) -> None:
 
 
 class Selection:
-    """Tags are selected beside the columns, so that a table costs no look-up and no cache.
+    """Reads a family's rows with their tags beside them, so that a table costs no look-up and no cache.
 
     It holds for one description, and raises MissingError if an answer contradicts that. It belongs to one
     repair, and so to that vgroup's worker thread.
@@ -86,7 +86,7 @@ class Selection:
         self._items.append("tbname")
 
     def of_tables(self, tables: list[str], since: int, until: int, limit: int) -> Scan:
-        """In no order: the server would sort all their rows to give the first. Both bounds are included."""
+        """Reads in no order, or the server would sort all rows to give the first. Both bounds count."""
         return self._read(self._items, self._where(tables, since, until), f"LIMIT {limit}")
 
     def by_time(self, table: str, since: int, until: int, limit: int) -> Scan:
@@ -103,7 +103,7 @@ class Selection:
         return self._read([*self._items, key, "tbname"], where, order)
 
     def of_rows(self, table: str, times: list[int], keys: list[int | str]) -> Scan:
-        """Those that are stored. `keys` has one for each time, if the table has a composite key."""
+        """Reads the named rows. `keys` has one for each time, if the table has a composite key."""
         named = f"{self._time} IN ({', '.join(map(str, times))})"
         if keys:
             pairs = zip(times, map(_key_literal, keys), strict=True)

@@ -20,7 +20,7 @@ _SURPLUS: Headers = [("tmq.repair", b"surplus")]
 
 
 class Sender:
-    """Belongs to one repair, and so to that vgroup's worker thread."""
+    """Encodes one repair's rows, deletes and dead letters, on that vgroup's worker thread."""
 
     def __init__(
         self, context: MappingContext, vgroup: int, origin: str, retries_bad_rows: bool = False

@@ -50,13 +50,13 @@ class Sizes:
             self._record_bytes = size / rows
 
     def fitted(self, tables: int, rows: int, limit: int, seconds: float) -> None:
-        """These tables were read whole."""
+        """Learns from a statement that has read so many tables whole."""
         # A filter that few rows pass makes a statement slow while its answer stays small.
         most = tables // 2 if seconds > _SLOW_S else min(MAX_NAMES, max(self.tables, _GROWTH * tables))
         self.tables = max(1, min(most, tables * limit * 3 // 4 // rows if rows else most))
 
     def overflowed(self, scan: Scan, tables: int) -> None:
-        """This answer for several tables was cut off."""
+        """Learns from an answer for several tables that was cut off."""
         counts = Counter(scan.column(-1))
         large = {
             (name or b"").decode(errors="replace") for name, count in counts.items() if 4 * count > scan.rows

@@ -51,7 +51,7 @@ def obstacle(context: MappingContext, catalog: Catalog) -> str | None:
 
 
 class StoredRows:
-    """One thread uses it. Each range of timestamps includes both its ends.
+    """Lists, counts and sums a mapping's stored rows, for one thread. A range includes both its ends.
 
     A supertable that is dropped meanwhile has no rows. A change of its columns raises a RetryError.
     """
@@ -64,7 +64,7 @@ class StoredRows:
         self._sql = TopicSql.parse(context.topic.sql)
 
     def without_tag_filter(self) -> "StoredRows":
-        """Also the tables that the filter leaves out now, since they may enter it later."""
+        """Gives one that also sees the tables outside the filter, since they may enter it later."""
         if not self.has_tag_filter:
             return self
         return StoredRows(replace(self.context, topic=replace(self._topic, sql="")), self._catalog)
@@ -96,7 +96,7 @@ class StoredRows:
         }
 
     def sums(self, source: str, first: int, last: int, tables: list[bytes] | None) -> tuple[Scan, list[int]]:
-        """For `TableChecksums.add_stored`. Without `tables` it covers those of every vgroup."""
+        """Sums by table, for `TableChecksums.add_stored`. With no `tables`, those of every vgroup."""
         if (description := self._describe(source)) is None:
             return scan_result([], 0), []
         family = self.context.chooser.family(source, description)
@@ -123,7 +123,7 @@ class StoredRows:
         return self._numbers(source, f"LAST({time})", [f"{time} <= {limit}"], leave_out=None)
 
     def counts(self, source: str, first: int, last: int, tables: list[bytes]) -> Iterable[tuple[bytes, int]]:
-        """Of at least these tables, whatever the topic's filter says. A table's rows may come in parts."""
+        """Counts at least these tables, whatever the topic's filter says. A count may come in parts."""
         if (description := self._describe(source)) is None:
             return ()
         where = between(identifier(description.columns[0].name), first, last)
@@ -132,7 +132,7 @@ class StoredRows:
         return self._numbers(source, "COUNT(*)", where + _among(tables), leave_out=0)
 
     def members(self, selection: Selection, tables: list[bytes]) -> set[bytes | None]:
-        """Those of the tables that the selection's supertable has now."""
+        """Gives those of the tables that the selection's supertable has now."""
         if not (tables and selection.description.tags):
             return set(tables)
         source = identifier(self._topic.database, selection.table)

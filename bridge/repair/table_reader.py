@@ -33,7 +33,7 @@ class ChunkEnd(NamedTuple):
 
 
 class TableReader:
-    """Belongs to one repair, and so to that vgroup's worker thread.
+    """Reads one hole table by table, on that vgroup's worker thread.
 
     The hole's cursor holds all its progress. What it keeps between chunks only saves work, and each table is
     described again before its rows are read.
@@ -48,7 +48,7 @@ class TableReader:
         self._selection: Selection | None = None
         self._names: Sequence[str] = ()
         self._listings: dict[str, Listing] = {}
-        """At most one, under the cursor that it goes on from."""
+        """The last chunk's listing, under the cursor after it. A chunk that is read again needs another."""
 
     def read(self, hole: Hole) -> tuple[list[SqlAnswer], ChunkEnd]:
         check_copyable(self._context.topic)
@@ -199,7 +199,7 @@ def _read(
 
 
 def _read_one_time(selection: Selection, table: str, rest: Rest, limit: int) -> tuple[Scan, Rest | None]:
-    """For a timestamp with more rows than a chunk holds."""
+    """Reads on by the composite key, in a timestamp with more rows than a chunk holds."""
     scan = selection.by_key(table, rest.next, rest.key, limit + 1)
     if scan.rows > limit:
         return scan.head(limit), replace(rest, key=selection.key_at(scan, limit - 1))

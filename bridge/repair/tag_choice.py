@@ -18,7 +18,7 @@ _BOOLEANS = {"true": "true", "1": "true", "false": "false", "0": "false"}
 def with_tags(
     catalog: Catalog, database: str, stable: str, tables: list[str], wanted: Iterable[tuple[str, str]]
 ) -> list[str]:
-    """Those of a supertable's `tables` that have each named tag, with one of the values given for it."""
+    """Gives those of a supertable's `tables` that have each named tag, with one of its wanted values."""
     description = catalog.describe(database, stable)
     declared = {tag.name: tag for tag in description.tags} if description else {}
     tests: dict[str, list[str]] = defaultdict(list)
@@ -33,7 +33,7 @@ def with_tags(
 
 
 def _value(tag: Column, text: str) -> str | None:
-    """As SQL, or None if no tag of this type has it. TDengine would take any other text for the number 0."""
+    """Gives the text as SQL, or None if no tag of this type can have it. TDengine would take it for 0."""
     if tag.type in _TEXT:
         return literal(text)
     if tag.type is Type.BOOL:

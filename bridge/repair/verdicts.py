@@ -43,7 +43,7 @@ class RowFinding(Enum):
     EQUAL = auto()
     """Kafka's records give the stored values."""
     MISSING = auto()
-    """It is stored, and Kafka has not got it since its table was made."""
+    """The row is stored, and Kafka has not got it since its table was made."""
     DIFFERENT = auto()
     """Kafka's last record of it does not have the stored values."""
     IN_PARTS = auto()
@@ -54,7 +54,7 @@ class RowFinding(Enum):
     SURPLUS = auto()
     """Kafka got it, it is not stored, and nothing has removed it."""
     EXPIRED = auto()
-    """The same, but its table's name was created since. A TTL may have removed it, with no event."""
+    """Like SURPLUS, but its table's name was created since. A TTL may have removed it, with no event."""
     REMOVED = auto()
     """Kafka got it, and a delete or a drop has removed it."""
 
@@ -66,13 +66,13 @@ class RowVerdict:
     finding: RowFinding
     listed_rows: int
     listed_checksum: int
-    """These two are the totals of the key's entries."""
+    """With `listed_rows`, the total of the key's entries."""
     has_same_columns: bool
     """No column was dropped or renamed since its last entry, so checksums can be compared."""
     is_overtaken: bool
-    """It was written or removed after the stored row was read, so that row may be out of date."""
+    """The key was written or removed after the stored row was read, so that row may be out of date."""
     is_whole: bool
-    """Its last record names every column, and so leaves nothing of an earlier one."""
+    """The key's last record names every column, and so leaves nothing of an earlier one."""
 
     @property
     def sums_agree(self) -> bool:
@@ -134,7 +134,7 @@ class _History:
     rows: int = 0
     checksum: int = 0
     last: ListedEntry | None = None
-    """Its last row. None if it has none since the audit last saw that it is not stored."""
+    """The key's last row. None if it has none since the audit last saw that it is not stored."""
     by_layout: dict[int, ListedEntry] = field(default_factory=dict)
     """The last row for each set of columns that its inserts wrote."""
     is_dead_letter: bool = False
