@@ -96,7 +96,7 @@ class VgroupAudit:
         return state.swept_at + self._settings.sweep_period_s
 
     def _run(self) -> Steps[None]:
-        """Does the audit's work, and never ends. Only a sweep lets the other work come in between its steps."""
+        """Does the audit's work for ever. Only a sweep lets the other work come in between its steps."""
         checker, clock = self.checker, self._clock
         with suppress(NewBeginningError):
             yield from checker.worker.open()

@@ -10,7 +10,7 @@ from bridge.errors import RetryError
 from bridge.mirror.ports import Chunk, Clock
 from bridge.records.context import MappingContext
 from bridge.repair.index import IndexLostError, Journal, JournalIndex
-from bridge.repair.judging import SqlAnswer, Judged, judge_answer
+from bridge.repair.judging import Judged, SqlAnswer, judge_answer
 from bridge.repair.verdicts import RowFinding, RowVerdict
 from bridge.tdengine.catalog import Catalog
 

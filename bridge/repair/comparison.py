@@ -11,7 +11,7 @@ from bridge.records.digest import EARLIEST, LATEST, Kind, Mark, relabelled, stor
 from bridge.records.event_records import event_records
 from bridge.repair.chunked import ChunkedRepair, Means
 from bridge.repair.index import JournalIndex
-from bridge.repair.judging import SqlAnswer, Judged, judge_answer
+from bridge.repair.judging import Judged, SqlAnswer, judge_answer
 from bridge.repair.matching import Sorter
 from bridge.repair.range_reader import RangeReader
 from bridge.repair.sending import Sender

@@ -9,7 +9,7 @@ from bridge.mirror.ports import Chunk, Output
 from bridge.records.digest import EARLIEST, LATEST, Mark, relabelled
 from bridge.repair.chunked import ChunkedRepair, Means
 from bridge.repair.index import JournalIndex
-from bridge.repair.judging import SqlAnswer, Judged
+from bridge.repair.judging import Judged, SqlAnswer
 from bridge.repair.matching import Sorter
 from bridge.repair.named_row_reader import NamedRowReader
 from bridge.repair.replacing import REPLACING, passed_over, replacement, to_replace

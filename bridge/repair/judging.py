@@ -9,7 +9,7 @@ from bridge.records.digest import Kind, stored_entries
 from bridge.repair.index import JournalIndex
 from bridge.repair.matching import Matcher
 from bridge.repair.selection import Selection
-from bridge.repair.verdicts import RowFinding, RowKey, ListedEntry, StoredRow, RowVerdict, judge
+from bridge.repair.verdicts import ListedEntry, RowFinding, RowKey, RowVerdict, StoredRow, judge
 
 
 class Range(NamedTuple):

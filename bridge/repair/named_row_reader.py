@@ -6,7 +6,7 @@ from bridge.errors import RetryError
 from bridge.mirror.holes import Hole
 from bridge.mirror.ports import Clock
 from bridge.repair import named_rows
-from bridge.repair.judging import SqlAnswer, Range
+from bridge.repair.judging import Range, SqlAnswer
 from bridge.repair.named_rows import TableRows
 from bridge.repair.selection import Selection
 from bridge.repair.table_reader import CHUNK_S, ChunkEnd, TableReader

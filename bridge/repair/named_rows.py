@@ -81,7 +81,9 @@ def _by_table(rows: Iterable[NamedRow]) -> Iterable[TableRows]:
         yield TableRows(stable, table, cause, [row.time for row in alike], keys)
 
 
-def _checked(stable: str | None, table: str, cause: Cause, steps: list[int], keys: list[CompositeKey]) -> TableRows:
+def _checked(
+    stable: str | None, table: str, cause: Cause, steps: list[int], keys: list[CompositeKey]
+) -> TableRows:
     """The times and the keys go into SQL unquoted."""
     if not (isinstance(stable, str | None) and isinstance(table, str) and isinstance(keys, list)):
         raise TypeError

@@ -11,7 +11,7 @@ from dataclasses import replace
 from bridge.mirror.holes import Cause
 from bridge.records.delete_records import Delete
 from bridge.records.digest import EARLIEST
-from bridge.repair.judging import SqlAnswer, Judged, Range
+from bridge.repair.judging import Judged, Range, SqlAnswer
 from bridge.repair.stored import StoredRows
 from bridge.repair.verdicts import RowVerdict
 

@@ -11,7 +11,7 @@ from bridge.mirror.holes import Hole
 from bridge.records.digest import EARLIEST, LATEST
 from bridge.repair.chunked import Means
 from bridge.repair.cursor import Cursor, Rest
-from bridge.repair.judging import SqlAnswer, Range
+from bridge.repair.judging import Range, SqlAnswer
 from bridge.repair.listing import Listing
 from bridge.repair.selection import Selection, check_copyable
 from bridge.repair.sizes import Sizes

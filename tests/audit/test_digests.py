@@ -10,7 +10,7 @@ from bridge.records import journal
 from bridge.records.digest import EARLIEST, LATEST, Entry, Kind, stored_entries
 from bridge.repair.matching import Matcher, Sorter
 from bridge.repair.stored import StoredRows
-from bridge.repair.verdicts import Changes, RowFinding, RowKey, ListedEntry, StoredRow, judge
+from bridge.repair.verdicts import Changes, ListedEntry, RowFinding, RowKey, StoredRow, judge
 from tests.records.fuzz import damaged
 from tests.records.samples import PRECISIONS, TAG_TYPES, sample
 from tests.records.support import T0, Mirror
