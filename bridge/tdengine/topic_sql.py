@@ -1,9 +1,11 @@
 """Reads a topic's CREATE or RELOAD statement, the only place where the catalog has its table and filter."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
+
+from bridge.tdengine.sql import identifier
 
 _TOKEN = re.compile(
     r"""--[^\n]* | /\*.*?\*/ | `(?:``|[^`])*` | '(?:\\.|''|[^'\\])*' | "(?:\\.|""|[^"\\])*"
@@ -28,7 +30,19 @@ class SelectItem:
     member: tuple[str, str] | None = None
     """The JSON tag and its key, if it is `tag->'key'`."""
     alias: str | None = None
-    """Its last word, if it is more than a column's name."""
+    """The entry's last word, if the entry is more than a column's name. In `1 + v` that is no real alias."""
+
+    @property
+    def names(self) -> set[str]:
+        """Every token read as a name, so that the columns in an expression are among them."""
+        return {_name(token[0]) for token in _tokens(self.text)}
+
+    def without_alias(self, output: str) -> "SelectItem":
+        """`output` is the name that TDengine gives the entry, which tells an alias from a last operand."""
+        if self.alias != output:
+            return self
+        tokens = _tokens(self.text)[:-1]
+        return _item(tokens[:-1] if tokens[-1][0].lower() == "as" else tokens)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +57,8 @@ class TopicSql:
     """True of an ONLY META topic too."""
     kind: Kind | None = None
     """None if the catalog has garbled the statement."""
+    has_plain_source: bool = True
+    """Whether it reads from a table with at most an alias. A garbled name leaves more words there."""
 
     @classmethod
     def parse(cls, sql: str) -> Self:
@@ -61,15 +77,32 @@ class TopicSql:
             only_meta=opening[-2:] == ["only", "meta"],
             with_meta=opening[-2:] in (["only", "meta"], ["with", "meta"]),
             kind=_KINDS.get(definition[0]) if definition else None,
+            has_plain_source=_is_plain_source(words),
         )
 
     @property
     def aliases(self) -> frozenset[str]:
         return frozenset(item.alias for item in self.items if item.alias)
 
+    def expanded_items(self, outputs: Sequence[str]) -> list[SelectItem] | None:
+        """Gives one entry for each of the topic's columns, or None if the select list does not fit those.
+
+        A `*` stands for the columns that the table had when the topic was made.
+        """
+        stars = sum(item.column == "*" for item in self.items)
+        width = (len(outputs) - len(self.items)) // stars + 1 if stars else 0
+        expanded: list[SelectItem] = []
+        for item in self.items:
+            if item.column == "*":
+                at = len(expanded)
+                expanded += [SelectItem(identifier(name), name) for name in outputs[at : at + width]]
+            else:
+                expanded.append(item)
+        return expanded if len(expanded) == len(outputs) else None
+
 
 def words(sql: str) -> list[str]:
-    """Its tokens in lower case. Quoted text and names keep their quotes."""
+    """Gives the tokens in lower case. Quoted text and names keep their quotes."""
     return [token[0].lower() for token in _tokens(sql)]
 
 
@@ -99,6 +132,11 @@ def _item(tokens: Tokens) -> SelectItem:
     return SelectItem(_text(tokens), alias=alias)
 
 
+def _is_plain_source(words: list[str]) -> bool:
+    names = [word for word in words if word.lower() != "as"]
+    return len(names) in (1, 2) and all(map(_NAME.fullmatch, names))
+
+
 def _unqualified(words: list[str]) -> list[str]:
     return words[2:] if len(words) > 2 and words[1] == "." and _NAME.fullmatch(words[0]) else words
 
@@ -120,10 +158,13 @@ def _listed(tokens: Tokens) -> Iterator[Tokens]:
 
 
 def _text(tokens: Tokens) -> str:
-    """As written, with one space for whatever lay between two tokens."""
-    return "".join(
-        " " * (at > 0 and tokens[at - 1].end() < token.start()) + token[0] for at, token in enumerate(tokens)
-    )
+    """Joins tokens as they were written, with one space for whatever lay between two of them."""
+    parts = []
+    for at, token in enumerate(tokens):
+        if at > 0 and tokens[at - 1].end() < token.start():
+            parts.append(" ")
+        parts.append(token[0])
+    return "".join(parts)
 
 
 def _name(token: str) -> str:

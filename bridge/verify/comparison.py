@@ -17,7 +17,6 @@ from bridge.config.table_names import exclusion
 from bridge.errors import StopError
 from bridge.verify.catalog_scope import CatalogScope
 from bridge.verify.catch_up import CatchUp, Flow
-from bridge.verify.connector import Connector
 from bridge.verify.coverage import coverage, coverage_notes
 from bridge.verify.dead_letters import DeadLetters
 from bridge.verify.events import Events
@@ -29,6 +28,7 @@ from bridge.verify.report import Basis, Report
 from bridge.verify.row_status import REPAIRABLE, RowStatus
 from bridge.verify.row_store import RowStore, unpack
 from bridge.verify.scope import Scope, Span
+from bridge.verify.session import SqlSession
 from bridge.verify.stored import StoredRows
 from bridge.verify.topics import Offsets, Topics
 
@@ -67,18 +67,17 @@ def compare(
 ) -> "Iterator[Comparison]":
     """Gives a comparison that has run. Its rows stay on disk until the block ends."""
     started = time.time()
-    with closing(Connector(settings.tdengine)) as connector, RowStore() as store:
+    with closing(SqlSession(settings.tdengine)) as session, RowStore() as store:
         topics = Topics(settings)
-        catalog = CatalogScope(connector, settings, mapping)
+        catalog = CatalogScope(session, settings, mapping)
         scope = catalog.scope()
         marks = topics.ends({*scope.topics, *filter(None, [mapping.meta_topic])})
         # The tables are listed again: one that was created since the first listing may already have records
         # below the ends just noted.
         scope = catalog.scope() if scope.kind == "database" or mapping.has_table_topics else scope
-        ((server_version,),) = connector.rows("SELECT SERVER_VERSION()")
-        basis = Basis(settings.name, started, server_version)
+        basis = Basis(settings.name, started, session.catalog.dialect().version)
         comparison = Comparison(settings, mapping, request, progress, scope, topics, marks, store)
-        comparison.run(connector, basis)
+        comparison.run(session, basis)
         yield comparison
 
 
@@ -118,8 +117,8 @@ class Comparison:
         """The rows that a repair can mend, if the request wants them."""
         self.stables = self._rows.stables
 
-    def run(self, connector: Connector, basis: Basis) -> None:
-        stored = StoredRows(connector, self._mapping, self._scope, self._span)
+    def run(self, session: SqlSession, basis: Basis) -> None:
+        stored = StoredRows(session, self._mapping, self._scope, self._span)
         self._progress.stage("Reading TDengine", stored.estimate())
         stored_rows = stored.read(self._store, self._progress.advance)
         catch_up = CatchUp(self._settings, self._mapping.name, self._scope)

@@ -1,4 +1,4 @@
-"""The names that the record format gives to topics, records and fields, and the quoting of SQL."""
+"""The names that the record format gives to topics, records and fields."""
 
 import hashlib
 import re
@@ -24,14 +24,6 @@ def topic_name(template: str, **parts: str) -> str:
         return name
     tail = "_x" + hashlib.sha256(name.encode()).hexdigest()[:32].upper()
     return name[: _LONGEST_TOPIC - len(tail)] + tail
-
-
-def quoted(*names: str) -> str:
-    return ".".join("`{}`".format(name.replace("`", "``")) for name in names)
-
-
-def text_literal(text: str) -> str:
-    return "'{}'".format(re.sub(r"[\\']", r"\\\g<0>", text))
 
 
 def _avro(name: str, escape_first: bool) -> str:

@@ -6,10 +6,10 @@ from itertools import islice
 from bridge.config.mapping import MappingSettings
 from bridge.errors import RetryError
 from bridge.verify import values
-from bridge.verify.connector import Connector
 from bridge.verify.row_loader import Converter, add_stored
 from bridge.verify.row_store import RowStore
 from bridge.verify.scope import Family, Scope, Span
+from bridge.verify.session import SqlSession
 
 _REPORT_ROWS = 20_000
 
@@ -23,8 +23,8 @@ class _TableIds(dict[str, int | None]):
 
 
 class StoredRows:
-    def __init__(self, connector: Connector, mapping: MappingSettings, scope: Scope, span: Span) -> None:
-        self._connector = connector
+    def __init__(self, session: SqlSession, mapping: MappingSettings, scope: Scope, span: Span) -> None:
+        self._session = session
         self._mapping = mapping
         self._scope = scope
         self._span = span
@@ -42,7 +42,7 @@ class StoredRows:
         return store.ledger.stored
 
     def _count(self, family: Family) -> int:
-        return sum(count for (count,) in self._connector.rows(self._select("COUNT(*)", family)))
+        return sum(count for (count,) in self._session.rows(self._select("COUNT(*)", family)))
 
     def _read(self, family: Family, store: RowStore, advance: Callable[[int], None]) -> None:
         columns = [family.time, *filter(None, [family.key]), *family.columns, *family.tags]
@@ -51,7 +51,7 @@ class StoredRows:
             lambda table: store.table_id(family, table) if self._is_mirrored(family, table) else None
         )
         selected = ", ".join(["tbname", *(column.sql for column in columns)])
-        rows, seen = self._connector.rows(self._select(selected, family)), 0
+        rows, seen = self._session.rows(self._select(selected, family)), 0
         while count := add_stored(store.ledger, islice(rows, _REPORT_ROWS), convert, ids):
             seen += count
             advance(count)

@@ -8,7 +8,7 @@ from multiprocessing import get_context
 
 import taosws
 
-from bridge.verify.connector import Connector
+from bridge.verify.session import SqlSession
 from tests.records.samples import TAG_TYPES, sample
 from tests.support.tdengine import REAL_URL, open_tdengine
 from tests.verify.mirror import T0
@@ -36,7 +36,7 @@ def test_each_type_is_read_as_the_official_connector_reads_it(request):
             f"CAST(c{at} AS BIGINT)" if kind == "TIMESTAMP" else f"c{at}" for at, kind in enumerate(types)
         )
         sql = f"SELECT tbname, info, {', '.join(items)} FROM {database}.m"
-        with closing(Connector(tdengine.settings())) as ours:
+        with closing(SqlSession(tdengine.settings())) as ours:
             found = list(ours.rows(sql))
         # That connector keeps Python's lock while it waits, which would stop the simulator.
         with ProcessPoolExecutor(1, get_context("spawn")) as other_process:

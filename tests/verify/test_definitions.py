@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from bridge.config.mapping import MappingSettings
 from bridge.records.names import avro_name
+from bridge.tdengine.topic_sql import TopicSql
 from bridge.verify import values
-from bridge.verify.definition import Definition
 from bridge.verify.names import field_name
 from bridge.verify.scope import Column
 
@@ -40,22 +40,39 @@ def test_nan_is_itself_and_zeros_keep_their_sign():
 
 
 def test_a_select_list_is_split_outside_brackets_strings_and_comments():
-    definition = Definition.parse(
+    definition = TopicSql.parse(
         "create topic `as` as select x.ts, /* a, */ concat(s, ', from') as `A b`, cast(v as int) n, x.* "
         "from db.`M 1` x where s = 'where' -- and no more\n;"
     )
 
-    assert (definition.table, definition.alias, definition.condition) == ("M 1", "x", "s = 'where'")
+    assert (definition.table, definition.table_alias, definition.where) == ("M 1", "x", "s = 'where'")
     bare = [item.without_alias(n) for item, n in zip(definition.items, ["ts", "A b", "n", ""], strict=True)]
-    assert [(item.sql, item.column) for item in bare[:3]] == [
+    assert [(item.text, item.column) for item in bare[:3]] == [
         ("x.ts", "ts"),
         ("concat(s, ', from')", None),
         ("cast(v as int)", None),
     ]
-    assert [item.is_star for item in bare] == [False, False, False, True]
+    assert [item.column == "*" for item in bare] == [False, False, False, True]
 
 
-@pytest.mark.parametrize("sql", ["", "create topic t as", "create topic t as stable db.S `1`1`"])
+@pytest.mark.parametrize(
+    "sql",
+    ["", "create topic t as", "create topic t as stable db.S `1`1`", "create topic t as stable db.`s`x`"],
+)
 def test_sql_that_names_no_table_is_refused(sql):
-    with pytest.raises(ValueError):
-        Definition.parse(sql)
+    assert not TopicSql.parse(sql).has_plain_source
+
+
+def test_a_last_operand_is_not_taken_for_an_alias():
+    (item,) = TopicSql.parse("create topic t as select 1 + `V` from m").items
+
+    assert item.without_alias("1 + `v`") == item and "V" in item.names
+
+
+def test_each_star_stands_for_an_equal_share_of_the_topic_s_columns():
+    parsed = TopicSql.parse("create topic t as select *, v + 1, m.* from m")
+
+    items = parsed.expanded_items(["ts", "v", "v + 1", "ts", "v"])
+
+    assert [item.text for item in items] == ["`ts`", "`v`", "v + 1", "`ts`", "`v`"]
+    assert parsed.expanded_items(["ts", "v", "v + 1", "ts"]) is None
