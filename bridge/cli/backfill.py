@@ -75,7 +75,7 @@ def backfill(
     editor = open_editor(config, mapping)
     mapping = editor.name
     if cancel:
-        ended = copies.cancel(editor) if to_topic is None else copies.cancel_export(editor, to_topic)
+        ended = copies.cancel(editor, to_topic)
         where = "" if to_topic is None else f" to {to_topic}"
         say(f"The copy of {mapping}{where} is cancelled." if ended else f"{mapping} is not copying{where}.")
         return
@@ -138,7 +138,8 @@ def _show(steps: "Iterable[Progress]") -> None:
         task = bar.add_task("", total=1, rows=0, rate=0)
         for step in steps:
             samples.append((now := time.monotonic(), step.rows))
-            rate = max(step.rows - samples[0][1], 0) / max(now - samples[0][0], 1)
+            first_at, first_rows = samples[0]
+            rate = max(step.rows - first_rows, 0) / max(now - first_at, 1)
             bar.update(task, completed=step.share, rows=step.rows, rate=rate)
             if step.hindrance and step.hindrance != hindrance:
                 out.print(step.hindrance, style="yellow")

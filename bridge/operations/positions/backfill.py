@@ -38,9 +38,9 @@ class Progress:
 
 
 def measure(editor: CheckpointEditor, wanted: Hole) -> Extent:
-    """Raises if the copy cannot work, or if its choice of tables matches none."""
+    """Counts what a copy would read. Raises if it cannot work, or if its choice of tables matches none."""
     check_possible(editor, wanted.cause)
-    refuse_left_out_tags(editor.services, editor.mapping, editor.topic, [name for name, _ in wanted.tags])
+    refuse_left_out_tags(editor, [name for name, _ in wanted.tags])
     extent = extent_of(editor.catalog, editor.mapping, editor.topic, wanted)
     if extent.tables or not (wanted.tables or wanted.tags):
         return extent
@@ -48,18 +48,17 @@ def measure(editor: CheckpointEditor, wanted: Hole) -> Extent:
     if any(_left_by(wanted, s.checkpoint) != s.checkpoint.holes for s in editor.stored.latest.values()):
         return extent
     choice = [f"--table {name!r}" for name in wanted.tables] + [f"--tag {'='.join(t)!r}" for t in wanted.tags]
+    about_tags = " A tag must be text, a number or a boolean." if wanted.tags else ""
     raise StopError(
         f"Nothing is copied: no table that {editor.name} mirrors matches {' '.join(choice)}. Check the "
-        "spelling and its letter case, and the mapping's `stables` and `tables`."
-        + " A tag must be text, a number or a boolean."
-        * bool(wanted.tags)
+        f"spelling and its letter case, and the mapping's `stables` and `tables`.{about_tags}"
     )
 
 
 def request(
     editor: CheckpointEditor, wanted: Hole, extent: Extent, rate: float | None
 ) -> dict[int, Committed]:
-    """Follows `measure`. `rate` is for all vgroups together."""
+    """Opens the copy's hole in each vgroup, after `measure`. `rate` is for all vgroups together."""
     vgroups = editor.topic.vgroups
     if (wanted.tables or wanted.tags) and len(extent.stables) <= MAX_TABLES:
         wanted = replace(wanted, stables=extent.stables)
@@ -67,7 +66,13 @@ def request(
     is_whole = not (wanted.tables or wanted.tags) and wanted.from_time is None and wanted.to_time is None
     if is_whole and wanted.cause == "backfill":
         editor.deletions.forget(editor.deleted_topics())
-    return editor.change("backfill", {v: partial(_with_copy, editor, v, wanted) for v in vgroups})
+
+    def with_copy(_: int, checkpoint: Checkpoint) -> Checkpoint:
+        check_free(editor, checkpoint, wanted.cause)
+        hole = replace(wanted, sequence=checkpoint.sequence + 1)
+        return _with_holes(checkpoint, (*checkpoint.holes, hole))
+
+    return editor.edit("backfill", vgroups, with_copy)
 
 
 def check_possible(editor: CheckpointEditor, cause: Cause) -> None:
@@ -89,25 +94,20 @@ def omissions(editor: CheckpointEditor, requested: Mapping[int, Committed]) -> l
     return notes
 
 
-def cancel(editor: CheckpointEditor) -> dict[int, Committed]:
-    """Gives the vgroups that were copying."""
-    copying = [v for v, stored in editor.stored.latest.items() if of_cause(stored.checkpoint.holes, *COPIED)]
-    if editor.mapping.start == "history":
+def cancel(editor: CheckpointEditor, to_topic: str | None) -> dict[int, Committed]:
+    """Ends every copy, or only the one to `to_topic`. Gives the vgroups that were copying."""
+
+    def is_ended(hole: Hole) -> bool:
+        return hole.cause in COPIED if to_topic is None else hole.to_topic == to_topic
+
+    def without_copies(_: int, checkpoint: Checkpoint) -> Checkpoint:
+        return _with_holes(checkpoint, tuple(hole for hole in checkpoint.holes if not is_ended(hole)))
+
+    copying = [v for v, stored in editor.stored.latest.items() if any(map(is_ended, stored.checkpoint.holes))]
+    if to_topic is None and editor.mapping.start == "history":
         # A vgroup with no checkpoint would begin a copy at its first start.
         copying += set(editor.topic.vgroups) - editor.stored.vgroups
-    return editor.change(_CANCEL, {v: partial(_with_copy, editor, v, None) for v in copying})
-
-
-def cancel_export(editor: CheckpointEditor, template: str) -> dict[int, Committed]:
-    """Leaves the other copies alone. Gives the vgroups that were copying to these topics."""
-
-    def without(vgroup: int, lease: Lease) -> Checkpoint:
-        checkpoint = editor.current(vgroup, lease)
-        return _with_holes(checkpoint, tuple(hole for hole in checkpoint.holes if hole.to_topic != template))
-
-    latest = editor.stored.latest
-    copying = [v for v in latest if any(hole.to_topic == template for hole in latest[v].checkpoint.holes)]
-    return editor.change(_CANCEL, {vgroup: partial(without, vgroup) for vgroup in copying})
+    return editor.edit(_CANCEL, copying, without_copies)
 
 
 def cancel_command(mapping: str, to_topic: str | None) -> str:
@@ -158,17 +158,6 @@ def check_free(editor: CheckpointEditor, checkpoint: Checkpoint, cause: Cause) -
             f"{editor.name} has a copy of stored rows to finish first. Follow it with `tmq-bridge status "
             f"--watch`, or end it with `{cancel_command(editor.name, copies[0].to_topic)}`."
         )
-
-
-def _with_copy(editor: CheckpointEditor, vgroup: int, wanted: Hole | None, lease: Lease) -> Checkpoint:
-    """Opens the hole of a backfill. With None, it ends every copy instead."""
-    checkpoint = editor.current(vgroup, lease)
-    if wanted is None:
-        holes = tuple(hole for hole in checkpoint.holes if hole.cause not in COPIED)
-    else:
-        check_free(editor, checkpoint, wanted.cause)
-        holes = (*checkpoint.holes, replace(wanted, sequence=checkpoint.sequence + 1))
-    return _with_holes(checkpoint, holes)
 
 
 def _with_holes(checkpoint: Checkpoint, holes: Holes) -> Checkpoint:

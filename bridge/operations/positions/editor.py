@@ -2,9 +2,10 @@
 
 import threading
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 from bridge.config.mapping import MappingSettings
 from bridge.errors import BridgeError, StopError
@@ -33,11 +34,10 @@ class CheckpointEditor:
         self.mapping = mapping
         self.name = mapping.name
         self._announce = announce
-        self._wiring = wiring = Wiring(services, mapping)
+        self.wiring = wiring = Wiring(services, mapping)
         self.catalog = wiring.catalog
         self.offsets = wiring.offsets
         self.deletions = wiring.topics.deletions
-        self.export_topics = wiring.export_topics
         self.topic = wiring.topic()
         self.identity = Identity(self.topic.cluster, self.topic.database, services.cluster.id())
         self.stored = read_stored_positions(services.checkpoints, self.offsets, self.name)
@@ -46,7 +46,7 @@ class CheckpointEditor:
 
     @property
     def wal(self) -> Wal:
-        """Read once. Only TMQ tells a WAL's range, so a mapping that has no topic yet gets its own now."""
+        """The WAL's ranges, read once. Only TMQ tells them, so a mapping with no topic gets its own now."""
         with self._lock:
             if self._wal is None:
                 inspector = WalInspector(self.services.settings, self.mapping, self.catalog, self.topic)
@@ -56,7 +56,7 @@ class CheckpointEditor:
     def _create_topics(self) -> str:
         """Gives the name of the one that has the rows."""
         missing = missing_topics(self.catalog, [self.topic])
-        route = self._wiring.upstream.route(self.topic)
+        route = self.wiring.upstream.route(self.topic)
         for own in missing:
             if own.exists(self.catalog):
                 self._announce(f"Created the TMQ topic {own.name}: {own.statement}")
@@ -81,11 +81,21 @@ class CheckpointEditor:
         """The vgroup's checkpoint, or the one that its first start would write."""
         if lease.stored is not None:
             return lease.stored.checkpoint
-        return first_checkpoint(self._wiring.policy, lease, vgroup, self.wal.ranges[vgroup])
+        return first_checkpoint(self.wiring.policy, lease, vgroup, self.wal.ranges[vgroup])
+
+    def edit(
+        self, verb: str, vgroups: Iterable[int], edited: Callable[[int, Checkpoint], Checkpoint]
+    ) -> dict[int, Committed]:
+        """Commits what `edited` makes of each of these vgroups and its current checkpoint."""
+
+        def change(vgroup: int, lease: Lease) -> Checkpoint:
+            return edited(vgroup, self.current(vgroup, lease))
+
+        return self.change(verb, {vgroup: partial(change, vgroup) for vgroup in vgroups})
 
     def change(self, verb: str, changes: dict[int, Change], force: bool = False) -> dict[int, Committed]:
-        """Each vgroup has its own transaction, so a failure says which of them were changed."""
-        command, wiring = f"{verb}:{uuid.uuid4().hex}", self._wiring
+        """Commits each vgroup's change in its own transaction. A failure says which of them were changed."""
+        command, wiring = f"{verb}:{uuid.uuid4().hex}", self.wiring
         with ThreadPoolExecutor(_AT_ONCE) as pool:
             futures = {
                 vgroup: pool.submit(
@@ -110,4 +120,4 @@ class CheckpointEditor:
         )
 
     def forget(self, vgroup: int) -> None:
-        forget(self._wiring.log, self.offsets, vgroup)
+        forget(self.wiring.log, self.offsets, vgroup)

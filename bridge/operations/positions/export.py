@@ -37,7 +37,7 @@ def prepare(editor: CheckpointEditor, template: str, extent: Extent) -> None:
             f"--to-topic leads to {count:,} topics. Raise `max_table_topics`, or let tables share a topic."
         )
     if not target.has_table_topics:
-        destinations = editor.export_topics(target)
+        destinations = editor.wiring.export_topics(target)
         for topic in topics[:_CREATED_AHEAD]:
             destinations.for_rows(topic)
 

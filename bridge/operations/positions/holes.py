@@ -18,7 +18,7 @@ def accept(editor: CheckpointEditor, cause: str) -> dict[int, Committed]:
         editor.check_usable()
         editor.deletions.forget(topics)
         # The commit takes the topics off the record, and makes each stopped worker try again.
-        return editor.change("accept", {v: partial(editor.current, v) for v in editor.stored.latest})
+        return editor.edit("accept", editor.stored.latest, lambda _, checkpoint: checkpoint)
     return _close(editor, "accept", lambda _, hole: hole.cause == cause)
 
 
@@ -38,8 +38,7 @@ def close_verified(editor: CheckpointEditor, verified: dict[int, Holes]) -> bool
 def _close(
     editor: CheckpointEditor, verb: str, is_chosen: Callable[[int, Hole], bool]
 ) -> dict[int, Committed]:
-    def without(vgroup: int, lease: Lease) -> Checkpoint:
-        checkpoint = editor.current(vgroup, lease)
+    def without(vgroup: int, checkpoint: Checkpoint) -> Checkpoint:
         return replace(
             checkpoint, holes=tuple(hole for hole in checkpoint.holes if not is_chosen(vgroup, hole))
         )
@@ -50,4 +49,4 @@ def _close(
     ]
     if vgroups:
         editor.check_usable()
-    return editor.change(verb, {vgroup: partial(without, vgroup) for vgroup in vgroups})
+    return editor.edit(verb, vgroups, without)

@@ -16,10 +16,11 @@ Row = tuple[str, int, int | bytes | None]
 
 
 class Repair:
-    """`arrived` gives those of the rows that have got a record since they were judged.
+    """Has the running bridge send the rows that `verify` has found broken.
 
-    It is asked while the vgroup's worker is fenced, and the request commits only if no worker has acquired
-    the vgroup since. So a row that the audit or another repair has sent is never asked for.
+    `arrived` gives those of the rows that have got a record since they were judged. It is asked while the
+    vgroup's worker is fenced, and the request commits only if no worker has acquired the vgroup since. So a
+    row that the audit or another repair has sent is never asked for.
     """
 
     def __init__(
@@ -54,21 +55,25 @@ class Repair:
             done += sum(counts.values())
 
     def _by_vgroup(self) -> dict[int, list[NamedRow]]:
-        """A table that has been dropped is in none, unless a changelog has its rows."""
-        editor, by_table = self._editor, defaultdict(list)
+        """Sorts the rows into their vgroups. A dropped table is in none, unless a changelog has its rows."""
+        editor = self._editor
+        by_table: dict[str, list[NamedRow]] = defaultdict(list)
         for (table, time, key), cause in self._rows.items():
             named_key = key.hex() if isinstance(key, bytes) else key
             # A delete takes every composite key of its timestamp.
-            by_table[table].append((cause, time, None if cause == "extra" else named_key))
+            by_table[table].append(NamedRow(None, table, cause, time, None if cause == "extra" else named_key))
         found: dict[int, list[NamedRow]] = defaultdict(list)
+
+        def place(table: str, stable: str | None, vgroup: int) -> None:
+            rows = sorted(by_table.pop(table), key=lambda row: (row.cause, row.time))
+            found[vgroup] += (row._replace(stable=stable) for row in rows)
+
         for vgroup in editor.topic.vgroups:
             stables = editor.catalog.stables_of(editor.topic.database, vgroup, list(by_table))
             for table in sorted(stables, key=lambda table: (stables[table] or "", table)):
-                rows = sorted(by_table.pop(table), key=lambda row: row[:2])
-                found[vgroup] += (NamedRow(stables[table], table, *row) for row in rows)
+                place(table, stables[table], vgroup)
         for table in sorted(by_table.keys() & self._stables.keys()):
-            rows = sorted(by_table[table], key=lambda row: row[:2])
-            found[editor.topic.vgroups[0]] += (NamedRow(self._stables[table], table, *row) for row in rows)
+            place(table, self._stables[table], editor.topic.vgroups[0])
         return found
 
     def _request(self, vgroup: int, rows: list[NamedRow]) -> dict[int, Committed]:
@@ -78,9 +83,8 @@ class Repair:
             arrived = self._arrived()
             return [row for row in rows if _row_of(row) not in arrived]
 
-        def change(lease: Lease) -> Checkpoint:
+        def with_rows(_: int, checkpoint: Checkpoint) -> Checkpoint:
             nonlocal rows
-            checkpoint = editor.current(vgroup, lease)
             backfill.check_free(editor, checkpoint, "verify")
             if not (rows := still_wanted()):
                 return checkpoint
@@ -92,7 +96,7 @@ class Repair:
         # This leaves little to read while the worker is fenced.
         if not (rows := still_wanted()):
             return {}
-        requested = editor.change("backfill", {vgroup: change})
+        requested = editor.edit("backfill", [vgroup], with_rows)
         self.asked.update(row.cause for row in rows)
         return requested if rows else {}
 
