@@ -32,13 +32,18 @@ _FRACTION = re.compile(r"(?:(?<=:\d\d)|(?<=T\d{6}))[.,](\d+)")
 
 
 def find_mapping(settings: Settings, name: str | None) -> MappingSettings:
-    """With no name, the only one."""
+    """Gives the mapping of this name or, with no name, the only one."""
     for mapping in settings.mappings:
         if mapping.name == name or (name is None and len(settings.mappings) == 1):
             return mapping
     names = ", ".join(mapping.name for mapping in settings.mappings) or "none"
     problem = "Name the mapping" if name is None else f"There is no mapping named {name!r}"
     raise ConfigError(f"{problem}. The configuration has: {names}.")
+
+
+def find_mappings(settings: Settings, name: str | None) -> list[MappingSettings]:
+    """Gives the mapping of this name or, with no name, all."""
+    return list(settings.mappings) if name is None else [find_mapping(settings, name)]
 
 
 def confirm(yes: bool) -> None:
@@ -52,7 +57,7 @@ def confirm(yes: bool) -> None:
 
 
 def parse_time(text: str, precision: int) -> int:
-    """ISO 8601, in UTC unless it has an offset, as a count in a database's precision, rounded up."""
+    """Reads ISO 8601, in UTC unless it has an offset, as a count in a database's precision, rounded up."""
     fraction = _FRACTION.search(text)
     try:
         moment = datetime.fromisoformat(_FRACTION.sub("", text.strip()))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bridge.cli.common import find_mapping
+from bridge.cli.common import find_mapping, find_mappings
 from bridge.cli.output import say
 from bridge.config.mapping import MappingSettings
 
@@ -20,21 +20,21 @@ AnyMapping = Annotated[
 ]
 
 
-def open_mappings(config: Path, name: str | None) -> "tuple[Services, list[MappingSettings]]":
+def open_services(config: Path) -> "Services":
     from bridge.service.config_watch import load_checked
     from bridge.service.wiring import Services
 
-    settings = load_checked(config)
-    return Services(settings), list(settings.mappings) if name is None else [find_mapping(settings, name)]
+    return Services(load_checked(config))
 
 
-def open_mapping(config: Path, name: str | None) -> "tuple[Services, MappingSettings]":
-    services, _ = open_mappings(config, None)
-    return services, find_mapping(services.settings, name)
+def open_mappings(config: Path, name: str | None) -> "tuple[Services, list[MappingSettings]]":
+    services = open_services(config)
+    return services, find_mappings(services.settings, name)
 
 
 def open_editor(config: Path, name: str | None) -> "CheckpointEditor":
-    return editor_of(*open_mapping(config, name))
+    services = open_services(config)
+    return editor_of(services, find_mapping(services.settings, name))
 
 
 def editor_of(services: "Services", mapping: MappingSettings) -> "CheckpointEditor":

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from bridge.cli.common import DEFAULT_CONFIG, ConfigPath, JsonFlag, MappingName, print_json
-from bridge.cli.opening import open_mapping
+from bridge.cli.common import DEFAULT_CONFIG, ConfigPath, JsonFlag, MappingName, find_mapping, print_json
+from bridge.cli.opening import open_services
 from bridge.cli.output import console, say, table
 
 
@@ -22,7 +22,8 @@ def preview(
     from bridge.operations.preview.records import preview as preview_mapping
     from bridge.service.wiring import Wiring
 
-    services, chosen = open_mapping(config, mapping)
+    services = open_services(config)
+    chosen = find_mapping(services.settings, mapping)
     with closing(Wiring(services, chosen)) as wiring:
         shown = preview_mapping(wiring, rows)
     if as_json:

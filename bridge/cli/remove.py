@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from bridge.cli.common import DEFAULT_CONFIG, ConfigPath, Yes, confirm
-from bridge.cli.opening import open_mappings
+from bridge.cli.opening import open_services
 from bridge.cli.output import console, say, table
 
 
@@ -21,7 +21,7 @@ def remove(
     """Remove a mapping's checkpoints, groups and other state. Shows them, and asks. Its records stay."""
     from bridge.operations.removal import Removal
 
-    services, _ = open_mappings(config, None)
+    services = open_services(config)
     with closing(Removal(services, mapping)) as removal:
         if not removal.remnants:
             say(f"The site {services.settings.name} has no state of a mapping named {mapping}.")

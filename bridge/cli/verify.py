@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
-from bridge.cli.common import DEFAULT_CONFIG, ConfigPath, JsonFlag, find_mapping, parse_time, print_json
+from bridge.cli.common import DEFAULT_CONFIG, ConfigPath, JsonFlag, find_mappings, parse_time, print_json
 from bridge.cli.opening import AnyMapping, editor_of
 from bridge.cli.verify_progress import Stages, stages_of
 from bridge.config.base import ConfigError
@@ -72,7 +72,7 @@ def verify(
     # A wrong time is told before anything connects.
     span(2)
     settings = load_settings(config)
-    mappings = list(settings.mappings) if name is None else [find_mapping(settings, name)]
+    mappings = find_mappings(settings, name)
     if not mappings:
         raise ConfigError(f"{config} has no mapping to verify. Add one under `mappings`.")
     # SIGTERM unwinds like Ctrl-C, so that the gigabytes of rows in TMPDIR are removed.

@@ -28,7 +28,7 @@ def check_services(settings: Settings, config: Path) -> list[Finding]:
         catalog = stack.enter_context(closing(open_catalog(settings.tdengine)))
         has_tdengine = pool.submit(check_server, of["tdengine"], catalog, settings.tdengine, config)
         has_redis = pool.submit(check_redis, of["redis"], services.redis, settings)
-        has_registry = pool.submit(_check_registry, of["schema_registry"], settings)
+        has_registry = pool.submit(check_registry, of["schema_registry"], settings)
         kafka.check_cluster(of["kafka"])
         if kafka.cluster_id:
             _check_orphans(of["kafka"], services)
@@ -47,11 +47,6 @@ def check_services(settings: Settings, config: Path) -> list[Finding]:
         for future in (has_tdengine, has_redis, has_registry):
             future.result()
     return [finding for part in (*of.values(), *(m.findings for m in mappings)) for finding in part.all]
-
-
-def _check_registry(findings: Findings, settings: Settings) -> bool:
-    registry = settings.schema_registry
-    return registry is None or check_registry(findings, registry, f"tmq-bridge.{settings.name}.check")
 
 
 def _check_orphans(findings: Findings, services: Services) -> None:

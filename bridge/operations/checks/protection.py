@@ -37,11 +37,10 @@ class ProtectionChecks:
         return next(iter(wals.values()), None)
 
     def report(self, findings: Findings) -> None:
-        protection = self._refused() or foresee(self._wiring, self._topic)
+        if self._refusals:
+            dialect, user = self._catalog.dialect(), self._wiring.settings.tdengine.user
+            advice = refusal_advice(dialect, user, self._topic.database, self._refusals)
+            findings.add("protection", "failed", advice)
+            return
+        protection = foresee(self._wiring, self._topic)
         findings.add("protection", "failed" if protection.state == "cannot run" else "ok", protection.text)
-
-    def _refused(self) -> Protection | None:
-        if not self._refusals:
-            return None
-        dialect, user = self._catalog.dialect(), self._wiring.settings.tdengine.user
-        return Protection("cannot run", refusal_advice(dialect, user, self._topic.database, self._refusals))

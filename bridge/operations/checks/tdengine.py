@@ -19,7 +19,7 @@ _DAY_S = 86400
 
 
 def check_server(findings: Findings, catalog: Catalog, settings: TDengineSettings, config: Path) -> bool:
-    """`config` is where the settings were read from."""
+    """Tells whether the server can be used. `config` is where the settings were read from."""
     with findings.testing("connection", REMEDY):
         dialect = catalog.dialect()
         if len(settings.urls) == 1:
@@ -77,12 +77,10 @@ def check_retention(findings: Findings, catalog: Catalog, topics: Iterable[Topic
             )
             findings.add("WAL", "warning", text)
         else:
-            findings.add(
-                "WAL", "ok", f"{database} keeps it for {f'{seconds:,} s' if seconds > 0 else 'ever'}."
-            )
+            span = f"{seconds:,} s" if seconds > 0 else "ever"
+            findings.add("WAL", "ok", f"{database} keeps it for {span}.")
         with findings.testing("WAL", REMEDY):
-            sql = "SELECT `wal_retention_size` FROM information_schema.ins_databases WHERE `name` = "
-            for (size,) in catalog.rows(sql + literal(database)):
+            for (size,) in catalog.system("ins_databases", ["wal_retention_size"], name=database):
                 if size > 0:
                     findings.add(
                         "WAL",

@@ -45,7 +45,7 @@ class DryRun:
         self.frames: dict[bytes, Schema] = {}
         self._wiring = wiring
         self._topic = topic
-        self._store: SchemaStore | None = None if alone else wiring.schema_store(topic, True)
+        self._store: SchemaStore | None = None if alone else wiring.schema_store(topic, read_only=True)
         self._published: dict[tuple[str, str], list[Version]] = {}
         self._unpublished: dict[tuple[str, str], list[Version]] = defaultdict(list)
         settings, mapping = wiring.settings, wiring.mapping
@@ -61,7 +61,7 @@ class DryRun:
         )
 
     def outline(self, name: str) -> Outline:
-        """For an insert of every column. Raises what would stop a worker at such a row."""
+        """Plans an insert of every column. Raises what would stop a worker at such a row."""
         context = self.context
         family, layout = self._query(name) if context.topic.kind == "query" else self._table(name)
         if context.mapping.has_table_topics:
@@ -112,7 +112,7 @@ class DryRun:
         return version
 
     def _some_table(self, family: Family, layout: Layout) -> str:
-        """To stand for all of the family's, where each has a topic of its own."""
+        """Names a table to stand for all of the family's, where each has a topic of its own."""
         if family.is_query:
             name_column(self._topic, layout)
         name = self._topic.table or family.name
@@ -138,13 +138,14 @@ class DryRun:
             if column.is_decimal and source and source.is_decimal:
                 column = Column(column.name, source.type, source.digits, source.scale)
             columns.append(column)
-        return self.context.chooser.family(name, description), self._layout(tuple(columns))
+        layout = Layout(tuple(columns), tuple(range(len(columns))), self._topic.precision)
+        return self.context.chooser.family(name, description), layout
 
     def _selected(self, topic: str) -> list[Column]:
         # This refuses a list that is too long for the catalog to hold.
         self._wiring.catalog.selected_names(topic)
-        sql = f"SELECT `schema` FROM information_schema.ins_topics WHERE `topic_name` = {literal(topic)}"
-        listed = [entry for (text,) in self._wiring.catalog.rows(sql) for entry in json.loads(text)]
+        found = self._wiring.catalog.system("ins_topics", ["schema"], topic_name=topic)
+        listed = [entry for (text,) in found for entry in json.loads(text)]
         return [Column.parse(entry["name"], entry["type"]) for entry in listed]
 
     def _describe(self, table: str) -> Description:
@@ -152,6 +153,3 @@ class DryRun:
         if description is None:
             raise RetryError(f"The table {table!r} has just been dropped. Try again.")
         return description
-
-    def _layout(self, columns: tuple[Column, ...]) -> Layout:
-        return Layout(columns, tuple(range(len(columns))), self._topic.precision)
