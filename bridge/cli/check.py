@@ -53,6 +53,8 @@ def check(
 
 
 def _print_findings(findings: "list[Finding]") -> None:
+    from bridge.operations.wording import plural
+
     out, subject = console(), None
     for finding in findings:
         if finding.subject != subject:
@@ -62,7 +64,7 @@ def _print_findings(findings: "list[Finding]") -> None:
             " ", result, " " * (7 - len(finding.result)) + f"{finding.test}: {finding.text}", soft_wrap=True
         )
     failures, warnings = (sum(f.result == result for f in findings) for result in ("failed", "warning"))
-    say(f"\n{failures} failed, {warnings} warning{'s' * (warnings != 1)}.")
+    say(f"\n{failures} failed, {warnings} {plural('warning', warnings)}.")
 
 
 def _print_requirements(needs: "Requirements") -> None:

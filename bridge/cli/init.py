@@ -128,9 +128,9 @@ def init(
         )
     if variables := credentials_left_out(settings):
         say(f"It holds no secret. Each command will need {', '.join(variables)}, or the key of that name.")
-    with_file = f" -c {file}" * (file != DEFAULT_CONFIG)
+    with_file = "" if file == DEFAULT_CONFIG else f" -c {file}"
     if connector:
-        say(connector.handover() + with_file * bool(connector.group))
+        say(connector.handover(with_file))
     say(f"Next: tmq-bridge check{with_file}")
 
 

@@ -130,12 +130,14 @@ def _carry_out(plans: "list[OffsetChanges]", yes: bool) -> None:
     confirm(yes)
     for plan in plans:
         for vgroup, stored in apply(plan).items():
-            paused = ", and stays paused" * (stored.checkpoint.state == "paused")
+            paused = ", and stays paused" if stored.checkpoint.state == "paused" else ""
             say(f"{plan.editor.name}: vgroup {vgroup} is at {stored.checkpoint.offset}{paused}.")
 
 
 def _effect(move: "Move") -> str:
+    from bridge.operations.wording import plural
+
     for verb, versions in (("repeats", move.repeats), ("skips", move.skips)):
         if versions:
-            return f"{verb} the rows of {versions:,} WAL version{'s' * (versions > 1)}"
+            return f"{verb} the rows of {versions:,} WAL {plural('version', versions)}"
     return "none" if move.before is not None else "reads the whole WAL"

@@ -10,7 +10,7 @@ from bridge.cli.output import STYLES, styled, table
 from bridge.mirror.checkpoint import ALL_TABLES
 from bridge.mirror.troubles import wal_is_low
 from bridge.mirror.wording import duration, rate
-from bridge.operations.wording import listed
+from bridge.operations.wording import listed, plural
 from bridge.status.states import MappingState, SiteState, VgroupState
 
 # These columns appear only when some vgroup has a value for them.
@@ -37,7 +37,7 @@ def view(site: SiteState) -> Group:
 def _title(site: SiteState) -> Text:
     if site.replicas:
         versions = ", ".join(sorted({replica.version for replica in site.replicas}))
-        running = f"{len(site.replicas)} replica{'s' * (len(site.replicas) > 1)}, version {versions}"
+        running = f"{len(site.replicas)} {plural('replica', len(site.replicas))}, version {versions}"
     else:
         running = "no bridge reports to Redis"
     return Text.assemble((site.name, "bold"), f": {running}")
@@ -63,7 +63,7 @@ def _with_age(figure: int | None, vgroup: VgroupState) -> str | int | None:
 
 
 def _audit(vgroup: VgroupState, has_trouble: bool) -> list[str | Text]:
-    """How far it has come, and what it has found."""
+    """Gives the cells that say how far the audit has come, and what it has found."""
     if (audit := vgroup.audit) is None:
         return [""] * 4
     if (until := audit["audited_until"]) is not None:

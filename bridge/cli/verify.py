@@ -95,7 +95,9 @@ def verify(
             continue
         documents.append(report.document([] if config == DEFAULT_CONFIG else ["-c", str(config)]))
         if not as_json:
-            print(*[""] * (len(documents) > 1), *text.lines(documents[-1]), sep="\n", flush=True)
+            if len(documents) > 1:
+                print()
+            print("\n".join(text.lines(documents[-1])), flush=True)
     results = [document["result"] for document in documents] + ["inconclusive"] * len(errors)
     result = min(results, key=_WORST_FIRST.index)
     if as_json:

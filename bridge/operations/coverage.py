@@ -42,13 +42,13 @@ class Coverage:
         return cls(mapping, topic, frozenset(sources), frozenset(filter(None, filters)))
 
     def shared_with(self, other: Self) -> set[str]:
-        """Nothing if each has a filter that the other lacks, since they may then divide the rows."""
+        """Gives the sources of both. If each has a filter that the other lacks, they may share no row."""
         is_nested = self.filters <= other.filters or other.filters <= self.filters
         return set(self.sources & other.sources) if is_nested else set()
 
 
 def family_names(catalog: Catalog, mapping: MappingSettings, topic: Topic) -> list[str]:
-    """Supertables come first."""
+    """Names the families that a mapping mirrors, with the supertables first."""
     if topic.kind == "query":
         return [topic.name]
     if topic.table is not None:

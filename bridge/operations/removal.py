@@ -27,7 +27,7 @@ class Remnant:
 
 
 class Removal:
-    """The mapping need not be in the configuration any more.
+    """Finds the remnants of a mapping, which need not be in the configuration any more.
 
     Removing `remnants` in their order is safe to interrupt and repeat. Kafka's checkpoints go last, since
     they tell the database's name, and since a position that only Redis has would stop a new mapping.
@@ -83,7 +83,7 @@ class Removal:
                 yield Remnant("TDengine", f"the consumer group {group} on {topic}", drop)
 
     def _own_topics(self) -> Iterator[Remnant]:
-        """Those that nobody else reads. While they exist, TDengine refuses to drop their database."""
+        """Finds the bridge's TMQ topics that nobody else reads. They keep a database from being dropped."""
         if not self._settings.tdengine.create_topics:
             return
         for database in sorted(self._databases.difference(map(self._database, self._others))):

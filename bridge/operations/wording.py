@@ -5,9 +5,14 @@ from collections.abc import Collection, Iterable
 _MOST_NAMED = 10
 
 
+def plural(noun: str, count: int) -> str:
+    return noun if count == 1 else f"{noun}s"
+
+
 def listed(vgroups: Iterable[int]) -> str:
     numbers = sorted(vgroups)
-    return f"vgroup{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
+    noun = "vgroups" if len(numbers) > 1 else "vgroup"
+    return f"{noun} {', '.join(map(str, numbers))}"
 
 
 def some_of(names: Collection[str]) -> str:

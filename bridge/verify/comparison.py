@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import groupby
+from operator import attrgetter
 from typing import Any, Protocol, TypeVar
 
 from bridge.config.mapping import MappingSettings
@@ -21,12 +22,12 @@ from bridge.verify.coverage import coverage, coverage_notes
 from bridge.verify.dead_letters import DeadLetters
 from bridge.verify.events import Events
 from bridge.verify.formats import Formats
-from bridge.verify.judge import Circumstances, Judge
+from bridge.verify.judge import Circumstances, Horizon, Judge
 from bridge.verify.mirrored import MirroredRows
 from bridge.verify.origins import Origins
 from bridge.verify.report import Basis, Report
 from bridge.verify.row_status import REPAIRABLE, RowStatus
-from bridge.verify.row_store import RowStore, unpack
+from bridge.verify.row_store import RowStore, unpack_key
 from bridge.verify.scope import Scope, Span
 from bridge.verify.session import SqlSession
 from bridge.verify.stored import StoredRows
@@ -55,7 +56,7 @@ class Progress(Protocol):
 @dataclass(frozen=True, slots=True)
 class Request:
     span: Callable[[int], Span]
-    """Given the database's precision."""
+    """Gives the times to compare, in the precision that it is told the database has."""
     append_only: bool
     wait_s: float
     lists_broken: bool = False
@@ -152,7 +153,7 @@ class Comparison:
         return table, ticks, key
 
     def _read_kafka(self) -> None:
-        """Goes on from where it last ended."""
+        """Reads rows, dead letters and events, from where the last reading ended."""
         topics, mapping = self._topics, self._mapping
         ends = topics.ends(self._scope.topics)
         starts = topics.starts(ends) | self._row_ends
@@ -197,7 +198,8 @@ class Comparison:
         )
         judge = Judge(self._circumstances(), store.shapes)
         self._progress.stage("Comparing", store.open_count())
-        for (table_id, ticks, key), entries in self._counted(groupby(store.open_entries(), lambda e: e[:3])):
+        by_row = groupby(store.open_entries(), attrgetter("table_id", "ticks", "row_key"))
+        for (table_id, ticks, key), entries in self._counted(by_row):
             family, table = store.tables[table_id]
             for outcome, faults in judge.rule(family, table, ticks, entries):
                 if flow is Flow.BEHIND and outcome in (*REPAIRABLE, RowStatus.EXTRA):
@@ -208,7 +210,7 @@ class Comparison:
                     and self._request.lists_broken
                     and len(broken) < _MOST_REPAIRED
                 ):
-                    broken[self._row(table, ticks, None if key == "-" else unpack(key))] = outcome
+                    broken[self._row(table, ticks, unpack_key(key))] = outcome
         report.notes += self._notes(report, flow)
         return report
 
@@ -227,20 +229,20 @@ class Comparison:
             horizons=self._horizons(),
         )
 
-    def _horizons(self) -> dict[str, tuple[int, RowStatus]]:
+    def _horizons(self) -> dict[str, Horizon]:
         """Rows are not written before their own time, so a row newer than Kafka's oldest must be there."""
         mapping, scope = self._mapping, self._scope
         topics = scope.topics
         if mapping.topic.allow_compaction:
-            return dict.fromkeys(topics, (Span().end, RowStatus.COMPACTED))
-        sample = 1 if mapping.kafka_timestamp == "produce" else _ROW_TIME_SAMPLE
-        limits: dict[str, tuple[float, RowStatus]] = {}
+            return dict.fromkeys(topics, Horizon(Span().end, RowStatus.COMPACTED))
+        horizons: dict[str, Horizon] = {}
         if mapping.start == "latest":
-            started_ms = self._rows.first_produced_ms or time.time() * 1000
-            limits = dict.fromkeys(topics, (started_ms, RowStatus.BEFORE_START))
+            started = scope.ticks((self._rows.first_produced_ms or time.time() * 1000) + _CLOCK_SKEW_MS)
+            horizons = dict.fromkeys(topics, Horizon(started, RowStatus.BEFORE_START))
+        sample = 1 if mapping.kafka_timestamp == "produce" else _ROW_TIME_SAMPLE
         for topic, until_ms in self._topics.expired_until_ms(self._row_ends, sample).items():
-            limits[topic] = until_ms, RowStatus.PAST_RETENTION
-        return {topic: (scope.ticks(ms + _CLOCK_SKEW_MS), why) for topic, (ms, why) in limits.items()}
+            horizons[topic] = Horizon(scope.ticks(until_ms + _CLOCK_SKEW_MS), RowStatus.PAST_RETENTION)
+        return horizons
 
     def _notes(self, report: Report, flow: Flow) -> Iterator[str]:
         mapping = self._mapping

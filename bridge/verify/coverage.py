@@ -11,7 +11,7 @@ _NAMED_IN_NOTE = 10
 
 
 def coverage(mapping: MappingSettings, scope: Scope, append_only: bool) -> dict[str, Any]:
-    """Its part of the JSON report."""
+    """Gives the JSON report's `covered` and `left_out`."""
     return {
         "covered": {
             "database": scope.database,
@@ -32,9 +32,9 @@ def coverage(mapping: MappingSettings, scope: Scope, append_only: bool) -> dict[
 
 
 def coverage_notes(mapping: MappingSettings, scope: Scope) -> Iterator[str]:
-    """On what a user could expect to be covered."""
+    """Names what was left out, though a user could expect it to be covered."""
     if virtual := sorted(scope.virtual):
-        more = f" and {len(virtual) - _NAMED_IN_NOTE:,} more" * (len(virtual) > _NAMED_IN_NOTE)
+        more = f" and {len(virtual) - _NAMED_IN_NOTE:,} more" if len(virtual) > _NAMED_IN_NOTE else ""
         names = ", ".join(map(repr, virtual[:_NAMED_IN_NOTE]))
         yield f"Left out: the virtual tables {names}{more}, which store no rows."
     yield from (f"Not compared: {what}." for what in _not_compared(mapping, scope))
@@ -51,6 +51,6 @@ def _not_compared(mapping: MappingSettings, scope: Scope) -> list[str]:
     if isinstance(mapping.key, tuple):
         known = {"tbname", *mapping.fields}
         for f in scope.families:
-            known.update(n for c in (f.time, f.key, *f.columns, *f.tags) if c for n in (c.name, c.label))
+            known.update(n for c in f.row for n in (c.name, c.label))
         unchecked += [f"`{n}` in the key, which the value lacks" for n in mapping.key if n not in known]
     return unchecked

@@ -68,7 +68,7 @@ class DeadLetters:
 
 
 def _table_name(shown: str) -> str:
-    """As a query gives it. A letter escapes the bytes of a name that are not UTF-8."""
+    """Spells a name as a query does. A letter escapes the bytes of a name that are not UTF-8."""
     return _ESCAPED_BYTES.sub(
         lambda run: bytes.fromhex(run[0].replace("\\x", "")).decode(errors="replace"), shown
     )

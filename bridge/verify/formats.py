@@ -23,12 +23,12 @@ class Writer:
     """The schema that a value was written with."""
 
     record: str | None
-    """None unless it is Avro."""
+    """The Avro record's name. None in any other format."""
     fields: dict[str, dict[str, Any]]
     parsed: Any = None
     flat: FlatReader | None = None
     measurement: str | None = None
-    """Of line protocol."""
+    """Set only in line protocol."""
 
 
 class Formats:
@@ -87,7 +87,8 @@ class Formats:
             if key and key.rpartition(b":")[0] == topic.encode():
                 with suppress(ValueError, LookupError, TypeError):
                     fields = {field["name"]: field for field in json.loads(text or b"")["fields"]}
-                    fitting += [fields] * (list(fields) == names)
+                    if list(fields) == names:
+                        fitting.append(fields)
         if fitting and all(fields == fitting[0] for fields in fitting):
             return fitting[0]
         return {name: {} for name in names}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from bridge.verify.changelog import Changelog
 from bridge.verify.events import Events
@@ -14,6 +14,13 @@ from bridge.verify.scope import Family
 from bridge.verify.values import same
 
 Ruling = tuple[RowStatus, list[Fault]]
+
+
+class Horizon(NamedTuple):
+    """The time before which a Kafka topic may lack a row's records."""
+
+    ticks: int
+    cause: RowStatus
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,8 +40,8 @@ class Circumstances:
     """A record shows a NULL as a column that was not written."""
     fills: bool
     kept_from: int
-    horizons: Mapping[str, tuple[int, RowStatus]]
-    """By Kafka topic: the time before which it may lack a row's records, and why."""
+    horizons: Mapping[str, Horizon]
+    """By Kafka topic."""
 
 
 class Judge:
@@ -45,7 +52,7 @@ class Judge:
     def rule(
         self, family: Family | None, table: str, ticks: int, entries: Iterable[Entry]
     ) -> Iterator[Ruling]:
-        """One ruling, or two for a repeated row that has another fault too."""
+        """Gives one ruling, or two for a repeated row that has another fault too."""
         changelog = self._known.changelog
         removals = (
             changelog.removals(table, ticks)
@@ -53,16 +60,17 @@ class Judge:
             else self._known.events.removals(family, table, ticks)
         )
         replay = Replay(entries, self._shapes, removals)
+        faults: list[Fault] = []
         if replay.stored is None or family is None:
-            ruling: Ruling = self._only_in_kafka(family, ticks, replay, bool(removals)), []
+            status = self._only_in_kafka(ticks, replay, bool(removals))
         elif replay.last is None:
-            ruling = self._excuse(replay) or self._lost(family, table, ticks) or RowStatus.MISSING, []
+            status = self._excuse(replay) or self._lost(family, table, ticks) or RowStatus.MISSING
         else:
-            ruling = self._compare(family, table, replay.stored, replay.last, replay, bool(removals))
+            status, faults = self._compare(family, table, replay.stored, replay.last, replay, bool(removals))
         if replay.repeated:
             yield RowStatus.REPEATED, []
-        if ruling[0] is not RowStatus.VERIFIED:
-            yield ruling
+        if status is not RowStatus.VERIFIED:
+            yield status, faults
         elif not replay.repeated:
             # With `on_partial: fill`, two partial inserts of one row give identical records.
             doubtful = replay.maybe_repeated and not self._known.fills
@@ -75,9 +83,9 @@ class Judge:
 
     def _lost(self, family: Family, table: str, ticks: int) -> RowStatus | None:
         horizon = self._known.horizons.get(family.topic_of(table))
-        return horizon[1] if horizon and ticks < horizon[0] else None
+        return horizon.cause if horizon and ticks < horizon.ticks else None
 
-    def _only_in_kafka(self, family: Family | None, ticks: int, replay: Replay, removed: bool) -> RowStatus:
+    def _only_in_kafka(self, ticks: int, replay: Replay, removed: bool) -> RowStatus:
         known = self._known
         # A record without a WAL range cannot be placed before or after the event.
         is_unplaced = not known.changelog and replay.last is not None and replay.last.wal_end is None
@@ -103,19 +111,15 @@ class Judge:
         newer = self._known.changelog and self._known.changelog.tags_after(table, last)
         replay.late |= bool(newer and newer.late)
         # The table's records may have been those of an earlier supertable, with other tags.
-        has_tags = newer and len(newer.tags) == len(family.tags)
-        tags = zip(
-            family.tags,
-            unpack(stored.tags),
-            newer.tags if newer and has_tags else unpack(last.tags),
-            strict=True,
-        )
+        found_tags = newer.tags if newer and len(newer.tags) == len(family.tags) else unpack(last.tags)
+        tags = zip(family.tags, unpack(stored.tags), found_tags, strict=True)
         tag_faults = [(tag.label, want, found) for tag, want, found in tags if not same(want, found)]
         if not (faults or framing or tag_faults):
             return RowStatus.VERIFIED, []
         lost = self._lost(family, table, stored.ticks)
         reasons = [self._reason(family, lost, replay, at, cells[at], removed) for at in differing]
-        reasons += [RowStatus.DIFFERENT] * bool(framing)
+        if framing:
+            reasons.append(RowStatus.DIFFERENT)
         if tag_faults:
             explained = not self._known.changes_known or self._known.events.retagged(family, table)
             explained &= not self._known.changelog

@@ -19,10 +19,14 @@ Fault = tuple[str, Any, Any]
 
 _LOGICAL = ("timestamp-millis", "timestamp-micros", "timestamp-nanos")
 _UNCHECKED = object()
+_ANY_TIME = Column("", "", "TIMESTAMP", "")
 
 
 class Layout:
-    """With no family, the table is gone from TDengine, and only its records' time is read."""
+    """Where the records of one schema have a family's columns.
+
+    With no family, the table is gone from TDengine, and only its records' time is read.
+    """
 
     def __init__(
         self, mapping: MappingSettings, scope: Scope, family: Family | None, writer: Writer, store: RowStore
@@ -33,21 +37,21 @@ class Layout:
         self._writer = writer
         self._store = store
         self.constants = {field_name(name): text for name, text in mapping.fields.items()}
-        self._columns = columns = self._columns_of(family)
+        self._columns = columns = family.row if family else (_ANY_TIME,)
         self._labels = {field_name(column.label) for column in columns}
         self.fields = [self._field(column) for column in columns]
-        """Those of the timestamp, any composite key, the columns and the tags."""
+        """The field of each entry in `Family.row`, or None if the schema has none."""
         self.fields[0] = self.fields[0] or self._first_column()
         self.readers = [self._reader(column) for column in columns]
-        self.first = 2 if family and family.key else 1
-        self.first_tag = self.first + (len(family.columns) if family else 0)
+        self._first = 2 if family and family.key else 1
+        self._first_tag = self._first + (len(family.columns) if family else 0)
         self._standing = self._schema_faults()
         self._key_parts = [self._key_part(name) for name in mapping.key if isinstance(mapping.key, tuple)]
         self.plain_key = "" if self._standing or isinstance(mapping.key, tuple) else mapping.key
         """`table` or `none`, if a record with that key and with the constants has no faults."""
 
     def is_foreign(self, value: dict[str, Any]) -> bool:
-        """For a record whose headers do not name its site."""
+        """Whether its constants show a record to be another site's. Asked if no header names the site."""
         return any(value.get(name, text) not in (text, None) for name, text in self.constants.items())
 
     def delete_of(self, value: dict[str, Any]) -> tuple[int, int, list[Any]]:
@@ -57,14 +61,14 @@ class Layout:
             first, last = values.stored_range(*times, self._mapping, self._scope.precision)
         except (KeyError, ValueError, TypeError, AttributeError):
             raise values.UnreadableError("it is a delete with no range") from None
-        tags = Converter(self.readers[self.first_tag :])(
-            [value.get(n or "") for n in self.fields[self.first_tag :]]
+        tags = Converter(self.readers[self._first_tag :])(
+            [value.get(n or "") for n in self.fields[self._first_tag :]]
         )
         return first, last, tags
 
     def shape(self, unset: str | None) -> int:
         left_out = {None, *(unset or "").split(",")}
-        fields = self.fields[self.first : self.first_tag]
+        fields = self.fields[self._first : self._first_tag]
         known = {*self._mapping.own_fields, *self.constants, *self.fields}
         return self._store.shape_id(
             Shape(
@@ -111,11 +115,6 @@ class Layout:
         convert = values.from_json(self._columns[at], self._mapping, self._scope.precision)
         return lambda _, row: row[at], Converter([convert])
 
-    def _columns_of(self, family: Family | None) -> list[Column]:
-        if family is None:
-            return [Column("", "", "TIMESTAMP", "")]
-        return [family.time, *filter(None, [family.key]), *family.columns, *family.tags]
-
     def _reader(self, column: Column) -> values.Convert | None:
         if self._writer.measurement is not None:
             return values.from_line(column, self._mapping, self._scope.precision)
@@ -137,8 +136,8 @@ class Layout:
             return max(declared, key=lambda name: self._fit(column, fields[name]))
         plain = field_name(column.label)
         suffixed = "_".join([plain, *re.findall(r"[a-z0-9]+", column.type.lower())])
-        for name in [suffixed] * (suffixed not in self._labels) + [plain] * (plain not in self.constants):
-            if name in fields and "tdengine.kind" not in fields[name]:
+        for name, taken in ((suffixed, self._labels), (plain, self.constants)):
+            if name in fields and name not in taken and "tdengine.kind" not in fields[name]:
                 return name
         return None
 
@@ -160,14 +159,17 @@ class Layout:
             return [("(measurement)", self.family.table, measurement)]
         if record is None or self.family is None:
             return []
-        faults: list[Fault] = [("(record name)", self.family.record, record)] * (record != self.family.record)
+        faults: list[Fault] = []
+        if record != self.family.record:
+            faults.append(("(record name)", self.family.record, record))
         unit = self._mapping.written_precision(self._scope.precision)
         wanted = None if self._mapping.timestamps == "long" else _LOGICAL[unit]
         for column, name in zip(self._columns, self.fields, strict=True):
             if name and column.type == "TIMESTAMP":
                 avro = _avro_type(self._writer.fields[name])
                 found = avro.get("logicalType") if isinstance(avro, dict) else None
-                faults += [(f"(logical type of {name})", wanted, found)] * (found != wanted)
+                if found != wanted:
+                    faults.append((f"(logical type of {name})", wanted, found))
         return faults
 
 

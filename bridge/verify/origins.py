@@ -19,7 +19,7 @@ _PAUSE_MS = 1000
 @dataclass(frozen=True, slots=True)
 class Origin:
     ours: bool | None
-    """None if no header says."""
+    """Whether this site's mapping sent the records. None if no header says."""
     is_live: bool
     partition_id: int
     late: bool
@@ -64,7 +64,7 @@ class Origins:
         self._deliveries = count()
 
     def parts(self, place: Place, run: list[Message]) -> Iterator[tuple[Origin, list[Message]]]:
-        """For every run of a partition, in order. One that the comparison began amid has two parts."""
+        """Splits a run where the comparison began, and gives each part's origin. Needs every run in order."""
         offset = run[0].offset() or 0
         early = self._marks.get(place, 0) - offset
         for part in (run[:early], run[early:]) if 0 < early < len(run) else (run,):
@@ -72,7 +72,7 @@ class Origins:
             offset += len(part)
 
     def of(self, place: Place, offset: int, message: Message, records: int = 1) -> Origin:
-        """Of a run of records that begins with `message`."""
+        """Gives the origin of a run of records that begins with `message`."""
         partition = self._partitions.get(place)
         if partition is None:
             partition = self._partitions[place] = _Partition(

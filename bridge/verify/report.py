@@ -11,7 +11,7 @@ from typing import Any, Literal
 from bridge.mirror.holes import Hole
 from bridge.verify.layout import Fault
 from bridge.verify.row_status import DIFFERENCES, NOT_JUDGED, OUT_OF_REACH, REPAIRABLE, RowStatus
-from bridge.verify.row_store import unpack
+from bridge.verify.row_store import unpack_key
 from bridge.verify.scope import Span
 from bridge.verify.topics import Place
 from bridge.verify.values import time_text
@@ -182,7 +182,7 @@ class Report:
                 {
                     "table": table,
                     "time": self._time(ticks),
-                    "key": None if row_key == "-" else _shown(unpack(row_key)),
+                    "key": _shown(unpack_key(row_key)),
                     "fields": [
                         {"name": name, "expected": _shown(want), "found": _shown(found)}
                         for name, want, found in faults

@@ -26,6 +26,7 @@ _COLUMNS = (
     "table_id, ticks, row_key, cells, tags, side, shape, fault, record_offset, "
     "partition_id, late, purpose, vgroup, wal_start, wal_end, delivery"
 )
+_NO_KEY = "-"
 _NO_RECORD = (None,) * 10
 _ROW = "table_id, ticks, row_key"
 _SETUP = f"""
@@ -81,7 +82,7 @@ class Entry(NamedTuple):
     partition_id: int
     """Numbers a Kafka topic and partition."""
     late: bool
-    """It reached Kafka after the comparison began."""
+    """Whether the record reached Kafka after the comparison began."""
     purpose: int
     vgroup: int | None
     wal_start: int | None
@@ -109,6 +110,11 @@ def pack(value: Any) -> bytes:
 
 def unpack(text: str) -> Any:
     return marshal.loads(a2b_base64(text))
+
+
+def unpack_key(text: str) -> Any:
+    """Gives an entry's composite key, or None if its table has none."""
+    return None if text == _NO_KEY else unpack(text)
 
 
 def origin_text(
@@ -173,6 +179,7 @@ class RowStore:
                 opened += self.ledger.open_records(
                     self._chunks.read(size), ids, lambda id_, *rest: may_change(self.tables[id_][1], *rest)
                 )
+        # A bucket that has just opened needs all its entries. One that was open needs only the new ones.
         first = 0 if opened else self._settled_chunks if were_open else len(self._chunk_sizes)
         self._chunks.seek(sum(self._chunk_sizes[:first]))
         for number, size in enumerate(self._chunk_sizes[first:], first):
@@ -199,14 +206,14 @@ class RowStore:
         rest: tuple[Any, ...] = _NO_RECORD
         if side == Side.RECORD:
             rest = shape, pack(faults).decode() if faults else None, offset, *_origin(origin)
-        texts = "-" if key is None else pack(key).decode(), pack(cells).decode(), pack(tags).decode()
+        texts = _NO_KEY if key is None else pack(key).decode(), pack(cells).decode(), pack(tags).decode()
         self._batch.append((table_id, ticks, *texts, side, *rest))
         self._size += _ENTRY_BYTES + sum(map(len, texts))
         if self._size > _BATCH_BYTES:
             self._flush()
 
     def settle(self, changed: Set[str], may_change: Callable[[str, int, int], bool]) -> int:
-        """The number of rows that plainly match. `open_entries` has all others.
+        """Counts the rows that plainly match. `open_entries` has all others.
 
         `may_change` tells, from a record's table, time and offset, whether a later one may undo it. It is
         asked only about the `changed` tables.

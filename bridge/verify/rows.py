@@ -72,7 +72,7 @@ class RowDecoder:
         return self._formats.json_writer(topic, value), value
 
     def _growing(self, topic: str, measurement: str, names: Iterable[str]) -> Writer:
-        """With every name seen so far. One writer for each set of names would fill the memory."""
+        """Gives a schema with every name seen so far. One for each set of names would fill the memory."""
         known = self._writers.get((topic, measurement))
         fields = known.fields if known else {}
         if known is None or any(name not in fields for name in names):

@@ -30,7 +30,7 @@ class Family:
     table: str
     """The supertable or table that its rows come from."""
     kafka_topic: str
-    """For the report. It keeps a `{table}`."""
+    """The topic as the report names it, with any `{table}` left in."""
     topic_of: Callable[[str], str]
     """The Kafka topic of one of its tables."""
     record: str
@@ -43,6 +43,11 @@ class Family:
     columns: tuple[Column, ...]
     tags: tuple[Column, ...]
     may_rename_columns: bool
+
+    @property
+    def row(self) -> tuple[Column, ...]:
+        """What is compared of each row, in order: timestamp, any composite key, columns and tags."""
+        return self.time, *filter(None, [self.key]), *self.columns, *self.tags
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,8 +76,9 @@ class Scope:
     virtual: list[str] = field(default_factory=list)
     """The virtual supertables and normal tables, which store no rows."""
     excluded_stables: list[str] = field(default_factory=list)
+    """What the mapping's `stables` leaves out."""
     excluded_tables: set[str] = field(default_factory=set)
-    """These two are what the mapping's `stables` and `tables` leave out."""
+    """What the mapping's `tables` leaves out."""
 
     def ticks(self, unix_ms: float) -> int:
         return int(unix_ms) * int(1000**self.precision)

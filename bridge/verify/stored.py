@@ -33,7 +33,7 @@ class StoredRows:
         self._counts = {family: self._count(family) for family in families}
 
     def estimate(self) -> int:
-        """Tables that the mapping leaves out are included."""
+        """Counts the rows to read, those of tables that the mapping leaves out too."""
         return sum(self._counts.values())
 
     def read(self, store: RowStore, advance: Callable[[int], None]) -> int:
@@ -45,12 +45,11 @@ class StoredRows:
         return sum(count for (count,) in self._session.rows(self._select("COUNT(*)", family)))
 
     def _read(self, family: Family, store: RowStore, advance: Callable[[int], None]) -> None:
-        columns = [family.time, *filter(None, [family.key]), *family.columns, *family.tags]
-        convert = Converter([values.from_sql(column, self._mapping) for column in columns])
+        convert = Converter([values.from_sql(column, self._mapping) for column in family.row])
         ids = _TableIds(
             lambda table: store.table_id(family, table) if self._is_mirrored(family, table) else None
         )
-        selected = ", ".join(["tbname", *(column.sql for column in columns)])
+        selected = ", ".join(["tbname", *(column.sql for column in family.row)])
         rows, seen = self._session.rows(self._select(selected, family)), 0
         while count := add_stored(store.ledger, islice(rows, _REPORT_ROWS), convert, ids):
             seen += count
@@ -74,4 +73,5 @@ class StoredRows:
             tests.append(f"{family.time_sql} >= {self._span.start}")
         if self._span.end < Span().end:
             tests.append(f"{family.time_sql} < {self._span.end}")
-        return f"SELECT {selected} FROM {family.source}" + " WHERE " * bool(tests) + " AND ".join(tests)
+        where = f" WHERE {' AND '.join(tests)}" if tests else ""
+        return f"SELECT {selected} FROM {family.source}{where}"

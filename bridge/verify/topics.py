@@ -31,18 +31,18 @@ class Topics:
         self._admin = create(AdminClient, properties, settings.kafka)
 
     def ends(self, topics: Iterable[str]) -> Offsets:
-        """Past open transactions too. A topic that does not exist has no partitions."""
+        """Gives each partition's end, past open transactions too. A topic that does not exist has none."""
         return self._offsets(self._places(topics), OffsetSpec.latest())  # type: ignore[no-untyped-call]
 
     def starts(self, places: Iterable[Place]) -> Offsets:
         return self._offsets(places, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
 
     def read(self, starts: Offsets, ends: Offsets) -> Iterator[Message]:
-        """Each partition in order. One that `starts` lacks is read from its beginning."""
+        """Reads each partition in order. One that `starts` lacks is read from its beginning."""
         return chain.from_iterable(self.read_runs(starts, ends))
 
     def read_runs(self, starts: Offsets, ends: Offsets) -> Iterator[list[Message]]:
-        """The same records, in runs that have consecutive offsets and the same headers."""
+        """Reads as `read` does, in runs that have consecutive offsets and the same headers."""
         left = {place: end for place, end in ends.items() if starts.get(place, 0) < end}
         if not left:
             return

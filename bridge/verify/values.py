@@ -122,10 +122,12 @@ def _line_text(has_quoted_tags: bool, convert: Convert, text: str) -> Any:
 
 
 def _suffix(type_: str, is_tdengine: bool) -> str:
-    if "INT" in type_:
-        width = ("64" if type_ in _WIDE else "32") * is_tdengine
-        return ("u" if type_.endswith("UNSIGNED") else "i") + width
-    return {"FLOAT": "f32", "DOUBLE": "f64"}.get(type_, "") * is_tdengine
+    """Gives what follows a number in line protocol. Only TDengine's dialect tells the width."""
+    if "INT" not in type_:
+        return {"FLOAT": "f32", "DOUBLE": "f64"}.get(type_, "") if is_tdengine else ""
+    letter = "u" if type_.endswith("UNSIGNED") else "i"
+    width = "64" if type_ in _WIDE else "32"
+    return letter + width if is_tdengine else letter
 
 
 def _line_number(suffix: str, convert: Convert, text: str) -> Any:
@@ -142,7 +144,7 @@ def _json_time(unit: int, precision: int, style: str, time: int | str) -> int:
 
 
 def _stored_ticks(unit: int, precision: int, ticks: int) -> int:
-    """From the record's unit into the database's precision."""
+    """Converts from the record's unit into the database's precision."""
     stored, rest = divmod(ticks * int(1000**precision), int(1000**unit))
     if rest:
         raise ValueError(ticks)

@@ -21,7 +21,7 @@ class Finding:
 
 
 class Findings:
-    """Of one subject."""
+    """Collects the findings of one subject."""
 
     def __init__(self, subject: str) -> None:
         self.all: list[Finding] = []

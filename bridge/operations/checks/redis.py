@@ -43,7 +43,7 @@ def _queue(server: Any, command: Command) -> None:
 
 
 def _commands(site: str, offsets: str, checkpoints: str) -> list[Command]:
-    """Each has its key first."""
+    """Gives one use of each command that the bridge needs, with its key first."""
     members, status = f"tmq-bridge:members:{site}", f"tmq-bridge:status:{site}:check"
     return [
         ("HGETALL", offsets),

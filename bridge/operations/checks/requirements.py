@@ -67,12 +67,12 @@ class Requirements:
     redis_keys: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     tdengine_statements: list[str] = field(default_factory=list)
-    """They create the bridge's own TMQ topics, and do no harm where those exist."""
+    """The statements that create the bridge's own TMQ topics. They do no harm where those exist."""
     tdengine_grants: list[str] = field(default_factory=list)
 
 
 def requirements(settings: Settings, offline: bool) -> Requirements:
-    """Only TDengine is asked, for each topic's database and its supertables, and it may be down."""
+    """Lists what a site needs. Only TDengine is asked, for databases and supertables, and it may be down."""
     needs = Requirements(state_topics(settings), redis_keys=_redis_keys(settings.name))
     if settings.redis.mode == "cluster":
         needs.redis_commands += ("asking", "cluster|slots", "command")
@@ -83,7 +83,7 @@ def requirements(settings: Settings, offline: bool) -> Requirements:
         dialect = _dialect(None if offline else catalog, settings, needs.notes)
         for mapping in settings.mappings:
             names: list[str] | None = None
-            topic: Topic | None = None
+            topic = _assumed(mapping)
             try:
                 if not offline:
                     topic = _describe(catalog, mapping)
@@ -94,8 +94,8 @@ def requirements(settings: Settings, offline: bool) -> Requirements:
             if names is None:
                 names = _guessed(settings, mapping, prefixes, needs.notes)
             needs.topics += mapping_topics(settings, mapping, names)
-            needs.topics += audit_topics(settings, mapping, topic or _assumed(mapping))
-            _add_tdengine(needs, settings, mapping, topic or _assumed(mapping), dialect)
+            needs.topics += audit_topics(settings, mapping, topic)
+            _add_tdengine(needs, settings, mapping, topic, dialect)
     needs.topics = list({topic.name: topic for topic in reversed(needs.topics)}.values())[::-1]
     needs.acls = list(_acls(settings, needs.topics, list(dict.fromkeys(prefixes))))
     needs.notes.append("`tmq-bridge verify` also needs Read on the topics of rows, events and dead letters.")
@@ -157,7 +157,7 @@ def state_topics(settings: Settings) -> list[KafkaTopic]:
 
 
 def row_topics(settings: Settings, mapping: MappingSettings, topic: Topic, families: list[str]) -> list[str]:
-    """Those of single tables are too many to list. A prefix stands for them."""
+    """Names the topics of rows. Those of single tables are too many to list, so a prefix stands for them."""
     if mapping.has_table_topics:
         return []
     if "{stable}" not in topic_template(mapping, topic):
@@ -184,7 +184,7 @@ def mapping_topics(settings: Settings, mapping: MappingSettings, rows: list[str]
 
 
 def audit_topics(settings: Settings, mapping: MappingSettings, topic: Topic) -> list[KafkaTopic]:
-    """Those that only the audit needs, with its journal first."""
+    """Gives the topics that only the audit needs, with its journal first."""
     if mapping.audit.mode == "off":
         return []
     name, replicas = settings.journal_topic(mapping), settings.kafka.replication_factor
@@ -198,7 +198,7 @@ def audit_topics(settings: Settings, mapping: MappingSettings, topic: Topic) -> 
 
 
 def operations_on(topic: KafkaTopic) -> tuple[str, ...]:
-    """Once it exists."""
+    """Gives the operations that the bridge needs on a topic that exists."""
     return ("Read", *_WRITE) if topic.is_read_back else _WRITE
 
 
@@ -216,7 +216,7 @@ def _growing(settings: Settings, mapping: MappingSettings, topic: Topic, notes: 
 def _guessed(
     settings: Settings, mapping: MappingSettings, prefixes: list[str], notes: list[str]
 ) -> list[str]:
-    """Without TDengine. Adds a prefix for the names that it cannot know."""
+    """Names the topics of rows without TDengine. Adds a prefix for the names that it cannot know."""
     template = mapping.kafka_topic or "{topic}.{stable}"
     start = re.split(r"\{s?table\}" if mapping.database else r"\{s?table\}|\{database\}", template)[0]
     if start == template:

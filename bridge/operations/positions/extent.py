@@ -8,6 +8,7 @@ from bridge.config.mapping import MappingSettings
 from bridge.errors import RetryError
 from bridge.mirror.holes import Hole
 from bridge.mirror.ports import Topic
+from bridge.operations.wording import plural
 from bridge.repair.cursor import Cursor
 from bridge.repair.listing import Listing
 from bridge.tdengine.catalog import Catalog
@@ -26,10 +27,10 @@ class Extent:
     """The supertables of those tables, and the normal ones."""
 
     def __str__(self) -> str:
-        tables = "1 table" if self.tables == 1 else f"{self.tables:,} tables"
+        tables = f"{self.tables:,} {plural('table', self.tables)}"
         if self.rows is None:
             return f"too many rows to count, in {tables}"
-        return f"1 row, in {tables}" if self.rows == 1 else f"{self.rows:,} rows, in {tables}"
+        return f"{self.rows:,} {plural('row', self.rows)}, in {tables}"
 
 
 def history_note(catalog: Catalog, mapping: MappingSettings, topic: Topic) -> str:
@@ -52,14 +53,14 @@ def extent_of(catalog: Catalog, mapping: MappingSettings, topic: Topic, wanted: 
 
 
 def count_tables(catalog: Catalog, mapping: MappingSettings, topic: Topic) -> int:
-    """Those outside a topic's filter are included."""
+    """Counts the mapping's tables, those outside a topic's filter too."""
     return sum(len(tables) for _, tables in _groups(catalog, mapping, topic, Hole("history")))
 
 
 def _groups(
     catalog: Catalog, mapping: MappingSettings, topic: Topic, wanted: Hole
 ) -> Iterator[tuple[str | None, list[str]]]:
-    """The copier's own listing, so that both choose the same tables."""
+    """Gives tables with their supertable, from the copier's own listing, so that both choose the same."""
     for vgroup in topic.vgroups:
         listing = Listing(mapping, topic, catalog, vgroup, wanted, Cursor.loads(""))
         while (group := listing.peek(MAX_NAMES))[1]:

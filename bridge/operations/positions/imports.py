@@ -18,7 +18,7 @@ _AT_ONCE = 8
 
 
 def from_own_state(editor: CheckpointEditor) -> OffsetChanges | None:
-    """None if Kafka has all that Redis has."""
+    """Plans to restore the positions that only Redis has. None if Kafka has them all."""
     positions = editor.stored
     _check_source(editor)
     moved = {v for v, stored in positions.latest.items() if stored.checkpoint.identity != editor.identity}
@@ -54,7 +54,7 @@ def from_hash(editor: CheckpointEditor, key: str) -> OffsetChanges:
 
 
 def from_group(editor: CheckpointEditor, group: str, topic: str | None) -> OffsetChanges:
-    """Its committed offsets. The catalog shows only how far it has read, which may be further."""
+    """Takes the group's committed offsets. The catalog shows how far it has read, which may be further."""
     _check_source(editor)
     if not (topic := topic or editor.mapping.tmq_topic):
         return _from_all_topics(editor, group)
@@ -133,8 +133,9 @@ def _plan(
         )
     if missing := vgroups - offsets.keys():
         known = ", ".join(f"{offset} for vgroup {vgroup}" for vgroup, offset in sorted(offsets.items()))
+        only = f", only {known}" if known else ""
         raise StopError(
-            f"{where} has no offset for {listed(missing)}{f', only {known}' * bool(known)}. "
+            f"{where} has no offset for {listed(missing)}{only}. "
             "Nothing was changed. Choose each position with "
             f"`tmq-bridge offsets set {editor.name} OFFSET --vgroup V`."
         )

@@ -91,7 +91,7 @@ def plan_set(
         if editor.mapping.changelog:
             then = "The changelog deletes their tables, and then sends every stored row again."
         notes.add(f"This forgets {listed(gone)}. {then}")
-    return OffsetChanges(editor, moves, True, gone, sorted(notes))
+    return OffsetChanges(editor, moves, force=True, forgotten=gone, notes=sorted(notes))
 
 
 def plan_moves(editor: CheckpointEditor, offsets: Mapping[int, int]) -> list[Move]:

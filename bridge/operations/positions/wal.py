@@ -27,7 +27,7 @@ class Wal:
 
 
 class WalInspector:
-    """Each look subscribes as a new consumer group, and drops that group afterwards.
+    """Looks at the WAL through a new consumer group each time, and drops that group afterwards.
 
     A group that stayed would keep the addresses of vgroups that have since moved, hide every table whose tag
     is set later, and, on a supertable topic, make the server list that supertable's tables at each create.
@@ -41,7 +41,7 @@ class WalInspector:
         self._prefix = f"{settings.tmq_group(mapping)}.inspect."
 
     def read(self) -> Wal | None:
-        """Through the bridge's own topics if it can, since a group on those costs the server least.
+        """Reads the ranges through the bridge's own topics if it can, since a group on those costs the server least.
 
         None if the mapping has no TMQ topic at all, as a `database` mapping before its first run.
         """

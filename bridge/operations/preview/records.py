@@ -81,8 +81,8 @@ def preview(wiring: Wiring, rows: int) -> Preview:
     records = _first(rows, _from_wal(inspector, tmq_topic, dry_run), dry_run) if tmq_topic else []
     if rows and not records:
         records = _first(rows, _from_storage(wiring.catalog, topic, dry_run), dry_run)
-        then = ", so these are stored ones, which only `start: history` or `backfill` copies" * bool(records)
-        notes.append(f"No rows were found in the WAL{then}." if tmq_topic else _NO_TOPIC)
+        stored = ", so these are stored ones, which only `start: history` or `backfill` copies"
+        notes.append(f"No rows were found in the WAL{stored if records else ''}." if tmq_topic else _NO_TOPIC)
     if protection.state == "cannot run" or not tmq_topic:
         notes.append(protection.text)
     return Preview(outlines, records, notes)

@@ -21,7 +21,7 @@ _FORMATS = {"line": "tdengine-line", "json": "tdengine-json"}
 
 
 class Connector:
-    """`path` is a `.properties` file, or the JSON that Connect's REST API takes or gives."""
+    """A connector's configuration: a `.properties` file, or the JSON of Connect's REST API."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -37,7 +37,7 @@ class Connector:
 
     @property
     def url(self) -> str:
-        """As `tdengine.url`."""
+        """The server's address, in the form of `tdengine.url`."""
         if not (found := _URL.fullmatch(self._required("connection.url"))):
             raise ConfigError(
                 f"{self._path}: `connection.url` is not a JDBC URL of TDengine. Give --tdengine."
@@ -52,7 +52,7 @@ class Connector:
         return None if password in (None, "taosdata") or str(password).startswith("${") else password
 
     def proposal(self, topic: Topic) -> Proposal:
-        """`topic` describes its database."""
+        """Gives the mapping that writes what the connector does. `topic` describes its database."""
         name = legal_name(self.database)
         keys: dict[str, Any] = {"database": self.database, "name": name, "format": _FORMATS[self._format]}
         keys |= {"kafka_topic": self._kafka_topic(), "start": "none" if self.group else "earliest"}
@@ -70,11 +70,12 @@ class Connector:
         except ValidationError:
             raise self._refusal("topic.prefix", "With `topic.delimiter`, it gives no legal topic") from None
 
-    def handover(self) -> str:
+    def handover(self, options: str) -> str:
+        """Says how to take the connector's place. `options` are added to a command that it names."""
         if self.group:
             return (
                 "Stop the connector. Then take its position over, before the first run: "
-                f"tmq-bridge offsets import --from-group {shlex.quote(self.group)}"
+                f"tmq-bridge offsets import --from-group {shlex.quote(self.group)}{options}"
             )
         return (
             "With `read.method=query` the connector has no position to take over. Start the bridge, then "

@@ -32,7 +32,7 @@ class Proposal:
 
 
 class Discovery:
-    """`only` names databases. Without any, it takes all but TDengine's own."""
+    """Proposes mappings for the databases in `only` or, with none there, for all but TDengine's own."""
 
     def __init__(self, catalog: Catalog, only: Collection[str], history: bool) -> None:
         self.proposals: list[Proposal] = []
@@ -115,7 +115,7 @@ class Discovery:
 
 
 def legal_name(wanted: str) -> str:
-    """For a mapping, with room for a suffix."""
+    """Makes a legal name for a mapping, with room for a suffix."""
     return re.sub(r"[^A-Za-z0-9_-]", "_", wanted)[:90]
 
 

@@ -41,8 +41,9 @@ def take_snapshots(
     needs_wal: Callable[[str, Topic], bool],
     down: Collection[str] = (),
 ) -> tuple[list[MappingSnapshot], list[str]]:
-    """Also gives the errors that it met. All services are asked at once, so an outage costs one time-out.
+    """Gives a snapshot of each mapping, and the errors that it met.
 
+    All services are asked at once, so an outage costs one time-out.
     `down` may have "tdengine" and "kafka", which are then not asked.
     """
     settings, problems = services.settings, []
