@@ -14,7 +14,7 @@ from bridge.config.base import ConfigError
 from bridge.mirror.holes import Cause, Hole
 
 if TYPE_CHECKING:
-    from bridge.operations.positions.backfill import Progress
+    from bridge.operations.positions.backfill import CopyStatus
 
 _RATE_SAMPLES = 20
 
@@ -122,7 +122,7 @@ def _times(since: str | None, until: str | None, precision: int) -> tuple[int | 
     return first, end
 
 
-def _show(steps: "Iterable[Progress]") -> None:
+def _show(steps: "Iterable[CopyStatus]") -> None:
     from rich import progress as bars
 
     columns = (

@@ -12,7 +12,7 @@ from bridge.config.base import ConfigError
 from bridge.errors import StopError
 
 if TYPE_CHECKING:
-    from bridge.operations.setup.preparation import Preparation, Step
+    from bridge.operations.setup.preparation import Preparation, UndoableStep
 
 _UNNAMED = "_"
 
@@ -135,7 +135,7 @@ def init(
 
 
 def _prepare(preparation: "Preparation", create: bool) -> None:
-    def show(heading: str, steps: "list[Step]") -> None:
+    def show(heading: str, steps: "list[UndoableStep]") -> None:
         if steps:
             say("\n".join([heading, *(f"  {step.statement};" for step in steps)]))
 

@@ -19,10 +19,10 @@ def remove(
     yes: Yes = False,
 ) -> None:
     """Remove a mapping's checkpoints, groups and other state. Shows them, and asks. Its records stay."""
-    from bridge.operations.removal import Removal
+    from bridge.operations.removal import MappingRemoval
 
     services = open_services(config)
-    with closing(Removal(services, mapping)) as removal:
+    with closing(MappingRemoval(services, mapping)) as removal:
         if not removal.remnants:
             say(f"The site {services.settings.name} has no state of a mapping named {mapping}.")
             return

@@ -17,7 +17,7 @@ from bridge.errors import BridgeError
 
 if TYPE_CHECKING:
     from bridge.operations.positions.editor import CheckpointEditor
-    from bridge.verify.comparison import Comparison, Request
+    from bridge.verify.comparison import Request, Verification
     from bridge.verify.report import Report
 
 _WORST_FIRST = ("different", "inconclusive", "partial", "match")
@@ -147,13 +147,13 @@ def _repaired(settings: Settings, mapping: MappingSettings, request: "Request") 
     return report
 
 
-def _repair(editor: "CheckpointEditor", comparison: "Comparison", stages: Stages) -> dict[str, int]:
-    from bridge.operations.positions.repair import Repair
+def _repair(editor: "CheckpointEditor", comparison: "Verification", stages: Stages) -> dict[str, int]:
+    from bridge.operations.positions.repair import RowRepair
     from bridge.repair.named_rows import Cause
 
     rows = {row: cast(Cause, outcome.label) for row, outcome in comparison.broken.items()}
     stages.stage("Repairing", len(rows))
-    repair = Repair(editor, rows, comparison.arrived, comparison.stables)
+    repair = RowRepair(editor, rows, comparison.arrived, comparison.stables)
     done, hindrance = 0, None
     for step in repair.run():
         stages.advance(step.rows - done)

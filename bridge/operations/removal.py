@@ -26,7 +26,7 @@ class Remnant:
     remove: Callable[[], object]
 
 
-class Removal:
+class MappingRemoval:
     """Finds the remnants of a mapping, which need not be in the configuration any more.
 
     Removing `remnants` in their order is safe to interrupt and repeat. Kafka's checkpoints go last, since

@@ -6,8 +6,8 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 from bridge.verify.events import Removal
-from bridge.verify.origins import Origin
-from bridge.verify.row_store import Entry
+from bridge.verify.origins import RecordOrigin
+from bridge.verify.row_store import RowEntry
 from bridge.verify.scope import Span
 
 
@@ -17,7 +17,7 @@ class NewTags(NamedTuple):
     late: bool
 
 
-class _Deletes:
+class _LastDeletes:
     """One table's deletes in one partition. For each timestamp it keeps the last one that covers it."""
 
     def __init__(self) -> None:
@@ -34,20 +34,22 @@ class _Deletes:
         return self._last[bisect_right(self._starts, ticks) - 1]
 
 
-class Changelog:
+class ChangelogIndex:
     """Takes each partition's records in their order."""
 
     def __init__(self) -> None:
-        self._deletes: dict[str, dict[int, _Deletes]] = {}
+        self._deletes: dict[str, dict[int, _LastDeletes]] = {}
         self._tags: dict[str, dict[int, NewTags]] = {}
 
-    def add(self, table: str, first: int, last: int, tags: list[Any], offset: int, origin: Origin) -> None:
+    def add(
+        self, table: str, first: int, last: int, tags: list[Any], offset: int, origin: RecordOrigin
+    ) -> None:
         partition = origin.partition_id
         if first > last:
             self._tags.setdefault(table, {})[partition] = NewTags(tags, offset, origin.late)
             return
         removal = Removal(Span(first, last + 1), None, offset, origin.late, partition)
-        self._deletes.setdefault(table, defaultdict(_Deletes))[partition].add(removal)
+        self._deletes.setdefault(table, defaultdict(_LastDeletes))[partition].add(removal)
 
     def may_change(self, table: str, ticks: int, offset: int) -> bool:
         """Whether a later record may delete the row of this one, or give it other tags."""
@@ -62,7 +64,7 @@ class Changelog:
         found = (deletes.at(ticks) for deletes in self._deletes.get(table, {}).values())
         return [removal for removal in found if removal]
 
-    def tags_after(self, table: str, record: Entry) -> NewTags | None:
+    def tags_after(self, table: str, record: RowEntry) -> NewTags | None:
         """Gives the table's last tags, if they follow this record."""
         found = self._tags.get(table, {}).get(record.partition_id)
         return found if found and found.offset > record.offset else None

@@ -30,7 +30,7 @@ from bridge.verify.row_status import REPAIRABLE, RowStatus
 from bridge.verify.row_store import RowStore, unpack_key
 from bridge.verify.scope import Scope, Span
 from bridge.verify.session import SqlSession
-from bridge.verify.stored import StoredRows
+from bridge.verify.stored import StoredRowLoader
 from bridge.verify.topics import Offsets, Topics
 
 T = TypeVar("T")
@@ -47,7 +47,7 @@ _PROGRESS_STEP = 10_000
 _MOST_REPAIRED = 1_000_000
 
 
-class Progress(Protocol):
+class StageListener(Protocol):
     def stage(self, name: str, total: int | None) -> None: ...
 
     def advance(self, steps: int) -> None: ...
@@ -64,8 +64,8 @@ class Request:
 
 @contextmanager
 def compare(
-    settings: Settings, mapping: MappingSettings, request: Request, progress: Progress
-) -> "Iterator[Comparison]":
+    settings: Settings, mapping: MappingSettings, request: Request, progress: StageListener
+) -> "Iterator[Verification]":
     """Gives a comparison that has run. Its rows stay on disk until the block ends."""
     started = time.time()
     with closing(SqlSession(settings.tdengine)) as session, RowStore() as store:
@@ -77,12 +77,12 @@ def compare(
         # below the ends just noted.
         scope = catalog.scope() if scope.kind == "database" or mapping.has_table_topics else scope
         basis = Basis(settings.name, started, session.catalog.dialect().version)
-        comparison = Comparison(settings, mapping, request, progress, scope, topics, marks, store)
+        comparison = Verification(settings, mapping, request, progress, scope, topics, marks, store)
         comparison.run(session, basis)
         yield comparison
 
 
-class Comparison:
+class Verification:
     report: Report
     flow: Flow
 
@@ -91,7 +91,7 @@ class Comparison:
         settings: Settings,
         mapping: MappingSettings,
         request: Request,
-        progress: Progress,
+        progress: StageListener,
         scope: Scope,
         topics: Topics,
         marks: Offsets,
@@ -119,7 +119,7 @@ class Comparison:
         self.stables = self._rows.stables
 
     def run(self, session: SqlSession, basis: Basis) -> None:
-        stored = StoredRows(session, self._mapping, self._scope, self._span)
+        stored = StoredRowLoader(session, self._mapping, self._scope, self._span)
         self._progress.stage("Reading TDengine", stored.estimate())
         stored_rows = stored.read(self._store, self._progress.advance)
         catch_up = CatchUp(self._settings, self._mapping.name, self._scope)

@@ -19,7 +19,7 @@ _FRAME_BYTES = {b"\x00": 5, b"\xc3": 10}
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Writer:
+class WriterSchema:
     """The schema that a value was written with."""
 
     record: str | None
@@ -35,13 +35,13 @@ class Formats:
     def __init__(self, settings: Settings, topics: Topics) -> None:
         self._settings = settings
         self._topics = topics
-        self._writers: dict[tuple[str, Any], Writer | None] = {}
+        self._writers: dict[tuple[str, Any], WriterSchema | None] = {}
         self._published: dict[bytes | None, bytes | None] = {}
         self._read_to: Offsets = {}
 
     def decode(
         self, topic: str, data: bytes, parse_float: Callable[[str], Any] | None = None
-    ) -> tuple[Writer, dict[str, Any]]:
+    ) -> tuple[WriterSchema, dict[str, Any]]:
         size = _FRAME_BYTES.get(data[:1])
         if size is None:
             return self._json(topic, data, parse_float)
@@ -64,7 +64,7 @@ class Formats:
 
     def _json(
         self, topic: str, data: bytes, parse_float: Callable[[str], Any] | None
-    ) -> tuple[Writer, dict[str, Any]]:
+    ) -> tuple[WriterSchema, dict[str, Any]]:
         try:
             value = json.loads(data.decode(), parse_float=parse_float)
         except (ValueError, RecursionError):
@@ -73,10 +73,10 @@ class Formats:
             raise UnreadableError("it is neither Avro nor a JSON object")
         return self.json_writer(topic, value), value
 
-    def json_writer(self, topic: str, value: dict[str, Any]) -> Writer:
+    def json_writer(self, topic: str, value: dict[str, Any]) -> WriterSchema:
         key = topic, tuple(value)
         if not (writer := self._writers.get(key)):
-            writer = self._writers[key] = Writer(None, self._json_fields(topic, list(value)))
+            writer = self._writers[key] = WriterSchema(None, self._json_fields(topic, list(value)))
         return writer
 
     def _json_fields(self, topic: str, names: list[str]) -> dict[str, dict[str, Any]]:
@@ -93,13 +93,13 @@ class Formats:
             return fitting[0]
         return {name: {} for name in names}
 
-    def _writer(self, topic: str, frame: bytes) -> Writer | None:
+    def _writer(self, topic: str, frame: bytes) -> WriterSchema | None:
         text = self._from_registry(frame) if frame[0] == 0 else self._from_topic(topic, frame)
         try:
             schema = json.loads(text or "")
             parsed: Any = fastavro.parse_schema(json.loads(text or "", object_hook=_plain_timestamp))
             fields = {field["name"]: field for field in schema["fields"]}
-            return Writer(parsed["name"], fields, parsed, _flat_reader(frame, parsed))
+            return WriterSchema(parsed["name"], fields, parsed, _flat_reader(frame, parsed))
         except Exception:  # Anyone can publish a schema, and it need not be an Avro record.
             return None
 

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from bridge.verify.changelog import Changelog
+from bridge.verify.changelog import ChangelogIndex
 from bridge.verify.events import Events
 from bridge.verify.layout import Fault
 from bridge.verify.replay import Replay
 from bridge.verify.row_status import RowStatus
-from bridge.verify.row_store import Entry, Shape, unpack
+from bridge.verify.row_store import RowEntry, Shape, unpack
 from bridge.verify.scope import Family
 from bridge.verify.values import same
 
@@ -28,7 +28,7 @@ class Circumstances:
     """What, besides the rows, can explain a difference. Times are in the database's precision."""
 
     events: Events
-    changelog: Changelog | None
+    changelog: ChangelogIndex | None
     """If set, the records alone must give the stored rows, and no event explains anything."""
     changes_known: bool
     """Every delete, drop and change of a tag is among the events."""
@@ -50,7 +50,7 @@ class Judge:
         self._shapes = shapes
 
     def rule(
-        self, family: Family | None, table: str, ticks: int, entries: Iterable[Entry]
+        self, family: Family | None, table: str, ticks: int, entries: Iterable[RowEntry]
     ) -> Iterator[Ruling]:
         """Gives one ruling, or two for a repeated row that has another fault too."""
         changelog = self._known.changelog
@@ -100,7 +100,7 @@ class Judge:
         return RowStatus.EXTRA if known.changes_known and not known.leaves_filter else RowStatus.MAYBE_DELETED
 
     def _compare(
-        self, family: Family, table: str, stored: Entry, last: Entry, replay: Replay, removed: bool
+        self, family: Family, table: str, stored: RowEntry, last: RowEntry, replay: Replay, removed: bool
     ) -> Ruling:
         cells = unpack(stored.cells)
         differing = [at for at, cell in enumerate(cells) if not same(cell, replay.cells.get(at))]

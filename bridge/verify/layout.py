@@ -8,7 +8,7 @@ from typing import Any
 
 from bridge.config.mapping import MappingSettings
 from bridge.verify import values
-from bridge.verify.formats import Writer
+from bridge.verify.formats import WriterSchema
 from bridge.verify.names import field_name
 from bridge.verify.row_loader import Converter
 from bridge.verify.row_store import RowStore, Shape
@@ -22,14 +22,19 @@ _UNCHECKED = object()
 _ANY_TIME = Column("", "", "TIMESTAMP", "")
 
 
-class Layout:
+class RecordLayout:
     """Where the records of one schema have a family's columns.
 
     With no family, the table is gone from TDengine, and only its records' time is read.
     """
 
     def __init__(
-        self, mapping: MappingSettings, scope: Scope, family: Family | None, writer: Writer, store: RowStore
+        self,
+        mapping: MappingSettings,
+        scope: Scope,
+        family: Family | None,
+        writer: WriterSchema,
+        store: RowStore,
     ) -> None:
         self.family = family
         self._mapping = mapping

@@ -6,10 +6,10 @@ from typing import Any
 from confluent_kafka import Message
 
 from bridge.config.mapping import MappingSettings
-from bridge.verify.changelog import Changelog
-from bridge.verify.formats import Formats, Writer
-from bridge.verify.layout import Layout
-from bridge.verify.origins import Origin, Origins
+from bridge.verify.changelog import ChangelogIndex
+from bridge.verify.formats import Formats, WriterSchema
+from bridge.verify.layout import RecordLayout
+from bridge.verify.origins import Origins, RecordOrigin
 from bridge.verify.row_loader import Plan, RecordLoader, Route
 from bridge.verify.row_store import RowStore
 from bridge.verify.rows import RowDecoder
@@ -37,12 +37,12 @@ class MirroredRows:
         self._origins = origins
         self._store = store
         decode = RowDecoder(mapping, scope, formats)
-        self.changelog = Changelog()
+        self.changelog = ChangelogIndex()
         self.stables: dict[str, str | None] = {}
         """For a changelog, each table's supertable as far as its records tell. The table may be gone."""
         delete = self._delete if mapping.changelog else None
         self._loader = RecordLoader(store.ledger, span, decode, self._route, self._refuse, delete)
-        self._plans: dict[tuple[Family | None, Writer], Plan] = {}
+        self._plans: dict[tuple[Family | None, WriterSchema], Plan] = {}
 
     @property
     def records(self) -> int:
@@ -67,11 +67,11 @@ class MirroredRows:
             advance(len(run))
 
     def _delete(
-        self, layout: Layout, table: str, value: dict[str, Any], message: Message, origin: Origin
+        self, layout: RecordLayout, table: str, value: dict[str, Any], message: Message, origin: RecordOrigin
     ) -> None:
         self.changelog.add(table, *layout.delete_of(value), message.offset() or 0, origin)
 
-    def _refuse(self, message: Message, origin: Origin, error: UnreadableError) -> None:
+    def _refuse(self, message: Message, origin: RecordOrigin, error: UnreadableError) -> None:
         if origin.ours is None and self._mapping.source_header:
             self._of_others += 1
             return
@@ -81,7 +81,7 @@ class MirroredRows:
                 f"{message.topic()}, partition {message.partition()}, offset {message.offset()}: {error}"
             )
 
-    def _route(self, topic: str, writer: Writer, table: str) -> Route | None:
+    def _route(self, topic: str, writer: WriterSchema, table: str) -> Route | None:
         if not self._mapping.tables.allows(table):
             return None
         family = self._family(topic, writer, table)
@@ -92,11 +92,11 @@ class MirroredRows:
             self.stables[table] = (family or sharing[0]).stable
         if (family, writer) not in self._plans:
             self._plans[family, writer] = Plan(
-                Layout(self._mapping, self._scope, family, writer, self._store)
+                RecordLayout(self._mapping, self._scope, family, writer, self._store)
             )
         return Route(self._plans[family, writer], self._store.table_id(family, table), table)
 
-    def _family(self, topic: str, writer: Writer, table: str) -> Family | None:
+    def _family(self, topic: str, writer: WriterSchema, table: str) -> Family | None:
         sharing = self._scope.topics[topic]
         if self._scope.kind != "database":
             return sharing[0]

@@ -8,7 +8,7 @@ from typing import Any
 
 from confluent_kafka import Message
 
-from bridge.verify.row_store import Purpose, origin_text
+from bridge.verify.row_store import SendReason, origin_text
 from bridge.verify.topics import Offsets, Place
 
 _RANGE = re.compile(rb"(\d{1,9})/(\d{1,18})-(\d{1,18})")
@@ -17,7 +17,7 @@ _PAUSE_MS = 1000
 
 
 @dataclass(frozen=True, slots=True)
-class Origin:
+class RecordOrigin:
     ours: bool | None
     """Whether this site's mapping sent the records. None if no header says."""
     is_live: bool
@@ -42,7 +42,7 @@ class _Partition:
     mark: int
     next: int = 0
     headers: Any = None
-    origin: Origin | None = None
+    origin: RecordOrigin | None = None
     writers: dict[bytes, _Writer] = field(default_factory=dict)
     gaps: int = 0
     unfinished: set[bytes] = field(default_factory=set)
@@ -63,7 +63,7 @@ class Origins:
         self._partitions: dict[Place, _Partition] = {}
         self._deliveries = count()
 
-    def parts(self, place: Place, run: list[Message]) -> Iterator[tuple[Origin, list[Message]]]:
+    def parts(self, place: Place, run: list[Message]) -> Iterator[tuple[RecordOrigin, list[Message]]]:
         """Splits a run where the comparison began, and gives each part's origin. Needs every run in order."""
         offset = run[0].offset() or 0
         early = self._marks.get(place, 0) - offset
@@ -71,7 +71,7 @@ class Origins:
             yield self.of(place, offset, part[0], len(part)), part
             offset += len(part)
 
-    def of(self, place: Place, offset: int, message: Message, records: int = 1) -> Origin:
+    def of(self, place: Place, offset: int, message: Message, records: int = 1) -> RecordOrigin:
         """Gives the origin of a run of records that begins with `message`."""
         partition = self._partitions.get(place)
         if partition is None:
@@ -90,14 +90,16 @@ class Origins:
         partition.next = offset + records
         return partition.origin
 
-    def _origin(self, partition: _Partition, offset: int, headers: dict[str, Any], time_ms: int) -> Origin:
+    def _origin(
+        self, partition: _Partition, offset: int, headers: dict[str, Any], time_ms: int
+    ) -> RecordOrigin:
         source, purpose = headers.get("tmq.source") or b"", _purpose(headers)
-        ours, is_live = source.startswith(self._prefix) if source else None, purpose is Purpose.LIVE
+        ours, is_live = source.startswith(self._prefix) if source else None, purpose is SendReason.LIVE
         found = _RANGE.fullmatch(source, len(self._prefix)) if ours and is_live else None
         wal = (int(found[1]), int(found[2]), int(found[3])) if found else None
         delivery = self._delivery(partition, offset - partition.next, source, time_ms)
         place = partition.number, offset >= partition.mark
-        return Origin(ours, is_live, *place, origin_text(*place, purpose, wal, delivery))
+        return RecordOrigin(ours, is_live, *place, origin_text(*place, purpose, wal, delivery))
 
     def _delivery(self, partition: _Partition, unseen: int, source: bytes, time_ms: int) -> int:
         partition.gaps += unseen > 0
@@ -121,7 +123,7 @@ class Origins:
         return partition.writers[name].delivery
 
 
-def _purpose(headers: dict[str, Any]) -> Purpose:
+def _purpose(headers: dict[str, Any]) -> SendReason:
     if "tmq.repair" in headers:
-        return Purpose.WAS_DIFFERENT if headers["tmq.repair"] == b"different" else Purpose.WAS_MISSING
-    return Purpose.COPY if "tmq.backfill" in headers else Purpose.LIVE
+        return SendReason.WAS_DIFFERENT if headers["tmq.repair"] == b"different" else SendReason.WAS_MISSING
+    return SendReason.COPY if "tmq.backfill" in headers else SendReason.LIVE

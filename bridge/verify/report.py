@@ -25,21 +25,21 @@ _SHOWN_LENGTH = 200
 
 
 @dataclass(slots=True)
-class Extent:
+class TableCount:
     rows: int
     first: int
     last: int
 
 
 @dataclass(slots=True)
-class Finding:
+class StatusCount:
     rows: int = 0
-    tables: dict[str, Extent] = field(default_factory=dict)
+    tables: dict[str, TableCount] = field(default_factory=dict)
     examples: list[tuple[str, int, str, list[Fault]]] = field(default_factory=list)
 
     def add(self, table: str, ticks: int, row_key: str, faults: list[Fault]) -> None:
         self.rows += 1
-        extent = self.tables.setdefault(table, Extent(0, ticks, ticks))
+        extent = self.tables.setdefault(table, TableCount(0, ticks, ticks))
         extent.rows += 1
         extent.first, extent.last = min(extent.first, ticks), max(extent.last, ticks)
         if len(self.examples) < _EXAMPLES:
@@ -71,7 +71,7 @@ class Report:
     deleted: int = 0
     behind: bool = False
     """Rows differ that a running bridge may not have reached yet."""
-    findings: dict[RowStatus, Finding] = field(default_factory=lambda: defaultdict(Finding))
+    findings: dict[RowStatus, StatusCount] = field(default_factory=lambda: defaultdict(StatusCount))
     notes: list[str] = field(default_factory=list)
     coverage: dict[str, Any] = field(default_factory=dict)
     kafka_offsets: dict[Place, tuple[int, int]] = field(default_factory=dict)

@@ -3,10 +3,10 @@ from typing import Any
 
 from confluent_kafka import Message
 
-from bridge.verify.formats import Writer
-from bridge.verify.layout import Layout
+from bridge.verify.formats import WriterSchema
+from bridge.verify.layout import RecordLayout
 from bridge.verify.ledger import Ledger
-from bridge.verify.origins import Origin
+from bridge.verify.origins import RecordOrigin
 from bridge.verify.scope import Span
 from bridge.verify.values import Convert, UnreadableError
 
@@ -30,7 +30,7 @@ def runs(messages: list[Message]) -> list[list[Message]]:
 class Plan:
     """What `RecordLoader` needs of a layout for each record."""
 
-    def __init__(self, layout: Layout) -> None: ...
+    def __init__(self, layout: RecordLayout) -> None: ...
 
 class Route:
     def __init__(self, plan: Plan, table_id: int, table: str) -> None: ...
@@ -49,14 +49,14 @@ class RecordLoader:
         self,
         ledger: Ledger,
         span: Span,
-        decode: Callable[[str, bytes | None, bytes], tuple[Writer, dict[str, Any]]],
-        route: Callable[[str, Writer, str], Route | None],
-        refuse: Callable[[Message, Origin, UnreadableError], None],
-        delete: Callable[[Layout, str, dict[str, Any], Message, Origin], None] | None,
+        decode: Callable[[str, bytes | None, bytes], tuple[WriterSchema, dict[str, Any]]],
+        route: Callable[[str, WriterSchema, str], Route | None],
+        refuse: Callable[[Message, RecordOrigin, UnreadableError], None],
+        delete: Callable[[RecordLayout, str, dict[str, Any], Message, RecordOrigin], None] | None,
     ) -> None:
         """`route` is asked once for each schema and table, and gives None for a table that is left out.
 
         `delete` takes a changelog's deletes, each with its table.
         """
 
-    def add(self, topic: str, run: list[Message], origin: Origin) -> None: ...
+    def add(self, topic: str, run: list[Message], origin: RecordOrigin) -> None: ...

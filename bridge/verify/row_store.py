@@ -58,7 +58,7 @@ class Side(IntEnum):
     DEAD_LETTER = 2
 
 
-class Purpose(IntEnum):
+class SendReason(IntEnum):
     """Why the bridge sent a record."""
 
     LIVE = 0
@@ -67,7 +67,7 @@ class Purpose(IntEnum):
     WAS_DIFFERENT = 3
 
 
-class Entry(NamedTuple):
+class RowEntry(NamedTuple):
     table_id: int
     ticks: int
     row_key: str
@@ -118,7 +118,7 @@ def unpack_key(text: str) -> Any:
 
 
 def origin_text(
-    partition_id: int, late: bool, purpose: Purpose, wal: tuple[int, int, int] | None, delivery: int
+    partition_id: int, late: bool, purpose: SendReason, wal: tuple[int, int, int] | None, delivery: int
 ) -> bytes:
     """The part of an entry that the records of one message share."""
     place = b"%d\t%d\t%d" % wal if wal else b"\t\t"
@@ -244,10 +244,10 @@ class RowStore:
     def open_count(self) -> int:
         return self._number("SELECT count(*) FROM open_rows")
 
-    def open_entries(self) -> Iterator[Entry]:
+    def open_entries(self) -> Iterator[RowEntry]:
         """Row by row: what TDengine stores, then its records in their order, then its dead letters."""
         with _on_disk():
-            yield from map(Entry._make, self._database.execute(_CLOSER))
+            yield from map(RowEntry._make, self._database.execute(_CLOSER))
 
     def _number(self, sql: str) -> int:
         return int(self._database.execute(sql).fetchone()[0])

@@ -8,12 +8,12 @@ from typing import Any
 
 from bridge.config.mapping import MappingSettings
 from bridge.verify import line_protocol
-from bridge.verify.formats import Formats, Writer
+from bridge.verify.formats import Formats, WriterSchema
 from bridge.verify.names import field_name
 from bridge.verify.scope import Scope
 from bridge.verify.values import Quoted, UnreadableError
 
-Decoded = tuple[Writer, dict[str, Any]]
+Decoded = tuple[WriterSchema, dict[str, Any]]
 
 # No column's field has such a name. The first field that is not the bridge's own is taken for the time.
 _TIME = "(time)"
@@ -26,7 +26,7 @@ class RowDecoder:
         self._formats = formats
         self._exact = mapping.json_numbers
         self._labels = {f.table: {column.label for column in (*f.columns, *f.tags)} for f in scope.families}
-        self._writers: dict[tuple[str, str], Writer] = {}
+        self._writers: dict[tuple[str, str], WriterSchema] = {}
 
     def __call__(self, topic: str, key: bytes | None, data: bytes) -> Decoded:
         match self._format:
@@ -71,19 +71,19 @@ class RowDecoder:
             raise UnreadableError("it is no envelope of a schema and a payload that fits it")
         return self._formats.json_writer(topic, value), value
 
-    def _growing(self, topic: str, measurement: str, names: Iterable[str]) -> Writer:
+    def _growing(self, topic: str, measurement: str, names: Iterable[str]) -> WriterSchema:
         """Gives a schema with every name seen so far. One for each set of names would fill the memory."""
         known = self._writers.get((topic, measurement))
         fields = known.fields if known else {}
         if known is None or any(name not in fields for name in names):
             wider: dict[str, dict[str, Any]] = fields | {name: {} for name in names}
-            known = self._writers[topic, measurement] = Writer(None, wider, measurement=measurement)
+            known = self._writers[topic, measurement] = WriterSchema(None, wider, measurement=measurement)
         return known
 
 
 @cache
-def _plain_writer(names: tuple[str, ...]) -> Writer:
-    return Writer(None, {name: {} for name in names})
+def _plain_writer(names: tuple[str, ...]) -> WriterSchema:
+    return WriterSchema(None, {name: {} for name in names})
 
 
 def _object(data: bytes) -> dict[str, Any]:

@@ -22,7 +22,7 @@ class _TableIds(dict[str, int | None]):
         return self.setdefault(table, self._find(table))
 
 
-class StoredRows:
+class StoredRowLoader:
     def __init__(self, session: SqlSession, mapping: MappingSettings, scope: Scope, span: Span) -> None:
         self._session = session
         self._mapping = mapping

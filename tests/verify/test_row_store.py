@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from bridge.errors import StopError
-from bridge.verify.row_store import Purpose, RowStore, Side, _on_disk, origin_text, unpack
+from bridge.verify.row_store import RowStore, SendReason, Side, _on_disk, origin_text, unpack
 from bridge.verify.scope import Column, Family
 
 COLUMN = Column("v", "v", "INT", "v")
@@ -24,7 +24,7 @@ def test_each_settling_gives_exactly_the_rows_that_do_not_pair_up():
     records = {row: [] for row in stored}
 
     def send(rows, partition, value=None, faults=None):
-        origin = origin_text(partition, False, Purpose.LIVE, (2, 0, 9), 0)
+        origin = origin_text(partition, False, SendReason.LIVE, (2, 0, 9), 0)
         for row in rows:
             cell = value or stored[row]
             records[row].append((cell, partition, bool(faults)))

@@ -3,8 +3,8 @@
 from bridge.errors import RefusedError
 from bridge.mirror.ports import Topic
 from bridge.operations.checks.findings import Findings
-from bridge.operations.positions.wal import Wal, WalInspector
-from bridge.operations.protection import Protection, foresee
+from bridge.operations.positions.wal import WalInspector, WalRanges
+from bridge.operations.protection import foresee
 from bridge.service.wiring import Wiring
 from bridge.tdengine.grants import refusal_advice
 from bridge.tdengine.own_topics import needed_by
@@ -19,7 +19,7 @@ class ProtectionChecks:
         self._inspector = WalInspector(wiring.settings, wiring.mapping, wiring.catalog, topic)
         self._refusals: dict[str, RefusedError] = {}
 
-    def subscribe(self) -> Wal | None:
+    def subscribe(self) -> WalRanges | None:
         """Tries each topic that `run` would read, or else the user's. None if no such topic exists yet.
 
         A refusal of one of the bridge's own topics is kept for `report`, which gives all grants at once.

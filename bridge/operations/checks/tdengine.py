@@ -11,7 +11,7 @@ from bridge.mirror.troubles import REMEDIES
 from bridge.operations.checks.findings import Findings, Result
 from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.failover import connect_to
-from bridge.tdengine.sql import identifier, literal
+from bridge.tdengine.sql import identifier
 
 REMEDY = REMEDIES["tdengine"]
 

@@ -5,10 +5,8 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 
 from bridge.errors import RetryError, StopError
-from bridge.mirror.acquire import Lease
 from bridge.mirror.checkpoint import Checkpoint, Committed
 from bridge.mirror.holes import COPIED, MAX_TABLES, Cause, Hole, Holes, after_copy, of_cause
 from bridge.mirror.wording import holes_advice
@@ -30,7 +28,7 @@ _SETTLED_S = 8
 
 
 @dataclass(frozen=True, slots=True)
-class Progress:
+class CopyStatus:
     share: float
     rows: int
     """As last seen: a vgroup's count leaves its checkpoint with the last chunk."""
@@ -115,7 +113,9 @@ def cancel_command(mapping: str, to_topic: str | None) -> str:
     return shlex.join(["tmq-bridge", "backfill", mapping, "--cancel", *only])
 
 
-def follow(editor: CheckpointEditor, requested: Mapping[int, Committed], cause: Cause) -> Iterator[Progress]:
+def follow(
+    editor: CheckpointEditor, requested: Mapping[int, Committed], cause: Cause
+) -> Iterator[CopyStatus]:
     """Ends when every vgroup has closed its hole of this cause, and raises if one will not."""
     copying = {vgroup: stored.checkpoint for vgroup, stored in requested.items()}
     rows = dict.fromkeys(requested, 0)
@@ -133,7 +133,7 @@ def follow(editor: CheckpointEditor, requested: Mapping[int, Committed], cause: 
             healthy_at = time.monotonic()
         elif time.monotonic() - healthy_at > _STOP_CONFIRMED_S:
             raise StopError(f"{editor.name} has stopped, and the copy waits for it. {hindrance}")
-        yield Progress(1 - left / len(requested), sum(rows.values()), hindrance)
+        yield CopyStatus(1 - left / len(requested), sum(rows.values()), hindrance)
         if not copying:
             return
         time.sleep(_LOOK_S)

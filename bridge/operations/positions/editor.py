@@ -14,7 +14,7 @@ from bridge.mirror.checkpoint import Checkpoint, Committed, Identity
 from bridge.mirror.commands import Change, amend, forget
 from bridge.mirror.wording import naming
 from bridge.operations.positions.stored import read_stored_positions
-from bridge.operations.positions.wal import Wal, WalInspector
+from bridge.operations.positions.wal import WalInspector, WalRanges
 from bridge.operations.wording import listed
 from bridge.service.wiring import Services, Wiring
 from bridge.tdengine.own_topics import missing_topics
@@ -41,11 +41,11 @@ class CheckpointEditor:
         self.topic = wiring.topic()
         self.identity = Identity(self.topic.cluster, self.topic.database, services.cluster.id())
         self.stored = read_stored_positions(services.checkpoints, self.offsets, self.name)
-        self._wal: Wal | None = None
+        self._wal: WalRanges | None = None
         self._lock = threading.Lock()
 
     @property
-    def wal(self) -> Wal:
+    def wal(self) -> WalRanges:
         """The WAL's ranges, read once. Only TMQ tells them, so a mapping with no topic gets its own now."""
         with self._lock:
             if self._wal is None:

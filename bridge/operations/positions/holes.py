@@ -2,9 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
-from bridge.mirror.acquire import Lease
 from bridge.mirror.checkpoint import Checkpoint, Committed
 from bridge.mirror.holes import COPIED, Hole, Holes
 from bridge.operations.positions.editor import CheckpointEditor

@@ -2,10 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
 
-from bridge.mirror.acquire import Lease
-from bridge.mirror.checkpoint import Checkpoint, Committed, State
+from bridge.mirror.checkpoint import Committed, State
 from bridge.mirror.status import headroom_s
 from bridge.mirror.troubles import expiry_advice
 from bridge.operations.positions.editor import CheckpointEditor
@@ -28,6 +26,8 @@ def advice(editor: CheckpointEditor, paused: dict[int, Committed], unix_time: fl
     return expiry_advice(editor.topic, left_s and max(left_s, 0))
 
 
-def _set_state(editor: CheckpointEditor, verb: str, vgroups: Iterable[int], state: State) -> dict[int, Committed]:
+def _set_state(
+    editor: CheckpointEditor, verb: str, vgroups: Iterable[int], state: State
+) -> dict[int, Committed]:
     editor.check_usable()
     return editor.edit(verb, vgroups, lambda _, checkpoint: replace(checkpoint, state=state, reason=None))

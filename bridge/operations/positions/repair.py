@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 
-from bridge.mirror.acquire import Lease
 from bridge.mirror.checkpoint import Checkpoint, Committed
 from bridge.operations.positions import backfill
 from bridge.operations.positions.editor import CheckpointEditor
@@ -15,7 +14,7 @@ Row = tuple[str, int, int | bytes | None]
 """A table, a timestamp, and any composite key."""
 
 
-class Repair:
+class RowRepair:
     """Has the running bridge send the rows that `verify` has found broken.
 
     `arrived` gives those of the rows that have got a record since they were judged. It is asked while the
@@ -37,7 +36,7 @@ class Repair:
         self._rows = rows
         self._arrived = arrived
 
-    def run(self) -> Iterator[backfill.Progress]:
+    def run(self) -> Iterator[backfill.CopyStatus]:
         """Ends when every vgroup has sent its rows, and raises if one will not."""
         backfill.check_possible(self._editor, "verify")
         waiting = self._by_vgroup()
@@ -61,7 +60,9 @@ class Repair:
         for (table, time, key), cause in self._rows.items():
             named_key = key.hex() if isinstance(key, bytes) else key
             # A delete takes every composite key of its timestamp.
-            by_table[table].append(NamedRow(None, table, cause, time, None if cause == "extra" else named_key))
+            by_table[table].append(
+                NamedRow(None, table, cause, time, None if cause == "extra" else named_key)
+            )
         found: dict[int, list[NamedRow]] = defaultdict(list)
 
         def place(table: str, stable: str | None, vgroup: int) -> None:

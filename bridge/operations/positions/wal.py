@@ -20,7 +20,7 @@ _DROP_PAUSE_S = 0.2
 
 
 @dataclass(frozen=True, slots=True)
-class Wal:
+class WalRanges:
     ranges: dict[int, WalRange]
     read_after: float
     """A Unix time at which no vgroup had passed its `end`."""
@@ -40,8 +40,8 @@ class WalInspector:
         self._topic = topic
         self._prefix = f"{settings.tmq_group(mapping)}.inspect."
 
-    def read(self) -> Wal | None:
-        """Reads the ranges through the bridge's own topics if it can, since a group on those costs the server least.
+    def read(self) -> WalRanges | None:
+        """Reads through the bridge's own topics if it can, since a group on those costs the server least.
 
         None if the mapping has no TMQ topic at all, as a `database` mapping before its first run.
         """
@@ -52,12 +52,12 @@ class WalInspector:
                 return self.read_through(name)
         return self.read_through(names[-1]) if names else None
 
-    def read_through(self, tmq_topic: str) -> Wal:
+    def read_through(self, tmq_topic: str) -> WalRanges:
         with self.subscribe(tmq_topic) as (_, wal):
             return wal
 
     @contextmanager
-    def subscribe(self, tmq_topic: str, tuning: Mapping[str, str] = {}) -> Iterator[tuple[Source, Wal]]:
+    def subscribe(self, tmq_topic: str, tuning: Mapping[str, str] = {}) -> Iterator[tuple[Source, WalRanges]]:
         """A consumer that has every vgroup, at the WAL's beginning."""
         self._drop_abandoned(tmq_topic)
         group = self._prefix + uuid.uuid4().hex[:8]
@@ -70,7 +70,7 @@ class WalInspector:
                         f"TMQ does not tell the WAL of every vgroup of {self._topic.database!r}: a vnode is "
                         "down or moving. Try again."
                     )
-                yield source, Wal(ranges, now)
+                yield source, WalRanges(ranges, now)
             finally:
                 # The drop comes before the close, which would otherwise wait for the server's next rebalance.
                 self._drop(tmq_topic, group)

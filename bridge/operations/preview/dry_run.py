@@ -20,7 +20,7 @@ from bridge.records.planner import Planner
 from bridge.records.publisher import Publisher
 from bridge.records.table_routes import name_column
 from bridge.service.wiring import Wiring
-from bridge.tdengine.sql import identifier, literal
+from bridge.tdengine.sql import identifier
 from bridge.tdengine.topic_sql import TopicSql
 
 

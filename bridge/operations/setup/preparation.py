@@ -15,7 +15,7 @@ _FEWER = "Or choose fewer databases with --database."
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class UndoableStep:
     statement: str
     undo: str
 
@@ -25,22 +25,24 @@ class Preparation:
         self._catalog = catalog
         without_wal = sorted({topic.database for topic in topics if topic.wal_retention_s == 0})
         alters = (f"ALTER DATABASE {identifier(database)} WAL_RETENTION_PERIOD" for database in without_wal)
-        self.retentions = [Step(f"{alter} {_DAY_S}", f"{alter} 0") for alter in alters]
+        self.retentions = [UndoableStep(f"{alter} {_DAY_S}", f"{alter} 0") for alter in alters]
         """TDengine refuses a topic on a database that keeps no WAL, and `run` never changes a database."""
         missing = missing_topics(catalog, topics)
-        self.topics = [Step(own.statement, f"DROP TOPIC IF EXISTS {identifier(own.name)}") for own in missing]
+        self.topics = [
+            UndoableStep(own.statement, f"DROP TOPIC IF EXISTS {identifier(own.name)}") for own in missing
+        ]
         lack = lack_of_room(catalog, missing) if missing else None
         self.obstacle = lack and f"{lack} {_FEWER}"
 
     @property
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[UndoableStep]:
         return self.retentions + self.topics
 
     def carry_out(self) -> None:
         """A step can fail though there seemed to be room, and then the earlier ones are undone."""
         if self.obstacle:
             raise StopError(f"Nothing was created or written. {self.obstacle}")
-        done: list[Step] = []
+        done: list[UndoableStep] = []
         try:
             for step in self.steps:
                 self._catalog.blocks(step.statement)
@@ -50,7 +52,7 @@ class Preparation:
             outcome = f"To undo the rest, run: {left}" if left else "TDengine is as it was."
             raise StopError(f"Nothing was written. {str(error).rstrip('.')}. {outcome}") from None
 
-    def _undo(self, step: Step) -> bool:
+    def _undo(self, step: UndoableStep) -> bool:
         try:
             self._catalog.blocks(step.undo)
         except BridgeError:

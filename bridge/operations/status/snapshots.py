@@ -12,7 +12,7 @@ from bridge.mirror.ports import RedisState, Topic
 from bridge.mirror.troubles import of_error
 from bridge.operations.audit import audit_obstacle
 from bridge.operations.positions.stored import StoredPositions, read_kafka
-from bridge.operations.positions.wal import Wal, WalInspector
+from bridge.operations.positions.wal import WalInspector, WalRanges
 from bridge.operations.protection import Protection, foresee
 from bridge.service.wiring import Services, Wiring
 
@@ -27,7 +27,7 @@ class MappingSnapshot:
     topic: Topic | None = None
     protection: Protection | None = None
     audit_obstacle: str | None = None
-    wal: Wal | None = None
+    wal: WalRanges | None = None
     stored: StoredPositions = field(default_factory=StoredPositions)
 
     @property
