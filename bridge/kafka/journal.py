@@ -1,10 +1,10 @@
 """The Kafka topic that holds a mapping's audit journal."""
 
 import threading
-from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Generator
+from contextlib import closing
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
 
 from bridge.config.mapping import MappingSettings
 from bridge.config.settings import Settings
@@ -21,6 +21,7 @@ from bridge.kafka.journal_format import (
     record_of,
     values_of,
 )
+from bridge.kafka.reading import read_until
 from bridge.kafka.topics import DataTopics, ensure
 from bridge.mirror.checkpoint import Checkpoint, JournalPlace
 from bridge.mirror.mailbox import Step
@@ -143,22 +144,11 @@ class JournalPartition:
     def read(self, start: int, end: int) -> Generator[JournalRecord]:
         if start >= end:
             return
-        with self._consumer.assigned(TopicPartition(self._topic, self._partition, start)) as consumer:
-            while (message := consumer.poll(self._consumer.silence_s)) is not None:
-                error, offset = message.error(), message.offset() or 0
-                if error and error.code() == KafkaError._AUTO_OFFSET_RESET:
-                    raise JournalExpiredError(f"The topic {self._topic} has lost records that are needed")
-                # librdkafka looks for the group's coordinator, which reading has no use for.
-                if error and error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
-                    continue
-                if error and error.code() != KafkaError._PARTITION_EOF:
-                    raise KafkaException(error)
-                if offset >= end:
-                    return
-                value = b"" if error else message.value() or b""
-                if record := record_of(self._vgroup, offset, message.timestamp()[1] / 1000, value):
+        with closing(self._consumer.read(self._topic, self._partition, start, end)) as messages:
+            for message in messages:
+                offset, (_, written_ms) = message.offset() or 0, message.timestamp()
+                if record := record_of(self._vgroup, offset, written_ms / 1000, message.value() or b""):
                     yield record
-        raise RetryError(f"Kafka did not deliver the topic {self._topic} to its end")
 
     def close(self) -> None:
         self._consumer.close()
@@ -174,7 +164,6 @@ class _KeptConsumer:
     """Connects on first use, and stays connected, since that takes longer than most readings."""
 
     def __init__(self, settings: Settings) -> None:
-        self.silence_s = _SILENCE_S + settings.kafka.transaction_timeout_s
         self._settings = settings
         self._consumer: Consumer | None = None
 
@@ -183,18 +172,20 @@ class _KeptConsumer:
             self._consumer = None
             consumer.close()
 
-    @contextmanager
-    def assigned(self, start: TopicPartition) -> Iterator[Consumer]:
+    def read(self, topic: str, partition: int, start: int, end: int) -> Generator[Message]:
         kafka = self._settings.kafka
         # Reading on from a later offset would make rows that Kafka has look missing.
         properties = consumer_properties(self._settings) | {"auto.offset.reset": "error"}
         consumer = self._consumer = self._consumer or create(Consumer, properties, kafka)
         try:
-            consumer.assign([start])
-            yield consumer
-        except KafkaException as error:
+            consumer.assign([TopicPartition(topic, partition, start)])
+            yield from read_until(consumer, topic, {partition: end}, _SILENCE_S + kafka.transaction_timeout_s)
+        except KafkaException as failure:
+            error = failure.args[0]
+            if error.code() == KafkaError._AUTO_OFFSET_RESET:
+                raise JournalExpiredError(f"The topic {topic} has lost records that are needed") from None
             self.close()
-            raise translate(error.args[0], f"reading {start.topic}", kafka) from None
+            raise translate(error, f"reading {topic}", kafka) from None
         finally:
             if self._consumer:
                 consumer.unassign()

@@ -15,6 +15,7 @@ from bridge.kafka.clients import consumer_properties, producer_properties
 from bridge.kafka.cluster import Cluster
 from bridge.kafka.creation import state_request
 from bridge.kafka.errors import create, translate
+from bridge.kafka.reading import read_until
 from bridge.kafka.topics import check_state_topic, ensure
 
 log = logging.getLogger(__name__)
@@ -106,29 +107,17 @@ class StateTopic:
             return dict(self._view)
 
     def scan(self, start: int, end: int) -> Iterator[tuple[int, bytes, bytes | None]]:
-        """The committed records in a range that ends at a stable offset. It raises rather than end early."""
+        """Gives the offset, key and value of each committed record in a range. `end` must be stable."""
         if start >= end:
             return
         kafka = self._settings.kafka
         try:
             with closing(create(Consumer, consumer_properties(self._settings), kafka)) as consumer:
                 consumer.assign([TopicPartition(self.name, 0, start)])
-                while (message := consumer.poll(_SILENCE_S)) is not None:
-                    error, offset = message.error(), message.offset() or 0
-                    # librdkafka looks for the group's coordinator, which reading has no use for.
-                    if error and error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
-                        continue
-                    if error and error.code() != KafkaError._PARTITION_EOF:
-                        raise KafkaException(error)
-                    # Transaction markers take up offsets but are not delivered, so the last record may lie
-                    # well before the end.
-                    if offset >= end:
-                        return
-                    if not error:
-                        yield offset, message.key() or b"", message.value()
+                for message in read_until(consumer, self.name, {0: end}, _SILENCE_S):
+                    yield message.offset() or 0, message.key() or b"", message.value()
         except KafkaException as error:
             raise translate(error.args[0], f"reading {self.name}", kafka) from None
-        raise RetryError(f"Kafka did not deliver the topic {self.name} to its end")
 
     def write(self, values: Mapping[bytes, bytes]) -> None:
         """Outside any transaction. When it returns, Kafka has them all."""
