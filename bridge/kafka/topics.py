@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from typing import NamedTuple
 
 from cachetools import TTLCache
 
@@ -69,6 +70,14 @@ def ensure(cluster: Cluster, settings: Settings, request: TopicRequest) -> Topic
     raise RetryError(f"Kafka does not list the new topic {name} yet")
 
 
+class _LastSeen(NamedTuple):
+    """What the sink needs of a topic's description. It outlasts that, so a commit need not ask Kafka."""
+
+    partitions: int = 1
+    batch_bytes: int = 0
+    """The topic's own limit, or 0 if that is not known."""
+
+
 class DataTopics:
     """One mapping's `Destinations`. Its worker threads share it.
 
@@ -88,21 +97,20 @@ class DataTopics:
         self._logged_ages: set[int] = set()
         self._cap = TableTopicCap(cluster, settings.name, mapping)
         self._known: TTLCache[str, TopicInfo] = TTLCache(10_000, 60)
-        self._max_bytes: dict[str, int] = {}
-        self._partitions: dict[str, int] = {}
-        self._batch_limits: dict[str, int] = {}
+        self._last_seen: dict[str, _LastSeen] = {}
         self._lock = threading.Lock()
         self._asking = NamedLocks()
 
     @property
     def batch_bytes(self) -> int:
         """The largest batch that every topic met so far accepts."""
-        return min(list(self._max_bytes.values()), default=max_record_bytes(self._settings.kafka))
+        limits = [seen.batch_bytes for seen in list(self._last_seen.values()) if seen.batch_bytes]
+        return min([max_record_bytes(self._settings.kafka), *limits])
 
     @property
     def names(self) -> list[str]:
         """The topics met so far."""
-        return list(self._max_bytes)
+        return list(self._last_seen)
 
     def fitting(self) -> set[str]:
         """The topics in Kafka that fit the mapping's `kafka_topic`, unless they are known to hold no rows."""
@@ -128,12 +136,10 @@ class DataTopics:
         return self._info(topic, rows=True).partitions
 
     def last_seen_partitions(self, topic: str) -> int:
-        """Never asks Kafka."""
-        return self._partitions.get(topic, 1)
+        return self._last_seen.get(topic, _LastSeen()).partitions
 
     def last_seen_batch_bytes(self, topic: str) -> int:
-        """The topic's own limit, or 0 if that is not known. Never asks Kafka."""
-        return self._batch_limits.get(topic, 0)
+        return self._last_seen.get(topic, _LastSeen()).batch_bytes
 
     def forget(self) -> None:
         with self._lock:
@@ -148,10 +154,10 @@ class DataTopics:
             if info is None:
                 request = self._request(topic, rows)
                 info = self.deletions.confirm(topic) or ensure(self._cluster, self._settings, request)
+                batch_bytes = int(info.config.get("max.message.bytes") or 0)
                 with self._lock:
                     self._known[topic] = info
-                    self._partitions[topic] = info.partitions
-                    self._batch_limits[topic] = int(info.config.get("max.message.bytes") or 0)
+                    self._last_seen[topic] = _LastSeen(info.partitions, batch_bytes)
         return info
 
     def _log_max_age(self, topic: str, info: TopicInfo) -> None:
@@ -161,7 +167,8 @@ class DataTopics:
             log.info(
                 "Rows that are over %g hours old get the time of producing as their Kafka timestamp, or the "
                 "topic %s would soon delete them. Raise its retention.ms to keep their own.",
-                *(age_ms / 3_600_000, topic),
+                age_ms / 3_600_000,
+                topic,
             )
 
     def _request(self, topic: str, rows: bool) -> TopicRequest:
@@ -177,8 +184,7 @@ class DataTopics:
         except StopError:
             self.forget()
             raise
-        self._max_bytes[topic] = (limits := limits_of(info, self._settings)).max_bytes
-        return limits.beside(self._mapping.headers)
+        return limits_of(info, self._settings).beside(self._mapping.headers)
 
 
 def limits_of(info: TopicInfo, settings: Settings) -> Limits:
