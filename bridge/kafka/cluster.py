@@ -96,7 +96,7 @@ class Cluster:
         return {name: len(found.partitions) for name, found in self._described(list(names)).items()}
 
     def _described(self, names: list[str]) -> dict[str, Any]:
-        """Those that exist, in one request. It gives up soon, because a commit waits for it."""
+        """Describes the topics that exist, in one request. It gives up soon, because a commit waits for it."""
         found: dict[str, Any] = {}
         if not names:
             return found
@@ -111,7 +111,7 @@ class Cluster:
         return found
 
     def ends(self, partitions: Mapping[str, int]) -> dict[tuple[str, int], int]:
-        """The true ends of these topics, which have so many partitions. It gives up as soon."""
+        """Gives the true ends of these topics, which have so many partitions. It gives up soon too."""
         places = [TopicPartition(topic, n) for topic, count in partitions.items() for n in range(count)]
         latest, level = OffsetSpec.latest(), IsolationLevel.READ_UNCOMMITTED  # type: ignore[no-untyped-call]
         ends: dict[tuple[str, int], int] = {}
@@ -126,7 +126,7 @@ class Cluster:
         return ends
 
     def topic_names(self) -> list[str]:
-        """Those that the user may describe."""
+        """Lists the topics that the user may describe."""
         with self._admin("listing the topics") as (admin, _):
             return list(admin.list_topics(timeout=_TIMEOUT_S).topics)
 
@@ -142,16 +142,13 @@ class Cluster:
         config: Mapping[str, str],
         validate_only: bool,
     ) -> bool:
-        """False if someone else was quicker."""
+        """Creates a topic. Gives False if someone else was quicker."""
         topic = NewTopic(name, partitions or -1, replicas or -1, config=dict(config))
         doing = f"asked whether {name} can be created" if validate_only else f"creating the topic {name}"
         with self._admin(doing) as (admin, wait):
+            asked = admin.create_topics([topic], validate_only=validate_only, request_timeout=_TIMEOUT_S)
             try:
-                wait(
-                    admin.create_topics([topic], validate_only=validate_only, request_timeout=_TIMEOUT_S)[
-                        name
-                    ]
-                )
+                wait(asked[name])
             except KafkaException as error:
                 if error.args[0].code() in _REFUSED:
                     raise TopicRefusedError(describe(error.args[0], doing, self._kafka)) from None

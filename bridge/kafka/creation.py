@@ -1,6 +1,6 @@
 """Creates a topic with as much of the bridge's tuning as the broker allows."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from bridge.errors import StopError
@@ -88,17 +88,18 @@ def create_topic(cluster: Cluster, request: TopicRequest, validate_only: bool = 
             return False
         return True
 
-    def accepted() -> dict[str, str]:
-        config = dict(request.needed)
+    def configs() -> Iterator[Mapping[str, str]]:
+        yield request.best
+        accepted = dict(request.needed)
         for key, values in request.tuning.items():
-            config = next(filter(accepts, (config | {key: value} for value in values)), config)
-        return config
+            accepted = next(filter(accepts, (accepted | {key: value} for value in values)), accepted)
+        yield accepted
+        # This is for a service that applies its rules only when it really creates a topic.
+        yield request.needed
 
-    # The last choice is for a service that applies its rules only when it really creates a topic.
-    choices: list[Callable[[], Mapping[str, str]]] = [lambda: request.best, accepted, lambda: request.needed]
-    for choose in choices:
+    for config in configs():
         try:
-            is_new = create(config := choose(), validate_only)
+            is_new = create(config, validate_only)
         except TopicRefusedError as error:
             refusal = str(error)
         else:

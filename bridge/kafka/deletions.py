@@ -59,7 +59,9 @@ class Deletions:
             if topic not in self._ids:
                 self._ids[topic] = info.id
                 self.unwritten[self._key(topic)] = json.dumps({"id": info.id}).encode()
-        return info if self._ids.get(topic) == info.id else self.confirm(topic) or info
+        if self._ids.get(topic) == info.id:
+            return info
+        return self.confirm(topic) or info
 
     def confirm(self, topic: str) -> TopicInfo | None:
         """Stops if a recorded topic was deleted, and otherwise describes it. None for any other topic."""
@@ -81,7 +83,7 @@ class Deletions:
         return self._suspects
 
     def topics(self) -> set[str]:
-        """Those on record, which include all that the present owners' predecessors have written to."""
+        """Gives the topics on record, which include all that the vgroups' earlier owners have written to."""
         with self._lock:
             if self._read_at == -math.inf:
                 self._load()
@@ -93,7 +95,7 @@ class Deletions:
         return self._ids
 
     def deleted(self, ids: Mapping[str, str]) -> list[str]:
-        found = self._cluster.topic_ids(list(ids)) if ids else {}
+        found = self._cluster.topic_ids(list(ids))
         return sorted(topic for topic in ids if found.get(topic) != ids[topic])
 
     def forget(self, topics: Iterable[str]) -> None:

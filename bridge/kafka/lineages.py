@@ -18,8 +18,8 @@ class KafkaLineages:
         self._unwritten: dict[str, bytes] = {}
 
     def read(self, tables: Collection[str]) -> dict[str, bytes]:
-        view = self._topic.view(self._topic.settled_end()) if self._topic.exists() else {}
-        stored = {table: view[self._key(table)].value for table in tables if self._key(table) in view}
+        values = self._topic.values()
+        stored = {table: values[key] for table in tables if (key := self._key(table)) in values}
         return stored | self._unwritten
 
     def write(self, values: Mapping[str, bytes]) -> None:

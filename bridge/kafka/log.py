@@ -11,7 +11,7 @@ from bridge.kafka.cluster import Cluster
 from bridge.kafka.end_offsets import TrackingSink
 from bridge.kafka.epochs import RenewingSink
 from bridge.kafka.sink import KafkaSink
-from bridge.kafka.state_topic import StateTopic
+from bridge.kafka.state_topic import LastValue, StateTopic
 from bridge.kafka.topics import DataTopics
 from bridge.mirror.checkpoint import Checkpoint, Committed
 from bridge.mirror.ports import EndOffset, Sink
@@ -70,8 +70,8 @@ class KafkaLog:
     def peek(self) -> dict[int, Committed]:
         """Each vgroup's checkpoint, without waiting for open transactions. It may be out of date."""
         return {
-            vgroup: self._stored(offset, value)
-            for (mapping, vgroup), (offset, value) in entries(self._checkpoints).items()
+            vgroup: self._stored(*entry)
+            for (mapping, vgroup), entry in entries(self._checkpoints).items()
             if mapping == self._mapping
         }
 
@@ -84,12 +84,14 @@ class KafkaLog:
         # A wrong hint does no harm. A record of this key that is found between the hint and the end is the
         # latest one, and if none is found, the whole topic is consulted.
         last = None
-        for record in self._checkpoints.scan(hint.location, end) if hint else ():
-            last = record if record[1] == key else last
+        for offset, found, value in self._checkpoints.scan(hint.location, end) if hint else ():
+            if found == key:
+                last = offset, value
         if last is not None:
-            return None if last[2] is None else self._stored(last[0], last[2])
+            offset, value = last
+            return None if value is None else self._stored(offset, value)
         entry = self._checkpoints.view(end).get(key)
-        return self._stored(entry.offset, entry.value) if entry else None
+        return self._stored(*entry) if entry else None
 
     def _key(self, vgroup: int) -> bytes:
         return f"{self._mapping}/{vgroup}".encode()
@@ -100,11 +102,11 @@ class KafkaLog:
         )
 
 
-def entries(checkpoints: StateTopic) -> dict[tuple[str, int], tuple[int, bytes]]:
-    """Offset and value by mapping and vgroup, without waiting for open transactions."""
+def entries(checkpoints: StateTopic) -> dict[tuple[str, int], LastValue]:
+    """Gives each checkpoint by mapping and vgroup, without waiting for open transactions."""
     found = {}
     for key, entry in checkpoints.view(checkpoints.stable_end()).items():
         mapping, _, vgroup = key.decode(errors="replace").rpartition("/")
         if vgroup.isdecimal():
-            found[mapping, int(vgroup)] = entry.offset, entry.value
+            found[mapping, int(vgroup)] = entry
     return found

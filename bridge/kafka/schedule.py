@@ -33,8 +33,8 @@ class Schedule:
         self,
         properties: dict[str, Any],
         partitions_of: Callable[[str], int],
-        factor: int = 1,
-        limit_of: Callable[[str], int] = lambda _: 0,
+        factor: int,
+        limit_of: Callable[[str], int],
     ) -> None:
         """The producer's limits are `factor` times those in `properties`.
 

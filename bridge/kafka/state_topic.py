@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 
@@ -30,9 +30,8 @@ _WRITE_S = 15
 _FEW_RECORDS = {"enable.idempotence": False, "acks": "all", "message.timeout.ms": _WRITE_S * 1000}
 
 
-@dataclass(frozen=True, slots=True)
-class Entry:
-    """A key's last value."""
+class LastValue(NamedTuple):
+    """A key's last value, and where in the topic it stands."""
 
     offset: int
     value: bytes
@@ -51,7 +50,7 @@ class StateTopic:
         self._lock = threading.Lock()
         self.id = ""
         """As of the last `ensure` or `exists`. A topic that is made again has another."""
-        self._view: dict[bytes, Entry] = {}
+        self._view: dict[bytes, LastValue] = {}
         self._position = 0
         self._expires = 0.0
 
@@ -91,7 +90,7 @@ class StateTopic:
         view = self.view(self.settled_end()) if self.exists() else {}
         return {key: entry.value for key, entry in view.items()}
 
-    def view(self, end: int) -> dict[bytes, Entry]:
+    def view(self, end: int) -> dict[bytes, LastValue]:
         """Every key, in order of appearance, as of a stable `end` or later."""
         with self._lock:
             if time.monotonic() > self._expires:
@@ -101,7 +100,7 @@ class StateTopic:
                 if value is None:
                     self._view.pop(key, None)
                 else:
-                    self._view[key] = Entry(offset, value)
+                    self._view[key] = LastValue(offset, value)
                 self._position = offset + 1
             self._position = max(self._position, end)
             return dict(self._view)

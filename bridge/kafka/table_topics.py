@@ -19,7 +19,7 @@ _LIST_LIFE_S = 10
 
 
 def fitting_topics(site: str, mapping: MappingSettings, names: Iterable[str]) -> set[str]:
-    """Those of these Kafka topics that count towards the mapping's `max_table_topics`."""
+    """Picks the Kafka topics that count towards the mapping's `max_table_topics`."""
     return set(filter(re.compile(rows_pattern(site, mapping, ANY_NAME)).fullmatch, names))
 
 

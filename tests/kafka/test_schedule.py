@@ -32,7 +32,7 @@ def convert(simulator):
 
 def waves_of(batches, partitions_of, batch=BATCH_BYTES, messages=30_000, kbytes=8192):
     queue = {"queue.buffering.max.messages": messages, "queue.buffering.max.kbytes": kbytes}
-    waves = Schedule({"batch.size": batch} | queue, partitions_of).waves(batches)
+    waves = Schedule({"batch.size": batch} | queue, partitions_of, 1, lambda _: 0).waves(batches)
     return [[batch.records[i] for batch, span in wave for i in span] for wave in waves]
 
 
