@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 from bridge.config.settings import Settings
 from bridge.mirror.loop import Loop
@@ -16,13 +17,18 @@ log = logging.getLogger(__name__)
 _SHARED = ("name", "tdengine", "kafka", "redis", "schema_registry")
 
 
+class _Started(NamedTuple):
+    wiring: Wiring
+    mirror: Mirror
+
+
 class Mirrors:
     def __init__(self, instruments: Instruments, start: Callable[[Loop], None]) -> None:
         self.services: Services | None = None
         self._instruments = instruments
         self._start = start
-        self._running: dict[str, tuple[Wiring, Mirror]] = {}
-        self._leaving: list[tuple[Wiring, Mirror]] = []
+        self._running: dict[str, _Started] = {}
+        self._leaving: list[_Started] = []
 
     def apply(self, settings: Settings) -> None:
         """Touches only what has changed. A mapping's two lives may overlap, as two replicas do."""
@@ -43,12 +49,13 @@ class Mirrors:
                 log.info("The mapping %s reads the %s %r", name, kind, mapping.source)
                 wiring = Wiring(services, mapping)
                 ports = wiring.ports(MappingObserver(self._instruments, name))
-                self._running[name] = wiring, Mirror(wiring.policy, ports, self._start, wiring.auditor())
+                mirror = Mirror(wiring.policy, ports, self._start, wiring.auditor())
+                self._running[name] = _Started(wiring, mirror)
 
     def survey(self) -> list[MappingStatus]:
-        for wiring, mirror in [pair for pair in self._leaving if pair[1].done]:
-            self._leaving.remove((wiring, mirror))
-            wiring.close()
+        for left in [started for started in self._leaving if started.mirror.done]:
+            self._leaving.remove(left)
+            left.wiring.close()
         return [mirror.survey() for _, mirror in self._running.values()]
 
     def stored(self) -> list[StoredMapping]:
@@ -65,5 +72,6 @@ class Mirrors:
             time.sleep(0.02)
 
     def _retire(self, name: str) -> None:
-        self._leaving.append(pair := self._running.pop(name))
-        pair[1].close()
+        started = self._running.pop(name)
+        self._leaving.append(started)
+        started.mirror.close()
