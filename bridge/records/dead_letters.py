@@ -14,6 +14,7 @@ from bridge.config.table_names import exclusion, name_in_patterns
 from bridge.mirror.ports import Batch
 from bridge.records import json_tag
 from bridge.records.declared import written_columns
+from bridge.records.documents import json_text
 from bridge.records.encode import Table
 from bridge.records.steps import Fault, Recipe
 
@@ -119,7 +120,7 @@ class BadRow:
 
 def letters(topic: str, max_bytes: int, key: str, headers: Headers, document: dict[str, Any]) -> list[Batch]:
     """One record, or numbered parts of it if it is too large for one."""
-    text = json.dumps(document, ensure_ascii=False, separators=(",", ":")).encode()
+    text = json_text(document)
     size = max(max_bytes - _ENVELOPE_BYTES, max_bytes // 4)
     parts = [text[at : at + size] for at in range(0, len(text), size)]
     return [

@@ -5,16 +5,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from bridge.blocks.columns import Type
 from bridge.columns import lineage
 from bridge.columns.lineage import Declared, Lineages
 from bridge.records import event_tags, events
 from bridge.records.context import MappingContext
-from bridge.records.families import Family, type_word
+from bridge.records.families import TYPE_WORDS, Family
 
 _TIME_RANGE = re.compile(r"delete from `[^`]*` where `[^`]*` >= -?\d+ and `[^`]*` <= -?\d+")
 _WITHOUT_VALUES = ("type", "tableType", "tableName", "alterType", "using", "tagNum", "createList", "columns")
-_TYPE_WORDS = {int(type_): type_word(type_) for type_ in Type}
 
 
 def follow_names(context: MappingContext, change: events.Change) -> None:
@@ -51,7 +49,7 @@ def _step(
 
 
 def _declared(entry: dict[str, Any], is_tag: bool, id_: int | None) -> Declared:
-    return Declared(entry.get("name", ""), _TYPE_WORDS.get(entry.get("type", 0), ""), is_tag, id_)
+    return Declared(entry.get("name", ""), TYPE_WORDS.get(entry.get("type", 0), ""), is_tag, id_)
 
 
 def without_left_out(

@@ -1,7 +1,5 @@
 """Turns events into records of the mapping's `meta_topic`."""
 
-import io
-import json
 from collections.abc import Iterable
 
 import fastavro
@@ -10,6 +8,7 @@ from bridge.blocks.columns import PRECISIONS
 from bridge.mirror.ports import Batch, Output
 from bridge.records import events
 from bridge.records.context import MappingContext
+from bridge.records.documents import avro_value, json_text
 
 _SCHEMA = fastavro.parse_schema(events.SCHEMA)
 
@@ -43,15 +42,10 @@ class EventRecords:
         return context.mapping.meta_key.format_map(names).encode()
 
     def _value(self, event: events.Event) -> bytes:
-        if self._frame is None:
-            wide = {
-                key: str(event[key]) for key in ("offset", "from_time", "to_time") if event[key] is not None
-            }
-            return json.dumps(event | wide, ensure_ascii=False, separators=(",", ":")).encode()
-        out = io.BytesIO()
-        out.write(self._frame)
-        fastavro.schemaless_writer(out, _SCHEMA, event)
-        return out.getvalue()
+        if self._frame is not None:
+            return avro_value(self._frame, _SCHEMA, event)
+        wide = {key: str(event[key]) for key in ("offset", "from_time", "to_time") if event[key] is not None}
+        return json_text(event | wide)
 
 
 def event_records(

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 from bridge.blocks.columns import DamagedError, Type
 from bridge.output.schemas import Schema
 from bridge.records import event_tags
+from bridge.records.documents import optional_field
+from bridge.records.families import TYPE_WORDS
 
 Event = dict[str, Any]
 
@@ -17,19 +19,16 @@ DELETE = "delete"
 INEXACT_DELETE = "inexact_delete"
 """Some rows of the range were deleted. A kind of its own, so that no consumer takes it for all of them."""
 
-
-def _optional(name: str, type_: Any, doc: str) -> dict[str, Any]:
-    return {"name": name, "type": ["null", type_], "default": None, "doc": doc}
-
-
 _COLUMN = {
     "type": "record",
     "name": "Column",
     "fields": [
         {"name": "name", "type": "string"},
-        _optional("type", "string", "TDengine's name for it."),
-        _optional("length", "int", "Of a type of variable width."),
-        _optional("value", "string", "A tag's value as TMQ prints it. Integers beyond 2^53 lose digits."),
+        optional_field("type", "string", "TDengine's name for it."),
+        optional_field("length", "int", "Of a type of variable width."),
+        optional_field(
+            "value", "string", "A tag's value as TMQ prints it. Integers beyond 2^53 lose digits."
+        ),
     ],
 }
 SCHEMA: Schema = {
@@ -50,15 +49,15 @@ SCHEMA: Schema = {
             "type": "string",
             "doc": "Such as create, alter, set_tag, drop or delete. Pass over one that you do not know.",
         },
-        _optional("table", "string", "Null if its name is unknown."),
-        _optional("table_type", "string", "super, child or normal."),
-        _optional("stable", "string", "Of a child table that was created or lost rows."),
-        _optional("change", "string", "What an alter did, such as add_column."),
-        _optional("new_name", "string", "After a rename."),
+        optional_field("table", "string", "Null if its name is unknown."),
+        optional_field("table_type", "string", "super, child or normal."),
+        optional_field("stable", "string", "Of a child table that was created or lost rows."),
+        optional_field("change", "string", "What an alter did, such as add_column."),
+        optional_field("new_name", "string", "After a rename."),
         {"name": "columns", "type": {"type": "array", "items": _COLUMN}, "default": []},
         {"name": "tags", "type": {"type": "array", "items": "Column"}, "default": []},
-        _optional("from_time", "long", "First deleted timestamp."),
-        _optional("to_time", "long", "Last deleted timestamp."),
+        optional_field("from_time", "long", "First deleted timestamp."),
+        optional_field("to_time", "long", "Last deleted timestamp."),
         {"name": "precision", "type": "string", "doc": "Unit of those two: ms, us or ns."},
         {"name": "json", "type": "string", "doc": "TMQ's own description."},
     ],
@@ -167,7 +166,7 @@ def event_of(change: Change, declared: event_tags.Declared) -> Event:
             "json": json.dumps(entry, ensure_ascii=False, separators=(",", ":")),
         }
         if change.kind in ("alter", "set_tag"):
-            event |= _alter(entry)
+            event |= _alter(change)
         event["from_time"], event["to_time"] = change.times
         return event
 
@@ -200,24 +199,22 @@ def new_event(kind: str, table: str | None, details: dict[str, Any], **fields: A
     return _EMPTY | event | {"json": json.dumps(details, ensure_ascii=False)} | fields
 
 
-def _alter(entry: dict[str, Any]) -> Event:
-    change = _CHANGES.get(entry.get("alterType", 0), "other")
-    event: Event = {"change": change, "new_name": entry.get("colNewName")}
-    if "colName" in entry and change != "set_tag":
-        event["tags" if "tag" in change else "columns"] = [_column(entry)]
+def _alter(change: Change) -> Event:
+    what, entry = alteration(change), change.entry
+    event: Event = {"change": what, "new_name": entry.get("colNewName")}
+    if "colName" in entry and what != "set_tag":
+        event["tags" if "tag" in what else "columns"] = [_column(entry)]
     return event
 
 
 def _column(entry: dict[str, Any]) -> dict[str, Any]:
-    code = entry.get("type" if "name" in entry else "colType")
+    code = entry.get("type" if "name" in entry else "colType", -1)
     value = None if entry.get("colValueNull") else entry.get("value", entry.get("colValue"))
     if isinstance(value, str) and len(value) > 1 and value[0] == value[-1] == '"':
         value = value[1:-1]
     return {
         "name": entry.get("name") or entry["colName"],
-        "type": next(
-            (known.name.replace("_", " ").removesuffix("64") for known in Type if known == code), None
-        ),
+        "type": TYPE_WORDS.get(code),
         # For a decimal, 3.4 puts its packed precision and scale there.
         "length": None if code in _DECIMALS else entry.get("length", entry.get("colLength")),
         "value": value if value is None or isinstance(value, str) else json.dumps(value),

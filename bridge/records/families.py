@@ -47,5 +47,9 @@ class Family:
 
 
 def type_word(type_: Type) -> str:
-    """As a column's lineage has it."""
+    """Gives TDengine's word for a type, with no length or scale."""
     return type_.name.replace("_", " ").removesuffix("64")
+
+
+TYPE_WORDS = {int(type_): type_word(type_) for type_ in Type}
+"""By the code that events have."""

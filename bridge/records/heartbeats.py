@@ -1,6 +1,5 @@
 """Turns a heartbeat into a record of the mapping's `heartbeat_topic`."""
 
-import io
 import logging
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +10,7 @@ from bridge.errors import BridgeError
 from bridge.mirror.ports import Batch, EndOffset, Heartbeat, Output
 from bridge.output.schemas import Schema
 from bridge.records.context import MappingContext
-from bridge.records.objects import json_text
+from bridge.records.documents import avro_value, json_text, optional_field
 
 log = logging.getLogger(__name__)
 
@@ -27,12 +26,6 @@ _END_OFFSET = {
         {"name": "offset", "type": "long", "doc": "The rows lie before it."},
     ],
 }
-
-
-def _optional(name: str, type_: Any, doc: str) -> dict[str, Any]:
-    return {"name": name, "type": ["null", type_], "default": None, "doc": doc}
-
-
 _SCHEMA: Schema = {
     "type": "record",
     "name": "Heartbeat",
@@ -45,13 +38,15 @@ _SCHEMA: Schema = {
         {"name": "vgroups", "type": "int", "doc": "How many the database has."},
         {"name": "offset", "type": "long", "doc": "The next WAL version to read."},
         {"name": "time", "type": _TIME},
-        _optional("complete_until", _TIME, "TMQ's rows that were written before this time are committed."),
-        _optional(
+        optional_field(
+            "complete_until", _TIME, "TMQ's rows that were written before this time are committed."
+        ),
+        optional_field(
             "audited_until",
             _TIME,
             "Recent rows with timestamps up to this one were compared with the stored rows.",
         ),
-        _optional(
+        optional_field(
             "end_offsets",
             {"type": "array", "items": _END_OFFSET},
             "A consumer that has read this far has those rows. Null if they are not known.",
@@ -62,7 +57,9 @@ _SCHEMA: Schema = {
             "default": [],
             "doc": "The supertables and normal tables for whose sake complete_until is null.",
         },
-        _optional("others_complete_until", _TIME, "As complete_until, for those that are not incomplete."),
+        optional_field(
+            "others_complete_until", _TIME, "As complete_until, for those that are not incomplete."
+        ),
     ],
 }
 _PARSED = fastavro.parse_schema(_SCHEMA)
@@ -123,10 +120,7 @@ class HeartbeatRecords:
         }
         if context.mapping.format != "avro":
             return json_text(fields)
-        out = io.BytesIO()
-        out.write(context.publisher.fixed(self._topic, "tmq.Heartbeat", _SCHEMA))
-        fastavro.schemaless_writer(out, _PARSED, fields)
-        return out.getvalue()
+        return avro_value(context.publisher.fixed(self._topic, "tmq.Heartbeat", _SCHEMA), _PARSED, fields)
 
 
 def _milliseconds(unix_time: float | None) -> int | None:

@@ -7,6 +7,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 from bridge.blocks.columns import DamagedError, Layout, Type
+from bridge.records.documents import json_text
 from bridge.records.families import Family
 
 _OBJECT, _WIDE_INDEX = 0x40, 0x20
@@ -51,7 +52,7 @@ def _respelled(member: str | None, cell: bytes) -> bytes | None:
 
 
 def _text(value: Any) -> bytes | None:
-    return None if value is None else json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
+    return None if value is None else json_text(value)
 
 
 def _number(spelled: str | float) -> int | float:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from bridge.errors import StopError
+from bridge.records.documents import json_text
 from bridge.records.fields import Field, match
 from bridge.records.publisher import Published
 from bridge.records.slots import Slot
@@ -60,10 +61,6 @@ def json_array(values: Iterable[Value]) -> Program:
     for value in values:
         parts += [b"," if parts else b"[", _json_value(value, Spelling.JSON)]
     return program_of([*parts, b"]"])
-
-
-def json_text(value: Any) -> bytes:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
 
 
 def _values(published: Published, slots: Sequence[Slot]) -> Iterator[tuple[Field, Value]]:
