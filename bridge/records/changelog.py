@@ -90,7 +90,9 @@ class TableChangelog:
     def sending(self, families: Mapping[str, str], source: str) -> None:
         """Lists the tables whose rows the present message has, each with its family."""
         moved = self._moved(families)
-        self._of_message.extend(self._replace(moved, source))
+        self._of_message.extend(self._remove(moved, source))
+        # If a table still exists in its former family after all, its rows are sent again.
+        self._of_message.holes += self._replacing("delete", moved)
         self._changed_by_message.update(self._add(families))
         self._guessed.difference_update(families)
         self._guessed |= self._tables.guessed.intersection(families)
@@ -224,12 +226,6 @@ class TableChangelog:
             elif catalog.describe(database, family) and family not in catalog.stables(database):
                 present.add(family)
         return [table for table in unlisted if table not in present]
-
-    def _replace(self, moved: list[str], source: str) -> Output:
-        """Deletes tables from their former family. If one exists after all, its rows are sent again."""
-        output = self._remove(moved, source)
-        output.holes += self._replacing("delete", moved)
-        return output
 
     def _remove(self, tables: list[str], source: str) -> Output:
         output = self._encoder.deletes(

@@ -11,8 +11,8 @@ from io import BytesIO
 
 from bridge.blocks.columns import DamagedError
 from bridge.records.context import MappingContext
+from bridge.records.directory import Directory
 from bridge.records.events import DELETE, INEXACT_DELETE, Change
-from bridge.records.membership import Membership
 
 _HEADER_BYTES = 8
 # The time of the delete, its origin, and from 3.4 on whether it overwrites the rows on disk.
@@ -72,12 +72,12 @@ class Deletes:
     A uid never passes to another table, so no name that is cached here goes out of date.
     """
 
-    def __init__(self, context: MappingContext, vgroup: int, membership: Membership, capacity: int) -> None:
+    def __init__(self, context: MappingContext, vgroup: int, directory: Directory) -> None:
         self._catalog = context.catalog
         self._database = context.topic.database
         self._vgroup = vgroup
-        self._membership = membership
-        self._capacity = capacity
+        self._directory = directory
+        self._capacity = directory.capacity
         self._stables: dict[int, str | None] = {}
         self._tables: dict[int, str | None] = {}
         """By uid. In both, None stands for one that was dropped before it was looked up."""
@@ -97,7 +97,7 @@ class Deletes:
                 return [_change(deletion, deletion.named, stable)]
             # The supertable is gone. The directory can tell a child's name from the supertable's, but what
             # it knows besides may be of a later table.
-            if self._membership.stables_of([deletion.named]).get(deletion.named):
+            if self._directory.stables_of([deletion.named]).get(deletion.named):
                 return [_change(deletion, deletion.named, None)._replace(table_type=None)]
         names = self._names(stable, deletion.uids) if stable else [None]
         changes = [_change(deletion, name, stable) for name in names if name is not None]
@@ -111,7 +111,7 @@ class Deletes:
         name = described.table or ""
         if name in self._catalog.stables(self._database):
             return change._replace(table_type="super")
-        stables = self._membership.stables_of([name])
+        stables = self._directory.stables_of([name])
         if name not in stables:
             return change
         return change._replace(table_type="child" if stables[name] else "normal", stable=stables[name])

@@ -66,7 +66,7 @@ class Follower:
         self._tables = tables
         self._rejected = rejected
         self._changelog = changelog
-        self._deletes = Deletes(context, vgroup, membership, directory.capacity)
+        self._deletes = Deletes(context, vgroup, directory)
         self._progress: _Progress | None = None
 
     def follow(self, message: Message, source: str) -> Output:
@@ -178,7 +178,7 @@ class Follower:
         table = change.table or ""
         if change.table_type in ("super", "normal"):
             return self._tables.family(table)
-        stables = {table: change.stable} if change.stable else self._membership.stables_of([table])
+        stables = {table: change.stable} if change.stable else self._directory.stables_of([table])
         return self._tables.family(stables[table] or table) if table in stables else None
 
 

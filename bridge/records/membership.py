@@ -32,10 +32,6 @@ class Membership:
         self.left_out: set[str] = set()
         """The dropped tables whose rows were left out because they could no longer be judged."""
 
-    def stables_of(self, tables: Collection[str]) -> dict[str, str | None]:
-        """As `Directory.stables_of`, for tables that the messages name."""
-        return self._directory.stables_of(tables)
-
     def has_family(self, name: str) -> bool:
         """Whether the rows of this supertable or normal table are mirrored."""
         in_topic = self._topic.kind != "stable" or name == self._stable
@@ -65,7 +61,8 @@ class Membership:
         supertables = {self._stable} | {c.table for c in changes if c.table_type == "super"}
         own = {index for index, change in enumerate(changes) if change.table == self._stable}
         tables = {index: c.table or "" for index, c in enumerate(changes) if c.table not in supertables}
-        stables = self.stables_of({t for at, t in tables.items() if t and not changes[at].tells_stable})
+        untold = {table for index, table in tables.items() if table and not changes[index].tells_stable}
+        stables = self._directory.stables_of(untold)
 
         def is_child(change: Change) -> bool:
             if change.tells_stable:

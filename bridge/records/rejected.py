@@ -6,11 +6,9 @@ from collections import defaultdict
 from bridge.blocks.scan import Scan
 from bridge.records import events
 from bridge.records.encode import Table, pairs
-from bridge.records.families import Family
+from bridge.records.tables import LEFT_OUT
 
 log = logging.getLogger(__name__)
-
-_LEFT_OUT = Table(Family("", mirrored=False), [])
 
 
 class RejectedInserts:
@@ -55,6 +53,7 @@ class RejectedInserts:
         blocks = {at for at, table in enumerate(tables) if (table.family, scan.layout(at)) in rejected}
         log.warning(
             "%d rows of %s are left out: TDengine rejected them for a column that it had dropped",
-            *(sum(map(scan.row_count, blocks)), source),
+            sum(map(scan.row_count, blocks)),
+            source,
         )
-        return [_LEFT_OUT if at in blocks else table for at, table in enumerate(tables)]
+        return [LEFT_OUT if at in blocks else table for at, table in enumerate(tables)]

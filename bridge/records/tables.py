@@ -28,10 +28,9 @@ log = logging.getLogger(__name__)
 
 _MAX_CHECKED = 10_000
 _MAX_WITH_DECIMALS = 10_000
-# Left out whatever table has the name: by `tables`, or because another reading supplies its rows.
-_SKIPPED = Table(Family("", mirrored=False), [])
-# Left out for its supertable or its tags, which the next table of that name need not share.
-_EXCLUDED = Table(Family("", mirrored=False), [])
+
+LEFT_OUT = Table(Family("", mirrored=False), [])
+"""The table of a block whose rows get neither records nor entries in the journal."""
 
 
 class Tables:
@@ -174,7 +173,7 @@ class Tables:
         names = scan.tables()
         if counts:
             skipped = {name for name in set(names) if not counts(name.decode(errors="replace"))}
-            tables = [_SKIPPED if name in skipped else t for t, name in zip(tables, names, strict=True)]
+            tables = [LEFT_OUT if name in skipped else t for t, name in zip(tables, names, strict=True)]
         blocks = {names[block]: block for block in unknown if tables[block] is None}
         found = self._look_up({name: scan.layout(block) for name, block in blocks.items()})
         return [table or found[name] for table, name in zip(tables, names, strict=True)]
@@ -228,7 +227,7 @@ class Tables:
         names = {name: name.decode(errors="replace") for name in layouts}
         wanted = {text: layouts[name] for name, text in names.items() if self._mapping.tables.allows(text)}
         found, dropped = self._resolve(wanted)
-        result = {name: found.get(text, _SKIPPED) for name, text in names.items()}
+        result = {name: found.get(text, LEFT_OUT) for name, text in names.items()}
         if len(self._tables) + len(result) > self._mapping.tag_cache_tables:
             self._tables.clear()
         if len(result) <= self._mapping.tag_cache_tables:
@@ -239,7 +238,7 @@ class Tables:
 
     def _resolve(self, layouts: dict[str, Layout]) -> tuple[dict[str, Table], set[str]]:
         """Every table, and the names of those that have been dropped since they wrote these blocks."""
-        stables = self._membership.stables_of(layouts)
+        stables = self._directory.stables_of(layouts)
         groups: dict[tuple[str | None, Layout], list[str]] = defaultdict(list)
         for table, layout in layouts.items():
             groups[(stables[table] or table) if table in stables else None, layout].append(table)
@@ -248,7 +247,7 @@ class Tables:
         gone: dict[str, list[str]] = defaultdict(list)
         for (name, layout), tables in groups.items():
             if name is not None and not self._membership.has_family(name):
-                found |= dict.fromkeys(tables, _EXCLUDED)
+                found |= dict.fromkeys(tables, LEFT_OUT)
             elif name is not None and (name in tables or not self._is_namesake(name, layout)):
                 present[name] += tables
             else:
@@ -311,7 +310,7 @@ class Tables:
         return table
 
     def _without_tags(self, name: str, tables: list[str]) -> dict[str, Table]:
-        found = dict.fromkeys(tables, _EXCLUDED)
+        found = dict.fromkeys(tables, LEFT_OUT)
         if self._membership.has_family(name):
             family = self._family(name)
             if family.tags:
