@@ -5,29 +5,24 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import partial
-from itertools import count
 from typing import cast
 
-from cachetools import LRUCache
-
-from bridge.blocks.columns import Column, DamagedError, Description, Layout, Type
+from bridge.blocks.columns import Column, DamagedError, Layout, Type
 from bridge.blocks.scan import Scan
 from bridge.errors import RetryError
 from bridge.records import json_tag
 from bridge.records.context import MappingContext
-from bridge.records.decimal_names import match_decimals
 from bridge.records.declared import declared_places
 from bridge.records.directory import Directory
 from bridge.records.encode import Table, pairs
 from bridge.records.families import Family
+from bridge.records.family_cache import FamilyCache
 from bridge.records.index import NameIndex
 from bridge.records.membership import Membership
 
 log = logging.getLogger(__name__)
 
 _MAX_CHECKED = 10_000
-_MAX_WITH_DECIMALS = 10_000
 
 LEFT_OUT = Table(Family("", mirrored=False), [])
 """The table of a block whose rows get neither records nor entries in the journal."""
@@ -57,20 +52,15 @@ class Tables:
         self._tables: NameIndex[Table] = NameIndex()
         self._retagged: dict[str, str] = {}
         """The tables that a change of tags has taken out of the cache, each with its supertable."""
-        self._families: dict[str, Family] = {}
-        self._seen_columns: LRUCache[str, dict[int, Column]] = LRUCache(_MAX_WITH_DECIMALS)
-        """By id, for families with decimals. Dropped columns stay, for rows written before the drop."""
-        self._fresh: set[str] = set()
-        """The families that were described for the present scan."""
+        self._families = FamilyCache(context, directory)
         self.looked_up: list[str] = []
         """The tables that were taken to be those that now have their names. The caller empties the list."""
         self.has_news = False
         """A block's table was not in the cache. The caller resets it."""
         self.guessed: set[str] = set()
         """The dropped tables of the last scan whose family was told only by their columns."""
-        self._since = context.descriptions.now()
-        """Another vgroup's description will do if it was asked for after this moment."""
         self._checked: set[tuple[Family, Layout]] = set()
+        """The layouts that have been compared with the catalog."""
         self._expires = clock() + context.mapping.tag_refresh_s
 
     def of(self, scan: Scan, counts: Callable[[str], bool] | None = None) -> list[Table]:
@@ -78,20 +68,22 @@ class Tables:
 
         The tags of a table that was dropped since are not looked up, as a later table may have its name.
         """
-        self._fresh.clear()
+        self._families.begin_scan()
         self.guessed.clear()
-        self._since = self._context.descriptions.now()
         if self._clock() >= self._expires:
-            self._refresh()
+            # Normal tables have no tags, and each of their changes has an event. Each would cost a statement,
+            # and thousands of them would hold up the rows for seconds.
+            self.clear(keep_normal=self._context.reads_database)
         if self._topic.kind == "query":
-            return [Table(self._family(self._topic.name), [])] * len(scan)
+            return [Table(self._families.get(self._topic.name), [])] * len(scan)
         if len(scan) and scan.table(0) is None:
             raise DamagedError("its blocks name no table")
         tables = self._find(scan, counts)
         if unchecked := self._unchecked(scan, tables):
-            if self._forget_outdated(unchecked):
+            if any(map(self._families.is_outdated, {family for family, _ in unchecked if family.mirrored})):
+                self.clear()
                 tables = self._find(scan, counts)
-            if self._match_decimals(scan, tables):
+            if self._learn_decimals(scan, tables):
                 self.clear()
                 tables = self._find(scan, counts)
             if len(self._checked) > _MAX_CHECKED:
@@ -100,24 +92,20 @@ class Tables:
         return tables
 
     def family(self, name: str) -> Family:
-        """Of a supertable or normal table. Its description is empty if there is none."""
-        self._since = self._context.descriptions.now()
-        return self._family(name)
+        """Gives the family of a supertable or normal table. Its description is empty if there is none."""
+        return self._families.get_between_scans(name)
 
     def with_tags(self, name: str, tables: list[str]) -> dict[str, Table]:
         """Looks up the present tags of a family's tables. It leaves out those that are gone, or have none."""
         return self._with_tags(name, tables) if self.family(name).tags else {}
 
     def forget(self, name: str, dropped: bool) -> None:
-        """After any change of the table or supertable with this name."""
+        """Forgets a table or supertable after any change of it."""
         self._tables.discard(name.encode(errors="replace"))
         self._retagged.pop(name, None)
-        if dropped:
-            self._seen_columns.pop(name, None)
-        if name in self._families and self._is_normal(name):
-            # No other table has its family.
-            del self._families[name]
-        elif name in self._families:
+        self._families.forget(name, dropped)
+        if name in self._families:
+            # It is a supertable, whose family all its tables have.
             self.clear()
 
     def forget_tags(self, name: str) -> None:
@@ -133,35 +121,20 @@ class Tables:
         ):
             self._retagged[name] = stable
 
-    def clear(self) -> None:
-        """Every table and family will be looked up again."""
+    def clear(self, keep_normal: bool = False) -> None:
+        """Has every table and family looked up again. `keep_normal` spares the normal tables' families."""
         self._tables.clear()
         self._retagged.clear()
-        self._families.clear()
+        self._families.clear(keep_normal)
         self._checked.clear()
-        self._since = self._context.descriptions.now()
         if not self._context.reads_database:
             self._directory.clear()
         self._expires = self._clock() + self._mapping.tag_refresh_s
 
     def reset(self) -> None:
-        """After events were missed, when any name may have passed to another table."""
+        """Forgets everything after events were missed, when any name may have passed to another table."""
         self.clear()
-        self._seen_columns.clear()
-
-    def _refresh(self) -> None:
-        """Keeps the normal tables, which have no tags, and whose every change has an event.
-
-        Each would cost a statement, and thousands of them would hold up the rows for seconds.
-        """
-        kept = {name: family for name, family in self._families.items() if self._is_normal(name)}
-        self.clear()
-        if self._context.reads_database and len(kept) <= self._mapping.tag_cache_tables:
-            self._families |= kept
-
-    def _is_normal(self, name: str) -> bool:
-        description = self._families[name].description
-        return bool(description.columns) and not description.tags and self._directory.is_normal(name)
+        self._families.forget_decimals()
 
     def _find(self, scan: Scan, counts: Callable[[str], bool] | None) -> list[Table]:
         tables, unknown = self._tables.find(scan)
@@ -179,7 +152,10 @@ class Tables:
         return [table or found[name] for table, name in zip(tables, names, strict=True)]
 
     def _unchecked(self, scan: Scan, tables: list[Table]) -> list[tuple[Family, Layout]]:
-        """Events report every ALTER, so a new choice among a family's columns is no sign of a change."""
+        """Gives the layouts with columns not seen before, which may show that a family is out of date.
+
+        Events report every ALTER, so a new choice among a family's columns is no sign of a change.
+        """
         return [
             (family, layout)
             for family, layout in pairs(scan, tables)
@@ -187,30 +163,16 @@ class Tables:
             if family.lacks_ids or (family.mirrored and not declared_places(family, layout))
         ]
 
-    def _forget_outdated(self, new: list[tuple[Family, Layout]]) -> bool:
-        """Checks the cache against the catalog when a family's blocks have columns not seen before."""
-        for family in {family for family, _ in new if family.mirrored and family.name not in self._fresh}:
-            now = self._describe(family.name)
-            if now.content != replace(family, lacks_tags=False).content:
-                self.clear()
-                return True
-        return False
-
-    def _match_decimals(self, scan: Scan, tables: list[Table]) -> bool:
+    def _learn_decimals(self, scan: Scan, tables: list[Table]) -> bool:
         """Whether a scale was learnt for a family whose catalog has no column ids."""
         has_learnt = False
         for family, layout in pairs(scan, tables):
             if family.lacks_ids and (family, layout) not in self._checked:
-                blocks = [
-                    at for at, t in enumerate(tables) if (t.family, scan.layout(at)) == (family, layout)
-                ]
-                if found := match_decimals(self._catalog, self._topic.database, family, layout, scan, blocks):
-                    self._seen_columns[family.name] = self._seen_columns.get(family.name, {}) | found
-                    has_learnt = True
+                has_learnt |= self._families.learn_decimals(family, layout, scan, tables)
         return has_learnt
 
     def _look_up_retagged(self) -> None:
-        """Caches them all again at once, since TDengine may scan a whole supertable to find a few tables."""
+        """Caches all retagged tables at once, since TDengine may scan a whole supertable to find a few."""
         by_stable, dropped = defaultdict(list), self._directory.dropped_later
         for table, stable in self._retagged.items():
             if table not in dropped and stable not in dropped:
@@ -248,7 +210,7 @@ class Tables:
         for (name, layout), tables in groups.items():
             if name is not None and not self._membership.has_family(name):
                 found |= dict.fromkeys(tables, LEFT_OUT)
-            elif name is not None and (name in tables or not self._is_namesake(name, layout)):
+            elif name is not None and (name in tables or not self._families.is_namesake(name, layout)):
                 present[name] += tables
             else:
                 for table in tables:
@@ -263,7 +225,7 @@ class Tables:
             tagged = self._with_tags(name, [table for table in admitted if table in existing])
             if len(admitted) < len(tables):
                 # They keep their family, so that the audit's journal gets their rows.
-                found |= dict.fromkeys(tables, Table(replace(self._family(name), mirrored=False), []))
+                found |= dict.fromkeys(tables, Table(replace(self._families.get(name), mirrored=False), []))
             found |= tagged
             gone[name] += [table for table in admitted if table not in tagged]
         for name, tables in gone.items():
@@ -271,33 +233,11 @@ class Tables:
                 found |= self._without_tags(name, tables)
         return found, {table for tables in gone.values() for table in tables}
 
-    def _is_namesake(self, name: str, layout: Layout) -> bool:
-        """Whether a table that is now under this supertable wrote these columns while under another.
-
-        A supertable may have dropped a column since, but it never gives a column's id to another. From 3.4.3
-        on it may have renamed one, which leaves only the types to tell by.
-        """
-        family = self._family(name)
-        if not family.description.tags or _fits(family, layout):
-            return False
-        now = self._catalog.columns_by_id(self._topic.database, name) or {}
-        both = [(now[id_], then) for id_, then in zip(layout.ids, layout.columns, strict=True) if id_ in now]
-        if any(column.type is not then.type for column, then in both):
-            return True
-        has_other_names = any(column.name != then.name for column, then in both)
-        return has_other_names and not self._catalog.dialect().may_rename_stable_columns
-
     def _guess(self, table: str, layout: Layout) -> str:
         """A dropped table's supertable, if only one has the columns that it wrote."""
         if table in self._families:
             return table
-        # The empty name records that all supertables have been described for this scan.
-        if "" not in self._fresh:
-            self._fresh.add("")
-            for stable in self._catalog.stables(self._topic.database):
-                self._family(stable)
-        families = (f for f in self._families.values() if not self._directory.is_normal(f.name))
-        fitting = [f.name for f in families if f.description.tags and _fits(f, layout)]
+        fitting = self._families.stables_with(layout)
         if len(fitting) == 1:
             return fitting[0]
         if not self._membership.has_family(table) and any(map(self._membership.has_family, fitting)):
@@ -312,7 +252,7 @@ class Tables:
     def _without_tags(self, name: str, tables: list[str]) -> dict[str, Table]:
         found = dict.fromkeys(tables, LEFT_OUT)
         if self._membership.has_family(name):
-            family = self._family(name)
+            family = self._families.get(name)
             if family.tags:
                 family = replace(family, lacks_tags=True)
             found |= dict.fromkeys(
@@ -323,7 +263,7 @@ class Tables:
     def _with_tags(self, name: str, tables: list[str]) -> dict[str, Table]:
         """Leaves out the tables that the supertable no longer has."""
         for _ in range(3):
-            family = self._family(name)
+            family = self._families.get(name)
             if not family.tags:
                 return dict.fromkeys(tables, Table(family, []))
             scans = self._catalog.tags(
@@ -337,45 +277,6 @@ class Tables:
                 return dict(_tagged(family, scans, tables))
             self.clear()
         raise RetryError(f"The tags of {name!r} keep changing while they are looked up")
-
-    def _family(self, name: str) -> Family:
-        if name not in self._families:
-            self._families[name] = self._describe(name)
-        return self._families[name]
-
-    def _describe(self, name: str) -> Family:
-        self._fresh.add(name)
-        table = self._topic.table if self._topic.kind == "query" else name
-        ask = partial(self._catalog.describe, self._topic.database, table or "")
-        description = (table and self._context.descriptions.get(table, self._since, ask)) or Description(
-            (), ()
-        )
-        family = self._context.chooser.family(name, description)
-        if family.is_query:
-            return family
-        if name in self._seen_columns or any(column.is_decimal for column in description.columns):
-            return self._with_decimals(family)
-        return family
-
-    def _with_decimals(self, family: Family) -> Family:
-        seen = self._seen_columns.get(family.name, {})
-        now = self._catalog.columns_by_id(self._topic.database, family.name)
-        if now is None:
-            return replace(family, decimals=seen, lacks_ids=True)
-        # A column's type never changes, so another type under its id means another table.
-        if any(replace(seen[i], name="") != replace(now[i], name="") for i in seen.keys() & now.keys()):
-            seen = {}
-        seen = self._seen_columns[family.name] = seen | now
-        return replace(
-            family,
-            decimals={id_: column for id_, column in seen.items() if column.is_decimal},
-            unmoved_columns=next(id_ for id_ in count(1) if id_ not in now) - 1,
-        )
-
-
-def _fits(family: Family, layout: Layout) -> bool:
-    declared, places = family.description.columns, family.description.places
-    return all(c.name in places and declared[places[c.name]].type is c.type for c in layout.columns)
 
 
 def _has_types(scan: Scan, tags: tuple[Column, ...]) -> bool:
