@@ -16,7 +16,7 @@ _LIKENESS = 0.8
 _WILDCARD = re.compile(r"[*?]")
 
 
-class Entry(NamedTuple):
+class ColumnsEntry(NamedTuple):
     setting: str
     """`include`, `exclude` or `rename`."""
     text: str
@@ -30,19 +30,19 @@ class Entry(NamedTuple):
         return {name for name in names if any(test(pattern, name) for pattern in patterns)}
 
 
-def entries(settings: Columns) -> list[Entry]:
+def entries(settings: Columns) -> list[ColumnsEntry]:
     lists = {"include": settings.include, "exclude": settings.exclude, "rename": settings.rename}
-    found = [Entry(setting, text) for setting, texts in lists.items() for text in texts]
+    found = [ColumnsEntry(setting, text) for setting, texts in lists.items() for text in texts]
     # Every record has the table's name, so asking for it is no mistake.
     return [entry for entry in found if entry not in (("include", "*"), ("include", "tbname"))]
 
 
-def unmatched(candidates: Iterable[Entry], tables: Names) -> list[Entry]:
+def unmatched(candidates: Iterable[ColumnsEntry], tables: Names) -> list[ColumnsEntry]:
     return [entry for entry in candidates if not any(entry.matches(*table) for table in tables.items())]
 
 
 def refuse_near_columns(
-    missed: Iterable[Entry], settings: Columns, tables: Names, is_known: Callable[[str], bool]
+    missed: Iterable[ColumnsEntry], settings: Columns, tables: Names, is_known: Callable[[str], bool]
 ) -> None:
     """`is_known` tells whether a name in front of a column's is that of the database or of a child table."""
     for entry in missed:

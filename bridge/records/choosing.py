@@ -32,7 +32,7 @@ class Chooser:
         self._mapping = mapping
         self._topic = topic
         self._catalog = catalog
-        self._unmatched: list[misses.Entry] = []
+        self._unmatched: list[misses.ColumnsEntry] = []
         """The entries of `columns` that have matched nothing since the survey began."""
         self._families: frozenset[str] | None = None
         """The supertables and normal tables that `stables` was compared with."""
@@ -116,7 +116,7 @@ class Chooser:
         self._refuse_near(misses.entries(self._mapping.columns), tables)
         return [f"{entry}, which matches no column or tag so far." for entry in self._unmatched]
 
-    def _refuse_near(self, candidates: list[misses.Entry], tables: misses.Names) -> None:
+    def _refuse_near(self, candidates: list[misses.ColumnsEntry], tables: misses.Names) -> None:
         self._unmatched = misses.unmatched(candidates, tables)
         misses.refuse_near_columns(self._unmatched, self._mapping.columns, tables, self._is_no_family)
 

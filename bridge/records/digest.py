@@ -108,7 +108,7 @@ def aggregates(column: Column, quoted: str) -> list[str]:
 
 
 def digester(family: Family, layout: Layout) -> Digester | None:
-    """None for rows that the audit does not look for."""
+    """Gives the digester for a layout, or None for rows that the audit does not look for."""
     if not family.name:
         return None
     description, kind = family.description, Kind.STORED if layout.stored else Kind.LIVE
@@ -180,7 +180,7 @@ def note_change(writer: Writer, change: events.Change | None) -> None:
 
 
 def deleted_times_of(time: int, key: int) -> range:
-    """Of a `DELETED` entry."""
+    """Gives the timestamps that a `DELETED` entry covers."""
     return range(time, key + EARLIEST + 1)
 
 

@@ -83,7 +83,10 @@ class Filler:
 
 @lru_cache(maxsize=2048)
 def _completed(family: Family, layout: Layout) -> Family | None:
-    """Cached, since plans are found by a family's identity."""
+    """Gives the family with the columns that this layout lacks as `filled`, or None if none can be filled.
+
+    It is cached, since plans are found by a family's identity.
+    """
     written, key = written_columns(family, layout), family.description.key
     unwritten = tuple(column for column in family.description.columns[len(key) :] if column not in written)
     # If the primary key differs, these rows were written to an earlier table of that name.
@@ -95,11 +98,11 @@ def _completed(family: Family, layout: Layout) -> Family | None:
 def _batches(wanted: dict[Key, list[int]], most: int) -> Iterator[tuple[list[str], list[int]]]:
     tables: set[str] = set()
     times: set[int] = set()
-    rows = {(int.from_bytes(key[1] or b"", "little", signed=True), key[0] or b"") for key in wanted}
+    rows = {(int.from_bytes(at or b"", "little", signed=True), name or b"") for name, at, *_ in wanted}
     for time, name in sorted(rows):
         table = name.decode(errors="replace")
-        counts = len(tables) + (table not in tables), len(times) + (time not in times)
-        if tables and (counts[0] * counts[1] > most or max(counts) > _MAX_LISTED):
+        width, height = len(tables) + (table not in tables), len(times) + (time not in times)
+        if tables and (width * height > most or max(width, height) > _MAX_LISTED):
             yield sorted(tables), sorted(times)
             tables, times = set(), set()
         tables.add(table)

@@ -7,12 +7,17 @@ from bridge.records.directory import Directory
 
 
 def stables_of(hole: Hole, directory: Directory, now: TableFilter) -> tuple[str, ...]:
-    """For a mapping of a whole database. A normal table stands for itself. Empty if that cannot be told."""
+    """Gives a hole's supertables, for a mapping of a whole database. Empty if they cannot be told.
+
+    A normal table stands for itself.
+    """
     if hole.outside:
         listed = directory.all_tables() or {}
         had, has = _Filter(hole.outside), _Filter(now)
-        pairs = ((stable or table, table) for table, stable in listed.items())
-        return tuple(sorted({pair[0] for pair in pairs if has.allows(*pair) and not had.allows(*pair)}))
+        families = ((stable or table, table) for table, stable in listed.items())
+        return tuple(
+            sorted({f for f, table in families if has.allows(f, table) and not had.allows(f, table)})
+        )
     # These have patterns, which their command has looked up.
     if hole.cause in ("backfill", "export") or not hole.tables:
         return ()

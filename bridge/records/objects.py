@@ -50,10 +50,10 @@ def tdengine_object(family: str, slots: Sequence[Slot]) -> Program:
     if tags and "tags" in columns:
         raise _clash(family, "tags")
     spelling = Spelling.TDENGINE_JSON
-    nested = [b',"tags":{', *_members(tags.items(), spelling), b"}"] if tags else []
-    if nested and not columns:
-        nested[0] = b'"tags":{'
-    return program_of([b"{", *_members(columns.items(), spelling), *nested, b"}"])
+    parts: list[Step | bytes] = [b"{", *_members(columns.items(), spelling)]
+    if tags:
+        parts += [b',"tags":{' if columns else b'"tags":{', *_members(tags.items(), spelling), b"}"]
+    return program_of([*parts, b"}"])
 
 
 def json_array(values: Iterable[Value]) -> Program:
@@ -105,7 +105,9 @@ def _counted(value: Value) -> Value:
 
 def _members(members: Iterable[tuple[str, Value]], spelling: Spelling) -> Parts:
     for place, (name, value) in enumerate(members):
-        yield b"," * bool(place) + json_text(name) + b":"
+        if place:
+            yield b","
+        yield json_text(name) + b":"
         yield _json_value(value, spelling)
 
 

@@ -37,7 +37,7 @@ class Plans:
         """The last answer, since one message is usually like the one before."""
 
     def of(self, needed: list[Pair]) -> dict[Pair, Fitted | None]:
-        """None for a family that is not mirrored."""
+        """Gives the plan for each family and layout, or None for a family that is not mirrored."""
         if not all(pair in self._last for pair in needed):
             self._last = self._fit({pair: declared_places(*pair) for pair in needed})
         return self._last
@@ -61,8 +61,8 @@ class Plans:
 
     def _make(self, missing: list[_Key]) -> None:
         by_family = defaultdict(list)
-        for key in missing:
-            by_family[key[0]].append(key)
+        for family, own in missing:
+            by_family[family].append((family, own))
         if len(by_family) >= _MANY_FAMILIES and self._threads > 1:
             with ThreadPoolExecutor(self._threads, "planner") as pool:
                 made = list(pool.map(self._plan, by_family.values()))

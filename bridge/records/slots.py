@@ -60,7 +60,8 @@ class Slot:
     @property
     def label(self) -> str:
         """For the formats that can carry any name."""
-        return self.names[-1] + "_unscaled" * (self.field.get("type") == "UNSCALED")
+        label = self.names[-1]
+        return f"{label}_unscaled" if self.field.get("type") == "UNSCALED" else label
 
 
 _UNSET = Slot(Field.of("_unset", "string", {"kind": "unset"}), None, kind="unset")
@@ -80,7 +81,7 @@ class Slots:
         self._lock = threading.Lock()
 
     def of(self, family: Family, layout: Layout) -> tuple[Slot, ...]:
-        """In the order in which they claim a name."""
+        """Gives the slots in the order in which they claim a name."""
         key = family.content, layout
         with self._lock:
             slots = self._known.get(key) or tuple(self._make(family, layout))
@@ -126,13 +127,13 @@ class Slots:
     def _operation(self, op: str, layout: Layout) -> tuple[Slot, Slot]:
         """Gives `_op`, and an `_until` that is null."""
         unit = self._mapping.written_precision(layout.precision)
-        avro = (
-            "long"
-            if self._mapping.timestamps == "long"
-            else {"type": "long", "logicalType": _TIMESTAMPS[unit]}
-        )
-        until = Field.of("_until", avro, {"kind": "until", "precision": PRECISIONS[unit]})
+        until = Field.of("_until", self._time_avro(unit), {"kind": "until", "precision": PRECISIONS[unit]})
         return Slot(Field.of("_op", "string", {"kind": "op"}), op, kind="op"), Slot(until, None, kind="until")
+
+    def _time_avro(self, unit: int) -> Any:
+        if self._mapping.timestamps == "long":
+            return "long"
+        return {"type": "long", "logicalType": _TIMESTAMPS[unit]}
 
     def _make(self, family: Family, layout: Layout) -> list[Slot]:
         constants = self._constants()
@@ -181,7 +182,7 @@ class Slots:
         )
         # Fields follow the table's order of columns, whichever of them the first insert happened to write.
         order = {column.name: place for place, column in enumerate(family.description.columns)}
-        return [slots[0], *sorted(slots[1:], key=lambda slot: order.get(slot.names[0], len(order)))]
+        return [slots[0], *sorted(slots[1:], key=lambda slot: order.get(slot.name, len(order)))]
 
     def _unwritten(self, family: Family, layout: Layout, columns: Sequence[Column]) -> list[Slot]:
         return [
@@ -233,7 +234,9 @@ class Slots:
         label: str | None = None,
     ) -> Slot:
         mapping = self._mapping
-        label = (label or family.choice.patterns.label(column.name)) + f"_{repeat}" * (repeat > 1)
+        label = label or family.choice.patterns.label(column.name)
+        if repeat > 1:
+            label += f"_{repeat}"
         properties = {"kind": kind, "name": column.name, "type": column.type_text}
         if label != column.name:
             properties["as"] = label
@@ -250,10 +253,9 @@ class Slots:
             step = replace(
                 step, scale=unit, shift=unit - layout.precision, truncates=mapping.truncate_timestamps
             )
+            avro = self._time_avro(unit)
             if mapping.timestamps == "long":
-                avro, step = "long", step.counted()
-            else:
-                avro = {"type": "long", "logicalType": _TIMESTAMPS[unit]}
+                step = step.counted()
         elif column.type is Type.VARCHAR and mapping.charset == "bytes":
             avro, step = "bytes", replace(step, type=Type.VARBINARY)
         elif column.type is Type.VARCHAR and mapping.charset != "utf-8":

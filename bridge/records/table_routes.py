@@ -26,7 +26,7 @@ def name_column(topic: Topic, layout: Layout) -> int:
 
 
 class TableRoutes:
-    """It belongs to one emitter, and so to one thread."""
+    """Caches each table's own family. It belongs to one emitter, and so to one thread."""
 
     def __init__(self, topic: Topic, most: int) -> None:
         self._topic = topic
@@ -46,7 +46,8 @@ class TableRoutes:
     def _table(self, table: Table, name: bytes | None) -> Table:
         if not table.family.mirrored:
             return table
-        key = table.family, name or b""
+        name = name or b""
+        key = table.family, name
         if key not in self._families:
-            self._families[key] = replace(table.family, table=key[1].decode(errors="surrogateescape"))
+            self._families[key] = replace(table.family, table=name.decode(errors="surrogateescape"))
         return Table(self._families[key], table.cells())
