@@ -52,7 +52,7 @@ Lineages = tuple[Lineage, ...]
 
 
 def seen(known: Lineages, now: Sequence[Declared]) -> Lineages:
-    """After the catalog has listed the table. `now` is empty if it was dropped."""
+    """Applies the catalog's listing of the table. `now` is empty if it was dropped."""
     before = [lineage for lineage in known if lineage.is_present]
     by_name = {lineage.name: lineage for lineage in known}
     present = []
@@ -66,7 +66,7 @@ def seen(known: Lineages, now: Sequence[Declared]) -> Lineages:
 
 
 def created(known: Lineages, first: Sequence[Declared]) -> Lineages:
-    """After the event of the table's creation. It ends the suspicions that an earlier namesake has caused."""
+    """Applies the table's CREATE event, which ends the suspicions that an earlier namesake has caused."""
     # A normal table's event lists none of its tags.
     lists_tags = any(declared.is_tag for declared in first)
     present = [lineage for lineage in known if lineage.is_present and (lists_tags or not lineage.is_tag)]
@@ -91,7 +91,7 @@ def tag_added(known: Lineages, name: str) -> Lineages:
 
 
 def dropped(known: Lineages, name: str) -> Lineages:
-    """After the event that drops a column or tag."""
+    """Applies the event that drops a column or tag."""
     return _cleared(known, _names_until(known, name))
 
 

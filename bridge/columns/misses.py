@@ -100,7 +100,7 @@ def _near_columns(
 
 
 def _respelled(text: str, names: Iterable[str]) -> Iterator[str]:
-    """Those that it matches in another case, as SQL's or a regular expression's pattern, or as a list."""
+    """Gives the names that the text matches in another case, as SQL's pattern, a regex, or a list."""
     shell = text.replace(".*", "*").replace("%", "*").strip("^$")
     patterns = [Pattern(part, ignores_case=True) for part in re.split(r"[,;|\s]+", shell) if part]
     letters = _letters(text)

@@ -96,7 +96,7 @@ class Cluster:
         return {name: len(found.partitions) for name, found in self._described(list(names)).items()}
 
     def _described(self, names: list[str]) -> dict[str, Any]:
-        """Describes the topics that exist, in one request. It gives up soon, because a commit waits for it."""
+        """Describes the topics that exist, in one request. It gives up soon, since a commit waits for it."""
         found: dict[str, Any] = {}
         if not names:
             return found

@@ -50,7 +50,7 @@ class TableChangelog:
         self._listed = lists.read(vgroup)
         self._of_message = Output()
         self._changed_by_message: set[str] = set()
-        """These two are held until the whole message is converted, which may take several tries."""
+        """This and `_of_message` are held until the message is converted, which may take several tries."""
         self._guessed: set[str] = set()
         """Listed tables that were gone before their supertable was known. Its drop will not name them."""
         self._retagged: set[str] = set()
@@ -154,7 +154,10 @@ class TableChangelog:
         return output
 
     def _compare_tables(self) -> Output:
-        """The catalog is ahead of the reader, so a table that it lacks has lost every row sent so far."""
+        """Brings the list in line with the catalog.
+
+        That is ahead of the reader, so a table that it lacks has lost every row sent so far.
+        """
         stored = self._context.catalog.created_tables(self._context.topic.database, self._vgroup)
         families = {table: family for table, (family, _) in stored.items()}
         gone, moved = self._gone([t for t in self._listed if t not in stored]), self._moved(families)
@@ -181,7 +184,7 @@ class TableChangelog:
         self._of_message.holes += self._replacing("columns", altered)
 
     def _outdates_rows(self, alter: Change) -> bool:
-        """Only a row's next record can clear a dropped column, or move a value to its new name."""
+        """Whether it drops or renames a mirrored column, which only a row's next record can show."""
         family = alter.table or ""
         if events.alteration(alter) not in ("drop_column", "rename_column"):
             return False
@@ -209,13 +212,13 @@ class TableChangelog:
         return self._membership.has_family(family) and self._context.mapping.tables.allows(table)
 
     def _moved(self, families: Mapping[str, str]) -> list[str]:
-        """Gives those that are listed under another family."""
+        """Gives the tables that are listed under another family."""
         return [
             t for t, family in families.items() if (entry := self._listed.get(t)) and entry.family != family
         ]
 
     def _gone(self, unlisted: list[str]) -> list[str]:
-        """Asks for each by its name too, since a delete of a table that exists would lose its rows."""
+        """Picks those that a look-up by name misses too. A delete of a table that exists loses its rows."""
         catalog, database, by_family = self._context.catalog, self._context.topic.database, defaultdict(list)
         for table in unlisted:
             by_family[self._listed[table].family].append(table)

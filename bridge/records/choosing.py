@@ -23,7 +23,7 @@ class Describing(Protocol):
 
 
 class Chooser:
-    """A mapping's worker threads and its audit share it."""
+    """Makes each family with its `Choice`. A mapping's worker threads and its audit share it."""
 
     def __init__(
         self, mapping: MappingSettings, topic: Topic, catalog: Describing, store: LineageStore
@@ -38,7 +38,7 @@ class Chooser:
         """The supertables and normal tables that `stables` was compared with."""
 
     def family(self, name: str, description: Description) -> Family:
-        """Of a supertable or normal table, or else of the query topic that reads it."""
+        """Makes the family of a supertable or normal table, or else of the query topic that reads it."""
         if self._topic.kind == "query":
             return Family(name, description, is_query=True, choice=self._query_choice(description))
         mapping, choice = self._mapping, self.choices.of(name, _declared(description))
@@ -62,7 +62,7 @@ class Chooser:
         return notes + [note for table, choice in found.items() for note in choice.inherited(table)]
 
     def survey_query(self, outputs: Collection[str], sources: dict[str, str]) -> list[str]:
-        """`sources` has the SQL of each item that the query topic selects, by its alias."""
+        """Checks `columns` against a query topic. `sources` has the SQL of each selected item, by alias."""
         table = self._topic.table or ""
         patterns = TablePatterns.of(self._mapping.columns, table, outputs)
         for alias in filter(patterns.allows, outputs):

@@ -175,7 +175,7 @@ class RowConverter:
         raise RetryError("A table's columns keep changing while its partial inserts are completed")
 
     def _convert_again(self, converted: _Converted, dropped: Set[str]) -> None:
-        """The other tables keep what they had, since the caches have followed later events meanwhile."""
+        """Looks up only the dropped tables again, since the caches have followed later events meanwhile."""
         names = [name.decode(errors="replace") for name in converted.scan.tables()]
         pairs = list(zip(names, converted.tables, strict=True))
         stale = {name for name, table in pairs if name in dropped or table.family.name in dropped}

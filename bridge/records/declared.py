@@ -16,7 +16,7 @@ _DECIMALS = frozenset([Type.DECIMAL, Type.DECIMAL64])
 
 @lru_cache(maxsize=1024)
 def declared_layout(columns: tuple[Column, ...], precision: int) -> Layout:
-    """Cached, since slots are found by a layout's identity."""
+    """Gives the same layout for the same columns, since slots are found by a layout's identity."""
     return Layout(columns, (), precision)
 
 
@@ -46,7 +46,7 @@ def declared_places(family: Family, layout: Layout) -> tuple[int, ...] | None:
 
 
 def written_columns(family: Family, layout: Layout) -> tuple[Column, ...]:
-    """Those of a supertable or database topic's block, with each decimal's true scale."""
+    """Gives the columns of a supertable or database topic's block, with each decimal's true scale."""
     if layout.stored:
         return layout.columns[: -1 - len(family.tags)]
     if not layout.ids:

@@ -32,11 +32,11 @@ class Delete(NamedTuple):
     table: str
     first: int | None = None
     last: int | None = None
-    """These two are included, and in the database's precision. None is no bound."""
+    """Both bounds are included, and in the database's precision. None is no bound."""
 
 
 class DeleteEncoder:
-    """Uses the schema that the table's rows were published with, so the table need not exist any more.
+    """Encodes with the schema that a table's rows were published with, so the table need not exist.
 
     A table whose family has no schema has never had a record, and gets none. One thread uses it.
     """

@@ -51,7 +51,7 @@ class Directory:
             self._list()
 
     def stables_of(self, tables: Collection[str]) -> dict[str, str | None]:
-        """A table is left out if it was dropped before anything was known of it."""
+        """Gives each table's supertable, unless it was dropped before anything was known of it."""
         found = self._recall(tables)
         unknown = [table for table in tables if table not in found and table not in self.dropped_later]
         claimed = self._unconfirmed.intersection(found).difference(self.dropped_later)
@@ -105,7 +105,7 @@ class Directory:
         self._remember(table, stable)
 
     def created(self, table: str, stable: str | None) -> None:
-        """TMQ reports a CREATE TABLE even if it did nothing because the name was taken."""
+        """Notes a CREATE TABLE, which TMQ reports even if it did nothing because the name was taken."""
         if table in self._stables:
             is_certain = self._stables[table] == stable
         else:
@@ -143,7 +143,7 @@ class Directory:
         self._stables[table] = stable
 
     def _doubtful(self, tables: set[str], stables: dict[str, str | None]) -> list[str]:
-        """Those that are not under these supertables. A supertable finds its own tables by an index."""
+        """Picks the tables that are not under these supertables. A supertable finds its own by an index."""
         claims = defaultdict(list)
         for table in tables:
             claims[stables[table]].append(table)

@@ -52,7 +52,7 @@ class Emitter:
     def emit(
         self, scan: Scan, tables: list[Table], source: str, place: str | None = None, again: bool = False
     ) -> Output:
-        """`place` tells this scan's dead letters from all others, where `source` does not.
+        """Encodes a scan. `place` tells its dead letters from all others, where `source` does not.
 
         With `again`, these rows have been counted towards `max_dead_letter_share` already.
         """
@@ -106,7 +106,7 @@ class Emitter:
         )
 
     def _journal(self, scan: Scan, tables: list[Table], needed: list[tuple[Family, Layout]]) -> list[bytes]:
-        """Dead letters and rows outside a tag filter are in it too, so that the audit leaves them alone."""
+        """Lists the rows, with dead letters and those outside a tag filter, which the audit then spares."""
         writer = Writer()
         writer.rows(scan, tables, {pair: self._digester(*pair) for pair in needed})
         return writer.chunks()

@@ -16,7 +16,7 @@ _WITHOUT_VALUES = ("type", "tableType", "tableName", "alterType", "using", "tagN
 
 
 def follow_names(context: MappingContext, change: events.Change) -> None:
-    """Call it for each event in the WAL's order, before any later row is converted."""
+    """Records a change of names. Call it for each event in order, before any later row is converted."""
     settings, table = context.mapping.columns, change.table
     if settings.allows_all or table is None or context.topic.table not in (None, table):
         return

@@ -14,7 +14,7 @@ _SCHEMA = fastavro.parse_schema(events.SCHEMA)
 
 
 class EventRecords:
-    """Making it sees to the topic and the schema, so that `of` asks no server."""
+    """Encodes events. Its constructor makes the topic and publishes the schema, so `of` asks no server."""
 
     def __init__(self, context: MappingContext, topic: str) -> None:
         self._context = context

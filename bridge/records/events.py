@@ -122,7 +122,7 @@ def _reading() -> Iterator[None]:
 
 
 def changes_of(meta: bytes) -> list[Change]:
-    """One for each table, in the WAL's order."""
+    """Gives a change for each table, in the WAL's order."""
     with _reading():
         root = json.loads(meta.decode(errors="replace"), strict=False)
         return [_change(one) for entry in root.get("metas", [root]) for one in _by_table(entry)]
@@ -148,7 +148,7 @@ def _change(entry: dict[str, Any]) -> Change:
 
 
 def event_of(change: Change, declared: event_tags.Declared) -> Event:
-    """The caller adds where it comes from."""
+    """Makes the event of a change. The caller adds where it comes from."""
     entry = change.entry
     with _reading():
         tags = entry.get("tags") or []
@@ -194,7 +194,7 @@ def surplus_event(table: str, times: list[int]) -> Event:
 
 
 def new_event(kind: str, table: str | None, details: dict[str, Any], **fields: Any) -> Event:
-    """One that the bridge makes itself. `details` take the place of TMQ's description."""
+    """Makes an event of the bridge's own. `details` take the place of TMQ's description."""
     event: Event = {"kind": kind, "table": table, "columns": [], "tags": []}
     return _EMPTY | event | {"json": json.dumps(details, ensure_ascii=False)} | fields
 

@@ -66,7 +66,7 @@ _PARSED = fastavro.parse_schema(_SCHEMA)
 
 
 class HeartbeatRecords:
-    """A mapping's worker threads share it. `end_offsets` answers for a vgroup, on its worker's thread."""
+    """Encodes heartbeats for all of a mapping's workers. `end_offsets` answers on the worker's thread."""
 
     def __init__(self, context: MappingContext, end_offsets: Callable[[int], list[EndOffset]]) -> None:
         self._context = context
@@ -76,7 +76,7 @@ class HeartbeatRecords:
         """The vgroups whose last heartbeat had to go without its offsets."""
 
     def of(self, beat: Heartbeat) -> Output:
-        """Without its offsets if need be, since a heartbeat must not hold up the rows."""
+        """Gives the record, without its offsets if need be, since a heartbeat must not hold up the rows."""
         context = self._context
         room = context.destinations.for_notes(self._topic).max_bytes - _OVERHEAD_BYTES
         try:

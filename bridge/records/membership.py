@@ -38,7 +38,7 @@ class Membership:
         return in_topic and self._context.mapping.stables.allows(name)
 
     def admitted(self, tables: list[str]) -> list[str]:
-        """Those of the supertable's tables whose rows pass the tag filter now."""
+        """Picks the supertable's tables whose rows pass the tag filter now."""
         if not self._filter:
             return tables
         self._judge([table for table in tables if table not in self._directory.dropped_later])
@@ -128,7 +128,7 @@ class Membership:
         return self._verdicts.get(table) is False and not self._catalog.describe(self._topic.database, table)
 
     def _judge(self, tables: list[str]) -> None:
-        """A table that was dropped keeps its last verdict, if it has one."""
+        """Applies the tag filter. A table that was dropped keeps its last verdict, if it has one."""
         database = self._topic.database
         passing = self._catalog.children(database, self._stable, tables, self._filter)
         failing = self._catalog.children(database, self._stable, [t for t in tables if t not in passing])

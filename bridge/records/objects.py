@@ -64,7 +64,7 @@ def json_array(values: Iterable[Value]) -> Program:
 
 
 def _values(published: Published, slots: Sequence[Slot]) -> Iterator[tuple[Field, Value]]:
-    """For each published field. One that no slot fills is null."""
+    """Gives the value of each published field. One that no slot fills is null."""
     held = match(published.fields, [slot.field for slot in slots])
     values = {held[slot.field]: slot.value for slot in slots}
     unset_without: dict[Field, int | None] = {

@@ -17,7 +17,7 @@ _OVERHEAD_BYTES = 200
 
 
 class Planner:
-    """When `plan` returns, the Kafka topic exists and the schema is published.
+    """Makes plans. When `plan` returns, the Kafka topic exists and the schema is published.
 
     It keeps no state, so several threads may call it at once.
     """

@@ -35,7 +35,7 @@ class RejectedInserts:
             self._dropped.pop(change.table, None)
 
     def clear(self) -> None:
-        """After events were missed, when any column may have come back."""
+        """Forgets the drops after events were missed, when any column may have come back."""
         self._dropped.clear()
 
     def without(self, scan: Scan, tables: list[Table], start: int, source: str) -> list[Table]:

@@ -261,7 +261,7 @@ class Tables:
         return found
 
     def _with_tags(self, name: str, tables: list[str]) -> dict[str, Table]:
-        """Leaves out the tables that the supertable no longer has."""
+        """Looks up the tags of these tables, and leaves out those that the supertable no longer has."""
         for _ in range(3):
             family = self._families.get(name)
             if not family.tags:
