@@ -31,7 +31,7 @@ class FamilyCache:
         self._fresh: set[str] = set()
         """The families that were described for the present scan."""
         self._has_all_stables = False
-        """The supertables were listed for the present scan."""
+        """The supertables were listed for the present scan, and the cache still has them."""
         self._since = context.descriptions.now()
         """Another vgroup's description will do if it was asked for after this moment."""
 
@@ -65,6 +65,7 @@ class FamilyCache:
             name: self._families[name] for name in self._families if keep_normal and self._is_normal(name)
         }
         self._families = kept if len(kept) <= self._context.mapping.tag_cache_tables else {}
+        self._has_all_stables = False
         self._since = self._context.descriptions.now()
 
     def forget_decimals(self) -> None:

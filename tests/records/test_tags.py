@@ -7,7 +7,7 @@ from bridge.records.directory import Directory
 from bridge.records.membership import Membership
 from bridge.records.tables import Tables
 from bridge.tdengine import catalog
-from tests.records.support import insert, meters, pick
+from tests.records.support import T0, insert, meters, pick
 
 DATABASE = "DATABASE {database}"
 ROW = (0, "1, 'a'")
@@ -102,6 +102,28 @@ def test_a_table_dropped_before_its_look_up_is_marked(tdengine):
         assert records[0].topic == records[1].topic
         tdengine.execute(insert("d2", ROW, tags="9"))
         assert pick(mirror.values(1), "g", "_unset") == [(9, None)]
+
+
+def test_a_dropped_table_keeps_its_supertable_when_another_changes_within_the_message(tdengine):
+    mirror = meters(
+        tdengine,
+        "CREATE STABLE other (ts TIMESTAMP, w DOUBLE) TAGS (g INT)",
+        "CREATE TABLE gone USING other TAGS (1)",
+        insert("d1", (0, "1"), columns="v"),
+        definition=DATABASE,
+    )
+    first = mirror.next_rows()
+    tdengine.execute(f"INSERT INTO d1 VALUES ({T0 + 1}, 2, 'a') gone VALUES ({T0 + 1}, 0.5)")
+    second = mirror.next_rows()
+    tdengine.execute("DROP TABLE gone", "ALTER STABLE m DROP COLUMN note")
+    mirror.restart()
+    mirror.convert(first)
+    # The second message has a column that `m` lacks, so `m` is described again, and found to have changed.
+    tdengine.execute("ALTER STABLE m ADD COLUMN later INT")
+
+    records = mirror.convert(second)
+
+    assert {record.key: record.schema["name"] for record in records} == {b"d1": "m", b"gone": "other"}
 
 
 def test_without_tags_there_is_no_look_up(tdengine):
