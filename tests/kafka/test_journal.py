@@ -4,8 +4,10 @@ from contextlib import closing
 from dataclasses import replace
 
 import pytest
+from confluent_kafka import TopicPartition
 
 from bridge.errors import ReacquireError
+from bridge.kafka.journal_format import JournalExpiredError
 from bridge.mirror.checkpoint import Checkpoint, Identity
 from bridge.mirror.mailbox import Step
 from bridge.mirror.ports import Output
@@ -40,6 +42,19 @@ def test_a_journal_stays_in_its_partition_when_more_are_added(wiring, kafka, is_
     with closing(wiring.journal.open_alone(VGROUP)) as journal:
         assert [record.end for record in journal.read(0, journal.end())] == [22, 24]
     assert after.journal == last.journal
+
+
+def test_a_reading_that_begins_in_an_expired_part_fails_and_the_next_one_works(wiring, kafka):
+    last = commit(wiring, commit(wiring, FIRST))
+    with closing(wiring.journal.open_alone(VGROUP)) as journal:
+        _, second = journal.read(0, journal.end())
+        admin, kept = kafka.admin(), TopicPartition(last.journal.topic, last.journal.partition, second.offset)
+        for done in admin.delete_records([kept]).values():
+            done.result()
+
+        with pytest.raises(JournalExpiredError, match="has lost records"):
+            list(journal.read(0, journal.end()))
+        assert list(journal.read(journal.start(), journal.end())) == [second]
 
 
 def test_a_topic_that_is_made_again_is_neither_read_nor_written_until_the_next_acquire(wiring, kafka):
