@@ -13,7 +13,7 @@ from bridge.repair.clauses import aliased, between
 from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.errors import MissingError
 from bridge.tdengine.sql import identifier, literal_list
-from bridge.tdengine.topic_sql import SelectItem, TopicSql
+from bridge.tdengine.topic_sql import TopicSql
 from bridge.tdengine.topics import QueryTopic
 
 _TBNAME = Column("tbname", Type.VARCHAR)
@@ -69,7 +69,11 @@ class Selection:
         self._filter = [f"({parsed.where})"] if parsed.where else []
         self._layout: Layout | None = None
         if topic.kind == "query":
-            items = _expanded(parsed.items, names)
+            if (items := parsed.expanded_items(names)) is None:
+                raise StopError(
+                    f"The topic has {len(names)} columns, which do not fit its select list as the bridge "
+                    "reads it. Create the topic again with each column named."
+                )
             self.family = context.chooser.family(topic.name, description)
             self._names = list(names)
             # SQL prints a member's number with nine decimals, and the whole tag exactly.
@@ -173,23 +177,3 @@ def _key_cell(scan: Scan, row: int, column: int) -> bytes:
     if cell is None:
         raise DamagedError("a row's primary key is NULL")
     return cell
-
-
-def _expanded(items: Sequence[SelectItem], names: Sequence[str]) -> list[SelectItem]:
-    """`*` stands for the columns that the table had when the topic was made."""
-    stars = sum(item.column == "*" for item in items)
-    width = (len(names) - len(items)) // stars + 1 if stars else 0
-    expanded: list[SelectItem] = []
-    for item in items:
-        at = len(expanded)
-        expanded += (
-            [SelectItem(identifier(name)) for name in names[at : at + width]]
-            if item.column == "*"
-            else [item]
-        )
-    if len(expanded) != len(names):
-        raise StopError(
-            f"The topic has {len(names)} columns, and the bridge reads {len(expanded)} in its select list. "
-            "Create the topic again with each column named."
-        )
-    return expanded

@@ -9,8 +9,10 @@ from bridge.errors import RetryError
 from bridge.mirror.holes import Hole
 from bridge.mirror.ports import Topic
 from bridge.operations.wording import plural
+from bridge.repair.clauses import aliased, between
 from bridge.repair.cursor import Cursor
 from bridge.repair.listing import Listing
+from bridge.repair.table_reader import times_of
 from bridge.tdengine.catalog import Catalog
 from bridge.tdengine.sql import MAX_NAMES, identifier, literal_list
 from bridge.tdengine.topic_sql import TopicSql
@@ -72,15 +74,7 @@ def _count(catalog: Catalog, topic: Topic, stable: str | None, tables: list[str]
     name, parsed = topic.table or stable or tables[0], TopicSql.parse(topic.sql)
     if (description := catalog.describe(topic.database, name)) is None:
         return 0
-    time = identifier(description.columns[0].name)
-    tests = [f"tbname IN {literal_list(tables)}", *([f"({parsed.where})"] if parsed.where else [])]
-    # In nanoseconds, 64 bits span only the years 1677 to 2262.
-    for operator, bound in ((">=", wanted.from_time), ("<", wanted.to_time)):
-        if bound is not None:
-            tests.append(f"{time} {operator} {min(max(bound, 1 - 2**63), 2**63 - 1)}")
-    source = identifier(topic.database, name) + (
-        f" {identifier(parsed.table_alias)}" if parsed.table_alias else ""
-    )
-    return sum(
-        count for (count,) in catalog.rows(f"SELECT COUNT(*) FROM {source} WHERE {' AND '.join(tests)}")
-    )
+    where = [f"tbname IN {literal_list(tables)}", *([f"({parsed.where})"] if parsed.where else [])]
+    where += between(identifier(description.columns[0].name), *times_of(wanted))
+    sql = f"SELECT COUNT(*) FROM {aliased(topic.database, name, parsed)} WHERE {' AND '.join(where)}"
+    return sum(count for (count,) in catalog.rows(sql))
