@@ -63,10 +63,7 @@ def audit_growth(stage: Stage) -> None:
 
 
 def _audited(stage: Stage, database: Database) -> _Cost:
-    """Over one interval, whose pass has ten full minutes of rows to cover, and no new table.
-
-    The first sweep comes before it, since only one interval in hundreds has one. It counts for the memory.
-    """
+    """Over one interval, whose pass has ten full minutes of rows to cover, and no new table."""
     time.sleep(RECENT_S)
     with stage.topic() as topic, _bridge(stage, database, topic) as bridge:
         await_running([bridge], database.vgroups)
@@ -77,9 +74,8 @@ def _audited(stage: Stage, database: Database) -> _Cost:
         bridge.restart()
         await_running([bridge], database.vgroups)
         _write(stage, database, topic)
-        while not all(vgroup["audit"]["swept_at"] for vgroup in bridge.vgroups()):
+        while not (passed_at := _passed_at(bridge)):
             _write(stage, database, topic)
-        passed_at = _passed_at(bridge)
         cost = _measure(stage, database, topic, bridge, round(_INTERVAL_S / _ROUND_S))
         if not _INTERVAL_S <= _passed_at(bridge) - passed_at < 2 * _INTERVAL_S:
             raise WrongOutputError("The measured interval did not have exactly one pass")
