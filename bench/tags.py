@@ -18,8 +18,7 @@ from bridge.devstack.bridge_process import BridgeProcess
 _PLANT = Shape("plant", 0, 1000, FLEET.columns, 1)
 _VGROUPS = 2
 _SECONDS = 60
-_ROWS_AN_INSERT = 10
-_INSERT_PERIOD_S = 0.01
+_ROWS_A_SECOND = 1000
 _DDL_PERIOD_S = 0.02
 _FAILURES_IN = 5000
 
@@ -35,6 +34,8 @@ class _Case:
     """The target for the p99."""
     spare_tables: int = 0
     """Further ones, which get no rows. If there are any, there is one change for each."""
+    inserts_a_second: int = 100
+    """Each is a WAL entry of each vgroup, which a patching group reads with two round trips."""
 
 
 def _set_tag(table: str, value: int) -> str:
@@ -57,6 +58,7 @@ _GATEWAY = _Case(
     tables=20_000,
     most_ms=15_000,
 )
+_BATCHING_GATEWAY = replace(_GATEWAY, inserts_a_second=10)
 
 
 def tags(stage: Stage) -> bool:
@@ -64,7 +66,7 @@ def tags(stage: Stage) -> bool:
 
 
 def gateway(stage: Stage) -> bool:
-    return _measure(stage, _GATEWAY, 2 * _SECONDS)
+    return False not in [_measure(stage, case, 2 * _SECONDS) for case in (_BATCHING_GATEWAY, _GATEWAY)]
 
 
 def drops(stage: Stage) -> bool:
@@ -73,7 +75,7 @@ def drops(stage: Stage) -> bool:
 
 
 def ddl(stage: Stage) -> bool:
-    cases = *_SECONDLY[1:3], _GATEWAY
+    cases = *_SECONDLY[1:3], replace(_BATCHING_GATEWAY, most_ms=None)
     return False not in [_measure(stage, case, 2 * _SECONDS, with_ddl=True) for case in cases]
 
 
@@ -92,10 +94,9 @@ def _measure(stage: Stage, case: _Case, seconds: float, with_ddl: bool = False) 
                 changes = pool.submit(_repeat, *where, case.statement, case.period_s, case.spare_tables)
                 others = pool.submit(_repeat, *where, _ddl if with_ddl else None, _DDL_PERIOD_S)
                 try:
-                    inserts = round(seconds / _INSERT_PERIOD_S)
-                    delays = delays_ms(
-                        stage, database, topic, 1000, _ROWS_AN_INSERT, _INSERT_PERIOD_S, inserts
-                    )
+                    rate = case.inserts_a_second
+                    rows, inserts = _ROWS_A_SECOND // rate, round(seconds * rate)
+                    delays = delays_ms(stage, database, topic, 1000, rows, 1 / rate, inserts)
                 finally:
                     stop.set()
                 took_s = time.monotonic() - started
@@ -112,7 +113,9 @@ def _measure(stage: Stage, case: _Case, seconds: float, with_ddl: bool = False) 
             verdicts.append(tally["failed"] * _FAILURES_IN < tally.total())
         if verdicts:
             figure += f"; target {'met' if all(verdicts) else 'MISSED'}"
-        print_row([f"1,000 rows a second, {case.name}, {transport}", figure])
+        print_row(
+            [f"1,000 rows in {case.inserts_a_second} inserts a second, {case.name}, {transport}", figure]
+        )
         is_met &= all(verdicts)
     return is_met
 

@@ -83,12 +83,17 @@ class Subscription:
         return {v: offset for v, cursor in self._cursors.items() if (offset := cursor.reading_at) is not None}
 
     def step(
-        self, longest_poll_s: float = math.inf, look: bool = False, awaited: Set[int] = frozenset()
+        self,
+        longest_poll_s: float = math.inf,
+        look: bool = False,
+        awaited: Set[int] = frozenset(),
+        drain: bool = False,
     ) -> float:
         """Polls, and returns the seconds to wait before the next step.
 
         With `look`, each queue then has all that the client knows. Otherwise that may take `policy.look_s`.
-        It may go on polling until each of the `awaited` vgroups has sent a message. A query topic has none.
+        It may go on polling until each of the `awaited` vgroups has sent a message, or with `drain` until a
+        poll is empty. Neither applies to a query topic.
         """
         # 1. Give a full queue a moment to drain, and notice a node that has gone.
         now = self._clock.monotonic()
@@ -106,7 +111,7 @@ class Subscription:
             held.before_poll(now)
         for cursor in self._cursors.values():
             cursor.before_poll(now)
-        runs, message = self._poll_run(min(self._poll_s(now), longest_poll_s), awaited)
+        runs, message = self._poll_run(min(self._poll_s(now), longest_poll_s), awaited, drain)
         now, self.sender = self._clock.monotonic(), message.vgroup if message else next(iter(runs), None)
         self.senders, self.is_drained = {*runs, *([message.vgroup] if message else [])}, message is None
         if message or runs:
@@ -127,7 +132,7 @@ class Subscription:
         self._source.close()
 
     def _poll_run(
-        self, timeout_s: float, awaited: Set[int]
+        self, timeout_s: float, awaited: Set[int], drain: bool
     ) -> tuple[dict[int, list[Message]], Message | None]:
         """Polls, and goes on while more small messages must follow: awaited ones, or after a lone entry.
 
@@ -138,14 +143,14 @@ class Subscription:
         runs: dict[int, list[Message]] = {}
         size, message = 0, self._source.poll(timeout_s)
         # A query topic's rules judge each message by the client's state right after it.
-        if message is None or self.topic.kind == "query" or not (awaited or _is_one_entry(message)):
+        if message is None or self.topic.kind == "query" or not (drain or awaited or _is_one_entry(message)):
             return runs, message
         until = self._clock.monotonic() + _RUN_S
         while message and (cursor := self._cursors.get(message.vgroup)) and self._clock.monotonic() < until:
             size += size_of(message)
             offset = runs[message.vgroup][-1].end if message.vgroup in runs else cursor.reading_at
             unheard = awaited - runs.keys()
-            expects_more = cursor.has_more_after(message) or unheard > {message.vgroup}
+            expects_more = drain or cursor.has_more_after(message) or unheard > {message.vgroup}
             if size > _RUN_BYTES or not (expects_more and cursor.may_join_run(message, offset)):
                 break
             runs.setdefault(message.vgroup, []).append(message)

@@ -176,7 +176,7 @@ class DatabaseGate(Gate):
             self._take(read)
             self._deliver_complete()
         self._deliver_complete()
-        self._is_silent = now - self._last_read_at >= _SILENCE_S
+        self._is_silent = not self.awaited and now - self._last_read_at >= _SILENCE_S
         if self.state is State.PASSING:
             self._passing_until = now
         elif not self._was_of_use and now - self._first_read_at >= self._policy.busy_group_s / 2:

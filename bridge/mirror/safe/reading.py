@@ -30,8 +30,8 @@ _BRIEF_POLL_S = 0.005
 # A round may take this long, or half its period if that is longer. What it leaves is delivered later.
 _ROUND_TIME_S = 0.1
 _LATE_REPLY_S = 0.025
-# While both groups are busy, changes gather for at least this long, so that one look serves for many.
-_WATCH_PAUSE_S = 0.03
+# While both groups are busy, the watch's turns begin at least this far apart, so that each has many changes.
+_TURN_S = 0.08
 # After a confirmed barrier, the next one is expected for this long.
 _ASKED_S = 0.5
 
@@ -64,7 +64,7 @@ class SafeReading:
         self._changes = Subscription(
             source, self._as_changes(topic), policy, ports.clock, wake, self._own, rebalanced
         )
-        self._watched_at = self._watch_due_at = self._confirmed_at = -math.inf
+        self._watched_at = self._watch_due_at = self._next_turn_at = self._confirmed_at = -math.inf
         self._has_seen_changes = False
         """The watch's last turn has brought some."""
         self._in_parallel = ports.in_parallel
@@ -126,8 +126,9 @@ class SafeReading:
         """
 
         def follow_changes() -> None:
-            if self._clock.monotonic() - self._watched_at >= _WATCH_PAUSE_S:
-                self._watch_tags()
+            if (now := self._clock.monotonic()) >= self._next_turn_at:
+                self._next_turn_at = now + _TURN_S
+                self._watch_tags(in_one_run=True)
             self._pass_on()
 
         wait_s = self._in_parallel(partial(rows.step, _BRIEF_POLL_S), follow_changes)
@@ -135,7 +136,7 @@ class SafeReading:
         for owned in self._owned.values():
             owned.gate.collect()
         self._tend_group()
-        return min(wait_s, _WATCH_PAUSE_S)
+        return min(wait_s, _TURN_S)
 
     def _read_rows(self, rows: Subscription, longest_poll_s: float) -> float:
         pacer = self._pacer
@@ -218,14 +219,19 @@ class SafeReading:
         for vgroup in [v for v, owned in self._owned.items() if owned.watch.queue.closed]:
             self._owned.pop(vgroup).gate.close()
 
-    def _watch_tags(self) -> None:
-        """Polls the changes topic as far as anything waits for it, or until it is the rows' turn."""
+    def _watch_tags(self, in_one_run: bool = False) -> None:
+        """Polls the changes topic as far as anything waits for it, or until it is the rows' turn.
+
+        Under a flood of changes, following the WAL's end would take a look for every few. `in_one_run` then
+        takes what there is, with one look.
+        """
         policy, subscription, has_more = self._policy, self._changes, True
         until = self._clock.monotonic() + policy.confirm_s
         reports: list[tuple[Gate, TableChanges, int]] = []
         while has_more and self._clock.monotonic() < until:
             poll_s = math.inf if self._private.rows is None else _BRIEF_POLL_S
-            subscription.step(poll_s, look=subscription.sender is None or not subscription.is_behind)
+            look = in_one_run or subscription.sender is None or not subscription.is_behind
+            subscription.step(poll_s, look, drain=in_one_run)
             self._disown_lost()
             for owned in self._owned.values():
                 for changes, watched_to in owned.watch.changes():
@@ -235,6 +241,8 @@ class SafeReading:
                         owned.gate.warn(DroppedUnread(changes.tables))
             is_awaited = any(owned.awaits_watch for owned in self._owned.values())
             has_more = subscription.sender is not None and (is_awaited or subscription.is_behind)
+            if in_one_run:
+                break
         self._report(reports)
         self._has_seen_changes = bool(reports)
         self._watched_at = self._clock.monotonic()
