@@ -10,7 +10,7 @@ from tests.support.waiting import eventually
 
 def test_a_database_older_than_its_wal_is_mirrored_whole_and_once_beside_writers(site):
     plant, done = Plant(site), threading.Event()
-    plant.mapping["history_rows_per_s"] = 300
+    plant.mapping["history_rows_per_s"] = 100
     for table in range(10):
         plant.insert(f"d{table}", *range(OLD, OLD + 200, 2))
     site.tdengine.expire_wal(plant.database)
