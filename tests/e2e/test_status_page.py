@@ -63,6 +63,9 @@ def test_a_page_tells_when_the_other_replica_is_cut_off_frozen_or_stopped(site, 
     eventually(lambda: len(near.owned()) == len(far.owned()) == 1 and near.owned() != far.owned())
     (vgroup,), owner = far.owned(), far.status()["owner"]
     expect(page.locator(".vgroup.running", has_text=owner)).to_have_count(1)
+    # The bridge cannot tell the age of entries from before its start, so it must have passed them.
+    feed.write()
+    feed.is_mirrored()
 
     kafka_proxy.go_silent()
     feed.write()
