@@ -123,6 +123,16 @@ def test_a_table_that_is_dropped_while_it_is_hidden_can_lack_a_row_before_its_la
     assert scene.read(rows("b", end=4), Idle(END)) == [rows("b", end=4), rows("a", start=4)]
 
 
+def test_a_read_waits_for_the_watch_which_may_yet_report_a_tag_change(scene):
+    scene.new_group()
+    scene.gate.rows.put(scene.gate.rows.request, rows("b"))
+
+    scene.gate.step(END - 1, scene.now)
+    scene.tag("a")
+
+    assert (scene.read(), scene.gate.state) == ([], State.HOLDING)
+
+
 def test_a_plain_group_reads_all_that_was_held_again(scene):
     scene.new_group("a")
     scene.read(rows("b", end=4))
