@@ -10,6 +10,7 @@ from bridge.records.dead_letters import BadRow
 from bridge.records.digest import Entry, Kind, Mark
 from bridge.records.encode import Table
 from bridge.records.families import Family
+from bridge.records.names import is_utf8
 
 
 def holes_of(
@@ -29,15 +30,11 @@ def holes_of(
     for entry in entries:
         marks.entry(Kind.CORRECTION, entry.table, entry.time, entry.key, count=0, layout=Mark.DEAD_LETTER)
     # No statement can name a table whose name is not text, so its rows cannot be read again.
-    readable = [entry for entry in entries if _is_text(entry.table)]
-    others = [entry for entry in entries if not _is_text(entry.table)]
+    readable = [entry for entry in entries if is_utf8(entry.table)]
+    others = [entry for entry in entries if not is_utf8(entry.table)]
     stables = tuple(sorted({tables[bad.block].family.name for bad in bad_rows}))
     holes = [_hole("bad_row", readable, stables), _hole("bad_name", others, stables)]
     return Output(journal=marks.chunks(), holes=[hole for hole in holes if hole])
-
-
-def _is_text(name: bytes) -> bool:
-    return name.decode(errors="replace").encode() == name
 
 
 def _hole(cause: Cause, entries: list[Entry], stables: tuple[str, ...]) -> Hole | None:

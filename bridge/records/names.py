@@ -48,3 +48,8 @@ def shares_topics(mapping: MappingSettings, topic: Topic) -> bool:
     """Whether records of several names go to one Kafka topic."""
     several_names = topic.kind == "database" and "{stable}" in (mapping.record_name or "{stable}")
     return several_names and not mapping.has_table_topics and "{stable}" not in topic_template(mapping, topic)
+
+
+def is_utf8(name: bytes) -> bool:
+    """Whether a table's name is text, which it must be for a statement to name the table."""
+    return name.isascii() or name.decode(errors="replace").encode() == name

@@ -9,6 +9,7 @@ from bridge.blocks.columns import Description
 from bridge.blocks.scan import Scan, scan_result
 from bridge.records.context import MappingContext
 from bridge.records.digest import aggregates, summed_columns, weight
+from bridge.records.names import is_utf8
 from bridge.repair.clauses import aliased, between, tables_of_topic
 from bridge.repair.selection import Selection
 from bridge.tdengine.catalog import Catalog
@@ -90,7 +91,7 @@ class StoredRows:
             vgroup: {
                 topic.table or source.decode(): tables
                 for source, tables in by_source.items()
-                if _is_text(source) and mapping.stables.allows(source.decode())
+                if is_utf8(source) and mapping.stables.allows(source.decode())
             }
             for vgroup, by_source in found.items()
         }
@@ -175,7 +176,7 @@ class StoredRows:
     def _allows(self, table: bytes) -> bool:
         patterns = self.context.mapping.tables
         # No statement can name a table whose name is not text.
-        return _is_text(table) and (patterns.allows_all or patterns.allows(table.decode()))
+        return is_utf8(table) and (patterns.allows_all or patterns.allows(table.decode()))
 
     def _passing(self) -> set[bytes | None]:
         source = identifier(self._topic.database, self._topic.table or "")
@@ -213,7 +214,3 @@ def _among(tables: list[bytes] | None) -> list[str]:
 
 def _number(cell: bytes | None) -> int:
     return int.from_bytes(cell or b"", "little", signed=True)
-
-
-def _is_text(name: bytes) -> bool:
-    return name.isascii() or name.decode(errors="replace").encode() == name
