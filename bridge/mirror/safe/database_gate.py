@@ -27,6 +27,7 @@ _HELD_QUEUES = 8
 _PATCHED_QUEUES = 16
 # A reply states a WAL end that includes the entries which the vnode is still applying.
 _ENTRIES_IN_FLIGHT = 2
+# A patch that has read nothing for this long no longer makes the other vgroups wait for their next group.
 _SILENCE_S = 2
 
 
@@ -172,7 +173,8 @@ class DatabaseGate(Gate):
         self._given_up -= self._restless.rested(self._given_up - self._hidden)
         self._last_read_at = min(self._last_read_at, now)
         for read in self._confirmed_reads(watched_to):
-            self._first_read_at, self._last_read_at = min(self._first_read_at, now), now
+            self._first_read_at = min(self._first_read_at, now)
+            self._last_read_at = now
             self._take(read)
             self._deliver_complete()
         self._deliver_complete()

@@ -110,7 +110,8 @@ class HeldRanges:
         item = read.item
         rows = item if isinstance(item, Message) and item.payload else None
         while self._unpatched and item.end >= self._unpatched[0].end:
-            held, self.has_passed_range = self._unpatched.popleft(), True
+            held = self._unpatched.popleft()
+            self.has_passed_range = True
             if rows and rows.end == held.end:
                 self._messages.append(rows)
             # A range that lacked nothing, or only tables that were given up, may have been delivered.
